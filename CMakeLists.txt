@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.25)
+project(voxlane VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Fast, reproducible spatial tensor operators")
+
+option(VOXLANE_TESTS "Build the C++ tests" OFF)
+option(VOXLANE_PYTHON "Build the Python extension" OFF)
+option(VOXLANE_PYTHON_IN_PLACE "Put the Python extension into python/voxlane" OFF)
+option(VOXLANE_AVX512 "Include the AVX-512 kernels on x86-64" ON)
+option(VOXLANE_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include(cmake/Highway.cmake)
+find_package(Threads REQUIRED)
+
+# Gives one of our own targets the project's warnings.
+function(voxlane_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
+                         $<$<BOOL:${VOXLANE_WERROR}>:-Werror>)
+endfunction()
+
+add_subdirectory(src)
+if(VOXLANE_PYTHON)
+  add_subdirectory(python)
+endif()
+if(VOXLANE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,25 @@
+"""Times rivals in turn, so that a noisy machine slows all of them alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+
+def race(rivals: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, float]:
+    """Return each rival's median time in milliseconds, over at least five turns."""
+    times: dict[str, list[float]] = {name: [] for name in rivals}
+    deadline = time.perf_counter() + seconds
+    turns = 0
+    while turns < 5 or time.perf_counter() < deadline:
+        turns += 1
+        for name, call in rivals.items():
+            # The first call of a turn pays for the caches, heap and threads that a rival left.
+            for repeat in range(3):
+                start = time.perf_counter()
+                call()
+                elapsed = time.perf_counter() - start
+                if repeat > 0 or elapsed > 0.1:
+                    times[name].append(elapsed)
+                if elapsed > 0.1:
+                    break
+    return {name: 1e3 * statistics.median(values) for name, values in times.items()}

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace voxlane {
+
+/// Bad arguments, or bad data met during a run. The message names the operator, the argument, its
+/// value and what was expected.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace voxlane

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "voxlane/error.h"
+#include "voxlane/executor.h"
+#include "voxlane/isa.h"
+#include "voxlane/tensor.h"
+
+namespace voxlane {
+
+/// The machine that a plan is made for. Only `max_isa` can change the bits of a result.
+struct Tuning {
+  int threads = 0;              ///< The most that a run will use; 0 is `get_num_threads()`.
+  Isa max_isa = Isa::avx512;    ///< A cap on the instruction set.
+  std::size_t cache_bytes = 0;  ///< Cache per thread, which sizes the tiles; 0 is the L2 cache.
+};
+
+struct RunContext {
+  /// At least `workspace_bytes()`, of any alignment and content. If empty, the run finds its own.
+  std::span<std::byte> workspace{};
+  /// If null, `default_executor()`.
+  Executor* executor = nullptr;
+};
+
+/// The strides of a result, where the caller has them fixed. Without it the plan chooses a dense
+/// layout, the one that PyTorch would.
+using OutputDesc = std::optional<TensorDesc>;
+
+class Operation;
+
+/// What all operators share. A plan is immutable and cheap to copy, and any number of threads may
+/// run it at once, each with its own workspace. Constructors and `run` throw `Error`.
+class Plan {
+ public:
+  std::size_t workspace_bytes() const;
+
+  /// One line: the problem, then the kernel, tile, tasks, index width and instruction set.
+  std::string describe() const;
+
+ protected:
+  explicit Plan(std::shared_ptr<const Operation> operation) : operation_(std::move(operation)) {}
+  const Operation& operation() const { return *operation_; }
+
+ private:
+  std::shared_ptr<const Operation> operation_;
+};
+
+}  // namespace voxlane

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <vector>
+
+#include "voxlane/mode.h"
+#include "voxlane/plan.h"
+
+namespace voxlane {
+
+/// Exactly one of `size` and `scale` is given, with one value per spatial axis or one for all.
+struct ResizeOptions {
+  Dims size{};
+  /// The output has floor(size × scale) elements, which lie 1 / scale apart in the input.
+  std::vector<double> scale{};
+  Mode mode = Mode::linear;
+  /// Linear and cubic alone. Unset is false; the other modes refuse any value but lanczos, which
+  /// takes false.
+  std::optional<bool> align_corners{};
+  /// Takes the step from the two sizes instead of from `scale`.
+  bool recompute_scale = false;
+  /// Widens the filter when shrinking. Linear, cubic and lanczos alone.
+  bool antialias = false;
+};
+
+/// Resizes the 1, 2 or 3 spatial axes of (N, C, spatial...), each of fewer than 2^31 elements.
+class Resize : public Plan {
+ public:
+  Resize(const TensorDesc& input, const ResizeOptions& options, const OutputDesc& output = {},
+         const Tuning& tuning = {});
+
+  const TensorDesc& output_desc() const;
+  void run(const void* input, void* output, const RunContext& context = {}) const;
+};
+
+/// The gradient of Resize, which overwrites its buffer. `options` are those of the forward pass.
+class ResizeBackward : public Plan {
+ public:
+  ResizeBackward(const TensorDesc& grad_output, const Dims& input_shape,
+                 const ResizeOptions& options, const OutputDesc& grad_input = {},
+                 const Tuning& tuning = {});
+
+  const TensorDesc& grad_input_desc() const;
+  void run(const void* grad_output, void* grad_input, const RunContext& context = {}) const;
+};
+
+/// Plans and runs in one call.
+void resize(const ConstTensorView& input, const TensorView& output, const ResizeOptions& options,
+            const RunContext& context = {});
+
+void resize_backward(const ConstTensorView& grad_output, const TensorView& grad_input,
+                     const ResizeOptions& options, const RunContext& context = {});
+
+}  // namespace voxlane

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "voxlane/affine_sample.h"
+#include "voxlane/grid_sample.h"
+#include "voxlane/max_pool.h"
+#include "voxlane/resize.h"
+#include "voxlane/strided_copy.h"

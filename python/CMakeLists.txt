@@ -1,0 +1,20 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS
+  bindings/arguments.cc bindings/host.cc bindings/module.cc)
+target_link_libraries(_core PRIVATE voxlane::voxlane)
+target_include_directories(_core PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_compile_definitions(_core PRIVATE VOXLANE_VERSION="${PROJECT_VERSION}")
+if(NOT APPLE)
+  target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+voxlane_warnings(_core)
+install(TARGETS _core LIBRARY DESTINATION voxlane COMPONENT python)
+
+# In a development build, the extension goes beside its package, so that `python/` is importable.
+if(VOXLANE_PYTHON_IN_PLACE)
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/voxlane")
+endif()

@@ -1,0 +1,82 @@
+#include "host.h"
+
+#include <bit>
+
+#include "arguments.h"
+#include "core/machine.h"
+
+namespace voxlane::python {
+namespace {
+
+/// PyTorch's idle threads spin, and would starve a second pool. This borrows them through its C ABI.
+class TorchExecutor final : public Executor {
+ public:
+  using Body = void (*)(std::int64_t begin, std::int64_t end, void* context);
+  using ParallelFor = std::int32_t (*)(std::int64_t, std::int64_t, std::int64_t, Body, void*);
+  using ThreadCount = std::int32_t (*)(std::uint32_t*);
+
+  TorchExecutor(ParallelFor parallel_for, ThreadCount thread_count)
+      : parallel_for_(parallel_for), thread_count_(thread_count) {}
+
+  int concurrency() const override {
+    std::uint32_t threads = 1;
+    return thread_count_(&threads) == 0 ? static_cast<int>(threads) : 1;
+  }
+
+  void run(int count, Job job, void* context) override {
+    std::pair call{job, context};
+    const Body body = [](std::int64_t begin, std::int64_t end, void* erased) {
+      const auto [function, argument] = *static_cast<decltype(call)*>(erased);
+      for (; begin < end; ++begin) function(argument, static_cast<int>(begin));
+    };
+    if (parallel_for_(0, count, 1, body, &call) != 0) throw Error("voxlane: PyTorch's threads failed");
+  }
+
+ private:
+  ParallelFor parallel_for_;
+  ThreadCount thread_count_;
+};
+
+void* address_of(nb::handle value) { return PyLong_AsVoidPtr(value.ptr()); }
+
+nb::tuple tuple_of(const Dims& dims) {
+  nb::list values;
+  for (const std::int64_t value : dims) values.append(value);
+  return nb::tuple(values);
+}
+
+}  // namespace
+
+Host::Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel_for,
+           std::uintptr_t thread_count)
+    : describe_(std::move(describe)), allocate_(std::move(allocate)) {
+  if (parallel_for == 0 || thread_count == 0) return;
+  executor_ = std::make_shared<TorchExecutor>(std::bit_cast<TorchExecutor::ParallelFor>(parallel_for),
+                                              std::bit_cast<TorchExecutor::ThreadCount>(thread_count));
+}
+
+Array Host::view(const char* subject, const char* name, nb::handle array, bool writable) const {
+  const auto parts = nb::cast<nb::tuple>(describe_(array, subject, name, writable));
+  const Arguments read(subject);
+  return {parts[0], address_of(parts[1]),
+          TensorDesc{static_cast<DType>(nb::cast<int>(parts[2])), read.integers(name, parts[3]),
+                     read.integers(name, parts[4])}};
+}
+
+Array Host::input(const char* subject, const char* name, nb::handle array) const {
+  return view(subject, name, array, false);
+}
+
+Array Host::output(const char* subject, const char* name, nb::handle array) const {
+  return array.is_none() ? Array{} : view(subject, name, array, true);
+}
+
+void Host::provide(Array& output, const TensorDesc& desc) const {
+  if (output.given) return;
+  const auto parts = nb::cast<nb::tuple>(
+      allocate_(static_cast<int>(desc.dtype), tuple_of(desc.shape), tuple_of(desc.strides)));
+  output = {parts[0], address_of(parts[1]), desc};
+  advise_huge_pages(output.data, desc.elements() * size_of(desc.dtype));
+}
+
+}  // namespace voxlane::python

@@ -1,0 +1,226 @@
+// Each function plans, has the host allocate what the caller did not bring, and runs without the GIL.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string_view.h>
+
+#include "arguments.h"
+#include "core/operation.h"
+#include "host.h"
+
+namespace voxlane::python {
+namespace {
+
+using nb::handle;
+
+/// One call of one operator.
+class Call : public Arguments {
+ public:
+  Call(const Host& host, const char* subject) : Arguments(subject), host_(host), subject_(subject) {}
+
+  Array input(const char* name, handle array) const { return host_.input(subject_, name, array); }
+  Array output(handle array) const { return host_.output(subject_, "out", array); }
+  Tuning tuning() const { return tuning_for(host_.context()); }
+  void* provide(Array& array, const TensorDesc& desc, bool wanted = true) const {
+    if (wanted) host_.provide(array, desc);
+    return array.data;
+  }
+
+  template <class Plan, class... Pointers>
+  void run(const Plan& plan, Pointers... data) const {
+    const nb::gil_scoped_release unlocked;
+    plan.run(data..., host_.context());
+  }
+
+ private:
+  const Host& host_;
+  const char* subject_;
+};
+
+nb::object grid_sample(const Host& host, handle input, handle grid, const nb::tuple& options, handle out) {
+  const Call call(host, "grid_sample");
+  const Array x = call.input("input", input);
+  const Array points = call.input("grid", grid);
+  Array y = call.output(out);
+  const GridSample plan(x.desc(), points.desc(), call.grid_sample(options), y.given, call.tuning());
+  call.run(plan, x.data, points.data, call.provide(y, plan.output_desc()));
+  return y.object;
+}
+
+nb::object affine_sample(const Host& host, handle input, handle theta, handle size,
+                         const nb::tuple& options, handle out) {
+  const Call call(host, "affine_sample");
+  const Array x = call.input("input", input);
+  const Array matrix = call.input("theta", theta);
+  Array y = call.output(out);
+  const AffineSample plan(x.desc(), matrix.desc(), call.integers("size", size),
+                          call.affine_sample(options), y.given, call.tuning());
+  call.run(plan, x.data, matrix.data, call.provide(y, plan.output_desc()));
+  return y.object;
+}
+
+/// `wanted` and `out` are pairs: for the input, and for the grid or theta.
+template <bool Affine>
+nb::tuple sample_backward(const Host& host, handle grad_output, handle input, handle grid,
+                          const nb::tuple& options, const nb::tuple& wanted, const nb::tuple& out) {
+  const Call call(host, Affine ? "affine_sample_backward" : "grid_sample_backward");
+  const Array dy = call.input("grad_output", grad_output);
+  const Array x = call.input("input", input);
+  const Array points = call.input(Affine ? "theta" : "grid", grid);
+  Array dx = call.output(out[0]);
+  Array dpoints = call.output(out[1]);
+  const Gradient of_input{call.flag("input_grad", wanted[0]), dx.given};
+  const Gradient of_points{call.flag(Affine ? "theta_grad" : "grid_grad", wanted[1]), dpoints.given};
+  const auto run = [&](const auto& plan, const TensorDesc& dpoints_desc) {
+    call.run(plan, dy.data, x.data, points.data, call.provide(dx, plan.grad_input_desc(), of_input.wanted),
+             call.provide(dpoints, dpoints_desc, of_points.wanted));
+  };
+  if constexpr (Affine) {
+    const AffineSampleBackward plan(dy.desc(), x.desc(), points.desc(), call.affine_sample(options),
+                                    of_input, of_points, call.tuning());
+    run(plan, plan.grad_theta_desc());
+  } else {
+    const GridSampleBackward plan(dy.desc(), x.desc(), points.desc(), call.grid_sample(options),
+                                  of_input, of_points, call.tuning());
+    run(plan, plan.grad_grid_desc());
+  }
+  return nb::make_tuple(of_input.wanted ? dx.object : nb::none(), of_points.wanted ? dpoints.object : nb::none());
+}
+
+nb::object interpolate(const Host& host, handle input, const nb::tuple& options, handle out) {
+  const Call call(host, "interpolate");
+  const Array x = call.input("input", input);
+  Array y = call.output(out);
+  const Resize plan(x.desc(), call.resize(options, x.desc().rank() - 2), y.given, call.tuning());
+  call.run(plan, x.data, call.provide(y, plan.output_desc()));
+  return y.object;
+}
+
+nb::object interpolate_backward(const Host& host, handle grad_output, handle input_shape,
+                                const nb::tuple& options, handle out) {
+  const Call call(host, "interpolate_backward");
+  const Array dy = call.input("grad_output", grad_output);
+  Array dx = call.output(out);
+  const ResizeBackward plan(dy.desc(), call.integers("input_shape", input_shape),
+                            call.resize(options, dy.desc().rank() - 2), dx.given, call.tuning());
+  call.run(plan, dy.data, call.provide(dx, plan.grad_input_desc()));
+  return dx.object;
+}
+
+/// `index_dtype` is a type code, or None for no indices. `out` and the result are pairs.
+nb::tuple max_pool(const Host& host, handle input, const nb::tuple& options, handle index_dtype,
+                   const nb::tuple& out) {
+  const Call call(host, "max_pool");
+  const Array x = call.input("input", input);
+  Array y = call.output(out[0]);
+  Array indices = call.output(out[1]);
+  MaxPoolOptions typed = call.max_pool(options);
+  if (!index_dtype.is_none()) typed.index_dtype = static_cast<DType>(nb::cast<int>(index_dtype));
+  const MaxPool plan(x.desc(), typed, y.given, indices.given, call.tuning());
+  call.run(plan, x.data, call.provide(y, plan.output_desc()),
+           call.provide(indices, plan.indices_desc(), typed.index_dtype.has_value()));
+  return nb::make_tuple(y.object, indices.object);
+}
+
+nb::object max_pool_backward(const Host& host, handle grad_output, handle indices,
+                             handle input_shape, const nb::tuple& options, handle out) {
+  const Call call(host, "max_pool_backward");
+  const Array dy = call.input("grad_output", grad_output);
+  const Array argmax = call.input("indices", indices);
+  Array dx = call.output(out);
+  const MaxPoolBackward plan(dy.desc(), argmax.desc(), call.integers("input_shape", input_shape),
+                             call.max_pool(options), dx.given, call.tuning());
+  call.run(plan, dy.data, argmax.data, call.provide(dx, plan.grad_input_desc()));
+  return dx.object;
+}
+
+nb::object as_strided_copy(const Host& host, handle input, const nb::tuple& options, handle out) {
+  const Call call(host, "as_strided_copy");
+  const Array x = call.input("input", input);
+  Array y = call.output(out);
+  const StridedCopy plan(x.desc(), call.strided_view(options), y.given, call.tuning());
+  call.run(plan, x.data, call.provide(y, plan.output_desc()));
+  return y.object;
+}
+
+nb::object as_strided_copy_backward(const Host& host, handle grad_output, handle input_shape,
+                                    const nb::tuple& options, handle out) {
+  const Call call(host, "as_strided_copy_backward");
+  const Array dy = call.input("grad_output", grad_output);
+  Array dx = call.output(out);
+  const StridedCopyBackward plan(dy.desc(), call.integers("input_shape", input_shape),
+                                 call.strided_view(options), dx.given, call.tuning());
+  call.run(plan, dy.data, call.provide(dx, plan.grad_storage_desc()));
+  return dx.object;
+}
+
+/// NumPy cannot import bfloat16 through DLPack, so this hands it the same memory as uint16.
+nb::object bfloat16_bits(handle source) {
+  nb::ndarray<nb::ro, nb::device::cpu> array;
+  const nb::dlpack::dtype bfloat16{static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat), 16, 1};
+  if (!nb::try_cast(source, array, false) || array.dtype() != bfloat16) return nb::none();
+  const std::vector<std::size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  return nb::ndarray<nb::numpy, const std::uint16_t>(static_cast<const std::uint16_t*>(array.data()),
+                                                     shape.size(), shape.data(), source, array.stride_ptr())
+      .cast();
+}
+
+void define_error(nb::module_& module) {
+  const nb::tuple bases = nb::make_tuple(handle(PyExc_ValueError), handle(PyExc_RuntimeError));
+  PyObject* error = PyErr_NewExceptionWithDoc(
+      "voxlane.Error", "Bad arguments, or bad data met during a run.", bases.ptr(), nullptr);
+  module.attr("Error") = handle(error);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Error& e) {
+          PyErr_SetString(static_cast<PyObject*>(type), e.what());
+        }
+      },
+      error);
+}
+
+/// Lets None through to every argument, where it means "no array" or gets our own error.
+template <class Result, class... Parameters>
+void define(nb::class_<Host>& host, const char* name, Result (*function)(const Host&, Parameters...)) {
+  host.def(name, function, (static_cast<void>(sizeof(Parameters)), nb::arg().none())...);
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  nb::set_leak_warnings(false);  // PyTorch's dispatcher holds our functions until the process ends.
+  define_error(module);
+  module.attr("version") = VOXLANE_VERSION;
+  nb::list dtypes;
+  for (int code = 0; size_of(static_cast<DType>(code)) > 0; ++code) dtypes.append(name_of(static_cast<DType>(code)));
+  module.attr("dtypes") = nb::tuple(dtypes);
+
+  module.def("get_num_threads", get_num_threads);
+  module.def("set_num_threads", [](handle threads) {
+    const std::int64_t count = Arguments("set_num_threads").integer("threads", threads);
+    set_num_threads(static_cast<int>(std::clamp<std::int64_t>(count, INT32_MIN, INT32_MAX)));
+  }, nb::arg().none());
+  module.def("available_isas", [] {
+    nb::list names;
+    for (const Isa isa : available_isas()) names.append(name_of(isa));
+    return names;
+  });
+  module.def("bfloat16_bits", bfloat16_bits);
+
+  nb::class_<Host> host(module, "Host");
+  host.def(nb::init<nb::callable, nb::callable, std::uintptr_t, std::uintptr_t>());
+  define(host, "grid_sample", grid_sample);
+  define(host, "grid_sample_backward", sample_backward<false>);
+  define(host, "affine_sample", affine_sample);
+  define(host, "affine_sample_backward", sample_backward<true>);
+  define(host, "interpolate", interpolate);
+  define(host, "interpolate_backward", interpolate_backward);
+  define(host, "max_pool", max_pool);
+  define(host, "max_pool_backward", max_pool_backward);
+  define(host, "as_strided_copy", as_strided_copy);
+  define(host, "as_strided_copy_backward", as_strided_copy_backward);
+}
+
+}  // namespace voxlane::python

@@ -1,0 +1,72 @@
+"""NumPy as the extension's host: how to see an array's memory, and how to allocate one."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from voxlane import _core
+from voxlane._core import Error
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+_CODES = {np.dtype(name): code for code, name in enumerate(_core.dtypes) if name != "bfloat16"}
+_DTYPES = {code: dtype for dtype, code in _CODES.items()}
+
+
+def code_of(dtype: np.dtype[Any], subject: str, name: str) -> int:
+    """Return the extension's code for a type."""
+    code = _CODES.get(dtype)
+    if code is not None:
+        return code
+    if dtype.name != "bfloat16":
+        raise Error(f"{subject}: {name} has type {dtype}, expected one of {', '.join(_core.dtypes)}")
+    # Learnt from the caller's array, so that ml_dtypes is no dependency.
+    code = _CODES[dtype] = _core.dtypes.index("bfloat16")
+    _DTYPES[code] = dtype
+    return code
+
+
+def _import(value: Any, subject: str, name: str) -> Array:
+    try:
+        if not hasattr(value, "__dlpack__"):
+            return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
+        if (bits := _core.bfloat16_bits(value)) is not None:
+            import ml_dtypes  # noqa: PLC0415
+
+            return bits.view(ml_dtypes.bfloat16)
+        return np.from_dlpack(value)
+    except (BufferError, ImportError, RuntimeError, TypeError, ValueError) as error:
+        kind = type(value).__name__
+        raise Error(f"{subject}: {name} is a {kind}, expected a CPU array ({error})") from error
+
+
+def _describe(
+    value: Any, subject: str, name: str, writable: bool
+) -> tuple[Array, int, int, object, object]:
+    if isinstance(value, np.ndarray):
+        array = value
+    elif writable:
+        raise Error(f"{subject}: {name} is a {type(value).__name__}, expected a NumPy array")
+    else:
+        array = _import(value, subject, name)
+
+    size = array.itemsize or 1
+    whole_steps = all(s % size == 0 or n < 2 for s, n in zip(array.strides, array.shape, strict=True))
+    usable = array.dtype.isnative and array.flags.aligned and whole_steps
+    if writable and not (usable and array.flags.writeable):
+        raise Error(f"{subject}: {name} is read-only, unaligned or byte-swapped, expected none of these")
+    if not usable:
+        array = array.astype(array.dtype.newbyteorder("="))
+    code = code_of(array.dtype, subject, name)
+    return array, array.ctypes.data, code, array.shape, [s // size for s in array.strides]
+
+
+def _allocate(code: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[Array, int]:
+    order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
+    array = np.empty([shape[axis] for axis in order], _DTYPES[code])
+    if order != sorted(order):
+        array = array.transpose([order.index(axis) for axis in range(len(shape))])
+    return array, array.ctypes.data
+
+
+host: "_core.Host[Array]" = _core.Host(_describe, _allocate, 0, 0)

@@ -1,0 +1,55 @@
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Array = TypeVar("_Array")
+_Options = tuple[object, ...]
+_Pair = tuple[object, object]
+
+version: str
+dtypes: tuple[str, ...]
+
+class Error(ValueError, RuntimeError): ...
+
+def get_num_threads() -> int: ...
+def set_num_threads(threads: int, /) -> None: ...
+def available_isas() -> list[str]: ...
+def bfloat16_bits(source: object, /) -> NDArray[np.uint16] | None: ...
+
+class Host(Generic[_Array]):
+    def __init__(
+        self,
+        describe: Callable[[Any, str, str, bool], tuple[_Array, int, int, object, object]],
+        allocate: Callable[[int, tuple[int, ...], tuple[int, ...]], tuple[_Array, int]],
+        parallel_for: int,
+        thread_count: int,
+        /,
+    ) -> None: ...
+    def grid_sample(
+        self, input: object, grid: object, options: _Options, out: object, /
+    ) -> _Array: ...
+    def grid_sample_backward(
+        self, grad: object, input: object, grid: object, options: _Options, wanted: _Pair, out: _Pair, /
+    ) -> tuple[_Array | None, _Array | None]: ...
+    def affine_sample(
+        self, input: object, theta: object, size: object, options: _Options, out: object, /
+    ) -> _Array: ...
+    def affine_sample_backward(
+        self, grad: object, input: object, theta: object, options: _Options, wanted: _Pair, out: _Pair, /
+    ) -> tuple[_Array | None, _Array | None]: ...
+    def interpolate(self, input: object, options: _Options, out: object, /) -> _Array: ...
+    def interpolate_backward(
+        self, grad: object, input_shape: object, options: _Options, out: object, /
+    ) -> _Array: ...
+    def max_pool(
+        self, input: object, options: _Options, index_dtype: int | None, out: _Pair, /
+    ) -> tuple[_Array, _Array]: ...
+    def max_pool_backward(
+        self, grad: object, indices: object, input_shape: object, options: _Options, out: object, /
+    ) -> _Array: ...
+    def as_strided_copy(self, input: object, options: _Options, out: object, /) -> _Array: ...
+    def as_strided_copy_backward(
+        self, grad: object, input_shape: object, options: _Options, out: object, /
+    ) -> _Array: ...

@@ -1,0 +1,123 @@
+"""One definition of an operator, reached by the cheapest way that the caller's context allows."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+_LIBRARY = torch.library.Library("voxlane", "DEF")
+_PLAIN = (Tensor, torch.nn.Parameter)
+
+
+class Operator:
+    """A registered operator: subclass it with a schema and the rules below.
+
+    Going through PyTorch's dispatcher costs more than a small kernel, so `call` does that only when
+    something is watching: a compiler, a tracer, a transform or a tensor subclass.
+    """
+
+    schema: ClassVar[str]
+    #: The leading arguments that are tensors.
+    tensors: ClassVar[int] = 1
+    #: Computes the result.
+    kernel: ClassVar[Callable[..., Any]]
+    #: Returns an empty result.
+    fake: ClassVar[Callable[..., Any]]
+    #: Takes the context and the result's gradients; returns those of the tensors.
+    gradients: ClassVar[Callable[..., tuple[Tensor | None, ...]]]
+    call: ClassVar[Callable[..., Any]]
+
+    @classmethod
+    def save(cls, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:  # noqa: ARG003
+        """Keep what `gradients` needs, beside `ctx.options` and `ctx.input_shape`."""
+
+    def __init_subclass__(cls) -> None:
+        name = cls.schema.partition("(")[0]
+        count, kernel = cls.tensors, cls.kernel
+
+        def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+            ctx.options = inputs[count:]
+            ctx.input_shape = inputs[0].shape
+            cls.save(ctx, inputs, output)
+
+        def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+            return (*cls.gradients(ctx, *grads), *[None] * len(ctx.options))
+
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            output = kernel(*inputs)
+            setup_context(ctx, inputs, output)
+            return output
+
+        _LIBRARY.define(cls.schema, tags=(torch.Tag.pt2_compliant_tag,))
+        _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+        registered = getattr(torch.ops.voxlane, name).default
+        torch.library.register_fake(registered, cls.fake, lib=_LIBRARY)
+        torch.library.register_autograd(registered, backward, setup_context=setup_context, lib=_LIBRARY)
+        torch.library.register_vmap(registered, cls._vmap, lib=_LIBRARY)
+
+        eager = _function(name, forward=forward, backward=backward)
+        # torch.func differentiates only this slower kind of Function.
+        transformed = _function(
+            name, forward=lambda *inputs: registered(*inputs), setup_context=setup_context, backward=backward, vmap=cls._vmap
+        )
+
+        def call(*inputs: Any) -> Any:
+            if torch.compiler.is_compiling():
+                return registered(*inputs)
+            if torch._C._are_functorch_transforms_active():
+                return transformed(*inputs)
+            watched = torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state()
+            needs_grad = False
+            for tensor in inputs[:count]:
+                if not isinstance(tensor, Tensor):
+                    return kernel(*inputs)  # Which says what is wrong.
+                watched = watched or type(tensor) not in _PLAIN or tensor.is_meta
+                needs_grad = needs_grad or tensor.requires_grad
+            if watched:
+                return registered(*inputs)
+            # A Function refuses forward-mode tangents, which the bare kernel would drop.
+            if (needs_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
+                return eager(*inputs)
+            return kernel(*inputs)
+
+        cls.call = staticmethod(call)
+
+    @classmethod
+    def _vmap(cls, info: Any, in_dims: tuple[Any, ...], *inputs: Any) -> tuple[Any, Any]:
+        count = cls.tensors
+        tensors = [
+            tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+            for tensor, dim in zip(inputs[:count], in_dims, strict=False)
+        ]
+        output = cls.batched(*tensors, *inputs[count:])
+        return output, (0,) * len(output) if isinstance(output, tuple) else 0
+
+    @classmethod
+    def batched(cls, *inputs: Any) -> Any:
+        """Map the operator over the first axis of its tensors. By default, one slice at a time."""
+        options = inputs[cls.tensors :]
+        results = [cls.call(*slices, *options) for slices in zip(*inputs[: cls.tensors], strict=True)]
+        if isinstance(results[0], tuple):
+            return tuple(torch.stack(parts) for parts in zip(*results, strict=True))
+        return torch.stack(results)
+
+
+def _function(name: str, **methods: Callable[..., Any]) -> Callable[..., Any]:
+    members = {key: staticmethod(method) for key, method in methods.items()}
+    function: Any = type(f"Voxlane{name.title().replace('_', '')}", (torch.autograd.Function,), members)
+    return function.apply  # type: ignore[no-any-return]
+
+
+def listed(value: Any) -> Any:
+    """Return an option that is None, a number or a sequence as the list that a schema takes."""
+    if value is None:
+        return []
+    return [value] if isinstance(value, int | float | torch.SymInt | torch.SymFloat) else value
+
+
+def autocast_to_float(tensor: Tensor) -> Tensor:
+    """Return the tensor as autocast hands it to an operator that it keeps in float32."""
+    narrow = isinstance(tensor, Tensor) and tensor.dtype in (torch.float16, torch.bfloat16)
+    return tensor.float() if narrow and torch.is_autocast_enabled(tensor.device.type) else tensor

@@ -1,0 +1,81 @@
+"""Resizing. It is linear, so forward and backward are each other's gradient."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from voxlane.torch._operator import Operator, listed
+from voxlane.torch._tensors import empty, host, suggests_channels_last
+
+_OPTIONS = (
+    "SymInt[] size, float[] scale_factor, str mode, bool? align_corners,"
+    " bool? recompute_scale_factor, bool antialias"
+)
+
+
+def _keeps_channels_last(tensor: Tensor, mode: str) -> bool:
+    return tensor.dim() != (5 if mode == "area" else 3) and suggests_channels_last(tensor)
+
+
+class _Interpolate(Operator):
+    schema = f"interpolate(Tensor input, {_OPTIONS}) -> Tensor"
+
+    @staticmethod
+    def kernel(input: Tensor, *options: Any) -> Tensor:
+        return host.interpolate(input, options, None)
+
+    @staticmethod
+    def fake(input: Tensor, size: list[int], scale: list[float], mode: str, *_options: Any) -> Tensor:
+        spatial = [
+            size[axis % len(size)] if size else torch.sym_int(n * scale[axis % len(scale)])
+            for axis, n in enumerate(input.shape[2:])
+        ]
+        return empty(input, (*input.shape[:2], *spatial), _keeps_channels_last(input, mode))
+
+    @classmethod
+    def save(cls, ctx: Any, inputs: tuple[Any, ...], _output: Any) -> None:
+        # Which elements PyTorch's nearest picks depends on this, so the gradient must share it.
+        ctx.channels_last = inputs[0].movedim(1, -1).is_contiguous() and inputs[0].dim() > 3
+
+    @staticmethod
+    def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
+        return (_InterpolateBackward.call(grad, ctx.input_shape, ctx.channels_last, *ctx.options),)
+
+    @classmethod
+    def batched(cls, input: Tensor, *options: Any) -> Any:
+        return cls.call(input.flatten(0, 1), *options).unflatten(0, input.shape[:2])
+
+
+class _InterpolateBackward(Operator):
+    schema = f"interpolate_backward(Tensor grad, SymInt[] input_shape, bool channels_last, {_OPTIONS}) -> Tensor"
+
+    @staticmethod
+    def kernel(grad: Tensor, shape: Sequence[int], channels_last: bool, *options: Any) -> Tensor:
+        return host.interpolate_backward(grad, shape, options, empty(grad, shape, channels_last))
+
+    @staticmethod
+    def fake(grad: Tensor, shape: Sequence[int], channels_last: bool, *_options: Any) -> Tensor:
+        return empty(grad, shape, channels_last)
+
+    @staticmethod
+    def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
+        _shape, channels_last, *options = ctx.options
+        laid_out = grad.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else grad.contiguous()
+        return (_Interpolate.call(laid_out, *options),)
+
+
+def interpolate(
+    input: Tensor,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """`torch.nn.functional.interpolate`, with every mode and `antialias` in every rank."""
+    options = (listed(size), listed(scale_factor), mode, align_corners, recompute_scale_factor, antialias)
+    output: Tensor = _Interpolate.call(input, *options)
+    return output

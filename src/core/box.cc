@@ -1,0 +1,92 @@
+#include "core/box.h"
+
+#include <cstdlib>
+
+namespace voxlane {
+
+int64_t volume(const Extents& extents) {
+  int64_t product = 1;
+  for (const int64_t extent : extents) product *= extent;
+  return product;
+}
+
+Extents extents_of(const Region& region) {
+  Extents extents{};
+  std::ranges::transform(region, extents.begin(), &Range::size);
+  return extents;
+}
+
+BoxOrder BoxOrder::of(const TensorDesc& desc) {
+  bool last = desc.shape[1] > 1 && desc.strides[1] != 0;
+  for (int axis = 2; axis < desc.rank(); ++axis) {
+    last &= desc.shape[axis] == 1 || std::abs(desc.strides[axis]) > std::abs(desc.strides[1]);
+  }
+  return {desc.rank() - 2, last ? Layout::channels_last : Layout::channels_first};
+}
+
+Extents BoxOrder::place(const Dims& values, int64_t missing) const {
+  Extents placed{values[0], missing, missing, missing, missing};
+  placed[channel_axis()] = values[1];
+  for (int axis = 0; axis < spatial_rank_; ++axis) placed[spatial_axis(axis)] = values[2 + axis];
+  return placed;
+}
+
+Dims BoxOrder::restore(const Extents& values) const {
+  Dims restored{values[0], values[channel_axis()]};
+  for (int axis = 0; axis < spatial_rank_; ++axis) restored.push_back(values[spatial_axis(axis)]);
+  return restored;
+}
+
+Box Box::dense(void* data, DType dtype, const Extents& extents) {
+  Box box{data, dtype, extents, {}};
+  int64_t stride = 1;
+  for (int axis = box_rank - 1; axis >= 0; --axis) {
+    box.strides[axis] = stride;
+    stride *= extents[axis];
+  }
+  return box;
+}
+
+Box Box::of(const TensorDesc& desc, const BoxOrder& order) {
+  return {nullptr, desc.dtype, order.place(desc.shape, 1), order.place(desc.strides, 0)};
+}
+
+Box Box::at(void* tensor_data, const Region& region) const {
+  int64_t offset = 0;
+  for (int axis = 0; axis < box_rank; ++axis) offset += region[axis].begin * strides[axis];
+  return {advance(tensor_data, dtype, offset), dtype, extents_of(region), strides};
+}
+
+bool Box::has_rows() const {
+  for (int axis = box_rank - 1; axis >= 0; --axis) {
+    if (extents[axis] > 1) return strides[axis] == 1;
+  }
+  return true;
+}
+
+LoopNest loops_over(const Box& from, const Box& to) {
+  LoopNest nest;
+  for (int axis = 0; axis < box_rank; ++axis) {
+    nest.push({from.extents[axis], from.strides[axis], to.strides[axis]});
+  }
+  return nest;
+}
+
+Sweep::Sweep(const Box& from, const Box& to, int axis) : step{from.strides[axis], to.strides[axis]} {
+  int run_start = box_rank;
+  for (; run_start > axis + 1; --run_start) {
+    const int inner = run_start - 1;
+    if (to.extents[inner] > 1 && (from.strides[inner] != run || to.strides[inner] != run)) break;
+    run *= to.extents[inner];
+  }
+  for (int other = 0; other < run_start; ++other) {
+    if (other != axis) outer.push({to.extents[other], from.strides[other], to.strides[other]});
+  }
+  const bool whole_lines =
+      (from.extents[axis] == 1 || step.from == run) && (to.extents[axis] == 1 || step.to == run);
+  if (run < short_run && whole_lines) {
+    lines = outer.pop_least([](const Loop& loop) { return -std::min(loop.extent, max_lines); });
+  }
+}
+
+}  // namespace voxlane

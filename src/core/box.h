@@ -1,0 +1,90 @@
+#pragma once
+
+// Separable operators work on boxes: parts of a tensor whose five axes stand in memory order.
+
+#include <algorithm>
+#include <array>
+
+#include "core/dtype.h"
+#include "core/loop_nest.h"
+
+namespace voxlane {
+
+inline constexpr int box_rank = 5;
+using Extents = std::array<int64_t, box_rank>;
+using Region = std::array<Range, box_rank>;
+
+int64_t volume(const Extents& extents);
+Extents extents_of(const Region& region);
+
+/// Places (N, C, spatial...) on the axes N C D H W, or N D H W C. Missing axes have one element.
+class BoxOrder {
+ public:
+  BoxOrder() = default;
+  BoxOrder(int spatial_rank, Layout layout) : spatial_rank_(spatial_rank), layout_(layout) {}
+
+  /// The order that suits a tensor's strides.
+  static BoxOrder of(const TensorDesc& desc);
+
+  Layout layout() const { return layout_; }
+  int channel_axis() const { return layout_ == Layout::channels_last ? 4 : 1; }
+  int width_axis() const { return layout_ == Layout::channels_last ? 3 : 4; }
+  int spatial_axis(int axis) const { return width_axis() + 1 - spatial_rank_ + axis; }
+
+  Extents place(const Dims& values, int64_t missing) const;
+  /// The inverse of `place`.
+  Dims restore(const Extents& values) const;
+
+ private:
+  int spatial_rank_ = 3;
+  Layout layout_ = Layout::channels_first;
+};
+
+struct Box {
+  void* data = nullptr;
+  DType dtype = DType::float32;
+  Extents extents{};
+  Extents strides{};
+
+  static Box dense(void* data, DType dtype, const Extents& extents);
+  /// Describes a whole tensor, whose data comes with `at`.
+  static Box of(const TensorDesc& desc, const BoxOrder& order);
+
+  Box at(void* tensor_data, const Region& region) const;
+
+  /// Whether the innermost axis of more than one element is contiguous.
+  bool has_rows() const;
+};
+
+/// Over two boxes of equal extents.
+LoopNest loops_over(const Box& from, const Box& to);
+
+/// How to walk two boxes so as to filter along one axis, on which alone their extents differ.
+struct Sweep {
+  /// Vectors along the elements of a run that is shorter than this would be half empty.
+  static constexpr int64_t short_run = 8;
+  /// How many lines are transposed at a time.
+  static constexpr int64_t max_lines = 32;
+
+  Sweep(const Box& from, const Box& to, int axis);
+
+  /// Each step is one call of the filter.
+  LoopNest outer;
+  /// The elements inside the axis that are contiguous in both boxes. Lanes run along them.
+  int64_t run = 1;
+  /// Along the axis.
+  Offsets step;
+  /// Where runs are short, lanes run across this loop's steps instead, by way of a transposed copy.
+  Loop lines;
+
+  bool transposes() const { return lines.extent > 1; }
+
+  /// The lines to transpose together from `first` on. A short remainder steps back over some that
+  /// are done, to fill a vector.
+  Range batch(int64_t first) const {
+    const int64_t end = std::min(first + max_lines, lines.extent);
+    return {std::max<int64_t>(0, std::min(first, end - short_run)), end};
+  }
+};
+
+}  // namespace voxlane

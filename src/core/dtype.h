@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "core/arithmetic.h"
+#include "voxlane/tensor.h"
+
+namespace voxlane {
+
+// Storage only: `simd/elements-inl.h` converts them.
+struct Float16 {
+  std::uint16_t bits;
+};
+struct BFloat16 {
+  std::uint16_t bits;
+};
+
+/// The type in which elements of T are computed.
+template <class T>
+using RealFor = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+template <class Real>
+inline constexpr DType dtype_of = std::is_same_v<Real, double> ? DType::float64 : DType::float32;
+
+constexpr DType real_for(DType dtype) {
+  return dtype == DType::float64 ? DType::float64 : DType::float32;
+}
+
+constexpr bool is_float(DType dtype) { return DType::float16 <= dtype && dtype <= DType::float64; }
+constexpr bool is_complex(DType dtype) { return dtype > DType::float64; }
+
+/// Types that can be weighted and summed: float32 holds every value of these integers.
+constexpr bool is_blendable(DType dtype) {
+  return is_float(dtype) || (DType::uint8 <= dtype && dtype <= DType::int16);
+}
+
+inline const void* advance(const void* data, DType dtype, int64_t elements) {
+  return static_cast<const std::byte*>(data) + elements * size_of(dtype);
+}
+inline void* advance(void* data, DType dtype, int64_t elements) {
+  return static_cast<std::byte*>(data) + elements * size_of(dtype);
+}
+
+/// Calls `visit.template operator()<T>()` with the element type of a dtype that `is_float`.
+template <class Visitor>
+[[gnu::always_inline]] inline decltype(auto) visit_float(DType dtype, Visitor&& visit) {
+  switch (dtype) {
+    case DType::float16: return visit.template operator()<Float16>();
+    case DType::bfloat16: return visit.template operator()<BFloat16>();
+    case DType::float64: return visit.template operator()<double>();
+    default: return visit.template operator()<float>();
+  }
+}
+
+/// Likewise for a dtype that `is_blendable`.
+template <class Visitor>
+[[gnu::always_inline]] inline decltype(auto) visit_blendable(DType dtype, Visitor&& visit) {
+  switch (dtype) {
+    case DType::uint8: return visit.template operator()<std::uint8_t>();
+    case DType::int8: return visit.template operator()<std::int8_t>();
+    case DType::uint16: return visit.template operator()<std::uint16_t>();
+    case DType::int16: return visit.template operator()<std::int16_t>();
+    default: return visit_float(dtype, visit);
+  }
+}
+
+/// An element that is only ever moved. It may alias any type, and complex numbers are aligned to
+/// half their size, so it asks for no alignment.
+template <int Size>
+struct [[gnu::may_alias]] Bytes {
+  std::array<std::byte, Size> bytes;
+};
+
+/// Calls `visit.template operator()<Bytes<size>>()`.
+template <class Visitor>
+[[gnu::always_inline]] inline decltype(auto) visit_size(DType dtype, Visitor&& visit) {
+  switch (size_of(dtype)) {
+    case 1: return visit.template operator()<Bytes<1>>();
+    case 2: return visit.template operator()<Bytes<2>>();
+    case 4: return visit.template operator()<Bytes<4>>();
+    case 8: return visit.template operator()<Bytes<8>>();
+    default: return visit.template operator()<Bytes<16>>();
+  }
+}
+
+}  // namespace voxlane

@@ -1,0 +1,27 @@
+#pragma once
+
+// What the operating system and the environment say about this process.
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+
+namespace voxlane {
+
+/// `VOXLANE_NUM_THREADS`, or the processors that affinity and quota leave to this process.
+int default_thread_count();
+
+/// The tightest CPU quota, in processors, of the control groups that `membership` lists (in the
+/// format of /proc/self/cgroup) under the mount point `root`.
+std::optional<int> cgroup_quota(const std::filesystem::path& membership,
+                                const std::filesystem::path& root);
+
+std::size_t l2_cache_bytes();
+
+/// Whether `VOXLANE_VERBOSE` asks for a line per run.
+bool verbose();
+
+/// Asks for huge pages under a large fresh buffer, whose page faults would cost more than a kernel.
+void advise_huge_pages(void* data, std::size_t bytes);
+
+}  // namespace voxlane

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "core/dtype.h"
+#include "core/layout.h"
+#include "core/team.h"
+#include "core/text.h"
+#include "voxlane/plan.h"
+
+namespace voxlane {
+
+/// A Tuning with its defaults filled in.
+struct Machine {
+  Isa isa;
+  int threads;
+  int64_t cache_bytes;
+
+  /// How many tasks to make of `work`, counted in elements touched: a few per thread to even out
+  /// their speeds, but none so small that waking a thread for it would cost more.
+  int64_t tasks_for(double work) const;
+};
+
+/// What stands behind a Plan. It checks the operands, finds the workspace and keeps the log; each
+/// operator derives from it to validate its own arguments, split the work and execute it.
+class Operation {
+ public:
+  static constexpr int max_operands = 5;
+  /// In the order in which the operands were declared. Inputs are only read.
+  using Pointers = std::array<void*, max_operands>;
+
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+  virtual ~Operation() = default;
+
+  void run(std::initializer_list<const void*> data, const RunContext& context) const;
+  const TensorDesc& desc(int operand) const { return operands_[operand].desc; }
+  size_t workspace_bytes() const;
+  std::string describe() const;
+
+ protected:
+  Operation(const char* name, const Tuning& tuning);
+
+  const char* name() const { return name_; }
+  const Machine& machine() const { return machine_; }
+
+  template <class... Parts>
+  [[noreturn]] void refuse(const Parts&... parts) const {
+    fail(name_, parts...);
+  }
+
+  // These declare the next operand, and return it with the stride of each axis of size 1 made 0,
+  // since such a stride may hold anything.
+  TensorDesc add_input(const char* name, const TensorDesc& desc);
+  /// `chosen` is the plan's own layout; `given` replaces it if it has the same type and shape.
+  TensorDesc add_output(const char* name, const TensorDesc& chosen, const OutputDesc& given,
+                        bool wanted = true);
+
+  /// Says that the run touches, of an operand's memory, a view that starts `offset` elements in.
+  void touches(int operand, const TensorDesc& view, int64_t offset);
+
+  /// Checks a shape that comes without a tensor.
+  void check_shape(const char* name, const Dims& shape) const;
+  void expect_shape(const char* name, const Dims& shape, const Dims& expected) const;
+  void expect_dtype(const char* name, DType dtype, DType expected) const;
+  void expect_gradient_type(const char* name, DType dtype) const;
+  /// Checks (N, C, spatial...), whose 1 to 3 spatial sizes lie in [1, 2^size_bits).
+  void expect_spatial(const char* name, const Dims& shape, int size_bits) const;
+
+  /// Makes room for one phase of the run. Phases follow each other and reuse the scratch memory.
+  void reserve(int64_t tasks, int64_t scratch_bytes);
+  void reserve_shared(int64_t bytes) { shared_bytes_ = round_up(bytes, cache_line); }
+
+ private:
+  struct Operand {
+    const char* name = nullptr;
+    TensorDesc desc;
+    bool is_output = false;
+    bool wanted = true;
+    /// What the run touches: a tensor that starts `offset` bytes after the pointer, and its span.
+    TensorDesc touched{};
+    int64_t offset = 0;
+    Range bytes{};
+  };
+
+  /// The options, for the log.
+  virtual std::string options() const = 0;
+  /// The kernel, tile, tasks and index width, for the log.
+  virtual std::string choices() const = 0;
+  /// Not called if every output is empty.
+  virtual void execute(const Pointers& data, const Team& team) const = 0;
+
+  TensorDesc add(Operand operand);
+  void check_pointers(const Pointers& data, std::span<std::byte> workspace) const;
+  void execute_in(std::span<std::byte> workspace, const Pointers& data, Executor* executor) const;
+
+  const char* name_;
+  Machine machine_;
+  std::array<Operand, max_operands> operands_;
+  int operand_count_ = 0;
+  bool writes_anything_ = false;
+  int workers_ = 1;
+  int64_t scratch_bytes_ = 0;
+  int64_t shared_bytes_ = 0;
+};
+
+/// The tuning of a plan that is made for one run.
+Tuning tuning_for(const RunContext& context);
+
+}  // namespace voxlane

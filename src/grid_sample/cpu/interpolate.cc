@@ -1,0 +1,196 @@
+// The forward pass of linear and cubic sampling.
+
+#include <cmath>
+
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "grid_sample/cpu/interpolate.cc"
+#include <hwy/foreach_target.h>
+
+#include "grid_sample/cpu/stages-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::sampling::HWY_NAMESPACE {
+namespace {
+
+template <int Axes, int Rank, int Taps, bool Masked, class T, class Real>
+HWY_INLINE auto blend_window(const T* first, const std::array<int64_t, max_axes>& strides,
+                             const Block<Real>& block, const int32_t* origins, int at) {
+  constexpr int axis = Rank - Axes;
+  const auto* weights = block.weight[axis];
+  if constexpr (Axes == 1) {
+    hn::Vec<Narrow<Real>> row[Taps];
+    gather_runs<Taps>(Narrow<Real>(), first, origins, row);
+    return weigh<Taps, Masked>(weights, weights, at, [&](int k) HWY_ATTR { return row[k]; });
+  } else {
+    return weigh<Taps, Masked>(weights, weights, at, [&](int k) HWY_ATTR VOXLANE_INLINED {
+      return blend_window<Axes - 1, Rank, Taps, Masked>(first + k * strides[axis], strides, block,
+                                                        origins, at);
+    });
+  }
+}
+
+template <int Rank, int Taps, class T, class Real>
+HWY_NOINLINE void blend_windows(const T* plane, std::array<int64_t, max_axes> strides,
+                                const Block<Real>& block, Real* out) {
+  const Narrow<Real> d;
+  for (int at = 0, count = block.count; at < count; at += group<Real>) {
+    const Cover cover = block.cover[at / group<Real>];
+    const int32_t* origins = block.origin + at;
+    auto result = hn::Zero(d);
+    if (cover == Cover::whole) {
+      result = blend_window<Rank, Rank, Taps, false>(plane, strides, block, origins, at);
+    } else if (cover == Cover::masked) {
+      result = blend_window<Rank, Rank, Taps, true>(plane, strides, block, origins, at);
+    }
+    hn::StoreU(result, d, out + at);
+  }
+}
+
+template <class Index, class T, class Real>
+HWY_NOINLINE void blend_taps(const T* plane, int stencil, const Block<Real>& block,
+                             const Tables<Real>& tables, Real* out) {
+  const Narrow<Real> d;
+  const auto* offsets = static_cast<const Index*>(tables.offsets);
+  const Real* weights = tables.weights;
+  for (int at = 0, count = block.count; at < count; at += group<Real>) {
+    auto sum = hn::Zero(d);
+    const int end = block.cover[at / group<Real>] == Cover::none ? 0 : (at + group<Real>)*stencil;
+    for (int entry = at * stencil; entry < end; entry += group<Real>) {
+      hn::Vec<Narrow<Real>> value;
+      gather_runs<1>(d, plane, offsets + entry, &value);
+      const auto weight = hn::Load(d, weights + entry);
+      sum = add_tap<true>(sum, value, weight, weight);
+    }
+    hn::StoreU(sum, d, out + at);
+  }
+}
+
+/// Writes `Vectors` of channels for each point.
+template <int Vectors, class Index, class T, class Real>
+HWY_NOINLINE void blend_channels(const T* channels, int stencil, const Block<Real>& block,
+                                 const Tables<Real>& tables, const Real* bias, Real* out) {
+  const Narrow<Real> d;
+  constexpr int width = group<Real>;
+  const auto* offsets = static_cast<const Index*>(tables.offsets);
+  const Real* weights = tables.weights;
+  for (int point = 0, count = block.count; point < count; ++point, out += Vectors * width) {
+    hn::Vec<Narrow<Real>> sums[Vectors];
+    VOXLANE_UNROLL for (auto& sum : sums) sum = hn::Set(d, bias != nullptr ? bias[point] : 0);
+    const int first = point / width * width * stencil + point % width;
+    const int end = block.cover[point / width] == Cover::none ? 0 : first + stencil * width;
+    for (int entry = first; entry < end; entry += width) {
+      if (std::isnan(weights[entry])) continue;
+      const auto weight = hn::Set(d, weights[entry]);
+      const T* tap = channels + offsets[entry];
+      VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
+        sums[i] = hn::MulAdd(load(d, tap + i * width), weight, sums[i]);
+      }
+    }
+    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) hn::Store(sums[i], d, out + i * width);
+  }
+}
+
+template <class T>
+class Interpolator {
+  using Real = RealFor<T>;
+
+ public:
+  Interpolator(const Call& call, std::byte* scratch)
+      : call_(call),
+        problem_(call.problem),
+        block_(*reinterpret_cast<Block<Real>*>(scratch)),
+        tables_(problem_, scratch),
+        filled_(problem_.fill != 0) {}
+
+  void run(const Place& place) {
+    const bool windows = problem_.reading == Reading::windows;
+    const bool exact = problem_.coords != Coords::normalized && !problem_.affine;
+    fetch(call_, place.item, place.runs(), block_);
+    locate(problem_, {.windows = windows, .inside = filled_, .exact = exact}, block_);
+    if (!windows) expand(problem_, block_, tables_);
+    if (filled_) find_bias(problem_, -1, block_);
+
+    const T* input = static_cast<const T*>(call_.input) + place.item * problem_.batch_stride;
+    if (problem_.reading == Reading::channels) return run_over_channels(input, place);
+    run_over_points(input, place);
+  }
+
+ private:
+  void run_over_channels(const T* input, const Place& place) {
+    const Real* bias = filled_ ? block_.bias : nullptr;
+    for_each_channel_chunk<Real>(problem_.channels, [&]<int Vectors>(int64_t first, int) HWY_ATTR {
+      const auto blend = problem_.wide ? blend_channels<Vectors, int64_t, T, Real>
+                                       : blend_channels<Vectors, int32_t, T, Real>;
+      blend(input + first, problem_.stencil(), block_, tables_, bias, block_.values);
+      constexpr int width = Vectors * group<Real>;
+      write_points(Staging<Real>::by_point(block_.values, width), problem_.output, call_.output,
+                   place.item, place.run, {first, first + width});
+    });
+  }
+
+  void run_over_points(const T* input, const Place& place) {
+    const PointTensor& output = problem_.output;
+    if (std::is_same_v<T, Real> && output.rows.depth() == 0 && output.row.from == 1 &&
+        block_.count % group<Real> == 0) {
+      Real* out = static_cast<Real*>(call_.output) + place.item * output.batch_stride + place.run.first;
+      for (int64_t c = 0; c < problem_.channels; ++c) {
+        blend_plane(input + c * problem_.channel_stride, out + c * output.component_stride);
+      }
+      return;
+    }
+    for (int64_t first = 0; first < problem_.channels; first += group<Real>) {
+      const Range channels{first, std::min(first + group<Real>, problem_.channels)};
+      for (int64_t c = channels.begin; c < channels.end; ++c) {
+        blend_plane(input + c * problem_.channel_stride, block_.values + (c - first) * pitch);
+      }
+      write_points(Staging<Real>::by_component(block_.values), output, call_.output, place.item,
+                   place.run, channels);
+    }
+  }
+
+  void blend_plane(const T* plane, Real* out) {
+    if (problem_.reading == Reading::windows) {
+      visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
+        blend_windows<Rank, Taps>(plane, problem_.strides, block_, out);
+      });
+    } else if (problem_.wide) {
+      blend_taps<int64_t>(plane, problem_.stencil(), block_, tables_, out);
+    } else {
+      blend_taps<int32_t>(plane, problem_.stencil(), block_, tables_, out);
+    }
+    if (!filled_) return;
+    const Narrow<Real> d;
+    for (int at = 0; at < block_.count; at += group<Real>) {
+      hn::StoreU(hn::Add(hn::LoadU(d, out + at), hn::Load(d, block_.bias + at)), d, out + at);
+    }
+  }
+
+  const Call& call_;
+  const Problem& problem_;
+  Block<Real>& block_;
+  Tables<Real> tables_;
+  bool filled_;
+};
+
+void interpolate_blocks(const Call& call, Range blocks, std::byte* scratch) {
+  visit_blendable(call.problem.dtype, [&]<class T>() HWY_ATTR {
+    Interpolator<T> interpolator(call, scratch);
+    for (int64_t i = blocks.begin; i < blocks.end; ++i) interpolator.run(Place(call.problem, i));
+  });
+}
+
+}  // namespace
+}  // namespace voxlane::sampling::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxlane::sampling {
+
+void interpolate(Isa isa, const Call& call, Range blocks, std::byte* scratch) {
+  VOXLANE_CHOOSE(isa, interpolate_blocks)(call, blocks, scratch);
+}
+
+}  // namespace voxlane::sampling
+#endif

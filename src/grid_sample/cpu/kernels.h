@@ -1,0 +1,49 @@
+#pragma once
+
+// A block of points goes through stages: *fetch* reads or generates its coordinates, *locate* turns
+// them into taps and weights, and a last stage gathers or scatters. Padding and alignment live in
+// locate alone, and types and strides of the per-point tensors in fetch alone.
+
+#include "grid_sample/problem.h"
+
+namespace voxlane::sampling {
+
+/// What one run works on.
+struct Call {
+  const Problem& problem;
+  const void* input = nullptr;
+  const void* grid = nullptr;
+  /// The output, or its gradient.
+  void* output = nullptr;
+};
+
+struct GridGradient {
+  const PointTensor& tensor;
+  void* data = nullptr;
+  /// Of an affine problem: a matrix per block, summed in order afterwards.
+  void* partials = nullptr;
+};
+
+struct InputGradient {
+  const Slabs& slabs;
+  void* data = nullptr;
+  Key* keys = nullptr;
+  KeyRange* key_ranges = nullptr;
+};
+
+/// The scratch memory that every kernel below needs. `scatter` needs its tile after that.
+int64_t block_bytes(const Problem& problem);
+
+// `blocks` count through the batch: the output's in the first two, the grid's in `find_keys` and
+// `grid_gradient`.
+void interpolate(Isa isa, const Call& call, Range blocks, std::byte* scratch);
+void copy_nearest(Isa isa, const Call& call, Range blocks, std::byte* scratch);
+void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range blocks,
+                   std::byte* scratch);
+void sum_theta_gradient(Isa isa, const Call& call, const GridGradient& gradient);
+void find_keys(Isa isa, const Call& call, const InputGradient& gradient, Range blocks,
+               std::byte* scratch);
+void scatter(Isa isa, const Call& call, const InputGradient& gradient, int64_t tile,
+             std::byte* scratch);
+
+}  // namespace voxlane::sampling

@@ -1,0 +1,165 @@
+// The stages that all passes share, compiled once in fetch.cc and locate.cc.
+
+#if defined(VOXLANE_GRID_SAMPLE_STAGES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef VOXLANE_GRID_SAMPLE_STAGES_INL_H
+#undef VOXLANE_GRID_SAMPLE_STAGES_INL_H
+#else
+#define VOXLANE_GRID_SAMPLE_STAGES_INL_H
+#endif
+
+#include <span>
+
+#include "grid_sample/cpu/block.h"
+#include "grid_sample/cpu/kernels.h"
+#include "simd/convert-inl.h"
+#include "simd/shuffle-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::sampling::HWY_NAMESPACE {
+
+using namespace simd::HWY_NAMESPACE;
+
+/// Points per vector.
+template <class Real>
+inline constexpr int group = lanes<Narrow<Real>>;
+
+/// Block `index` of a count through the batch: its batch item and its points.
+struct Place {
+  Place(const Problem& problem, int64_t index) : item(index / problem.blocks()) {
+    const Range points = piece(problem.points, block_points, index % problem.blocks());
+    run = {points.begin, static_cast<int>(points.size())};
+  }
+
+  std::span<const Run> runs() const { return {&run, 1}; }
+
+  int64_t item;
+  Run run{};
+};
+
+/// Scratch memory for some components of each point.
+template <class Real>
+struct Staging {
+  static Staging by_component(Real* data) { return {data, 1, pitch}; }
+  static Staging by_point(Real* data, int width) { return {data, width, 1}; }
+
+  Real* data;
+  int64_t point_stride;
+  int64_t component_stride;
+};
+
+/// Calls `visit(offset, done, count)` for each part of `run` that lies in one row of the tensor.
+template <class Visit>
+HWY_INLINE void for_each_row(const PointTensor& tensor, Run run, const Visit& visit) {
+  const Loop& row = tensor.row;
+  if (tensor.rows.depth() == 0) return visit(run.first * row.from, 0, int64_t{run.count});
+  int64_t column = run.first % row.extent;
+  int64_t done = 0;
+  const Range rows{run.first / row.extent, ceil_div(run.first + run.count, row.extent)};
+  for (const Offsets at : tensor.rows.slice(rows)) {
+    const int64_t count = std::min(row.extent - column, run.count - done);
+    visit(at.from + column * row.from, done, count);
+    done += count;
+    column = 0;
+  }
+}
+
+template <class Real>
+void read_points(const PointTensor& tensor, const void* data, int64_t item,
+                 std::span<const Run> runs, Range components, const Staging<Real>& to);
+template <class Real>
+void write_points(const Staging<Real>& from, const PointTensor& tensor, void* data, int64_t item,
+                  Run run, Range components);
+
+/// Fills `count` and `coordinate`, and `position` where they need it.
+template <class Real>
+void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block);
+
+struct Wanted {
+  /// `origin`, with the weights moved to their places in the window. Otherwise `index`.
+  bool windows = false;
+  bool slopes = false;
+  /// `inside_weight`, and `inside_slope` with slopes.
+  bool inside = false;
+  /// Masks taps of weight zero, so that a point on an element reads that element alone.
+  bool exact = false;
+  /// Locates this axis alone.
+  int only_axis = -1;
+};
+
+/// Fills `weight`, `cover` and what is wanted.
+template <class Real>
+void locate(const Problem& problem, const Wanted& wanted, Block<Real>& block);
+
+/// Multiplies the axes out into a weight and an offset in the input for every tap.
+template <class Real>
+void expand(const Problem& problem, const Block<Real>& block, const Tables<Real>& tables);
+
+/// Likewise into a slab with these strides, whose cells end at `dump`. Masked taps, and those
+/// outside the slab, go to the cells from there on, which spares the scatter every branch.
+struct SlabView {
+  int axis;
+  Range range;
+  std::array<int64_t, max_axes> strides;
+  int64_t dump;
+  int width;
+};
+template <class Real>
+void expand_into_slab(const Problem& problem, const SlabView& slab, const Block<Real>& block,
+                      const Tables<Real>& tables);
+
+/// Fills `bias` with the fill's share of the result, differentiated along `slope_axis` if any.
+template <class Real>
+void find_bias(const Problem& problem, int slope_axis, Block<Real>& block);
+
+/// Calls `visit<Rank, Taps>()` for a linear or cubic problem.
+template <class Visit>
+HWY_INLINE void visit_stencil(const Problem& problem, const Visit& visit) {
+  const auto with_taps = [&]<int Taps>() HWY_ATTR {
+    if (problem.rank == 1) return visit.template operator()<1, Taps>();
+    if (problem.rank == 2) return visit.template operator()<2, Taps>();
+    return visit.template operator()<3, Taps>();
+  };
+  if (problem.taps == 2) return with_taps.template operator()<2>();
+  with_taps.template operator()<4>();
+}
+
+/// `sum + value * weight`, except where `mask_weight` marks the tap as masked.
+template <bool Masked, class V>
+HWY_INLINE V add_tap(V sum, V value, V weight, V mask_weight) {
+  const V result = hn::MulAdd(value, weight, sum);
+  if constexpr (Masked) return hn::IfThenElse(hn::IsNaN(mask_weight), sum, result);
+  return result;
+}
+
+/// The sum over k of `value(k) * weights[k]` for the points from `at`. A tap is masked where its
+/// weight in `masks` is.
+template <int Taps, bool Masked, class Real, class Value>
+HWY_INLINE auto weigh(const Real (*weights)[pitch], const Real (*masks)[pitch], int at,
+                      const Value& value) {
+  const Narrow<Real> d;
+  auto sum = hn::Mul(value(0), hn::Load(d, weights[0] + at));
+  if constexpr (Masked) sum = hn::IfThenZeroElse(hn::IsNaN(hn::Load(d, masks[0] + at)), sum);
+  VOXLANE_UNROLL for (int k = 1; k < Taps; ++k) {
+    sum = add_tap<Masked>(sum, value(k), hn::Load(d, weights[k] + at), hn::Load(d, masks[k] + at));
+  }
+  return sum;
+}
+
+/// Calls `visit<Vectors>(first, repeated)` for chunks of contiguous channels. The last vector may
+/// overlap the one before it, by `repeated` channels.
+template <class Real, class Visit>
+HWY_INLINE void for_each_channel_chunk(int64_t channels, const Visit& visit) {
+  constexpr int width = group<Real>;
+  int64_t first = 0;
+  for (; first + 4 * width <= channels; first += 4 * width) visit.template operator()<4>(first, 0);
+  for (; first + 2 * width <= channels; first += 2 * width) visit.template operator()<2>(first, 0);
+  for (; first < channels; first += width) {
+    const int64_t start = std::min(first, channels - width);
+    visit.template operator()<1>(start, static_cast<int>(first - start));
+  }
+}
+
+}  // namespace voxlane::sampling::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,146 @@
+// How each pass is split into tasks.
+
+#include <limits>
+
+#include "grid_sample/cpu/kernels.h"
+#include "grid_sample/sampler.h"
+
+namespace voxlane::sampling {
+
+Forward::Forward(const char* name, const TensorDesc& input_desc, const Points& points,
+                 const GridSampleOptions& options, const OutputDesc& output_desc,
+                 const Tuning& tuning)
+    : Sampler(name, input_desc, points, options, tuning) {
+  set_output(add_output("output", TensorDesc::dense(input_desc.dtype, output_shape()), output_desc));
+  tasks_ = tasks_for(problem().batch * problem().blocks(), problem().channels);
+  reserve(tasks_, block_bytes(problem()));
+}
+
+std::string Forward::choices() const { return describe_reading(tasks_); }
+
+void Forward::execute(const Pointers& data, const Team& team) const {
+  const Call call{problem(), data[input], data[grid], data[output]};
+  const auto kernel = problem().reading == Reading::copies ? copy_nearest : interpolate;
+  team.for_each(tasks_, [&](int64_t task, std::byte* scratch) {
+    kernel(machine().isa, call, share(problem().batch * problem().blocks(), tasks_, task), scratch);
+  });
+}
+
+Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
+                   const TensorDesc& input_desc, const Points& points,
+                   const GridSampleOptions& options, const Gradient& input_gradient,
+                   const Gradient& grid_gradient, const Tuning& tuning)
+    : Sampler(name, input_desc, points, options, tuning) {
+  expect_gradient_type("input", input_desc.dtype);
+  const TensorDesc given = add_input("grad_output", grad_output_desc);
+  expect_dtype("grad_output", given.dtype, input_desc.dtype);
+  expect_shape("grad_output", given.shape, output_shape());
+  set_output(given);
+
+  const auto add_gradient = [&](const char* operand, const TensorDesc& of, const Gradient& gradient) {
+    return add_output(operand, TensorDesc::dense(of.dtype, of.shape), gradient.desc, gradient.wanted);
+  };
+  const TensorDesc of_input = add_gradient("grad_input", input_desc, input_gradient);
+  const TensorDesc of_grid =
+      add_gradient(problem().affine ? "grad_theta" : "grad_grid", points.desc, grid_gradient);
+  if (input_gradient.wanted && of_input.elements() > 0) plan_slabs(of_input);
+  if (grid_gradient.wanted && of_grid.elements() > 0) plan_grid_gradient(of_grid);
+  reserve_shared(shared_.bytes());
+}
+
+void Backward::plan_slabs(const TensorDesc& gradient) {
+  const Problem& p = problem();
+  Slabs& s = slabs_;
+  s.batch_stride = gradient.strides[0];
+  s.channel_stride = gradient.strides[1];
+  std::ranges::copy(tail(gradient.strides, 2), s.strides.begin());
+  s.width = p.channels == 1 ? 1 : (p.channels <= 4 ? 4 : (p.channels <= 8 ? 8 : 16));
+  s.channel_groups = ceil_div(p.channels, s.width);
+
+  // A point near a slab's edge is located by both neighbours, so a slab is several stencils thick
+  // even if that takes it out of L2. Slabs cut the outermost axis that allows both.
+  const int64_t cells = gradient.elements() / p.input_batch / p.channels;
+  const int64_t cell_bytes = int64_t{s.width} * size_of(real_for(p.dtype));
+  const int64_t cached_cells = 2 * machine().cache_bytes / cell_bytes;
+  const int64_t thick = std::max(1, 4 * (p.taps - 1));
+  const int64_t planes = p.input_batch * s.channel_groups;
+  const double work = static_cast<double>(p.batch) * static_cast<double>(p.points) *
+                      static_cast<double>(p.channels + 4) * p.stencil();
+  const int64_t tasks = std::min(machine().tasks_for(work + static_cast<double>(gradient.elements())),
+                                 int64_t{2} * machine().threads);
+  const int64_t wanted = ceil_div(tasks, planes);
+  for (int axis = 0; axis < p.rank; ++axis) {
+    const int64_t size = p.axes[axis].size;
+    if (size > p.axes[s.axis].size) s.axis = axis;
+    if (size >= wanted * p.taps && cells / size * thick <= 4 * cached_cells) {
+      s.axis = axis;
+      break;
+    }
+  }
+  const int64_t size = p.axes[s.axis].size;
+  const int64_t slice = cells / size;
+  s.count = std::max(wanted, ceil_div(size, std::max(thick, cached_cells / slice)));
+  if (s.count > 1 && planes < machine().threads) s.count = round_up(s.count, ceil_div(machine().threads, planes));
+  s.thickness = ceil_div(size, s.count);
+  s.count = ceil_div(size, s.thickness);
+  s.tile_cells = s.thickness * slice + p.stencil();
+  if (s.tile_cells > std::numeric_limits<int32_t>::max() / s.width) {
+    refuse("input has shape ", gradient.shape, ", expected a slab of it to hold fewer than 2^31 sums");
+  }
+  reserve(slab_tasks(), block_bytes(p) + s.tile_cells * cell_bytes);
+
+  if (s.count == 1) return;
+  while ((size - 1) >> s.key_shift >= std::numeric_limits<Key>::max()) ++s.key_shift;
+  const int64_t blocks = p.grid_batch * p.blocks();
+  key_tasks_ = tasks_for(blocks, 0);
+  reserve(key_tasks_, block_bytes(p));
+  // Keys are read 64 at a time.
+  keys_at_ = shared_.add((p.grid_batch * p.points + 64) * int64_t{sizeof(Key)});
+  key_ranges_at_ = shared_.add(blocks * int64_t{sizeof(KeyRange)});
+}
+
+void Backward::plan_grid_gradient(const TensorDesc& gradient) {
+  const Problem& p = problem();
+  wants_grid_ = true;
+  grad_grid_ = PointTensor::of(gradient, gradient.rank() - 1);
+  const int64_t blocks = p.grid_batch * p.blocks();
+  grid_tasks_ = tasks_for(blocks, p.channels * (p.batch / p.grid_batch));
+  reserve(grid_tasks_, block_bytes(p));
+  if (p.affine) partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(real_for(p.dtype)));
+}
+
+std::string Backward::choices() const {
+  std::string line = wants_grid_ ? describe_reading(grid_tasks_) : "";
+  if (slab_tasks() == 0) return line;
+  Dims tile{slabs_.width};
+  for (int axis = 0; axis < problem().rank; ++axis) {
+    tile.push_back(axis == slabs_.axis ? slabs_.thickness : problem().axes[axis].size);
+  }
+  return text(line, wants_grid_ ? " then " : "", "kernel=slabs tile=", tile, " tasks=", slab_tasks(),
+              " index=32");
+}
+
+void Backward::execute(const Pointers& data, const Team& team) const {
+  const Isa isa = machine().isa;
+  const Call call{problem(), data[input], data[grid], data[grad_output]};
+  const int64_t blocks = problem().grid_batch * problem().blocks();
+
+  if (wants_grid_) {
+    const GridGradient gradient{grad_grid_, data[grad_grid], team.shared() + partials_at_};
+    team.for_each(grid_tasks_, [&](int64_t task, std::byte* scratch) {
+      grid_gradient(isa, call, gradient, share(blocks, grid_tasks_, task), scratch);
+    });
+    if (problem().affine) sum_theta_gradient(isa, call, gradient);
+  }
+
+  const InputGradient gradient{slabs_, data[grad_input], buffer_at<Key>(team.shared(), keys_at_),
+                               buffer_at<KeyRange>(team.shared(), key_ranges_at_)};
+  team.for_each(key_tasks_, [&](int64_t task, std::byte* scratch) {
+    find_keys(isa, call, gradient, share(blocks, key_tasks_, task), scratch);
+  });
+  team.for_each(slab_tasks(), [&](int64_t task, std::byte* scratch) {
+    scatter(isa, call, gradient, task, scratch);
+  });
+}
+
+}  // namespace voxlane::sampling

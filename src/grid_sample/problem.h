@@ -1,0 +1,104 @@
+#pragma once
+
+// A validated sampling problem, in the terms that its kernels use.
+
+#include "core/dtype.h"
+#include "core/loop_nest.h"
+#include "grid_sample/geometry.h"
+
+namespace voxlane::sampling {
+
+/// Points go through each stage in blocks of this many, so that a block's data stays in L1.
+inline constexpr int block_points = 256;
+
+/// With fewer contiguous channels than this, lanes run over points instead.
+inline constexpr int min_channel_lanes = 8;
+
+/// A tensor with several components at each point: a grid, an output, or the gradient of either.
+struct PointTensor {
+  DType dtype = DType::float32;
+  int64_t batch_stride = 0;
+  int64_t component_stride = 0;
+  /// The points in row-major order are `rows` of one `row` each; `from` holds the strides.
+  LoopNest rows;
+  Loop row;
+
+  static PointTensor of(const TensorDesc& desc, int component_axis);
+};
+
+/// How the input is read.
+enum class Reading : std::uint8_t {
+  /// Lanes over points. Each stencil is a window inside the input, with one load per row.
+  windows,
+  /// Lanes over points, one load per tap: for wrap, strided rows, tiny axes and 64-bit offsets.
+  taps,
+  /// Lanes over contiguous channels.
+  channels,
+  /// Nearest: elements are moved, not computed.
+  copies,
+};
+
+struct Problem {
+  int rank = 0;
+  int taps = 0;
+  std::array<Axis, max_axes> axes;
+  Padding padding = Padding::zeros;
+  bool align_corners = false;
+  Coords coords = Coords::normalized;
+  /// Whether the grid is a matrix per batch item. Its points then come in pixel coordinates.
+  bool affine = false;
+  double fill = 0;
+
+  int64_t batch = 0;
+  int64_t channels = 0;
+  int64_t points = 0;
+  std::array<int64_t, max_axes> output_size{};
+
+  DType dtype = DType::float32;
+  int64_t input_batch = 0;
+  int64_t batch_stride = 0;
+  int64_t channel_stride = 0;
+  std::array<int64_t, max_axes> strides{};
+  /// Whether offsets within one plane need 64 bits.
+  bool wide = false;
+  Reading reading = Reading::windows;
+
+  /// Of an affine problem, `row` steps along the matrix's rows and the components are its columns.
+  PointTensor grid;
+  int64_t grid_batch = 0;
+  /// The output, or its gradient.
+  PointTensor output;
+
+  int stencil() const { return stencil_size(rank, taps); }
+  int64_t blocks() const { return ceil_div(points, block_points); }
+};
+
+/// The input's gradient is summed in tiles, each a slab of one batch item and a few channels, which
+/// lie last. One task owns a tile and adds to it in ascending point order, so the bits do not
+/// depend on the split.
+struct Slabs {
+  /// The channels per cell of a tile: 1, 4, 8 or 16.
+  int width = 1;
+  int axis = 0;
+  int64_t thickness = 0;
+  int64_t count = 0;
+  int64_t channel_groups = 0;
+  int64_t tile_cells = 0;
+  /// With several slabs, each point gets a key that tells which it may touch: the index of its
+  /// first tap on `axis`, less this many low bits.
+  int key_shift = 0;
+  /// The gradient's strides.
+  int64_t batch_stride = 0;
+  int64_t channel_stride = 0;
+  std::array<int64_t, max_axes> strides{};
+};
+
+using Key = std::int16_t;
+
+/// The keys of one block of points. A point that touches nothing has a negative key.
+struct KeyRange {
+  Key least;
+  Key most;
+};
+
+}  // namespace voxlane::sampling

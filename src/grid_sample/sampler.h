@@ -1,0 +1,89 @@
+#pragma once
+
+#include "core/operation.h"
+#include "grid_sample/problem.h"
+
+namespace voxlane::sampling {
+
+/// Where the points come from.
+struct Points {
+  /// A grid, or theta.
+  const TensorDesc& desc;
+  /// The output's size, given only with theta.
+  std::optional<Dims> affine_size{};
+};
+
+/// What the forward and backward plans share: they validate and describe the same problem.
+class Sampler : public Operation {
+ protected:
+  /// Declares two operands: the input, then the grid or theta.
+  Sampler(const char* name, const TensorDesc& input, const Points& points,
+          const GridSampleOptions& options, const Tuning& tuning);
+
+  Dims output_shape() const;
+  /// Completes the problem with the output, or its gradient.
+  void set_output(const TensorDesc& desc) { problem_.output = PointTensor::of(desc, 1); }
+  const Problem& problem() const { return problem_; }
+
+  /// Tasks for a pass over `blocks` that each visit `channels`.
+  int64_t tasks_for(int64_t blocks, int64_t channels) const;
+  std::string describe_reading(int64_t tasks) const;
+
+ private:
+  std::string options() const override;
+
+  void check_options() const;
+  void read_input(const TensorDesc& input);
+  void read_grid(const TensorDesc& grid);
+  void read_theta(const TensorDesc& theta, const Dims& size);
+  void read_points(const char* name, const TensorDesc& desc);
+  void check_fill() const;
+  Reading choose_reading() const;
+
+  GridSampleOptions options_;
+  Problem problem_;
+};
+
+class Forward final : public Sampler {
+ public:
+  enum Operand : std::uint8_t { input, grid, output };
+
+  Forward(const char* name, const TensorDesc& input_desc, const Points& points,
+          const GridSampleOptions& options, const OutputDesc& output_desc, const Tuning& tuning);
+
+ private:
+  std::string choices() const override;
+  void execute(const Pointers& data, const Team& team) const override;
+
+  int64_t tasks_ = 0;
+};
+
+class Backward final : public Sampler {
+ public:
+  enum Operand : std::uint8_t { input, grid, grad_output, grad_input, grad_grid };
+
+  Backward(const char* name, const TensorDesc& grad_output_desc, const TensorDesc& input_desc,
+           const Points& points, const GridSampleOptions& options, const Gradient& input_gradient,
+           const Gradient& grid_gradient, const Tuning& tuning);
+
+ private:
+  std::string choices() const override;
+  void execute(const Pointers& data, const Team& team) const override;
+
+  void plan_slabs(const TensorDesc& gradient);
+  void plan_grid_gradient(const TensorDesc& gradient);
+  int64_t slab_tasks() const { return problem().input_batch * slabs_.channel_groups * slabs_.count; }
+
+  Slabs slabs_;
+  int64_t key_tasks_ = 0;
+  PointTensor grad_grid_;
+  bool wants_grid_ = false;
+  int64_t grid_tasks_ = 0;
+
+  ScratchLayout shared_;
+  int64_t keys_at_ = 0;
+  int64_t key_ranges_at_ = 0;
+  int64_t partials_at_ = 0;
+};
+
+}  // namespace voxlane::sampling

@@ -1,0 +1,89 @@
+#include <atomic>
+
+#include "max_pool/pooler.h"
+
+namespace voxlane::pooling {
+
+Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices_desc,
+                   const Dims& input_shape, const MaxPoolOptions& options,
+                   const OutputDesc& grad_input_desc, const Tuning& tuning)
+    : Pooler("max_pool_backward", input_shape, options, tuning) {
+  const TensorDesc from = add_input("grad_output", grad_output_desc);
+  const TensorDesc argmax = add_input("indices", indices_desc);
+  expect_gradient_type("grad_output", from.dtype);
+  expect_index_type("the type of indices", argmax.dtype);
+  expect_shape("grad_output", from.shape, output_shape());
+  expect_shape("indices", argmax.shape, output_shape());
+  // The indices have the forward pass's layout, whatever the gradient's.
+  const TensorDesc to = batched(add_output("grad_input", dense_like(indices_desc, from.dtype, input_shape), grad_input_desc));
+  if (to.elements() == 0) return;
+
+  Routing& p = problem_;
+  p.order = BoxOrder::of(to);
+  p.grad_output = Box::of(batched(from), p.order);
+  p.indices = Box::of(batched(argmax), p.order);
+  p.grad_input = Box::of(to, p.order);
+  int outermost = 0;
+  while (outermost + 1 < rank() && axis(outermost).size == 1) ++outermost;
+  p.slab_axis = p.order.spatial_axis(outermost);
+  p.slab = axis(outermost);
+  p.in_place = to.dtype == real_for(to.dtype) && is_dense(to, p.order.layout());
+
+  tiling_ = Tiling(p.grad_input.extents, choose_tile());
+  reserve(tiling_.tasks(), p.in_place ? 0 : volume(tiling_.tile()) * size_of(real_for(to.dtype)));
+}
+
+// Cuts from the outside in, so that a tile of a dense gradient is contiguous.
+Extents Backward::choose_tile() const {
+  const Routing& p = problem_;
+  Extents tile = p.grad_input.extents;
+  const int64_t elements = volume(tile);
+  const int64_t per_task = ceil_div(elements, machine().tasks_for(static_cast<double>(elements)));
+  const int64_t cached = machine().cache_bytes / 2 / size_of(real_for(p.grad_input.dtype));
+  for (int index = 0; index <= p.slab_axis; ++index) {
+    const int64_t slice = volume(tile) / tile[index];
+    int64_t extent = std::min(per_task, cached) / slice;
+    // Windows that straddle slabs are looked at by both, so a slab is several windows thick.
+    if (index == p.slab_axis && p.slab.extent() > 1) {
+      const int64_t overlap = p.slab.extent() - p.slab.stride;
+      extent = std::max(extent, std::min(8 * overlap, ceil_div(elements, machine().threads) / slice));
+      extent = round_up(std::max<int64_t>(extent, 1), p.slab.stride);
+    }
+    tile[index] = std::clamp<int64_t>(extent, 1, tile[index]);
+    if (extent >= 1) break;
+  }
+  return tile;
+}
+
+std::string Backward::choices() const {
+  return text("kernel=", problem_.in_place ? "route" : "route-staged",
+              " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(), " index=64");
+}
+
+// An argmax lies in its window, so at first each tile looks at those that reach it. If some are left
+// over, the indices came from elsewhere and every tile looks at all; any still left over are bad.
+void Backward::execute(const Pointers& data, const Team& team) const {
+  for (const bool all : {false, true}) {
+    std::atomic<int64_t> added = 0;
+    team.for_each(tiling_.tasks(), [&](int64_t task, std::byte* scratch) {
+      added += route_tile(machine().isa, problem_, {data[grad_output], data[indices], data[grad_input]},
+                          tiling_.region(task), all, scratch);
+    });
+    if (added == volume(problem_.indices.extents)) return;
+  }
+  report_bad_index(data[indices]);
+}
+
+void Backward::report_bad_index(const void* data) const {
+  const Box& box = problem_.indices;
+  for (const Offsets at : loops_over(box, box)) {
+    const int64_t index = box.dtype == DType::int32 ? static_cast<const int32_t*>(data)[at.from]
+                                                    : static_cast<const int64_t*>(data)[at.from];
+    if (!Range{0, plane_size()}.contains(index)) {
+      refuse("indices holds ", index, ", expected values from 0 to ", plane_size() - 1);
+    }
+  }
+  refuse("indices changed during the run, expected them to stay as they were");
+}
+
+}  // namespace voxlane::pooling

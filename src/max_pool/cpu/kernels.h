@@ -1,0 +1,69 @@
+#pragma once
+
+#include "core/box.h"
+#include "max_pool/geometry.h"
+#include "voxlane/isa.h"
+
+namespace voxlane::pooling {
+
+/// The maximum is separable. A tile is reduced along the width, then the height, then the depth:
+/// in that order the first maximum of each pass is the first in row-major order too.
+struct Reduction {
+  BoxOrder order;
+  /// By box axis.
+  std::array<Axis, box_rank> axes;
+  /// The axes to reduce, innermost first. The width is always among them.
+  Dims passes;
+  Box input;
+  Box output;
+  Box indices;
+  bool wants_indices = false;
+  /// float64 also where a plane's indices need 64 bits, since values and indices share their lanes.
+  DType real = DType::float32;
+  /// Whether the input is copied to scratch memory before the first pass.
+  bool staged = false;
+
+  /// Offsets into scratch memory: the two buffers that passes alternate between, then the
+  /// transposed input and output. Indices lie `indices_after` past their values.
+  std::array<int64_t, 2> buffers{};
+  int64_t transposed_input = 0;
+  int64_t transposed_output = 0;
+  int64_t indices_after = 0;
+};
+
+/// A line is transposed this many elements at a time, so that its copies stay in L1.
+inline constexpr int64_t strip_elements = 128;
+
+struct ReductionData {
+  void* input;
+  void* output;
+  void* indices;
+};
+
+void reduce_tile(Isa isa, const Reduction& problem, const ReductionData& data, const Region& tile,
+                 std::byte* scratch);
+
+/// A task owns a tile of the gradient, zeroes it, and adds the outputs whose argmax lies in it in
+/// ascending order. A tile is whole on every spatial axis but `slab_axis`.
+struct Routing {
+  BoxOrder order;
+  int slab_axis = 0;
+  Axis slab;
+  Box grad_output;
+  Box indices;
+  Box grad_input;
+  /// Whether sums can be made in the gradient itself.
+  bool in_place = false;
+};
+
+struct RoutingData {
+  void* grad_output;
+  void* indices;
+  void* grad_input;
+};
+
+/// Looks at the outputs whose windows reach the tile, or at `all`. Returns how many it added.
+int64_t route_tile(Isa isa, const Routing& problem, const RoutingData& data, const Region& tile,
+                   bool all, std::byte* scratch);
+
+}  // namespace voxlane::pooling

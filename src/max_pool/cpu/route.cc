@@ -1,0 +1,100 @@
+#include "max_pool/cpu/kernels.h"
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "max_pool/cpu/route.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/convert-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::pooling::HWY_NAMESPACE {
+namespace {
+
+using namespace simd::HWY_NAMESPACE;
+
+/// Adds a row of outputs to the sums of the plane's `cells`, and returns how many belonged there.
+/// Along the row, `from` strides the gradients and `to` the indices. A row over channels
+/// adds to consecutive sums of each cell, of which there are `pitch`.
+template <bool OverChannels, class T, class Index, class Real>
+HWY_INLINE int64_t add_row(const T* gradients, const Index* indices, Loop row, Range cells,
+                           Real* sums, int64_t pitch) {
+  int64_t missed = 0;
+  for (int64_t i = 0; i < row.extent; ++i, gradients += row.from, indices += row.to) {
+    const uint64_t cell = static_cast<uint64_t>(*indices) - cells.begin;
+    if (HWY_LIKELY(cell < static_cast<uint64_t>(cells.size()))) {
+      sums[OverChannels ? cell * pitch + i : cell] += load_one<Real>(gradients);
+    } else {
+      ++missed;
+    }
+  }
+  return row.extent - missed;
+}
+
+template <class T, class Index>
+int64_t route(const Routing& problem, const RoutingData& data, const Region& tile, bool all,
+              std::byte* scratch) {
+  using Real = RealFor<T>;
+  const int channel_axis = problem.order.channel_axis();
+  const Range slab = tile[problem.slab_axis];
+  const Range cells{slab.begin * problem.slab.index_step, slab.end * problem.slab.index_step};
+  const Box target = problem.grad_input.at(data.grad_input, tile);
+  const Box sums = Box::dense(problem.in_place ? target.data : scratch, dtype_of<Real>, target.extents);
+
+  Region outputs = tile;
+  for (int axis = 1; axis < box_rank; ++axis) {
+    if (axis != channel_axis) outputs[axis] = {0, problem.indices.extents[axis]};
+  }
+  if (!all) outputs[problem.slab_axis] = problem.slab.readers(slab, outputs[problem.slab_axis].end);
+  const Box gradients = problem.grad_output.at(data.grad_output, outputs);
+  const Box indices = problem.indices.at(data.indices, outputs);
+  const auto loop = [&](int axis) { return Loop{indices.extents[axis], gradients.strides[axis], indices.strides[axis]}; };
+
+  LoopNest rows;
+  for (int axis = 1; axis < box_rank; ++axis) {
+    if (axis != channel_axis) rows.push(loop(axis));
+  }
+  const bool last = channel_axis == 4;
+  const Loop row = last ? loop(4) : rows.pop();
+  const Loop planes = last ? Loop{} : loop(1);
+  const int64_t plane_sums = cells.size() * (last ? row.extent : 1);
+
+  int64_t added = 0;
+  auto* sum = static_cast<Real*>(sums.data);
+  for (int64_t item = 0; item < indices.extents[0]; ++item) {
+    for (int64_t plane = 0; plane < planes.extent; ++plane, sum += plane_sums) {
+      std::fill_n(sum, plane_sums, 0);
+      const T* first_gradient = static_cast<const T*>(gradients.data) + item * gradients.strides[0] + plane * planes.from;
+      const Index* first_index = static_cast<const Index*>(indices.data) + item * indices.strides[0] + plane * planes.to;
+      for (const Offsets at : rows) {
+        added += last ? add_row<true>(first_gradient + at.from, first_index + at.to, row, cells, sum, row.extent)
+                      : add_row<false>(first_gradient + at.from, first_index + at.to, row, cells, sum, 1);
+      }
+    }
+  }
+  if (!problem.in_place) write_box<Real>(sums, target);
+  return added;
+}
+
+int64_t route_any_tile(const Routing& problem, const RoutingData& data, const Region& tile, bool all,
+                       std::byte* scratch) {
+  return visit_float(problem.grad_output.dtype, [&]<class T>() HWY_ATTR {
+    return problem.indices.dtype == DType::int32 ? route<T, int32_t>(problem, data, tile, all, scratch)
+                                                 : route<T, int64_t>(problem, data, tile, all, scratch);
+  });
+}
+
+}  // namespace
+}  // namespace voxlane::pooling::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxlane::pooling {
+
+int64_t route_tile(Isa isa, const Routing& problem, const RoutingData& data, const Region& tile,
+                   bool all, std::byte* scratch) {
+  return VOXLANE_CHOOSE(isa, route_any_tile)(problem, data, tile, all, scratch);
+}
+
+}  // namespace voxlane::pooling
+#endif

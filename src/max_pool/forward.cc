@@ -1,0 +1,102 @@
+#include <limits>
+
+#include "max_pool/pooler.h"
+
+namespace voxlane::pooling {
+
+Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
+                 const OutputDesc& output_desc, const OutputDesc& indices_desc, const Tuning& tuning)
+    : Pooler("max_pool", input_desc.shape, options, tuning) {
+  const TensorDesc from = batched(add_input("input", input_desc));
+  if (!is_blendable(from.dtype)) {
+    refuse("input has type ", from.dtype, ", expected a float type or an integer of 8 or 16 bits");
+  }
+  Reduction& p = problem_;
+  p.wants_indices = options.index_dtype.has_value();
+  const DType index_dtype = options.index_dtype.value_or(DType::int64);
+  expect_index_type("index_dtype", index_dtype);
+  const TensorDesc to = batched(add_output("output", dense_like(input_desc, from.dtype, output_shape()), output_desc));
+  const TensorDesc argmax = batched(add_output("indices", dense_like(input_desc, index_dtype, output_shape()),
+                                               indices_desc, p.wants_indices));
+  if (to.elements() == 0) return;
+
+  p.order = BoxOrder::of(from);
+  p.input = Box::of(from, p.order);
+  p.output = Box::of(to, p.order);
+  p.indices = Box::of(argmax, p.order);
+  const bool wide = p.wants_indices && plane_size() - 1 > std::numeric_limits<int32_t>::max();
+  p.real = wide ? DType::float64 : real_for(from.dtype);
+  // Narrow types are converted while they are transposed, which only channels-first needs.
+  p.staged = !p.input.has_rows() || (from.dtype != p.real && p.order.layout() == Layout::channels_last) ||
+             (from.dtype != p.real && axis(rank() - 1).size == 1);
+
+  for (int index = 0; index < box_rank; ++index) p.axes[index].size = p.input.extents[index];
+  for (int index = rank() - 1; index >= 0; --index) {
+    const int place = p.order.spatial_axis(index);
+    p.axes[place] = axis(index);
+    // A pass that reduces nothing still adds its axis to the indices.
+    const bool needed = !axis(index).is_identity() || (p.wants_indices && axis(index).size > 1);
+    if (needed || index == rank() - 1) p.passes.push_back(place);
+  }
+
+  const Tiling::Needs needs{
+      .window = [&](int index, Range outputs) { return p.axes[index].window(outputs); },
+      .bytes = [&](const Extents& window, const Extents& tile) {
+        const auto [even, odd] = buffer_bytes(window, tile);
+        return (even + odd) * (p.wants_indices ? 2 : 1);
+      }};
+  tiling_ = Tiling(p.output.extents, p.order, needs, machine());
+  plan_scratch();
+}
+
+// Mirrors the turns that `reduce_tile` takes with its two buffers.
+std::array<int64_t, 2> Forward::buffer_bytes(Extents from, const Extents& to) const {
+  std::array<int64_t, 2> bytes{};
+  int turn = 0;
+  const auto use = [&] {
+    int64_t& buffer = bytes[turn++ % 2];
+    buffer = std::max(buffer, volume(from) * size_of(problem_.real));
+  };
+  if (problem_.staged) use();
+  for (const int64_t index : problem_.passes) {
+    from[index] = to[index];
+    use();
+  }
+  return bytes;
+}
+
+void Forward::plan_scratch() {
+  Reduction& p = problem_;
+  ScratchLayout scratch;
+  const auto [even, odd] = buffer_bytes(tiling_.window(), tiling_.tile());
+  p.buffers = {scratch.add(even), scratch.add(odd)};
+
+  // A strip of every line, and on the input's side one window beyond it.
+  Extents largest{};
+  std::ranges::transform(tiling_.window(), tiling_.tile(), largest.begin(), std::ranges::max);
+  int64_t beyond = 0;
+  for (const int64_t index : p.passes) {
+    const int64_t others = std::min(volume(largest) / largest[index], Sweep::max_lines * Sweep::short_run);
+    beyond = std::max(beyond, std::min(p.axes[index].extent(), largest[index]) * others);
+  }
+  p.transposed_input = scratch.add((strip_elements * Sweep::max_lines + beyond) * size_of(p.real));
+  p.transposed_output = scratch.add(strip_elements * Sweep::max_lines * size_of(p.real));
+  p.indices_after = p.wants_indices ? scratch.bytes() : 0;
+  reserve(tiling_.tasks(), scratch.bytes() + p.indices_after);
+}
+
+std::string Forward::choices() const {
+  std::string passes;
+  for (const int64_t index : problem_.passes) passes += "WHD"[problem_.order.width_axis() - index];
+  return text("kernel=reduce-", passes, " tile=", problem_.order.restore(tiling_.tile()),
+              " tasks=", tiling_.tasks(), " index=", 8 * size_of(problem_.real));
+}
+
+void Forward::execute(const Pointers& data, const Team& team) const {
+  team.for_each(tiling_.tasks(), [&](int64_t task, std::byte* scratch) {
+    reduce_tile(machine().isa, problem_, {data[input], data[output], data[indices]},
+                tiling_.region(task), scratch);
+  });
+}
+
+}  // namespace voxlane::pooling

@@ -1,0 +1,166 @@
+#include "core/team.h"
+#include "resize/cpu/kernels.h"
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "resize/cpu/blend.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/convert-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::resizing::HWY_NAMESPACE {
+namespace {
+
+using namespace simd::HWY_NAMESPACE;
+
+/// The one loop of every mode: each output is a weighted sum of consecutive runs of `run` elements.
+/// `from` and `to` are the first input and output of `outputs`.
+template <class Real, class From, class To>
+HWY_NOINLINE void blend(const From* from, To* to, Offsets step, int64_t run, const TapTable& table,
+                        Range outputs) {
+  const Span* spans = table.spans();
+  const Real* all_weights = table.weights<Real>();
+  const int64_t origin = spans[outputs.begin].first;
+  for (int64_t output = outputs.begin; output < outputs.end; ++output, to += step.to) {
+    const Span span = spans[output];
+    const From* first = from + (span.first - origin) * step.from;
+    const Real* weights = all_weights + span.weights;
+    cover<4>(Wide<Real>(), run, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+      hn::Vec<D> sums[Vectors];
+      const From* tap = first + at;
+      VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
+        sums[i] = HWY_LIKELY(span.count > 0) ? hn::Mul(load(d, tap + i * lanes<D>), hn::Set(d, weights[0]))
+                                 : hn::Zero(d);
+      }
+      for (int k = 1; k < span.count; ++k) {
+        tap += step.from;
+        const auto weight = hn::Set(d, weights[k]);
+        VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
+          sums[i] = hn::MulAdd(load(d, tap + i * lanes<D>), weight, sums[i]);
+        }
+      }
+      VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) store(sums[i], d, to + at + i * lanes<D>);
+    });
+  }
+}
+
+/// The outputs from `first` on whose lines fit a strip. One output always does.
+Range next_strip(const TapTable& table, int64_t first, int64_t end, int64_t run) {
+  const int64_t most = std::max<int64_t>(strip_elements / run / 8 * 8, 8);
+  Range strip{first, std::min(first + most, end)};
+  const int64_t room = most + table.widest();
+  while (table.window(strip).size() > room) strip.end -= strip.size() > 16 ? 8 : 1;
+  return strip;
+}
+
+template <class Real>
+void blend_across_lines(const Box& from, const Box& to, const Sweep& sweep, const TapTable& table,
+                        Range outputs, Real* inputs, Real* results) {
+  const int64_t origin = table.window(outputs).begin;
+  for (const Offsets at : sweep.outer) {
+    for (int64_t line = 0; line < sweep.lines.extent; line += Sweep::max_lines) {
+      const Range lines = sweep.batch(line);
+      const int64_t count = lines.size();
+      const int64_t run = sweep.run * count;
+      for (Range strip{0, outputs.begin}; strip.end < outputs.end;) {
+        strip = next_strip(table, strip.end, outputs.end, sweep.run);
+        const Range window = table.window(strip);
+        const int64_t source = at.from + lines.begin * sweep.lines.from + (window.begin - origin) * sweep.run;
+        const int64_t target = at.to + lines.begin * sweep.lines.to + (strip.begin - outputs.begin) * sweep.run;
+        if (!window.empty()) {
+          read_matrix(advance(from.data, from.dtype, source), from.dtype, inputs,
+                      {count, sweep.lines.from, 1}, {window.size() * sweep.run, 1, count});
+        }
+        blend<Real>(inputs, results, {run, run}, run, table, strip);
+        write_matrix(results, advance(to.data, to.dtype, target), to.dtype,
+                     {count, 1, sweep.lines.to}, {strip.size() * sweep.run, count, 1});
+      }
+    }
+  }
+}
+
+template <class Real, class From, class To>
+void blend_along_runs(const Box& from, const Box& to, const Sweep& sweep, const TapTable& table,
+                      Range outputs) {
+  for (const Offsets at : sweep.outer) {
+    blend<Real>(static_cast<const From*>(from.data) + at.from, static_cast<To*>(to.data) + at.to,
+                sweep.step, sweep.run, table, outputs);
+  }
+}
+
+template <class T>
+void filter(const Problem& problem, const Box& from, const Box& to, int axis, Range outputs,
+            std::byte* scratch) {
+  using Real = RealFor<T>;
+  const Sweep sweep(from, to, axis);
+  const TapTable& table = problem.tables[axis];
+  if (sweep.transposes()) {
+    return blend_across_lines(from, to, sweep, table, outputs,
+                              buffer_at<Real>(scratch, problem.transposed_input),
+                              buffer_at<Real>(scratch, problem.transposed_output));
+  }
+  const bool reads_real = from.dtype == dtype_of<Real>;
+  if (to.dtype == dtype_of<Real>) {
+    (reads_real ? blend_along_runs<Real, Real, Real> : blend_along_runs<Real, T, Real>)(from, to, sweep, table, outputs);
+  } else {
+    (reads_real ? blend_along_runs<Real, Real, T> : blend_along_runs<Real, T, T>)(from, to, sweep, table, outputs);
+  }
+}
+
+template <class T>
+void blend_tile_of(const Problem& problem, void* input, void* output, const Region& tile,
+                   std::byte* scratch) {
+  using Real = RealFor<T>;
+  Region window;
+  for (int axis = 0; axis < box_rank; ++axis) window[axis] = problem.window(axis, tile[axis]);
+  const Box target = problem.output.at(output, tile);
+  if (volume(extents_of(window)) == 0) {
+    // A gradient that no output sends anything to.
+    Real zero = 0;
+    return write_box<Real>({&zero, dtype_of<Real>, target.extents, {}}, target);
+  }
+
+  int turn = 0;
+  const auto next_buffer = [&](const Extents& extents) {
+    return Box::dense(scratch + problem.buffers[turn++ % 2], dtype_of<Real>, extents);
+  };
+  Box from = problem.input.at(input, window);
+  if (!problem.input.has_rows()) {
+    const Box staged = next_buffer(from.extents);
+    read_box<Real>(from, staged);
+    from = staged;
+  }
+  const bool direct = problem.output.has_rows();
+  for (int pass = 0; pass < problem.passes.size(); ++pass) {
+    const auto axis = static_cast<int>(problem.passes[pass]);
+    Extents extents = from.extents;
+    extents[axis] = tile[axis].size();
+    const Box to = direct && pass + 1 == problem.passes.size() ? target : next_buffer(extents);
+    filter<T>(problem, from, to, axis, tile[axis], scratch);
+    from = to;
+  }
+  if (!direct) write_box<Real>(from, target);
+}
+
+void blend_any_tile(const Problem& problem, void* input, void* output, const Region& tile,
+                    std::byte* scratch) {
+  visit_blendable(problem.input.dtype, [&]<class T>() HWY_ATTR {
+    blend_tile_of<T>(problem, input, output, tile, scratch);
+  });
+}
+
+}  // namespace
+}  // namespace voxlane::resizing::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxlane::resizing {
+
+void blend_tile(Isa isa, const Problem& problem, void* input, void* output, const Region& tile,
+                std::byte* scratch) {
+  VOXLANE_CHOOSE(isa, blend_any_tile)(problem, input, output, tile, scratch);
+}
+
+}  // namespace voxlane::resizing
+#endif

@@ -1,0 +1,41 @@
+#pragma once
+
+// A tile is filtered along one axis after another, between two buffers that stay in cache. The first
+// pass reads the input and the last writes the output, so each is touched once.
+
+#include "core/box.h"
+#include "resize/geometry.h"
+#include "voxlane/isa.h"
+
+namespace voxlane::resizing {
+
+/// A line is transposed this many elements at a time, so that both copies stay in L1.
+inline constexpr int64_t strip_elements = 96;
+
+struct Problem {
+  BoxOrder order;
+  Box input;
+  Box output;
+  /// By box axis. Empty for the batch, the channels and absent axes.
+  std::array<TapTable, box_rank> tables;
+  /// The axes to filter, in order.
+  Dims passes;
+
+  /// Offsets into scratch memory.
+  std::array<int64_t, 2> buffers{};
+  int64_t transposed_input = 0;
+  int64_t transposed_output = 0;
+
+  Range window(int axis, Range outputs) const {
+    return tables[axis].is_identity() ? outputs : tables[axis].window(outputs);
+  }
+};
+
+void blend_tile(Isa isa, const Problem& problem, void* input, void* output, const Region& tile,
+                std::byte* scratch);
+
+/// For tables of one tap: moves elements of any type. Needs an int64 per element of a tile's row.
+void pick_tile(const Problem& problem, const void* input, void* output, const Region& tile,
+               std::byte* scratch);
+
+}  // namespace voxlane::resizing

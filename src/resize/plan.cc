@@ -1,0 +1,120 @@
+#include <limits>
+
+#include "resize/resizer.h"
+
+namespace voxlane::resizing {
+
+void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter,
+                   bool transposed) {
+  if (to.elements() == 0) return;
+  Problem& p = problem_;
+  // The larger tensor sets the order, so that if one must be staged it is the smaller.
+  p.order = BoxOrder::of(from.elements() > to.elements() && Box::of(from, BoxOrder::of(from)).has_rows() ? from : to);
+  p.input = Box::of(from, p.order);
+  p.output = Box::of(to, p.order);
+
+  const bool unchanged = std::ranges::all_of(axes_, [](const Axis& a) { return a.inputs == a.outputs; });
+  try {
+    for (int index = 0; index < std::ssize(axes_); ++index) {
+      if (unchanged && filter.mode == Mode::inter_area) break;
+      TapTable table(axes_[index], filter);
+      const int axis = p.order.spatial_axis(index);
+      p.tables[axis] = transposed ? table.transposed() : std::move(table);
+      if (!p.tables[axis].is_identity()) p.passes.push_back(axis);
+    }
+  } catch (const std::bad_alloc&) {
+    refuse("no memory for the taps from ", from.shape, " to ", to.shape);
+  }
+  picks_ = p.passes.empty() ||
+           (!transposed && (filter.mode == Mode::nearest || filter.mode == Mode::nearest_exact));
+  order_passes();
+
+  const Tiling::Needs needs{
+      .window = [&](int axis, Range outputs) { return p.window(axis, outputs); },
+      .bytes = [&](const Extents& input, const Extents& output) {
+        const auto [even, odd] = buffer_bytes(input, output);
+        return even + odd;
+      }};
+  tiling_ = Tiling(p.output.extents, p.order, needs, machine());
+  plan_scratch();
+}
+
+// The order changes the rounding, so it follows from the sizes alone. Filtering the width costs two
+// transposes, which tends to put it where the data is smallest.
+void Resizer::order_passes() {
+  Problem& p = problem_;
+  std::vector<int64_t> order(p.passes.begin(), p.passes.end());
+  double least = std::numeric_limits<double>::infinity();
+  do {
+    double elements = 1;
+    double cost = 0;
+    for (const int64_t axis : order) {
+      const TapTable& table = p.tables[axis];
+      const double lines = elements / static_cast<double>(table.inputs());
+      const double results = lines * static_cast<double>(table.outputs());
+      cost += lines * static_cast<double>(table.taps()) + results;
+      if (axis == p.order.width_axis()) cost += 3 * (elements + results);
+      elements = results;
+    }
+    if (cost < least) {
+      least = cost;
+      p.passes = Dims(order);
+    }
+  } while (std::ranges::next_permutation(order).found);
+}
+
+// Mirrors the turns that `blend_tile` takes with its two buffers.
+std::array<int64_t, 2> Resizer::buffer_bytes(Extents from, const Extents& to) const {
+  const Problem& p = problem_;
+  if (picks_) return {to[4] * (p.order.width_axis() == 3 ? to[3] : 1) * int64_t{sizeof(int64_t)}, 0};
+  std::array<int64_t, 2> bytes{};
+  int turn = 0;
+  const auto use = [&] {
+    int64_t& buffer = bytes[turn++ % 2];
+    buffer = std::max(buffer, volume(from) * size_of(real_for(p.input.dtype)));
+  };
+  if (!p.input.has_rows()) use();
+  for (int pass = 0; pass < p.passes.size(); ++pass) {
+    from[p.passes[pass]] = to[p.passes[pass]];
+    if (pass + 1 < p.passes.size() || !p.output.has_rows()) use();
+  }
+  return bytes;
+}
+
+void Resizer::plan_scratch() {
+  Problem& p = problem_;
+  ScratchLayout scratch;
+  const auto [even, odd] = buffer_bytes(tiling_.window(), tiling_.tile());
+  p.buffers = {scratch.add(even), scratch.add(odd)};
+  if (!picks_) {
+    // A strip of every line, and on the input's side the widest span beyond it.
+    Extents largest{};
+    std::ranges::transform(tiling_.window(), tiling_.tile(), largest.begin(), std::ranges::max);
+    int64_t beyond = 0;
+    for (const int64_t axis : p.passes) {
+      const int64_t others = std::min(volume(largest) / largest[axis], Sweep::max_lines * Sweep::short_run);
+      beyond = std::max(beyond, p.tables[axis].widest() * others);
+    }
+    const int64_t real = size_of(real_for(p.input.dtype));
+    p.transposed_input = scratch.add((strip_elements * Sweep::max_lines + beyond) * real);
+    p.transposed_output = scratch.add(strip_elements * Sweep::max_lines * real);
+  }
+  reserve(tiling_.tasks(), scratch.bytes());
+}
+
+std::string Resizer::choices() const {
+  std::string passes;
+  for (const int64_t axis : problem_.passes) passes += "WHD"[problem_.order.width_axis() - axis];
+  return text("kernel=", picks_ ? "pick" : "blend-" + passes,
+              " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(), " index=64");
+}
+
+void Resizer::execute(const Pointers& data, const Team& team) const {
+  team.for_each(tiling_.tasks(), [&](int64_t task, std::byte* scratch) {
+    const Region tile = tiling_.region(task);
+    if (picks_) return pick_tile(problem_, data[source], data[target], tile, scratch);
+    blend_tile(machine().isa, problem_, data[source], data[target], tile, scratch);
+  });
+}
+
+}  // namespace voxlane::resizing

@@ -1,0 +1,127 @@
+#include "resize/resizer.h"
+
+#include <cmath>
+
+namespace voxlane::resizing {
+namespace {
+
+constexpr int size_bits = 31;
+
+bool is_nearest(Mode mode) { return mode == Mode::nearest || mode == Mode::nearest_exact; }
+bool is_interpolating(Mode mode) { return mode == Mode::linear || mode == Mode::cubic; }
+
+}  // namespace
+
+Resizer::Resizer(const TensorDesc& input, const ResizeOptions& options, const OutputDesc& output,
+                 const Tuning& tuning)
+    : Operation("resize", tuning), options_(options) {
+  check_options();
+  const TensorDesc from = add_input("input", input);
+  if (!is_blendable(from.dtype) && !is_nearest(options.mode)) {
+    refuse("input has type ", from.dtype, ", expected a float type or an integer of 8 or 16 bits; ",
+           "other types take mode nearest or nearest-exact alone");
+  }
+  const Dims shape = read_sizes(from.shape);
+  const TensorDesc to = add_output("output", TensorDesc::dense(from.dtype, shape, layout_like(input)), output);
+  plan(from, to, filter_for(from), false);
+}
+
+Resizer::Resizer(const TensorDesc& grad_output, const Dims& input_shape,
+                 const ResizeOptions& options, const OutputDesc& grad_input, const Tuning& tuning)
+    : Operation("resize_backward", tuning), options_(options) {
+  check_options();
+  const TensorDesc from = add_input("grad_output", grad_output);
+  expect_gradient_type("grad_output", from.dtype);
+  check_shape("input", input_shape);
+  expect_shape("grad_output", from.shape, read_sizes(input_shape));
+  const TensorDesc to = add_output(
+      "grad_input", TensorDesc::dense(from.dtype, input_shape, layout_like(grad_output)), grad_input);
+  plan(from, to, filter_for(to), true);
+}
+
+void Resizer::check_options() const {
+  const Mode mode = options_.mode;
+  if (name_of(mode) == invalid_name) refuse("mode is ", int(mode), ", expected a Mode");
+  if (options_.align_corners && !is_interpolating(mode) &&
+      (mode != Mode::lanczos || *options_.align_corners)) {
+    refuse("align_corners is ", *options_.align_corners, ", expected it unset for mode ",
+           name_of(mode), ": only linear and cubic interpolate between corners");
+  }
+  if (options_.antialias && !is_interpolating(mode) && mode != Mode::lanczos) {
+    refuse("antialias is true, expected false for mode ", name_of(mode),
+           ": only linear, cubic and lanczos have a filter to widen");
+  }
+  if (options_.size.empty() == options_.scale.empty()) {
+    refuse(options_.size.empty() ? "neither size nor scale_factor is given"
+                                 : "both size and scale_factor are given",
+           ", expected exactly one");
+  }
+  if (options_.recompute_scale && !options_.size.empty()) {
+    refuse("recompute_scale_factor is true, expected false with a size: there is no scale to replace");
+  }
+}
+
+Dims Resizer::read_sizes(const Dims& input_shape) {
+  expect_spatial("input", input_shape, size_bits);
+  const int rank = input_shape.size() - 2;
+  const bool by_size = !options_.size.empty();
+  const int64_t given = by_size ? options_.size.size() : std::ssize(options_.scale);
+  if (given != 1 && given != rank) {
+    refuse(by_size ? "size" : "scale_factor", " has ", given, " values, expected 1 or ", rank,
+           " for input of shape ", input_shape);
+  }
+
+  Dims shape{input_shape[0], input_shape[1]};
+  for (int index = 0; index < rank; ++index) {
+    Axis axis{.inputs = input_shape[2 + index]};
+    if (by_size) {
+      axis.outputs = options_.size[given == 1 ? 0 : index];
+      if (axis.outputs < 1 || axis.outputs >= int64_t{1} << size_bits) {
+        refuse("size is ", options_.size, ", expected values of at least 1 and below 2^", size_bits);
+      }
+    } else {
+      const double scale = options_.scale[given == 1 ? 0 : index];
+      const double outputs = std::floor(static_cast<double>(axis.inputs) * scale);
+      if (!(outputs >= 1 && outputs < std::ldexp(1, size_bits))) {
+        refuse("scale_factor is ", scale, " on an axis of size ", axis.inputs,
+               ", expected an output size of at least 1 and below 2^", size_bits);
+      }
+      axis.outputs = static_cast<int64_t>(outputs);
+      if (!options_.recompute_scale) axis.scale = scale;
+    }
+    axes_.push_back(axis);
+    shape.push_back(axis.outputs);
+  }
+  return shape;
+}
+
+// PyTorch's area is adaptive pooling, which has its own ideas of layout.
+Layout Resizer::layout_like(const TensorDesc& desc) const {
+  const int always_first = options_.mode == Mode::area ? 3 : 1;
+  return desc.rank() - 2 == always_first ? Layout::channels_first : suggested_layout(desc);
+}
+
+Filter Resizer::filter_for(const TensorDesc& input) const {
+  const bool many_channels_last =
+      axes_.size() > 1 && input.shape[1] > 3 && is_dense(input, Layout::channels_last);
+  const bool small_image = axes_.size() == 2 && axes_[0].outputs + axes_[1].outputs <= 128;
+  return {.mode = options_.mode,
+          .align_corners = options_.align_corners.value_or(false),
+          .antialias = options_.antialias,
+          .vectorised_nearest = many_channels_last || small_image,
+          .two_tap_area = std::ranges::any_of(
+              axes_, [](const Axis& axis) { return axis.outputs > axis.inputs || axis.scale > 1; }),
+          .real = real_for(input.dtype)};
+}
+
+std::string Resizer::options() const {
+  std::string line = text("mode=", name_of(options_.mode));
+  if (options_.align_corners) line += text(" align_corners=", *options_.align_corners);
+  if (options_.antialias) line += " antialias=true";
+  for (const Axis& axis : axes_) {
+    if (axis.scale > 0) line += text(&axis == axes_.data() ? " scale=" : ",", axis.scale);
+  }
+  return line;
+}
+
+}  // namespace voxlane::resizing

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/operation.h"
+#include "core/tiling.h"
+#include "resize/cpu/kernels.h"
+#include "voxlane/resize.h"
+
+namespace voxlane::resizing {
+
+/// Forward and backward alike: each maps one tensor to another through a table per axis.
+class Resizer final : public Operation {
+ public:
+  enum Operand : std::uint8_t { source, target };
+
+  Resizer(const TensorDesc& input, const ResizeOptions& options, const OutputDesc& output,
+          const Tuning& tuning);
+  Resizer(const TensorDesc& grad_output, const Dims& input_shape, const ResizeOptions& options,
+          const OutputDesc& grad_input, const Tuning& tuning);
+
+ private:
+  std::string options() const override;
+  std::string choices() const override;
+  void execute(const Pointers& data, const Team& team) const override;
+
+  // resizer.cc: what the options mean.
+  void check_options() const;
+  /// Fills `axes_`, and returns the output's shape.
+  Dims read_sizes(const Dims& input_shape);
+  Layout layout_like(const TensorDesc& desc) const;
+  Filter filter_for(const TensorDesc& input) const;
+
+  // plan.cc: how the work is ordered and split.
+  void plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter, bool transposed);
+  void order_passes();
+  std::array<int64_t, 2> buffer_bytes(Extents from, const Extents& to) const;
+  void plan_scratch();
+
+  ResizeOptions options_;
+  std::vector<Axis> axes_;
+  bool picks_ = false;
+  Problem problem_;
+  Tiling tiling_;
+};
+
+}  // namespace voxlane::resizing

@@ -1,0 +1,207 @@
+// Loads and stores that convert between an element type in memory and lanes of float or double.
+
+#if defined(VOXLANE_SIMD_ELEMENTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef VOXLANE_SIMD_ELEMENTS_INL_H
+#undef VOXLANE_SIMD_ELEMENTS_INL_H
+#else
+#define VOXLANE_SIMD_ELEMENTS_INL_H
+#endif
+
+#include <cstring>
+#include <limits>
+
+#include "core/dtype.h"
+#include "simd/targets.h"
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#ifndef VOXLANE_UNROLL
+/// Before a loop over an array of vectors, which stays in registers only if the loop is unrolled.
+#define VOXLANE_UNROLL _Pragma("GCC unroll 16")
+/// After the parameters of a lambda that is part of a hot loop's body.
+#define VOXLANE_INLINED __attribute__((always_inline))
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// The widest vector, for loops that stream.
+template <class T>
+using Wide = hn::ScalableTag<T>;
+
+/// At most 256 bits, for code that moves data between lanes: wider shuffles gain little, and
+/// narrower vectors are full more often.
+template <class T>
+using Narrow = hn::CappedTag<T, 32 / sizeof(T)>;
+
+/// One lane, so that the ends of loops round exactly as their middles do.
+template <class T>
+using Single = hn::CappedTag<T, 1>;
+
+template <class D>
+inline constexpr int lanes = static_cast<int>(hn::MaxLanes(D()));
+
+// Where Highway 1.0.3 emulates float16, it truncates and knows no infinity.
+inline constexpr bool has_float16 = HWY_TARGET != HWY_SSSE3 && HWY_TARGET != HWY_EMU128;
+
+/// float16 bits, each in the low half of a lane of `bits`.
+template <class D, class Bits>
+HWY_INLINE hn::Vec<D> emulate_from_float16(D d, Bits bits) {
+  const hn::RebindToSigned<D> di;
+  const auto magnitude = hn::And(bits, hn::Set(di, 0x7fff));
+  const auto bias = hn::IfThenElse(hn::Lt(magnitude, hn::Set(di, 0x7c00)), hn::Set(di, 112 << 23),
+                                   hn::Set(di, 224 << 23));
+  const auto normal = hn::Add(hn::ShiftLeft<13>(magnitude), bias);
+  const auto subnormal = hn::Mul(hn::ConvertTo(d, magnitude), hn::Set(d, 0x1p-24F));
+  const auto value =
+      hn::IfThenElse(hn::Lt(magnitude, hn::Set(di, 0x400)), hn::BitCast(di, subnormal), normal);
+  return hn::BitCast(d, hn::Or(value, hn::ShiftLeft<16>(hn::Xor(bits, magnitude))));
+}
+
+template <class D>
+HWY_INLINE auto emulate_to_float16(D d, hn::Vec<D> value) {
+  const hn::RebindToSigned<D> di;
+  const auto bits = hn::BitCast(di, hn::Abs(value));
+  const auto finite = hn::Min(bits, hn::Set(di, 143 << 23));  // 2^16 becomes infinity.
+  const auto odd = hn::And(hn::ShiftRight<13>(finite), hn::Set(di, 1));
+  const auto normal =
+      hn::ShiftRight<13>(hn::Add(hn::Add(finite, odd), hn::Set(di, 0xfff - (112 << 23))));
+  // At one half, floats are as far apart as float16 subnormals, so the addition rounds for us.
+  const auto half = hn::Set(d, 0.5F);
+  const auto subnormal =
+      hn::Sub(hn::BitCast(di, hn::Add(hn::Abs(value), half)), hn::BitCast(di, half));
+  auto result = hn::IfThenElse(hn::Lt(bits, hn::Set(di, 113 << 23)), subnormal, normal);
+  result = hn::IfThenElse(hn::Gt(bits, hn::Set(di, 255 << 23)), hn::Set(di, 0x7e00), result);
+  return hn::Or(result, hn::And(hn::ShiftRight<16>(hn::BitCast(di, value)), hn::Set(di, 0x8000)));
+}
+
+/// Rounds to nearest even, where Highway 1.0.3 truncates. The bits come sign-extended.
+template <class D>
+HWY_INLINE auto to_bfloat16(D /*d*/, hn::Vec<D> value) {
+  const hn::RebindToSigned<D> di;
+  const auto bits = hn::BitCast(di, value);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(di, 1));
+  const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, odd), hn::Set(di, 0x7fff)));
+  return hn::IfThenElse(hn::RebindMask(di, hn::IsNaN(value)), hn::Set(di, 0x7fc0), rounded);
+}
+
+template <class D, class Bits>
+HWY_INLINE hn::Vec<D> from_float16(D d, Bits bits) {
+  if constexpr (has_float16) {
+    using Half = hn::Vec<hn::Rebind<hwy::float16_t, D>>;
+#if HWY_MAJOR == 1 && HWY_MINOR == 0 && HWY_PATCH < 5
+    return hn::PromoteTo(d, Half{bits.raw});  // Its BitCast lacks float16 on NEON.
+#else
+    return hn::PromoteTo(d, hn::BitCast(hn::DFromV<Half>(), bits));
+#endif
+  } else {
+    return emulate_from_float16(d, hn::PromoteTo(hn::RebindToSigned<D>(), bits));
+  }
+}
+
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load(D d, const T* from) {
+  using Lane = hn::TFromD<D>;
+  const hn::Rebind<int32_t, D> di;
+  if constexpr (std::is_same_v<T, Lane>) {
+    return hn::LoadU(d, from);
+  } else if constexpr (std::is_same_v<Lane, double>) {
+    return hn::PromoteTo(d, load(hn::Rebind<float, D>(), from));
+  } else if constexpr (std::is_integral_v<T>) {
+    return hn::ConvertTo(d, hn::PromoteTo(di, hn::LoadU(hn::Rebind<T, D>(), from)));
+  } else {
+    const auto bits = hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(from));
+    if constexpr (std::is_same_v<T, Float16>) {
+      return from_float16(d, bits);
+    } else {
+      return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(di, bits)));
+    }
+  }
+}
+
+/// Rounds to nearest even, and saturates integers. Double lanes reach a narrower type by way of
+/// float, so they must hold values that float can.
+template <class D, class T>
+HWY_INLINE void store(hn::Vec<D> value, D d, T* to) {
+  using Lane = hn::TFromD<D>;
+  if constexpr (std::is_same_v<T, Lane>) {
+    hn::StoreU(value, d, to);
+  } else if constexpr (std::is_same_v<Lane, double>) {
+    const hn::Rebind<float, D> df;
+    store(hn::DemoteTo(df, value), df, to);
+  } else if constexpr (std::is_integral_v<T>) {
+    // DemoteTo saturates, but for bytes Highway 1.0.3 needs a value within 16 bits.
+    const hn::Rebind<T, D> dt;
+    const auto limited = hn::Min(value, hn::Set(d, std::numeric_limits<T>::max()));
+    hn::StoreU(hn::DemoteTo(dt, hn::NearestInt(limited)), dt, to);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    const hn::Rebind<int16_t, D> d16;
+    hn::StoreU(hn::DemoteTo(d16, to_bfloat16(d, value)), d16, reinterpret_cast<int16_t*>(to));
+  } else if constexpr (has_float16) {
+    const hn::Rebind<hwy::float16_t, D> d16;
+    hn::StoreU(hn::DemoteTo(d16, value), d16, reinterpret_cast<hwy::float16_t*>(to));
+  } else {
+    const hn::Rebind<uint16_t, D> d16;
+    hn::StoreU(hn::DemoteTo(d16, emulate_to_float16(d, value)), d16,
+               reinterpret_cast<uint16_t*>(to));
+  }
+}
+
+template <class Real, class T>
+HWY_INLINE Real load_one(const T* from) {
+  return hn::GetLane(load(Single<Real>(), from));
+}
+
+/// Lanes that hold whole numbers within 32 bits.
+template <class D>
+HWY_INLINE auto to_int32(D /*d*/, hn::Vec<D> whole) {
+  const hn::Rebind<int32_t, D> di;
+  if constexpr (std::is_same_v<hn::TFromD<D>, double>) {
+    return hn::DemoteTo(di, whole);
+  } else {
+    return hn::ConvertTo(di, whole);
+  }
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> from_int32(D d, hn::Vec<hn::Rebind<int32_t, D>> value) {
+  if constexpr (std::is_same_v<hn::TFromD<D>, double>) {
+    return hn::PromoteTo(d, value);
+  } else {
+    return hn::ConvertTo(d, value);
+  }
+}
+
+template <class D>
+HWY_INLINE hn::TFromD<D> sum_of_lanes(D d, hn::Vec<D> value) {
+  return hn::GetLane(hn::SumOfLanes(d, value));
+}
+
+/// Covers [0, count) with calls `step<Vectors>(d, at)`, each for `Vectors` whole vectors of type
+/// `d` from element `at`. The last call may go over elements again, which is cheaper than masks
+/// and never passes the end.
+template <int Unroll, class D, class Step>
+HWY_INLINE void cover(D d, int64_t count, const Step& step) {
+  constexpr int width = lanes<D>;
+  if constexpr (width > 1) {
+    using Next = hn::CappedTag<hn::TFromD<D>, (width > 4 ? width / 2 : 1)>;
+    if (count < width) return cover<1>(Next(), count, step);
+  }
+  int64_t at = 0;
+  if constexpr (Unroll > 1) {
+    for (; at + Unroll * width <= count; at += Unroll * width) {
+      step.template operator()<Unroll>(d, at);
+    }
+  }
+  for (; at < count; at += width) {
+    step.template operator()<1>(d, std::min(at, count - width));
+  }
+}
+
+}  // namespace voxlane::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,215 @@
+// Transposes in registers, and gathers built from plain loads, which beat the gather instruction on
+// AMD, on Intel since Downfall, and where there is none. All take Narrow vectors or smaller.
+
+#if defined(VOXLANE_SIMD_SHUFFLE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef VOXLANE_SIMD_SHUFFLE_INL_H
+#undef VOXLANE_SIMD_SHUFFLE_INL_H
+#else
+#define VOXLANE_SIMD_SHUFFLE_INL_H
+#endif
+
+#include <cstdlib>
+
+#include "core/loop_nest.h"
+#include "simd/elements-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::simd::HWY_NAMESPACE {
+
+template <class D>
+inline constexpr int block_lanes = 16 / sizeof(hn::TFromD<D>);
+
+/// Transposes the square that `rows[0, block_lanes)` form within each 128-bit block.
+template <class D>
+HWY_INLINE void transpose_blocks(D d, hn::Vec<D>* rows) {
+  constexpr int side = block_lanes<D>;
+  VOXLANE_UNROLL for (int round = 1; round < side; round += round) {
+    hn::Vec<D> mixed[side];
+    VOXLANE_UNROLL for (int i = 0; i < side / 2; ++i) {
+      mixed[2 * i] = hn::InterleaveLower(d, rows[i], rows[i + side / 2]);
+      mixed[2 * i + 1] = hn::InterleaveUpper(d, rows[i], rows[i + side / 2]);
+    }
+    VOXLANE_UNROLL for (int i = 0; i < side; ++i) rows[i] = mixed[i];
+  }
+}
+
+/// The vector whose 128-bit block from lane `first` on is `block(tag, first)`.
+template <class D, class Block>
+HWY_INLINE hn::Vec<D> from_blocks(D d, const Block& block) {
+  if constexpr (lanes<D> == block_lanes<D>) {
+    return block(d, 0);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, block(half, block_lanes<D>), block(half, 0));
+  }
+}
+
+/// Loads a square of elements whose rows are `pitch` apart, one column to a vector.
+template <class D, class T>
+HWY_INLINE void load_transposed(D d, const T* from, int64_t pitch, hn::Vec<D>* columns) {
+  constexpr int side = block_lanes<D>;
+  VOXLANE_UNROLL for (int row = 0; row < side; ++row) {
+    const T* upper = from + row * pitch;
+    if constexpr (lanes<D> == side) {
+      columns[row] = load(d, upper);
+    } else if constexpr (std::is_same_v<T, hn::TFromD<D>>) {
+      // Loading halves spares the shuffles across blocks.
+      const hn::Half<D> half;
+      const T* lower = upper + side * pitch;
+      columns[row] = hn::Combine(d, load(half, lower), load(half, upper));
+      columns[row + side] = hn::Combine(d, load(half, lower + side), load(half, upper + side));
+    } else {
+      const auto top = load(d, upper);
+      const auto bottom = load(d, upper + side * pitch);
+      columns[row] = hn::ConcatLowerLower(d, bottom, top);
+      columns[row + side] = hn::ConcatUpperUpper(d, bottom, top);
+    }
+  }
+  VOXLANE_UNROLL for (int first = 0; first < lanes<D>; first += side) {
+    transpose_blocks(d, columns + first);
+  }
+}
+
+/// Copies a matrix of at least one vector each way. `read` is the loop that is contiguous in the
+/// source, and `written` the one that is contiguous in the target.
+template <class D, class From, class To>
+void transpose(D d, const From* from, To* to, Loop read, Loop written) {
+  constexpr int side = lanes<D>;
+  const auto square = [&](int64_t r, int64_t w) HWY_ATTR {
+    r = std::min(r, read.extent - side);
+    w = std::min(w, written.extent - side);
+    hn::Vec<D> columns[side];
+    load_transposed(d, from + w * written.from + r, written.from, columns);
+    VOXLANE_UNROLL for (int i = 0; i < side; ++i) store(columns[i], d, to + (r + i) * read.to + w);
+  };
+  // Finish the rows that lie far apart: they may all fall into one set of the cache.
+  if (std::abs(written.from) >= std::abs(read.to)) {
+    for (int64_t w = 0; w < written.extent; w += side) {
+      for (int64_t r = 0; r < read.extent; r += side) square(r, w);
+    }
+  } else {
+    for (int64_t r = 0; r < read.extent; r += side) {
+      for (int64_t w = 0; w < written.extent; w += side) square(r, w);
+    }
+  }
+}
+
+/// Lane i is the sum of the lanes of `rows[i]`, which it overwrites.
+template <class D>
+HWY_INLINE hn::Vec<D> sum_each(D d, hn::Vec<D>* rows) {
+  constexpr int side = block_lanes<D>;
+  if constexpr (lanes<D> > side) {
+    VOXLANE_UNROLL for (int i = 0; i < side; ++i) {
+      rows[i] = hn::Add(hn::ConcatUpperLower(d, rows[i + side], rows[i]),
+                        hn::ConcatLowerUpper(d, rows[i + side], rows[i]));
+    }
+  }
+  transpose_blocks(d, rows);
+  const auto sum = hn::Add(rows[0], rows[1]);
+  if constexpr (side == 2) {
+    return sum;
+  } else {
+    return hn::Add(sum, hn::Add(rows[2], rows[3]));
+  }
+}
+
+/// The even (0) or odd (1) float lanes of `low`, then of `high`, within each 128-bit block.
+template <int Parity, class D>
+HWY_INLINE hn::Vec<D> alternate_lanes(D d, hn::Vec<D> low, hn::Vec<D> high) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  // Highway's ConcatEven also crosses blocks, for a second and slower shuffle.
+  if constexpr (lanes<D> == 8) {
+    return hn::Vec<D>{_mm256_shuffle_ps(low.raw, high.raw, Parity == 0 ? 0x88 : 0xdd)};
+  }
+#endif
+  return Parity == 0 ? hn::ConcatEven(d, high, low) : hn::ConcatOdd(d, high, low);
+}
+
+template <class Word, int Size = sizeof(Word)>
+HWY_INLINE Word read_word(const void* from) {
+  std::conditional_t<Size == 1, uint8_t, std::conditional_t<Size == 2, uint16_t, Word>> word;
+  std::memcpy(&word, from, Size);
+  return word;
+}
+
+/// A block of the eight bytes at `low` and the eight at `high`.
+template <class D>
+HWY_INLINE hn::Vec<D> load_halves(D d, const void* low, const void* high) {
+  const hn::Repartition<double, D> pair;
+  return hn::BitCast(d, hn::InterleaveLower(pair, hn::Set(pair, read_word<double>(low)),
+                                            hn::Set(pair, read_word<double>(high))));
+}
+
+/// Element `Index` of the Ts that are packed in each 32-bit lane.
+template <class T, int Index, class D>
+HWY_INLINE hn::Vec<D> unpack(D d, hn::Vec<D> words) {
+  const hn::RebindToSigned<D> di;
+  const hn::RebindToUnsigned<D> du;
+  constexpr int bits = 8 * sizeof(T);
+  const auto top = hn::ShiftLeft<32 - bits*(Index + 1)>(hn::BitCast(du, words));
+  if constexpr (std::is_same_v<T, float>) {
+    return words;
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return hn::BitCast(d, Index == 0 ? top : hn::And(top, hn::Set(du, 0xffff0000)));
+  } else if constexpr (std::is_signed_v<T>) {
+    return hn::ConvertTo(d, hn::ShiftRight<32 - bits>(hn::BitCast(di, top)));
+  } else if constexpr (std::is_unsigned_v<T>) {
+    return hn::ConvertTo(d, hn::BitCast(di, hn::ShiftRight<32 - bits>(top)));
+  } else {
+    const auto low = hn::BitCast(di, hn::ShiftRight<16>(top));
+    return from_float16(d, hn::DemoteTo(hn::Rebind<uint16_t, D>(), low));
+  }
+}
+
+/// Lane i of `out[k]` is `base[offsets[i] + k]`, for k below Count (1, 2 or 4): one load per lane
+/// fetches all of its neighbours.
+template <int Count, class D, class T, class Index>
+HWY_INLINE void gather_runs(D d, const T* base, const Index* offsets, hn::Vec<D>* out) {
+  using Lane = hn::TFromD<D>;
+  constexpr int size = Count * sizeof(T);
+  constexpr int per_word = sizeof(Lane) / sizeof(T);
+  const auto run = [&](int lane) HWY_ATTR { return base + offsets[lane]; };
+
+  if constexpr (size > 16) {
+    gather_runs<Count / 2>(d, base, offsets, out);
+    gather_runs<Count / 2>(d, base + Count / 2, offsets, out + Count / 2);
+  } else if constexpr (size == 16) {
+    VOXLANE_UNROLL for (int i = 0; i < Count; ++i) {
+      out[i] = from_blocks(d, [&](auto tag, int at) HWY_ATTR { return load(tag, run(at + i)); });
+    }
+    transpose_blocks(d, out);
+  } else if constexpr (sizeof(Lane) == 8) {
+    out[0] = from_blocks(
+        d, [&](auto tag, int at) HWY_ATTR { return load_halves(tag, run(at), run(at + 1)); });
+  } else {
+    hn::Vec<D> words[2];
+    if constexpr (size == 8) {
+      const auto low = from_blocks(
+          d, [&](auto tag, int at) HWY_ATTR { return load_halves(tag, run(at), run(at + 1)); });
+      const auto high = from_blocks(
+          d, [&](auto tag, int at) HWY_ATTR { return load_halves(tag, run(at + 2), run(at + 3)); });
+      words[0] = alternate_lanes<0>(d, low, high);
+      words[1] = alternate_lanes<1>(d, low, high);
+    } else {
+      words[0] = from_blocks(d, [&](auto tag, int at) HWY_ATTR {
+        const hn::RebindToUnsigned<decltype(tag)> du;
+        auto block = hn::Set(du, read_word<uint32_t, size>(run(at)));
+        VOXLANE_UNROLL for (int i = 1; i < 4; ++i) {
+          block = hn::InsertLane(block, i, read_word<uint32_t, size>(run(at + i)));
+        }
+        return hn::BitCast(tag, block);
+      });
+    }
+    out[0] = unpack<T, 0>(d, words[0]);
+    if constexpr (Count > 1) out[1] = unpack<T, 1 % per_word>(d, words[1 / per_word]);
+    if constexpr (Count > 2) {
+      out[2] = unpack<T, 2 % per_word>(d, words[2 / per_word]);
+      out[3] = unpack<T, 3 % per_word>(d, words[3 / per_word]);
+    }
+  }
+}
+
+}  // namespace voxlane::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

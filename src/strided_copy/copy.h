@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+
+#include "core/loop_nest.h"
+#include "core/operation.h"
+
+namespace voxlane::striding {
+
+enum class Kernel : std::uint8_t {
+  fill,       ///< The source stands still along the innermost loop.
+  rows,       ///< Both are contiguous along it.
+  transpose,  ///< The target is contiguous along it, and the source along the next.
+  gather,     ///< One element at a time.
+};
+
+/// A tile's loops, outermost first. Three, so that short rows cost no call each.
+using Tile = std::array<Loop, 3>;
+
+/// A copy between two sets of strides, which depends on the element's size alone.
+class Copy {
+ public:
+  Copy() = default;
+  Copy(const Dims& shape, const Dims& from, const Dims& to, DType dtype, const Machine& machine);
+
+  int64_t tasks() const { return tasks_; }
+  std::string describe() const;
+  void run(const void* from, void* to, const Team& team) const;
+
+ private:
+  void choose_kernel();
+  void cut_tile(const Machine& machine);
+
+  Isa isa_ = Isa::fallback;
+  DType dtype_ = DType::uint8;
+  Kernel kernel_ = Kernel::gather;
+  LoopNest outer_;
+  Tile inner_;
+  /// How `inner_` is cut: the extent of a tile on each loop, and how many that makes.
+  std::array<int64_t, 3> tile_{};
+  std::array<int64_t, 3> counts_{};
+  int64_t tiles_ = 0;
+  int64_t tasks_ = 0;
+};
+
+}  // namespace voxlane::striding

@@ -1,0 +1,130 @@
+#include <utility>
+
+#include "strided_copy/cpu/kernels.h"
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "strided_copy/cpu/copy_tile.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/shuffle-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::striding::HWY_NAMESPACE {
+namespace {
+
+using namespace simd::HWY_NAMESPACE;
+
+template <class Element, class Row>
+HWY_INLINE void for_each_row(const Element* from, Element* to, const Tile& tile, const Row& row) {
+  const Loop upper = tile[0];
+  const Loop middle = tile[1];
+  for (int64_t i = 0; i < upper.extent; ++i, from += upper.from, to += upper.to) {
+    const Element* source = from;
+    Element* target = to;
+    for (int64_t j = 0; j < middle.extent; ++j, source += middle.from, target += middle.to) {
+      row(source, target);
+    }
+  }
+}
+
+template <class Element>
+void gather(const Element* from, Element* to, Tile tile) {
+  if (tile[2].extent < 8 && tile[1].extent > tile[2].extent) std::swap(tile[1], tile[2]);
+  const Loop row = tile[2];
+  for_each_row(from, to, tile, [=](const Element* source, Element* target) {
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < row.extent; ++i) target[i * row.to] = source[i * row.from];
+  });
+}
+
+template <class D, class Element>
+HWY_INLINE hn::Vec<D> repeat(D d, const Element* element) {
+  if constexpr (sizeof(Element) == 16) {
+    const auto block = hn::LoadU(hn::Full128<uint8_t>(), reinterpret_cast<const uint8_t*>(element));
+    return from_blocks(d, [&](auto /*tag*/, int /*at*/) HWY_ATTR { return block; });
+  } else {
+    using Word = hwy::UnsignedFromSize<sizeof(Element)>;
+    return hn::BitCast(d, hn::Set(hn::Repartition<Word, D>(), read_word<Word>(element)));
+  }
+}
+
+/// Rows hold at least one vector of bytes, and the last vector steps back to end with its row.
+template <bool Fill, class D, class Element>
+void stream(D d, const Element* from, Element* to, const Tile& tile) {
+  const int64_t last = tile[2].extent * int64_t{sizeof(Element)} - lanes<D>;
+  for_each_row(from, to, tile, [=](const Element* source, Element* target) HWY_ATTR VOXLANE_INLINED {
+    const auto* in = reinterpret_cast<const uint8_t*>(source);
+    auto* out = reinterpret_cast<uint8_t*>(target);
+    const auto value = Fill ? repeat(d, source) : hn::Zero(d);
+    for (int64_t at = 0; at < last; at += lanes<D>) {
+      hn::StoreU(Fill ? value : hn::LoadU(d, in + at), d, out + at);
+    }
+    hn::StoreU(Fill ? value : hn::LoadU(d, in + last), d, out + last);
+  });
+}
+
+template <bool Fill, class Element>
+void stream(const Element* from, Element* to, const Tile& tile) {
+  const int64_t bytes = tile[2].extent * int64_t{sizeof(Element)};
+  if (!Fill && bytes >= 1024) {
+    for_each_row(from, to, tile, [=](const Element* source, Element* target) { std::memcpy(target, source, bytes); });
+  } else if (bytes >= lanes<Narrow<uint8_t>>) {
+    stream<Fill>(Narrow<uint8_t>(), from, to, tile);
+  } else {
+    stream<Fill>(hn::Full128<uint8_t>(), from, to, tile);
+  }
+}
+
+template <class Element>
+void transpose_tile(const Element* from, Element* to, const Tile& tile) {
+  const auto [upper, read, written] = tile;
+  const int64_t shorter = std::min(read.extent, written.extent);
+  const auto address = reinterpret_cast<std::uintptr_t>(from) | reinterpret_cast<std::uintptr_t>(to);
+  if constexpr (sizeof(Element) < 16) {
+    using Word = hwy::UnsignedFromSize<sizeof(Element)>;
+    // A square of 256-bit vectors of narrower words would not fit the registers.
+    using Large = std::conditional_t<sizeof(Word) >= 4, Narrow<Word>, hn::Full128<Word>>;
+    if (shorter >= lanes<hn::Full128<Word>> && address % sizeof(Word) == 0) {
+      for (int64_t i = 0; i < upper.extent; ++i) {
+        const auto* source = reinterpret_cast<const Word*>(from + i * upper.from);
+        auto* target = reinterpret_cast<Word*>(to + i * upper.to);
+        if (shorter >= lanes<Large>) {
+          transpose(Large(), source, target, read, written);
+        } else {
+          transpose(hn::Full128<Word>(), source, target, read, written);
+        }
+      }
+      return;
+    }
+  }
+  gather(from, to, tile);
+}
+
+void copy_any_tile(Kernel kernel, DType dtype, const void* from, void* to, const Tile& tile) {
+  visit_size(dtype, [&]<class Element>() HWY_ATTR {
+    const auto* source = static_cast<const Element*>(from);
+    auto* target = static_cast<Element*>(to);
+    // A tile at the end of a loop can be narrower than its kernel needs.
+    if (tile[2].extent * int64_t{sizeof(Element)} < min_row_bytes) kernel = Kernel::gather;
+    switch (kernel) {
+      case Kernel::fill: return stream<true>(source, target, tile);
+      case Kernel::rows: return stream<false>(source, target, tile);
+      case Kernel::transpose: return transpose_tile(source, target, tile);
+      case Kernel::gather: return gather(source, target, tile);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace voxlane::striding::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxlane::striding {
+
+void copy_tile(Isa isa, Kernel kernel, DType dtype, const void* from, void* to, const Tile& tile) {
+  VOXLANE_CHOOSE(isa, copy_any_tile)(kernel, dtype, from, to, tile);
+}
+
+}  // namespace voxlane::striding
+#endif

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "strided_copy/copy.h"
+
+namespace voxlane::striding {
+
+/// Vectors need a row of at least this many bytes, and transposes as many each way.
+inline constexpr int64_t min_row_bytes = 16;
+
+void copy_tile(Isa isa, Kernel kernel, DType dtype, const void* from, void* to, const Tile& tile);
+
+/// The gradient of a view whose elements repeat. A task owns a range of the storage and adds what
+/// lands there in the order of the loops, so the bits do not depend on the split.
+struct Summation {
+  /// A float type: complex numbers count as pairs.
+  DType dtype = DType::float32;
+  /// `from` strides the view's gradient and `to`, which is never negative, the storage.
+  Offsets start;
+  LoopNest outer;
+  Loop row;
+  /// A loop of storage stride 0, whose steps are summed before they are added.
+  Loop summed;
+  /// How far the loops from each level of `outer` inwards move through the storage.
+  std::array<int64_t, LoopNest::capacity + 1> reach{};
+};
+
+/// Needs one sum per element of `owned` as scratch memory.
+void sum_range(Isa isa, const Summation& problem, const void* from, void* storage, Range owned,
+               std::byte* scratch);
+
+}  // namespace voxlane::striding

@@ -1,0 +1,112 @@
+#include "strided_copy/cpu/kernels.h"
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "strided_copy/cpu/sum_range.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/convert-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::striding::HWY_NAMESPACE {
+namespace {
+
+using namespace simd::HWY_NAMESPACE;
+
+/// Pairwise, since a broadcast can put billions of terms on one element.
+template <class T>
+RealFor<T> sum_of(const T* from, int64_t count, int64_t stride) {
+  using Real = RealFor<T>;
+  if (count > 1024) {
+    const int64_t half = count / 16 * 8;
+    return sum_of(from, half, stride) + sum_of(from + half * stride, count - half, stride);
+  }
+  const Narrow<Real> d;
+  auto sums = hn::Zero(d);
+  int64_t i = 0;
+  for (; stride == 1 && i + lanes<Narrow<Real>> <= count; i += lanes<Narrow<Real>>) {
+    sums = hn::Add(sums, load(d, from + i));
+  }
+  Real sum = sum_of_lanes(d, sums);
+  for (; i < count; ++i) sum += load_one<Real>(from + i * stride);
+  return sum;
+}
+
+template <class T>
+class RangeOwner {
+  using Real = RealFor<T>;
+
+ public:
+  RangeOwner(const Summation& problem, const T* from, Range owned, Real* sums)
+      : problem_(problem), from_(from), owned_(owned), sums_(sums) {}
+
+  void add(int level, Offsets at) const {
+    if (level == problem_.outer.depth()) return add_row(at);
+    const Loop& loop = problem_.outer[level];
+    const Range steps = reaching(loop, at.to, problem_.reach[level + 1]);
+    for (int64_t i = steps.begin; i < steps.end; ++i) {
+      add(level + 1, {at.from + i * loop.from, at.to + i * loop.to});
+    }
+  }
+
+ private:
+  /// The steps of a loop at which inner loops that move `reach` further can touch our range.
+  Range reaching(const Loop& loop, int64_t start, int64_t reach) const {
+    Range steps{0, loop.extent};
+    const int64_t short_by = owned_.begin - start - reach;
+    const int64_t room = owned_.end - start;
+    if (room <= 0 || (short_by > 0 && loop.to == 0)) return {};
+    if (short_by > 0) steps.begin = ceil_div(short_by, loop.to);
+    if ((loop.extent - 1) * loop.to >= room) steps.end = ceil_div(room, loop.to);
+    return steps;
+  }
+
+  void add_row(Offsets at) const {
+    const Loop row = problem_.row;
+    const Loop summed = problem_.summed;
+    const Range steps = reaching(row, at.to, 0);
+    if (steps.empty()) return;
+    const T* from = from_ + at.from + steps.begin * row.from;
+    Real* sums = sums_ + (at.to + steps.begin * row.to - owned_.begin);
+    const Wide<Real> d;
+    int64_t i = 0;
+    if (summed.extent > 1) {
+      for (; i < steps.size(); ++i) sums[i * row.to] += sum_of(from + i * row.from, summed.extent, summed.from);
+    } else if (row.from == 1 && row.to == 1) {
+      for (; i + lanes<Wide<Real>> <= steps.size(); i += lanes<Wide<Real>>) {
+        hn::StoreU(hn::Add(hn::LoadU(d, sums + i), load(d, from + i)), d, sums + i);
+      }
+    }
+    for (; i < steps.size(); ++i) sums[i * row.to] += load_one<Real>(from + i * row.from);
+  }
+
+  const Summation& problem_;
+  const T* from_;
+  Range owned_;
+  Real* sums_;
+};
+
+void sum_any_range(const Summation& problem, const void* from, void* storage, Range owned,
+                   std::byte* scratch) {
+  visit_float(problem.dtype, [&]<class T>() HWY_ATTR {
+    auto* sums = reinterpret_cast<RealFor<T>*>(scratch);
+    std::fill_n(sums, owned.size(), 0);
+    RangeOwner<T>(problem, static_cast<const T*>(from), owned, sums).add(0, problem.start);
+    write_matrix(sums, static_cast<T*>(storage) + owned.begin, problem.dtype, {}, {owned.size(), 1, 1});
+  });
+}
+
+}  // namespace
+}  // namespace voxlane::striding::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxlane::striding {
+
+void sum_range(Isa isa, const Summation& problem, const void* from, void* storage, Range owned,
+               std::byte* scratch) {
+  VOXLANE_CHOOSE(isa, sum_any_range)(problem, from, storage, owned, scratch);
+}
+
+}  // namespace voxlane::striding
+#endif
