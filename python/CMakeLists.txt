@@ -3,7 +3,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOSTRIP
   bindings/arguments.cc bindings/host.cc bindings/module.cc)
 target_link_libraries(_core PRIVATE voxlane::voxlane)
 target_include_directories(_core PRIVATE "${PROJECT_SOURCE_DIR}/src")

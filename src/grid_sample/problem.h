@@ -24,6 +24,9 @@ struct PointTensor {
   Loop row;
 
   static PointTensor of(const TensorDesc& desc, int component_axis);
+
+  /// Whether each component's points are contiguous.
+  bool is_planar() const { return rows.depth() == 0 && row.from == 1; }
 };
 
 /// How the input is read.

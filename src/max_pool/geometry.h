@@ -42,6 +42,12 @@ struct Axis {
     return {std::max<int64_t>(start(outputs.begin), 0), std::min(start(outputs.end - 1) + extent(), size)};
   }
 
+  /// Those of some outputs whose windows lie wholly inside the input.
+  constexpr Range whole(Range outputs) const {
+    return {std::max(outputs.begin, ceil_div(padding, stride)),
+            std::min(outputs.end, floor_div(size + padding - extent(), stride) + 1)};
+  }
+
   /// The outputs, of `count`, that may read some inputs.
   constexpr Range readers(Range inputs, int64_t count) const {
     return {std::max<int64_t>(floor_div(inputs.begin + padding - extent(), stride) + 1, 0),

@@ -11,9 +11,9 @@
 #include <limits>
 
 #include "core/dtype.h"
+#include "simd/lookahead.h"
 #include "simd/targets.h"
 
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #ifndef VOXLANE_UNROLL
@@ -155,14 +155,16 @@ HWY_INLINE Real load_one(const T* from) {
   return hn::GetLane(load(Single<Real>(), from));
 }
 
-/// Lanes that hold whole numbers within 32 bits.
+/// Lanes that hold whole numbers in [0, 2^23), or [0, 2^31) as doubles.
 template <class D>
-HWY_INLINE auto to_int32(D /*d*/, hn::Vec<D> whole) {
+HWY_INLINE auto to_index(D d, hn::Vec<D> whole) {
   const hn::Rebind<int32_t, D> di;
   if constexpr (std::is_same_v<hn::TFromD<D>, double>) {
     return hn::DemoteTo(di, whole);
   } else {
-    return hn::ConvertTo(di, whole);
+    // From 2^23 on, floats count in their low bits. ConvertTo would spend more on saturating.
+    const auto base = hn::Set(d, 0x1p23F);
+    return hn::BitCast(di, hn::Xor(hn::Add(whole, base), base));
   }
 }
 

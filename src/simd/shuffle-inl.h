@@ -75,12 +75,13 @@ HWY_INLINE void load_transposed(D d, const T* from, int64_t pitch, hn::Vec<D>* c
 template <class D, class From, class To>
 void transpose(D d, const From* from, To* to, Loop read, Loop written) {
   constexpr int side = lanes<D>;
-  const auto square = [&](int64_t r, int64_t w) HWY_ATTR {
+  const auto square = [=](int64_t r, int64_t w) HWY_ATTR VOXLANE_INLINED {
     r = std::min(r, read.extent - side);
     w = std::min(w, written.extent - side);
     hn::Vec<D> columns[side];
     load_transposed(d, from + w * written.from + r, written.from, columns);
-    VOXLANE_UNROLL for (int i = 0; i < side; ++i) store(columns[i], d, to + (r + i) * read.to + w);
+    To* row = to + r * read.to + w;
+    VOXLANE_UNROLL for (int i = 0; i < side; ++i, row += read.to) store(columns[i], d, row);
   };
   // Finish the rows that lie far apart: they may all fall into one set of the cache.
   if (std::abs(written.from) >= std::abs(read.to)) {
@@ -136,8 +137,25 @@ HWY_INLINE Word read_word(const void* from) {
 template <class D>
 HWY_INLINE hn::Vec<D> load_halves(D d, const void* low, const void* high) {
   const hn::Repartition<double, D> pair;
+#if HWY_ARCH_X86
+  // GCC does not fold the second load into the shuffle by itself.
+  const __m128 first = _mm_castsi128_ps(_mm_loadl_epi64(static_cast<const __m128i*>(low)));
+  const hn::Vec128<float> both{_mm_loadh_pi(first, static_cast<const __m64*>(high))};
+  return hn::BitCast(d, hn::BitCast(pair, both));
+#else
   return hn::BitCast(d, hn::InterleaveLower(pair, hn::Set(pair, read_word<double>(low)),
                                             hn::Set(pair, read_word<double>(high))));
+#endif
+}
+
+/// A block of the `Size` bytes at each of four addresses, in 32-bit lanes.
+template <int Size, class D>
+HWY_INLINE hn::Vec<D> load_words(D d, const std::array<const void*, 4>& from) {
+  auto block = hn::Set(hn::Repartition<uint32_t, D>(), read_word<uint32_t, Size>(from[0]));
+  VOXLANE_UNROLL for (int i = 1; i < 4; ++i) {
+    block = hn::InsertLane(block, i, read_word<uint32_t, Size>(from[i]));
+  }
+  return hn::BitCast(d, block);
 }
 
 /// Element `Index` of the Ts that are packed in each 32-bit lane.
@@ -178,6 +196,20 @@ HWY_INLINE void gather_runs(D d, const T* base, const Index* offsets, hn::Vec<D>
       out[i] = from_blocks(d, [&](auto tag, int at) HWY_ATTR { return load(tag, run(at + i)); });
     }
     transpose_blocks(d, out);
+  } else if constexpr (std::is_same_v<T, Float16> && Count > 1 && lanes<D> == 8) {
+    // Converting a block makes two, so load each in the order that the shuffles after it expect.
+    const hn::Rebind<uint16_t, D> bits;
+    if constexpr (Count == 4) {
+      VOXLANE_UNROLL for (int i = 0; i < 4; ++i) {
+        out[i] = from_float16(d, load_halves(bits, run(i), run(i + 4)));
+      }
+      transpose_blocks(d, out);
+    } else {
+      const auto low = from_float16(d, load_words<4>(bits, {run(0), run(1), run(4), run(5)}));
+      const auto high = from_float16(d, load_words<4>(bits, {run(2), run(3), run(6), run(7)}));
+      out[0] = alternate_lanes<0>(d, low, high);
+      out[1] = alternate_lanes<1>(d, low, high);
+    }
   } else if constexpr (sizeof(Lane) == 8) {
     out[0] = from_blocks(
         d, [&](auto tag, int at) HWY_ATTR { return load_halves(tag, run(at), run(at + 1)); });
@@ -192,12 +224,7 @@ HWY_INLINE void gather_runs(D d, const T* base, const Index* offsets, hn::Vec<D>
       words[1] = alternate_lanes<1>(d, low, high);
     } else {
       words[0] = from_blocks(d, [&](auto tag, int at) HWY_ATTR {
-        const hn::RebindToUnsigned<decltype(tag)> du;
-        auto block = hn::Set(du, read_word<uint32_t, size>(run(at)));
-        VOXLANE_UNROLL for (int i = 1; i < 4; ++i) {
-          block = hn::InsertLane(block, i, read_word<uint32_t, size>(run(at + i)));
-        }
-        return hn::BitCast(tag, block);
+        return load_words<size>(tag, {run(at), run(at + 1), run(at + 2), run(at + 3)});
       });
     }
     out[0] = unpack<T, 0>(d, words[0]);

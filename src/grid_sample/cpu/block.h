@@ -3,6 +3,7 @@
 // The scratch memory through which the stages pass one block of points.
 
 #include "grid_sample/problem.h"
+#include "simd/lookahead.h"
 
 namespace voxlane::sampling {
 
@@ -51,29 +52,44 @@ struct alignas(cache_line) Block {
   PerAxis<Real> inside_slope;
 
   Real bias[pitch];
-  Real values[staged_channels * pitch];
-  Run runs[block_points];
   /// By vector.
   Cover cover[block_points];
   int count;
+  /// By component: the part of the grid that follows this block's.
+  simd::Lookahead next_grid[max_axes];
 };
 
-/// A value for each tap of each point of a block: by vector of points, then tap, then lane. Tables
-/// follow the Block, since their size depends on the stencil.
+/// A worker's scratch memory.
 template <class Real>
-struct Tables {
-  static int64_t bytes_each(const Problem& problem) {
+struct Scratch {
+  struct Fixed {
+    /// One is located while the other waits, so that its input can be prefetched.
+    Block<Real> blocks[2];
+    Real values[staged_channels * pitch];
+    Run runs[block_points];
+  };
+
+  static int64_t table_bytes(const Problem& problem) {
     return int64_t{problem.stencil()} * block_points * sizeof(int64_t) + cache_line;
   }
   static int64_t bytes(const Problem& problem) {
-    return int64_t{sizeof(Block<Real>)} + 3 * bytes_each(problem);
+    return int64_t{sizeof(Fixed)} + 3 * table_bytes(problem);
   }
 
-  Tables(const Problem& problem, std::byte* scratch)
-      : offsets(scratch + sizeof(Block<Real>)),
-        weights(reinterpret_cast<Real*>(scratch + sizeof(Block<Real>) + bytes_each(problem))),
-        dots(reinterpret_cast<Real*>(scratch + sizeof(Block<Real>) + 2 * bytes_each(problem))) {}
+  Scratch(const Problem& problem, std::byte* memory)
+      : blocks(reinterpret_cast<Fixed*>(memory)->blocks),
+        values(reinterpret_cast<Fixed*>(memory)->values),
+        runs(reinterpret_cast<Fixed*>(memory)->runs),
+        offsets(memory + sizeof(Fixed)),
+        weights(reinterpret_cast<Real*>(memory + sizeof(Fixed) + table_bytes(problem))),
+        dots(reinterpret_cast<Real*>(memory + sizeof(Fixed) + 2 * table_bytes(problem))) {}
 
+  Block<Real>* blocks;
+  /// Some channels of the output, or of its gradient.
+  Real* values;
+  Run* runs;
+
+  // Tables with an entry for each tap of each point: by vector of points, then tap, then lane.
   /// Of int32 or int64.
   void* offsets;
   Real* weights;

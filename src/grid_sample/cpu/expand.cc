@@ -30,7 +30,7 @@ class Expansion {
       : block_(block), strides_(strides), slab_(slab) {}
 
   template <int Rank, int Taps, bool IntoSlab>
-  HWY_NOINLINE void write(const Tables<Real>& tables) const {
+  HWY_NOINLINE void write(const Scratch<Real>& scratch) const {
     constexpr int stencil = stencil_size(Rank, Taps);
     for (int at = 0, count = block_.count; at < count; at += width) {
       if (IntoSlab && block_.cover[at / width] == Cover::none) continue;
@@ -50,9 +50,9 @@ class Expansion {
           offset = add(offset, offsets[axis][k]);
         }
         const int entry = at * stencil + tap * width;
-        hn::Store(weight, D(), tables.weights + entry);
-        store_offset<IntoSlab>(offset, tap, tables.weights + entry,
-                               static_cast<Index*>(tables.offsets) + entry);
+        hn::Store(weight, D(), scratch.weights + entry);
+        store_offset<IntoSlab>(offset, tap, scratch.weights + entry,
+                               static_cast<Index*>(scratch.offsets) + entry);
       }
     }
   }
@@ -114,36 +114,36 @@ class Expansion {
 
 template <bool IntoSlab, class Real, class Index>
 void write_tables(const Problem& problem, const Expansion<Real, Index>& expansion,
-                  const Tables<Real>& tables) {
+                  const Scratch<Real>& scratch) {
   visit_stencil(problem, [&]<int Rank, int Taps>() HWY_ATTR {
-    if (problem.taps == 1) return expansion.template write<Rank, 1, IntoSlab>(tables);
-    expansion.template write<Rank, Taps, IntoSlab>(tables);
+    if (problem.taps == 1) return expansion.template write<Rank, 1, IntoSlab>(scratch);
+    expansion.template write<Rank, Taps, IntoSlab>(scratch);
   });
 }
 
 }  // namespace
 
 template <class Real>
-void expand(const Problem& problem, const Block<Real>& block, const Tables<Real>& tables) {
+void expand(const Problem& problem, const Block<Real>& block, const Scratch<Real>& scratch) {
   if (problem.wide) {
-    write_tables<false>(problem, Expansion<Real, int64_t>(block, problem.strides, nullptr), tables);
+    write_tables<false>(problem, Expansion<Real, int64_t>(block, problem.strides, nullptr), scratch);
   } else {
-    write_tables<false>(problem, Expansion<Real, int32_t>(block, problem.strides, nullptr), tables);
+    write_tables<false>(problem, Expansion<Real, int32_t>(block, problem.strides, nullptr), scratch);
   }
 }
 
 template <class Real>
 void expand_into_slab(const Problem& problem, const SlabView& slab, const Block<Real>& block,
-                      const Tables<Real>& tables) {
-  write_tables<true>(problem, Expansion<Real, int32_t>(block, slab.strides, &slab), tables);
+                      const Scratch<Real>& scratch) {
+  write_tables<true>(problem, Expansion<Real, int32_t>(block, slab.strides, &slab), scratch);
 }
 
-template void expand(const Problem&, const Block<float>&, const Tables<float>&);
-template void expand(const Problem&, const Block<double>&, const Tables<double>&);
+template void expand(const Problem&, const Block<float>&, const Scratch<float>&);
+template void expand(const Problem&, const Block<double>&, const Scratch<double>&);
 template void expand_into_slab(const Problem&, const SlabView&, const Block<float>&,
-                               const Tables<float>&);
+                               const Scratch<float>&);
 template void expand_into_slab(const Problem&, const SlabView&, const Block<double>&,
-                               const Tables<double>&);
+                               const Scratch<double>&);
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -100,6 +100,19 @@ void apply_theta(const Call& call, int64_t item, Block<Real>& block) {
   }
 }
 
+/// Shares the next block's part of the grid among the axes, each of which prefetches as it locates.
+template <class Real>
+void look_past(const Call& call, int64_t item, Run last, Block<Real>& block) {
+  const Problem& problem = call.problem;
+  const bool planar = problem.grid.row.from == 1;
+  for (int component = 0; component < problem.rank; ++component) {
+    const Range points = planar ? Range{0, block.count} : share(block.count, problem.rank, component);
+    const Run run{last.first + last.count + points.begin, static_cast<int>(points.size())};
+    block.next_grid[component] = look_at(problem.grid, call.grid, item, run,
+                                         planar ? Range{component, component + 1} : Range{0, problem.rank});
+  }
+}
+
 }  // namespace
 
 template <class Real>
@@ -109,6 +122,14 @@ void read_points(const PointTensor& tensor, const void* data, int64_t item,
   const Loop across{components.size(), tensor.component_stride, to.component_stride};
   Real* next = to.data;
   for (const Run& run : runs) {
+    if (run.count < 4 && tensor.rows.depth() == 0 && tensor.dtype == dtype_of<Real>) {
+      // Scattered points come one by one, and a call for each would cost more than its loads.
+      const Real* from = static_cast<const Real*>(data) + start + run.first * tensor.row.from;
+      for (int i = 0; i < run.count; ++i, from += tensor.row.from, next += to.point_stride) {
+        for (int64_t c = 0; c < across.extent; ++c) next[c * across.to] = from[c * across.from];
+      }
+      continue;
+    }
     for_each_row(tensor, run, [&](int64_t offset, int64_t done, int64_t count) HWY_ATTR {
       read_matrix(advance(data, tensor.dtype, start + offset), tensor.dtype,
                   next + done * to.point_stride, across, {count, tensor.row.from, to.point_stride});
@@ -134,12 +155,14 @@ void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real
   block.count = 0;
   for (const Run& run : runs) block.count += run.count;
 
+  std::ranges::fill(block.next_grid, Lookahead());
   if (problem.affine) {
     find_positions(problem, runs, block);
     apply_theta(call, item, block);
   } else {
     read_points(problem.grid, call.grid, item, runs, {0, problem.rank},
                 Staging<Real>::by_component(block.coordinate[0]));
+    look_past(call, item, runs.back(), block);
     if (problem.coords == Coords::displacement) {
       find_positions(problem, runs, block);
       add_positions(problem, block);
@@ -169,8 +192,8 @@ HWY_AFTER_NAMESPACE();
 namespace voxlane::sampling {
 
 int64_t block_bytes(const Problem& problem) {
-  return problem.dtype == DType::float64 ? Tables<double>::bytes(problem)
-                                         : Tables<float>::bytes(problem);
+  return problem.dtype == DType::float64 ? Scratch<double>::bytes(problem)
+                                         : Scratch<float>::bytes(problem);
 }
 
 }  // namespace voxlane::sampling

@@ -20,26 +20,25 @@ HWY_INLINE void add_product(D d, hn::Vec<D> a, hn::Vec<D> b, bool first, hn::TFr
   hn::Store(hn::MulAdd(a, b, first ? hn::Zero(d) : hn::Load(d, sum)), d, sum);
 }
 
-template <int Rank, int Taps, class T, class Real>
+template <int Rank, int Taps, bool First, class T, class Real>
 HWY_NOINLINE void dot_windows(const T* plane, std::array<int64_t, max_axes> strides,
-                              const Block<Real>& block, const Real* gradients, bool first,
-                              Real* dots) {
+                              const Block<Real>& block, NextWindows<T> next, const T* next_gradients,
+                              const Real* gradients, Real* dots) {
   const Narrow<Real> d;
   constexpr int rows = stencil_size(Rank - 1, Taps);
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
+    next.template prefetch_rows<Rank, Taps>(strides, at);
+    prefetch(next_gradients, at * int64_t{sizeof(T)});
     if (block.cover[at / group<Real>] == Cover::none) continue;
-    const auto gradient = hn::Load(d, gradients + at);
-    int32_t origins[group<Real>];
-    std::copy_n(block.origin + at, group<Real>, origins);
+    const auto gradient = hn::LoadU(d, gradients + at);
+    int64_t origins[group<Real>];  // In registers, where the stores below cannot touch them.
+    VOXLANE_UNROLL for (int lane = 0; lane < group<Real>; ++lane) origins[lane] = block.origin[at + lane];
     _Pragma("GCC unroll 4") for (int row = 0; row < rows; ++row) {
-      const T* start = plane;
-      if constexpr (Rank > 1) start += row % Taps * strides[Rank - 2];
-      if constexpr (Rank > 2) start += row / Taps * strides[0];
       hn::Vec<Narrow<Real>> values[Taps];
-      gather_runs<Taps>(d, start, origins, values);
+      gather_runs<Taps>(d, plane + row_offset<Rank, Taps>(strides, row), origins, values);
       Real* sums = dots + (at * rows + row * group<Real>)*Taps;
       VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
-        add_product(d, values[k], gradient, first, sums + k * group<Real>);
+        add_product(d, values[k], gradient, First, sums + k * group<Real>);
       }
     }
   }
@@ -47,13 +46,13 @@ HWY_NOINLINE void dot_windows(const T* plane, std::array<int64_t, max_axes> stri
 
 template <class Index, class T, class Real>
 HWY_NOINLINE void dot_taps(const T* plane, int stencil, const Block<Real>& block,
-                           const Real* gradients, bool first, const Tables<Real>& tables) {
+                           const Real* gradients, bool first, const Scratch<Real>& scratch) {
   const Narrow<Real> d;
-  const auto* offsets = static_cast<const Index*>(tables.offsets);
-  Real* dots = tables.dots;
+  const auto* offsets = static_cast<const Index*>(scratch.offsets);
+  Real* dots = scratch.dots;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     if (block.cover[at / group<Real>] == Cover::none) continue;
-    const auto gradient = hn::Load(d, gradients + at);
+    const auto gradient = hn::LoadU(d, gradients + at);
     for (int entry = at * stencil; entry < (at + group<Real>)*stencil; entry += group<Real>) {
       hn::Vec<Narrow<Real>> value;
       gather_runs<1>(d, plane, offsets + entry, &value);
@@ -67,18 +66,21 @@ HWY_NOINLINE void dot_taps(const T* plane, int stencil, const Block<Real>& block
 template <int Vectors, class Index, class T, class Real>
 HWY_NOINLINE void dot_channels(const T* channels, int stencil, const Block<Real>& block,
                                const Real* gradients, int repeated, bool first,
-                               const Tables<Real>& tables) {
+                               Lookahead next_gradients, const Scratch<Real>& scratch) {
   const Narrow<Real> d;
   constexpr int width = group<Real>;
   const auto counted = hn::FirstN(d, repeated);
-  const auto* offsets = static_cast<const Index*>(tables.offsets);
-  Real* dots = tables.dots;
+  const auto* offsets = static_cast<const Index*>(scratch.offsets);
+  Real* dots = scratch.dots;
   for (int at = 0, count = block.count; at < count; at += width) {
     if (block.cover[at / width] == Cover::none) continue;
+    const int ahead = at + width < count ? width * stencil : 0;
     for (int entry = at * stencil; entry < (at + width) * stencil; entry += width) {
+      next_gradients.step<Vectors>();
       hn::Vec<Narrow<Real>> sums[width];
       VOXLANE_UNROLL for (int lane = 0; lane < width; ++lane) {
         const T* tap = channels + offsets[entry + lane];
+        prefetch_channels<Vectors>(channels + offsets[entry + lane + ahead]);
         const Real* gradient = gradients + (at + lane) * Vectors * width;
         sums[lane] = hn::Mul(load(d, tap), hn::Load(d, gradient));
         if constexpr (Vectors == 1) sums[lane] = hn::IfThenZeroElse(counted, sums[lane]);
@@ -117,12 +119,13 @@ HWY_INLINE void contract(const Real* dots, const Block<Real>& block, int at,
 
 /// Replaces the block's coordinates by their gradients.
 template <int Rank, int Taps, class Real>
-HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Block<Real>& block) {
+HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Lookahead target, Block<Real>& block) {
   const Narrow<Real> d;
   Real* gradients[Rank];
   for (int axis = 0; axis < Rank; ++axis) gradients[axis] = block.coordinate[problem.axes[axis].component];
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     const Cover cover = block.cover[at / group<Real>];
+    target.step<(Rank + 1) / 2>();
     const Real* own = dots + at * stencil_size(Rank, Taps);
     hn::Vec<Narrow<Real>> result[Rank + 1];
     VOXLANE_UNROLL for (auto& value : result) value = hn::Zero(d);
@@ -132,38 +135,68 @@ HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Block
   }
 }
 
+/// A block's share of theta's gradient: each component's gradient times each position, and times 1.
+template <class Real>
+void sum_moments(const Problem& problem, Block<Real>& block, Real* moments) {
+  const Narrow<Real> d;
+  const int rank = problem.rank;
+  for (int axis = 0; axis < rank; ++axis) hn::StoreU(hn::Zero(d), d, block.position[axis] + block.count);
+  for (int component = 0; component < rank; ++component, moments += rank + 1) {
+    Real* gradients = block.coordinate[component];
+    hn::StoreU(hn::Zero(d), d, gradients + block.count);
+    hn::Vec<Narrow<Real>> sums[max_axes + 1];
+    VOXLANE_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
+    for (int at = 0; at < block.count; at += group<Real>) {
+      const auto gradient = hn::Load(d, gradients + at);
+      sums[max_axes] = hn::Add(sums[max_axes], gradient);
+      VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis) {
+        if (axis >= rank) continue;
+        sums[axis] = hn::MulAdd(gradient, hn::Load(d, block.position[axis] + at), sums[axis]);
+      }
+    }
+    VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis) {
+      if (axis < rank) moments[problem.axes[axis].component] = sum_of_lanes(d, sums[axis]);
+    }
+    moments[rank] = sum_of_lanes(d, sums[max_axes]);
+  }
+}
+
 template <class T>
 class Differentiator {
   using Real = RealFor<T>;
 
  public:
-  Differentiator(const Call& call, const GridGradient& gradient, std::byte* scratch)
+  Differentiator(const Call& call, const GridGradient& gradient, std::byte* memory)
       : call_(call),
         problem_(call.problem),
         gradient_(gradient),
-        block_(*reinterpret_cast<Block<Real>*>(scratch)),
-        tables_(problem_, scratch),
+        scratch_(problem_, memory),
         filled_(problem_.fill != 0 && problem_.padding == Padding::constant) {}
 
-  void run(int64_t index) {
-    const Place place(problem_, index);
-    fetch(call_, place.item, place.runs(), block_);
-    if (problem_.taps == 1 || problem_.channels == 0 || problem_.batch == 0) {
-      for (auto& component : block_.coordinate) std::ranges::fill(component, 0);
-    } else {
-      differentiate(place);
-    }
-    if (problem_.affine) return sum_moments(index);
-    write_points(Staging<Real>::by_component(block_.coordinate[0]), gradient_.tensor, gradient_.data,
-                 place.item, place.run, {0, problem_.rank});
+  void run(Range blocks) {
+    const int rank = problem_.rank;
+    const bool flat = problem_.taps == 1 || problem_.channels == 0 || problem_.batch == 0;
+    const Wanted wanted{.windows = problem_.reading == Reading::windows, .slopes = true, .inside = filled_,
+                        .axes = flat ? Range{} : Range{0, rank}};
+    for_each_block(call_, blocks, wanted, scratch_, [&](const Turn<Real>& turn) HWY_ATTR {
+      const Place& place = turn.place;
+      if (flat) {
+        for (auto& component : turn.block.coordinate) std::ranges::fill(component, 0);
+      } else {
+        differentiate(turn);
+      }
+      if (problem_.affine) {
+        return sum_moments(problem_, turn.block, static_cast<Real*>(gradient_.partials) + place.index * rank * (rank + 1));
+      }
+      write_points(Staging<Real>::by_component(turn.block.coordinate[0]), gradient_.tensor,
+                   gradient_.data, place.item, place.run, {0, rank});
+    });
   }
 
  private:
-  void differentiate(const Place& place) {
-    const bool windows = problem_.reading == Reading::windows;
-    locate(problem_, {.windows = windows, .slopes = true, .inside = filled_}, block_);
-    if (!windows) expand(problem_, block_, tables_);
-
+  void differentiate(const Turn<Real>& turn) {
+    const Place& place = turn.place;
+    if (problem_.reading != Reading::windows) expand(problem_, turn.block, scratch_);
     // A grid that the batch shares takes the other items as more channels.
     const Range items =
         problem_.grid_batch == 1 ? Range{0, problem_.batch} : Range{place.item, place.item + 1};
@@ -171,122 +204,105 @@ class Differentiator {
     for (int64_t item = items.begin; item < items.end; ++item) {
       const T* input = static_cast<const T*>(call_.input) + item * problem_.batch_stride;
       if (problem_.reading == Reading::channels) {
-        dot_over_channels(input, item, place);
+        dot_over_channels(input, item, turn);
       } else {
-        dot_over_points(input, item, place);
+        dot_over_points(input, item, turn);
       }
     }
+    const Lookahead target = problem_.affine ? Lookahead()
+        : look_at(gradient_.tensor, gradient_.data, place.item, turn.next_place.run, {0, problem_.rank});
     visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-      contract_block<Rank, Taps>(problem_, tables_.dots, block_);
+      contract_block<Rank, Taps>(problem_, scratch_.dots, target, turn.block);
     });
-    if (filled_) add_fill(items, place);
+    if (filled_) add_fill(items, turn);
   }
 
-  void dot_over_channels(const T* input, int64_t item, const Place& place) {
+  void dot_over_channels(const T* input, int64_t item, const Turn<Real>& turn) {
     const auto chunk = [&]<int Vectors>(int64_t first, int repeated) HWY_ATTR {
       constexpr int width = Vectors * group<Real>;
-      read_points(problem_.output, call_.output, item, place.runs(), {first, first + width},
-                  Staging<Real>::by_point(block_.values, width));
+      const int64_t end = first + width;
+      read_points(problem_.output, call_.output, item, turn.place.runs(), {first, end},
+                  Staging<Real>::by_point(scratch_.values, width));
+      const Lookahead next = end < problem_.channels
+          ? look_at(problem_.output, call_.output, item, turn.place.run, {end, end + width})
+          : look_at(problem_.output, call_.output, item, turn.next_place.run, {0, width});
       const auto dot = problem_.wide ? dot_channels<Vectors, int64_t, T, Real>
                                      : dot_channels<Vectors, int32_t, T, Real>;
-      dot(input + first, problem_.stencil(), block_, block_.values, repeated,
-          std::exchange(first_, false), tables_);
+      dot(input + first, problem_.stencil(), turn.block, scratch_.values, repeated,
+          std::exchange(first_, false), next, scratch_);
     };
     for_each_channel_chunk<Real>(problem_.channels, chunk);
   }
 
   /// Calls `visit(channel, gradients)` with the output's gradient at the block's points.
   template <class Visit>
-  void for_each_gradient(int64_t item, const Place& place, const Visit& visit) {
-    for (int64_t first = 0; first < problem_.channels; first += group<Real>) {
-      const Range channels{first, std::min(first + group<Real>, problem_.channels)};
-      read_points(problem_.output, call_.output, item, place.runs(), channels,
-                  Staging<Real>::by_component(block_.values));
-      for (int64_t c = first; c < channels.end; ++c) visit(c, block_.values + (c - first) * pitch);
+  void for_each_gradient(int64_t item, Place place, const Visit& visit) {
+    const PointTensor& output = problem_.output;
+    const bool direct = std::is_same_v<T, Real> && output.is_planar() && place.run.count % group<Real> == 0;
+    const int64_t together = output.is_planar() ? 1 : group<Real>;
+    place.item = item;
+    for (int64_t first = 0; first < problem_.channels; first += together) {
+      const Range channels{first, std::min(first + together, problem_.channels)};
+      if (!direct) {
+        read_points(output, call_.output, item, place.runs(), channels, Staging<Real>::by_component(scratch_.values));
+      }
+      for (int64_t c = first; c < channels.end; ++c) {
+        visit(c, direct ? point_in<Real>(output, call_.output, place, c) : scratch_.values + (c - first) * pitch);
+      }
     }
   }
 
-  void dot_over_points(const T* input, int64_t item, const Place& place) {
-    for_each_gradient(item, place, [&](int64_t channel, const Real* gradients) HWY_ATTR {
+  void dot_over_points(const T* input, int64_t item, const Turn<Real>& turn) {
+    for_each_gradient(item, turn.place, [&](int64_t channel, const Real* gradients) HWY_ATTR {
       const T* plane = input + channel * problem_.channel_stride;
       const bool first = std::exchange(first_, false);
       if (problem_.reading == Reading::windows) {
         visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-          dot_windows<Rank, Taps>(plane, problem_.strides, block_, gradients, first, tables_.dots);
+          const auto dot = first ? dot_windows<Rank, Taps, true, T, Real> : dot_windows<Rank, Taps, false, T, Real>;
+          dot(plane, problem_.strides, turn.block, turn.after(call_, plane, channel),
+              turn.template output_after<T>(call_, channel), gradients, scratch_.dots);
         });
       } else if (problem_.wide) {
-        dot_taps<int64_t>(plane, problem_.stencil(), block_, gradients, first, tables_);
+        dot_taps<int64_t>(plane, problem_.stencil(), turn.block, gradients, first, scratch_);
       } else {
-        dot_taps<int32_t>(plane, problem_.stencil(), block_, gradients, first, tables_);
+        dot_taps<int32_t>(plane, problem_.stencil(), turn.block, gradients, first, scratch_);
       }
     });
   }
 
-  void add_fill(Range items, const Place& place) {
+  void add_fill(Range items, const Turn<Real>& turn) {
     const Narrow<Real> d;
-    Real* totals = tables_.dots;
+    Block<Real>& block = turn.block;
+    Real* totals = scratch_.dots;
     std::fill_n(totals, block_points, 0);
     for (int64_t item = items.begin; item < items.end; ++item) {
-      for_each_gradient(item, place, [&](int64_t /*channel*/, const Real* gradients) HWY_ATTR {
-        for (int at = 0; at < block_.count; at += group<Real>) {
-          add_product(d, hn::Load(d, gradients + at), hn::Set(d, 1), false, totals + at);
+      for_each_gradient(item, turn.place, [&](int64_t /*channel*/, const Real* gradients) HWY_ATTR {
+        for (int at = 0; at < block.count; at += group<Real>) {
+          add_product(d, hn::LoadU(d, gradients + at), hn::Set(d, 1), false, totals + at);
         }
       });
     }
     for (int axis = 0; axis < problem_.rank; ++axis) {
-      find_bias(problem_, axis, block_);
-      for (int at = 0; at < block_.count; at += group<Real>) {
-        const auto bias = hn::Load(d, block_.bias + at);
+      find_bias(problem_, axis, block);
+      for (int at = 0; at < block.count; at += group<Real>) {
+        const auto bias = hn::Load(d, block.bias + at);
         const auto total = hn::IfThenZeroElse(hn::Eq(bias, hn::Zero(d)), hn::Load(d, totals + at));
-        add_product(d, bias, total, false, block_.coordinate[problem_.axes[axis].component] + at);
+        add_product(d, bias, total, false, block.coordinate[problem_.axes[axis].component] + at);
       }
-    }
-  }
-
-  /// The block's share of theta's gradient: each component's gradient times each position, and 1.
-  void sum_moments(int64_t index) {
-    const Narrow<Real> d;
-    const int rank = problem_.rank;
-    Real* moments = static_cast<Real*>(gradient_.partials) + index * rank * (rank + 1);
-    for (int axis = 0; axis < rank; ++axis) {
-      hn::StoreU(hn::Zero(d), d, block_.position[axis] + block_.count);
-    }
-    for (int component = 0; component < rank; ++component, moments += rank + 1) {
-      Real* gradients = block_.coordinate[component];
-      hn::StoreU(hn::Zero(d), d, gradients + block_.count);
-      hn::Vec<Narrow<Real>> sums[max_axes + 1];
-      VOXLANE_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
-      for (int at = 0; at < block_.count; at += group<Real>) {
-        const auto gradient = hn::Load(d, gradients + at);
-        sums[max_axes] = hn::Add(sums[max_axes], gradient);
-        VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis) {
-          if (axis >= rank) continue;
-          sums[axis] = hn::MulAdd(gradient, hn::Load(d, block_.position[axis] + at), sums[axis]);
-        }
-      }
-      VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis) {
-        if (axis < rank) moments[problem_.axes[axis].component] = sum_of_lanes(d, sums[axis]);
-      }
-      moments[rank] = sum_of_lanes(d, sums[max_axes]);
     }
   }
 
   const Call& call_;
   const Problem& problem_;
   const GridGradient& gradient_;
-  Block<Real>& block_;
-  Tables<Real> tables_;
+  Scratch<Real> scratch_;
   bool filled_;
   /// Whether the dots still hold the last block's.
   bool first_ = true;
 };
 
-void grid_gradient_blocks(const Call& call, const GridGradient& gradient, Range blocks,
-                          std::byte* scratch) {
-  visit_float(call.problem.dtype, [&]<class T>() HWY_ATTR {
-    Differentiator<T> differentiator(call, gradient, scratch);
-    for (int64_t i = blocks.begin; i < blocks.end; ++i) differentiator.run(i);
-  });
+void grid_gradient_blocks(const Call& call, const GridGradient& gradient, Range blocks, std::byte* memory) {
+  visit_float(call.problem.dtype, [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(blocks); });
 }
 
 template <class Real>
@@ -330,8 +346,8 @@ HWY_AFTER_NAMESPACE();
 namespace voxlane::sampling {
 
 void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range blocks,
-                   std::byte* scratch) {
-  VOXLANE_CHOOSE(isa, grid_gradient_blocks)(call, gradient, blocks, scratch);
+                   std::byte* memory) {
+  VOXLANE_CHOOSE(isa, grid_gradient_blocks)(call, gradient, blocks, memory);
 }
 
 void sum_theta_gradient(Isa isa, const Call& call, const GridGradient& gradient) {

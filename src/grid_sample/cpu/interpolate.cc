@@ -33,9 +33,11 @@ HWY_INLINE auto blend_window(const T* first, const std::array<int64_t, max_axes>
 
 template <int Rank, int Taps, class T, class Real>
 HWY_NOINLINE void blend_windows(const T* plane, std::array<int64_t, max_axes> strides,
-                                const Block<Real>& block, Real* out) {
+                                const Block<Real>& block, NextWindows<T> next, const T* next_out, Real* out) {
   const Narrow<Real> d;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
+    next.template prefetch_rows<Rank, Taps>(strides, at);
+    prefetch(next_out, at * int64_t{sizeof(T)});
     const Cover cover = block.cover[at / group<Real>];
     const int32_t* origins = block.origin + at;
     auto result = hn::Zero(d);
@@ -50,10 +52,10 @@ HWY_NOINLINE void blend_windows(const T* plane, std::array<int64_t, max_axes> st
 
 template <class Index, class T, class Real>
 HWY_NOINLINE void blend_taps(const T* plane, int stencil, const Block<Real>& block,
-                             const Tables<Real>& tables, Real* out) {
+                             const Scratch<Real>& scratch, Real* out) {
   const Narrow<Real> d;
-  const auto* offsets = static_cast<const Index*>(tables.offsets);
-  const Real* weights = tables.weights;
+  const auto* offsets = static_cast<const Index*>(scratch.offsets);
+  const Real* weights = scratch.weights;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     auto sum = hn::Zero(d);
     const int end = block.cover[at / group<Real>] == Cover::none ? 0 : (at + group<Real>)*stencil;
@@ -70,23 +72,34 @@ HWY_NOINLINE void blend_taps(const T* plane, int stencil, const Block<Real>& blo
 /// Writes `Vectors` of channels for each point.
 template <int Vectors, class Index, class T, class Real>
 HWY_NOINLINE void blend_channels(const T* channels, int stencil, const Block<Real>& block,
-                                 const Tables<Real>& tables, const Real* bias, Real* out) {
+                                 const Scratch<Real>& scratch, const Real* bias, Lookahead target, Real* out) {
   const Narrow<Real> d;
   constexpr int width = group<Real>;
-  const auto* offsets = static_cast<const Index*>(tables.offsets);
-  const Real* weights = tables.weights;
+  const auto* offsets = static_cast<const Index*>(scratch.offsets);
+  const Real* weights = scratch.weights;
   for (int point = 0, count = block.count; point < count; ++point, out += Vectors * width) {
+    target.step<(Vectors + 1) / 2>();
     hn::Vec<Narrow<Real>> sums[Vectors];
     VOXLANE_UNROLL for (auto& sum : sums) sum = hn::Set(d, bias != nullptr ? bias[point] : 0);
     const int first = point / width * width * stencil + point % width;
-    const int end = block.cover[point / width] == Cover::none ? 0 : first + stencil * width;
-    for (int entry = first; entry < end; entry += width) {
-      if (std::isnan(weights[entry])) continue;
+    const int end = first + stencil * width;
+    if (point + 2 * width < count) {
+      prefetch_channels<Vectors>(channels + offsets[end - width + 2 * width * stencil]);
+    }
+    const auto add = [&](int entry) HWY_ATTR VOXLANE_INLINED {
       const auto weight = hn::Set(d, weights[entry]);
       const T* tap = channels + offsets[entry];
       VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
         sums[i] = hn::MulAdd(load(d, tap + i * width), weight, sums[i]);
       }
+    };
+    const Cover cover = block.cover[point / width];
+    for (int entry = first; cover == Cover::whole && entry < end; entry += 2 * width) {
+      add(entry);
+      add(entry + width);
+    }
+    for (int entry = first; cover == Cover::masked && entry < end; entry += width) {
+      if (!std::isnan(weights[entry])) add(entry);
     }
     VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) hn::Store(sums[i], d, out + i * width);
   }
@@ -97,88 +110,79 @@ class Interpolator {
   using Real = RealFor<T>;
 
  public:
-  Interpolator(const Call& call, std::byte* scratch)
-      : call_(call),
-        problem_(call.problem),
-        block_(*reinterpret_cast<Block<Real>*>(scratch)),
-        tables_(problem_, scratch),
-        filled_(problem_.fill != 0) {}
+  Interpolator(const Call& call, std::byte* memory)
+      : call_(call), problem_(call.problem), scratch_(problem_, memory), filled_(problem_.fill != 0) {}
 
-  void run(const Place& place) {
-    const bool windows = problem_.reading == Reading::windows;
-    const bool exact = problem_.coords != Coords::normalized && !problem_.affine;
-    fetch(call_, place.item, place.runs(), block_);
-    locate(problem_, {.windows = windows, .inside = filled_, .exact = exact}, block_);
-    if (!windows) expand(problem_, block_, tables_);
-    if (filled_) find_bias(problem_, -1, block_);
-
-    const T* input = static_cast<const T*>(call_.input) + place.item * problem_.batch_stride;
-    if (problem_.reading == Reading::channels) return run_over_channels(input, place);
-    run_over_points(input, place);
-  }
-
- private:
-  void run_over_channels(const T* input, const Place& place) {
-    const Real* bias = filled_ ? block_.bias : nullptr;
-    for_each_channel_chunk<Real>(problem_.channels, [&]<int Vectors>(int64_t first, int) HWY_ATTR {
-      const auto blend = problem_.wide ? blend_channels<Vectors, int64_t, T, Real>
-                                       : blend_channels<Vectors, int32_t, T, Real>;
-      blend(input + first, problem_.stencil(), block_, tables_, bias, block_.values);
-      constexpr int width = Vectors * group<Real>;
-      write_points(Staging<Real>::by_point(block_.values, width), problem_.output, call_.output,
-                   place.item, place.run, {first, first + width});
+  void run(Range blocks) const {
+    const Wanted wanted{.windows = problem_.reading == Reading::windows,
+                        .inside = filled_,
+                        .exact = problem_.coords != Coords::normalized && !problem_.affine};
+    for_each_block(call_, blocks, wanted, scratch_, [&](const Turn<Real>& turn) HWY_ATTR {
+      if (!wanted.windows) expand(problem_, turn.block, scratch_);
+      if (filled_) find_bias(problem_, -1, turn.block);
+      const T* input = static_cast<const T*>(call_.input) + turn.place.item * problem_.batch_stride;
+      if (problem_.reading == Reading::channels) return run_over_channels(input, turn);
+      run_over_points(input, turn);
     });
   }
 
-  void run_over_points(const T* input, const Place& place) {
+ private:
+  void run_over_channels(const T* input, const Turn<Real>& turn) const {
+    const Place& place = turn.place;
+    const Real* bias = filled_ ? turn.block.bias : nullptr;
+    for_each_channel_chunk<Real>(problem_.channels, [&]<int Vectors>(int64_t first, int) HWY_ATTR {
+      const Range channels{first, first + Vectors * group<Real>};
+      const auto blend = problem_.wide ? blend_channels<Vectors, int64_t, T, Real>
+                                       : blend_channels<Vectors, int32_t, T, Real>;
+      blend(input + first, problem_.stencil(), turn.block, scratch_, bias,
+            look_at(problem_.output, call_.output, place.item, place.run, channels), scratch_.values);
+      write_points(Staging<Real>::by_point(scratch_.values, Vectors * group<Real>), problem_.output,
+                   call_.output, place.item, place.run, channels);
+    });
+  }
+
+  void run_over_points(const T* input, const Turn<Real>& turn) const {
+    const Place& place = turn.place;
     const PointTensor& output = problem_.output;
-    if (std::is_same_v<T, Real> && output.rows.depth() == 0 && output.row.from == 1 &&
-        block_.count % group<Real> == 0) {
-      Real* out = static_cast<Real*>(call_.output) + place.item * output.batch_stride + place.run.first;
-      for (int64_t c = 0; c < problem_.channels; ++c) {
-        blend_plane(input + c * problem_.channel_stride, out + c * output.component_stride);
-      }
-      return;
-    }
+    const bool direct = std::is_same_v<T, Real> && output.is_planar() && turn.block.count % group<Real> == 0;
     for (int64_t first = 0; first < problem_.channels; first += group<Real>) {
       const Range channels{first, std::min(first + group<Real>, problem_.channels)};
       for (int64_t c = channels.begin; c < channels.end; ++c) {
-        blend_plane(input + c * problem_.channel_stride, block_.values + (c - first) * pitch);
+        Real* out = direct ? point_in<Real>(output, call_.output, place, c) : scratch_.values + (c - first) * pitch;
+        blend_plane(input + c * problem_.channel_stride, c, turn, out);
       }
-      write_points(Staging<Real>::by_component(block_.values), output, call_.output, place.item,
-                   place.run, channels);
+      if (direct) continue;
+      write_points(Staging<Real>::by_component(scratch_.values), output, call_.output, place.item, place.run, channels);
     }
   }
 
-  void blend_plane(const T* plane, Real* out) {
+  void blend_plane(const T* plane, int64_t channel, const Turn<Real>& turn, Real* out) const {
+    const Block<Real>& block = turn.block;
     if (problem_.reading == Reading::windows) {
       visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-        blend_windows<Rank, Taps>(plane, problem_.strides, block_, out);
+        blend_windows<Rank, Taps>(plane, problem_.strides, block, turn.after(call_, plane, channel),
+                                  turn.template output_after<T>(call_, channel), out);
       });
     } else if (problem_.wide) {
-      blend_taps<int64_t>(plane, problem_.stencil(), block_, tables_, out);
+      blend_taps<int64_t>(plane, problem_.stencil(), block, scratch_, out);
     } else {
-      blend_taps<int32_t>(plane, problem_.stencil(), block_, tables_, out);
+      blend_taps<int32_t>(plane, problem_.stencil(), block, scratch_, out);
     }
     if (!filled_) return;
     const Narrow<Real> d;
-    for (int at = 0; at < block_.count; at += group<Real>) {
-      hn::StoreU(hn::Add(hn::LoadU(d, out + at), hn::Load(d, block_.bias + at)), d, out + at);
+    for (int at = 0; at < block.count; at += group<Real>) {
+      hn::StoreU(hn::Add(hn::LoadU(d, out + at), hn::Load(d, block.bias + at)), d, out + at);
     }
   }
 
   const Call& call_;
   const Problem& problem_;
-  Block<Real>& block_;
-  Tables<Real> tables_;
+  Scratch<Real> scratch_;
   bool filled_;
 };
 
-void interpolate_blocks(const Call& call, Range blocks, std::byte* scratch) {
-  visit_blendable(call.problem.dtype, [&]<class T>() HWY_ATTR {
-    Interpolator<T> interpolator(call, scratch);
-    for (int64_t i = blocks.begin; i < blocks.end; ++i) interpolator.run(Place(call.problem, i));
-  });
+void interpolate_blocks(const Call& call, Range blocks, std::byte* memory) {
+  visit_blendable(call.problem.dtype, [&]<class T>() HWY_ATTR { Interpolator<T>(call, memory).run(blocks); });
 }
 
 }  // namespace
@@ -188,8 +192,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::sampling {
 
-void interpolate(Isa isa, const Call& call, Range blocks, std::byte* scratch) {
-  VOXLANE_CHOOSE(isa, interpolate_blocks)(call, blocks, scratch);
+void interpolate(Isa isa, const Call& call, Range blocks, std::byte* memory) {
+  VOXLANE_CHOOSE(isa, interpolate_blocks)(call, blocks, memory);
 }
 
 }  // namespace voxlane::sampling

@@ -36,14 +36,14 @@ int64_t block_bytes(const Problem& problem);
 
 // `blocks` count through the batch: the output's in the first two, the grid's in `find_keys` and
 // `grid_gradient`.
-void interpolate(Isa isa, const Call& call, Range blocks, std::byte* scratch);
-void copy_nearest(Isa isa, const Call& call, Range blocks, std::byte* scratch);
+void interpolate(Isa isa, const Call& call, Range blocks, std::byte* memory);
+void copy_nearest(Isa isa, const Call& call, Range blocks, std::byte* memory);
 void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range blocks,
-                   std::byte* scratch);
+                   std::byte* memory);
 void sum_theta_gradient(Isa isa, const Call& call, const GridGradient& gradient);
 void find_keys(Isa isa, const Call& call, const InputGradient& gradient, Range blocks,
-               std::byte* scratch);
+               std::byte* memory);
 void scatter(Isa isa, const Call& call, const InputGradient& gradient, int64_t tile,
-             std::byte* scratch);
+             std::byte* memory);
 
 }  // namespace voxlane::sampling

@@ -57,8 +57,10 @@ class AxisLocator {
     Real(*const slope)[pitch] = block_.slope[index_];
     int32_t(*const index)[pitch] = block_.index[index_];
     int32_t* const origin = block_.origin;
+    Lookahead next_grid = block_.next_grid[axis_.component];
 
     for (int at = 0, count = block_.count; at < count; at += group<Real>) {
+      next_grid.step();
       const V given = hn::Load(d, coordinate + at);
       const V unpadded = hn::MulAdd(hn::Mul(hn::Add(given, shift), before), after, offset);
       V x = unpadded;
@@ -71,7 +73,7 @@ class AxisLocator {
         continue;
       }
       const V t = hn::Sub(x, cell);
-      const auto first = to_int32(d, lead > 0 ? hn::Sub(cell, low) : cell);
+      const auto first = to_index(d, lead > 0 ? hn::Sub(cell, low) : cell);
       VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
         hn::Store(evaluate<Taps - 1>(weights_[k], t), d, weight[k] + at);
         if constexpr (Slopes) hn::Store(evaluate<Taps - 2>(slopes_[k], t), d, slope[k] + at);
@@ -187,7 +189,7 @@ class AxisLocator {
       all = hn::And(all, s.live[k]);
       hn::Store(hn::IfThenElse(s.live[k], s.weight[k], hn::NaN(d)), d, block_.weight[index_][k] + at);
       if constexpr (Slopes) hn::Store(s.slope[k], d, block_.slope[index_][k] + at);
-      if constexpr (!Windows) hn::Store(to_int32(d, s.index[k]), DI(), block_.index[index_][k] + at);
+      if constexpr (!Windows) hn::Store(to_index(d, s.index[k]), DI(), block_.index[index_][k] + at);
     }
     Cover& cover = block_.cover[at / group<Real>];
     const Cover some = hn::AllTrue(d, all) ? Cover::whole : Cover::masked;
@@ -216,7 +218,7 @@ class AxisLocator {
     V first = set(last_ - (Taps - 1));
     VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) first = hn::Min(first, s.index[k]);
     int32_t* origin = block_.origin + at;
-    hn::Store(hn::Add(hn::Load(DI(), origin), hn::Mul(to_int32(d, first), hn::Set(DI(), stride_))),
+    hn::Store(hn::Add(hn::Load(DI(), origin), hn::Mul(to_index(d, first), hn::Set(DI(), stride_))),
               DI(), origin);
     if constexpr (Taps > 1) {
       const Stencil taps = s;
@@ -267,7 +269,7 @@ void locate(const Problem& problem, const Wanted& wanted, Block<Real>& block) {
   std::fill_n(block.cover, groups, Cover::whole);
   if (wanted.windows) std::fill_n(block.origin, points, 0);
   for (int axis = 0; axis < problem.rank; ++axis) {
-    if (wanted.only_axis >= 0 && axis != wanted.only_axis) continue;
+    if (!wanted.axes.contains(axis)) continue;
     if (wanted.inside) {
       std::fill_n(block.inside_weight[axis], points, problem.axes[axis].order == 0 ? 1 : 0);
       std::fill_n(block.inside_slope[axis], points, 0);

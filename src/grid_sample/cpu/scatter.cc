@@ -16,61 +16,60 @@ namespace {
 
 template <class Real>
 void find_block_keys(const Call& call, const InputGradient& gradient, Range blocks,
-                     std::byte* scratch) {
+                     std::byte* memory) {
   const Problem& problem = call.problem;
   const int axis = gradient.slabs.axis;
-  auto& block = *reinterpret_cast<Block<Real>*>(scratch);
-  const Narrow<Real> d;
+  Block<Real>& block = *Scratch<Real>(problem, memory).blocks;
   const hn::Rebind<int32_t, Narrow<Real>> di;
   const hn::Rebind<Key, Narrow<Real>> dk;
   // Only wrap can put a later tap far below the first.
   const int candidates = problem.padding == Padding::wrap ? 1 : problem.taps;
-  const auto none = hn::Set(d, 0x1p30F);
+  const auto none = hn::Set(di, std::numeric_limits<int32_t>::max());
+  const int shift = gradient.slabs.key_shift;
 
   for (int64_t index = blocks.begin; index < blocks.end; ++index) {
     const Place place(problem, index);
     fetch(call, place.item, place.runs(), block);
-    locate(problem, {.only_axis = axis}, block);
+    locate(problem, {.axes = {axis, axis + 1}}, block);
     Key keys[block_points];
     auto least = none;
-    auto most = hn::Zero(d);
+    auto most = hn::Zero(di);
     for (int at = 0; at < block.count; at += group<Real>) {
-      auto first = none;
-      for (int k = 0; k < candidates; ++k) {
-        const auto tap = from_int32(d, hn::Load(di, block.index[axis][k] + at));
-        const auto masked = hn::IsNaN(hn::Load(d, block.weight[axis][k] + at));
-        first = hn::IfThenElse(masked, first, hn::Min(first, tap));
+      // A masked tap's index is that of the nearest element, which is in the stencil if any is.
+      auto first = hn::Load(di, block.index[axis][0] + at);
+      for (int k = 1; k < candidates; ++k) first = hn::Min(first, hn::Load(di, block.index[axis][k] + at));
+      auto key = hn::ShiftRightSame(first, shift);
+      if (block.cover[at / group<Real>] == Cover::none) {
+        key = hn::Set(di, -1);
+      } else {
+        least = hn::Min(least, key);
+        most = hn::Max(most, key);
       }
-      least = hn::Min(least, first);
-      first = hn::IfThenElse(hn::Eq(first, none), hn::Set(d, -1), first);
-      most = hn::Max(most, first);
-      const auto key = hn::ShiftRightSame(to_int32(d, first), gradient.slabs.key_shift);
       hn::StoreU(hn::DemoteTo(dk, key), dk, keys + at);
     }
     std::copy_n(keys, block.count, gradient.keys + place.item * problem.points + place.run.first);
-    const auto key_of = [&](Real first) {
-      return static_cast<Key>(std::min(static_cast<int>(first) >> gradient.slabs.key_shift, 32767));
-    };
-    gradient.key_ranges[index] = {key_of(hn::GetLane(hn::MinOfLanes(d, least))),
-                                  key_of(hn::GetLane(hn::MaxOfLanes(d, most)))};
+    gradient.key_ranges[index] = {hn::GetLane(hn::DemoteTo(dk, hn::MinOfLanes(di, least))),
+                                  hn::GetLane(hn::DemoteTo(dk, hn::MaxOfLanes(di, most)))};
   }
 }
 
 /// Adds each point's `Width` channels to its taps, in ascending order of points.
 template <int Width, int Stencil, class Real>
-HWY_NOINLINE void add_points(const Block<Real>& block, const Tables<Real>& tables, Real* tile) {
+HWY_NOINLINE void add_points(const Block<Real>& block, const Scratch<Real>& scratch, Lookahead next_gradients, Real* tile) {
   using D = hn::CappedTag<Real, Width>;
   constexpr int vectors = Width / lanes<D>;
   constexpr int width = group<Real>;
   const D d;
+  const Real* values = scratch.values;
   for (int at = 0, count = block.count; at < count; at += width) {
+    VOXLANE_UNROLL for (int i = 0; i < (Width + 1) / 2; ++i) next_gradients.step();
     if (block.cover[at / width] == Cover::none) continue;
-    const int32_t* offsets = static_cast<const int32_t*>(tables.offsets) + at * Stencil;
-    const Real* weights = tables.weights + at * Stencil;
+    const int32_t* offsets = static_cast<const int32_t*>(scratch.offsets) + at * Stencil;
+    const Real* weights = scratch.weights + at * Stencil;
     for (int lane = 0, end = std::min(width, count - at); lane < end; ++lane) {
       hn::Vec<D> gradients[vectors];
       VOXLANE_UNROLL for (int i = 0; i < vectors; ++i) {
-        gradients[i] = hn::Load(d, block.values + (at + lane) * Width + i * lanes<D>);
+        gradients[i] = hn::Load(d, values + (at + lane) * Width + i * lanes<D>);
       }
       _Pragma("GCC unroll 8") for (int tap = 0; tap < Stencil; ++tap) {
         Real* cell = tile + offsets[tap * width + lane];
@@ -99,14 +98,14 @@ auto choose_adder(int stencil) {
 template <class Real>
 class TileOwner {
  public:
-  TileOwner(const Call& call, const InputGradient& gradient, int64_t tile, std::byte* scratch)
+  TileOwner(const Call& call, const InputGradient& gradient, int64_t tile, std::byte* memory)
       : call_(call),
         problem_(call.problem),
         gradient_(gradient),
         slabs_(gradient.slabs),
-        block_(*reinterpret_cast<Block<Real>*>(scratch)),
-        tables_(problem_, scratch),
-        tile_(reinterpret_cast<Real*>(scratch + block_bytes(problem_))),
+        scratch_(problem_, memory),
+        block_(*scratch_.blocks),
+        tile_(reinterpret_cast<Real*>(memory + block_bytes(problem_))),
         owned_item_(tile / slabs_.count / slabs_.channel_groups),
         channels_(piece(problem_.channels, slabs_.width, tile / slabs_.count % slabs_.channel_groups)),
         slab_{slabs_.axis, piece(problem_.axes[slabs_.axis].size, slabs_.thickness, tile % slabs_.count),
@@ -121,7 +120,7 @@ class TileOwner {
     std::fill_n(tile_, slab_.dump + problem_.stencil() * slabs_.width, 0);
     // Lanes without a channel must not hold denormals, which are slow.
     if (channels_.size() < slabs_.width) {
-      std::fill_n(block_.values, std::min<int64_t>(problem_.points, block_points) * slabs_.width, 0);
+      std::fill_n(scratch_.values, std::min<int64_t>(problem_.points, block_points) * slabs_.width, 0);
     }
     const Range items =
         problem_.input_batch == 1 ? Range{0, problem_.batch} : Range{owned_item_, owned_item_ + 1};
@@ -184,24 +183,25 @@ class TileOwner {
     if (taken_ + run.count > block_points) add_taken();
     taken_ += run.count;
     if (runs_ > 0) {
-      Run& last = block_.runs[runs_ - 1];
+      Run& last = scratch_.runs[runs_ - 1];
       if (last.first + last.count == run.first) {
         last.count += run.count;
         return;
       }
     }
-    block_.runs[runs_++] = run;
+    scratch_.runs[runs_++] = run;
   }
 
   void add_taken() {
     if (taken_ == 0) return;
-    const std::span<const Run> runs(block_.runs, runs_);
+    const std::span<const Run> runs(scratch_.runs, runs_);
     fetch(call_, item_, runs, block_);
     locate(problem_, {}, block_);
-    expand_into_slab(problem_, slab_, block_, tables_);
+    expand_into_slab(problem_, slab_, block_, scratch_);
     read_points(problem_.output, call_.output, item_, runs, channels_,
-                Staging<Real>::by_point(block_.values, slabs_.width));
-    adder()(block_, tables_, tile_);
+                Staging<Real>::by_point(scratch_.values, slabs_.width));
+    const Run after{runs.back().first + runs.back().count, block_points};
+    adder()(block_, scratch_, look_at(problem_.output, call_.output, item_, after, channels_), tile_);
     taken_ = runs_ = 0;
   }
 
@@ -234,8 +234,8 @@ class TileOwner {
   const Problem& problem_;
   const InputGradient& gradient_;
   const Slabs& slabs_;
+  Scratch<Real> scratch_;
   Block<Real>& block_;
-  Tables<Real> tables_;
   Real* tile_;
   int64_t owned_item_;
   Range channels_;
@@ -247,14 +247,14 @@ class TileOwner {
   int taken_ = 0;
 };
 
-void find_keys_of(const Call& call, const InputGradient& gradient, Range blocks, std::byte* scratch) {
-  if (call.problem.dtype == DType::float64) return find_block_keys<double>(call, gradient, blocks, scratch);
-  find_block_keys<float>(call, gradient, blocks, scratch);
+void find_keys_of(const Call& call, const InputGradient& gradient, Range blocks, std::byte* memory) {
+  if (call.problem.dtype == DType::float64) return find_block_keys<double>(call, gradient, blocks, memory);
+  find_block_keys<float>(call, gradient, blocks, memory);
 }
 
-void scatter_tile(const Call& call, const InputGradient& gradient, int64_t tile, std::byte* scratch) {
-  if (call.problem.dtype == DType::float64) return TileOwner<double>(call, gradient, tile, scratch).run();
-  TileOwner<float>(call, gradient, tile, scratch).run();
+void scatter_tile(const Call& call, const InputGradient& gradient, int64_t tile, std::byte* memory) {
+  if (call.problem.dtype == DType::float64) return TileOwner<double>(call, gradient, tile, memory).run();
+  TileOwner<float>(call, gradient, tile, memory).run();
 }
 
 }  // namespace
@@ -265,13 +265,13 @@ HWY_AFTER_NAMESPACE();
 namespace voxlane::sampling {
 
 void find_keys(Isa isa, const Call& call, const InputGradient& gradient, Range blocks,
-               std::byte* scratch) {
-  VOXLANE_CHOOSE(isa, find_keys_of)(call, gradient, blocks, scratch);
+               std::byte* memory) {
+  VOXLANE_CHOOSE(isa, find_keys_of)(call, gradient, blocks, memory);
 }
 
 void scatter(Isa isa, const Call& call, const InputGradient& gradient, int64_t tile,
-             std::byte* scratch) {
-  VOXLANE_CHOOSE(isa, scatter_tile)(call, gradient, tile, scratch);
+             std::byte* memory) {
+  VOXLANE_CHOOSE(isa, scatter_tile)(call, gradient, tile, memory);
 }
 
 }  // namespace voxlane::sampling

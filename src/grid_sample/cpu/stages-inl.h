@@ -18,20 +18,23 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 
 using namespace simd::HWY_NAMESPACE;
+using simd::Lookahead;
+using simd::prefetch;
 
 /// Points per vector.
 template <class Real>
 inline constexpr int group = lanes<Narrow<Real>>;
 
-/// Block `index` of a count through the batch: its batch item and its points.
+/// A block, counted through the batch, with its batch item and its points.
 struct Place {
-  Place(const Problem& problem, int64_t index) : item(index / problem.blocks()) {
+  Place(const Problem& problem, int64_t block) : index(block), item(index / problem.blocks()) {
     const Range points = piece(problem.points, block_points, index % problem.blocks());
     run = {points.begin, static_cast<int>(points.size())};
   }
 
   std::span<const Run> runs() const { return {&run, 1}; }
 
+  int64_t index;
   int64_t item;
   Run run{};
 };
@@ -63,6 +66,21 @@ HWY_INLINE void for_each_row(const PointTensor& tensor, Run run, const Visit& vi
   }
 }
 
+/// A component of a block's first point, in a tensor that `is_planar`.
+template <class T>
+HWY_INLINE T* point_in(const PointTensor& tensor, void* data, const Place& place, int64_t component) {
+  return static_cast<T*>(data) + place.item * tensor.batch_stride + component * tensor.component_stride + place.run.first;
+}
+
+/// Where some components of a run's points lie, unless they are in several rows.
+HWY_INLINE Lookahead look_at(const PointTensor& tensor, const void* data, int64_t item, Run run,
+                             Range components) {
+  if (tensor.rows.depth() > 0) return {};
+  const int64_t offset = item * tensor.batch_stride + run.first * tensor.row.from +
+                         components.begin * tensor.component_stride;
+  return {data, tensor.dtype, offset, {components.size(), tensor.component_stride}, {run.count, tensor.row.from}};
+}
+
 template <class Real>
 void read_points(const PointTensor& tensor, const void* data, int64_t item,
                  std::span<const Run> runs, Range components, const Staging<Real>& to);
@@ -82,8 +100,7 @@ struct Wanted {
   bool inside = false;
   /// Masks taps of weight zero, so that a point on an element reads that element alone.
   bool exact = false;
-  /// Locates this axis alone.
-  int only_axis = -1;
+  Range axes{0, max_axes};
 };
 
 /// Fills `weight`, `cover` and what is wanted.
@@ -92,7 +109,7 @@ void locate(const Problem& problem, const Wanted& wanted, Block<Real>& block);
 
 /// Multiplies the axes out into a weight and an offset in the input for every tap.
 template <class Real>
-void expand(const Problem& problem, const Block<Real>& block, const Tables<Real>& tables);
+void expand(const Problem& problem, const Block<Real>& block, const Scratch<Real>& scratch);
 
 /// Likewise into a slab with these strides, whose cells end at `dump`. Masked taps, and those
 /// outside the slab, go to the cells from there on, which spares the scatter every branch.
@@ -105,11 +122,84 @@ struct SlabView {
 };
 template <class Real>
 void expand_into_slab(const Problem& problem, const SlabView& slab, const Block<Real>& block,
-                      const Tables<Real>& tables);
+                      const Scratch<Real>& scratch);
 
 /// Fills `bias` with the fill's share of the result, differentiated along `slope_axis` if any.
 template <class Real>
 void find_bias(const Problem& problem, int slope_axis, Block<Real>& block);
+
+/// From a window's first row to another, counted in row-major order.
+template <int Rank, int Taps>
+HWY_INLINE int64_t row_offset(const std::array<int64_t, max_axes>& strides, int row) {
+  if constexpr (Rank == 1) return 0;
+  return Rank == 2 ? row * strides[0] : row / Taps * strides[0] + row % Taps * strides[1];
+}
+
+/// The windows that will be read after the ones at hand: the same in the next channel, or the next
+/// block's in the first.
+template <class T>
+struct NextWindows {
+  const T* plane;
+  const int32_t* origins;
+
+  /// One point stands for its vector, whose other points are likely in the same lines.
+  template <int Rank, int Taps>
+  HWY_INLINE void prefetch_rows(const std::array<int64_t, max_axes>& strides, int at) const {
+    const T* first = plane + origins[at];
+    constexpr int rows = std::min(stencil_size(Rank - 1, Taps), 4);
+    VOXLANE_UNROLL for (int row = 0; row < rows; ++row) {
+      // A cubic volume's earlier rows were the later rows of points before.
+      const int index = Rank == 3 && Taps == 4 ? row * Taps + Taps - 1 : row;
+      prefetch(first + row_offset<Rank, Taps>(strides, index));
+    }
+  }
+};
+
+/// A block, and the one after it if the task has one; otherwise itself again.
+template <class Real>
+struct Turn {
+  Place place;
+  Block<Real>& block;
+  Place next_place;
+  const Block<Real>& next_block;
+
+  template <class T>
+  NextWindows<T> after(const Call& call, const T* plane, int64_t channel) const {
+    const Problem& problem = call.problem;
+    if (channel + 1 < problem.channels) return {plane + problem.channel_stride, block.origin};
+    return {static_cast<const T*>(call.input) + next_place.item * problem.batch_stride, next_block.origin};
+  }
+
+  /// Likewise the part of the output, or of its gradient.
+  template <class T>
+  const T* output_after(const Call& call, int64_t channel) const {
+    const PointTensor& output = call.problem.output;
+    if (!output.is_planar()) return nullptr;
+    const bool more = channel + 1 < call.problem.channels;
+    return point_in<T>(output, call.output, more ? place : next_place, more ? channel + 1 : 0);
+  }
+};
+
+/// Calls `finish(turn)` for each block, after fetching and locating the next.
+template <class Real, class Finish>
+HWY_INLINE void for_each_block(const Call& call, Range blocks, const Wanted& wanted,
+                               const Scratch<Real>& scratch, const Finish& finish) {
+  const auto prepare = [&](int64_t index) HWY_ATTR {
+    const Place place(call.problem, index);
+    fetch(call, place.item, place.runs(), scratch.blocks[index % 2]);
+    locate(call.problem, wanted, scratch.blocks[index % 2]);
+    return place;
+  };
+  Place place = prepare(blocks.begin);
+  for (int64_t index = blocks.begin; index < blocks.end; ++index) {
+    const bool more = index + 1 < blocks.end;
+    const Place next = more ? prepare(index + 1) : place;
+    Block<Real>& block = scratch.blocks[index % 2];
+    const Block<Real>& after = scratch.blocks[(index + 1) % 2];
+    finish(Turn<Real>{place, block, next, more && after.count >= block.count ? after : block});
+    place = next;
+  }
+}
 
 /// Calls `visit<Rank, Taps>()` for a linear or cubic problem.
 template <class Visit>
@@ -143,6 +233,12 @@ HWY_INLINE auto weigh(const Real (*weights)[pitch], const Real (*masks)[pitch], 
     sum = add_tap<Masked>(sum, value(k), hn::Load(d, weights[k] + at), hn::Load(d, masks[k] + at));
   }
   return sum;
+}
+
+template <int Vectors, class T>
+HWY_INLINE void prefetch_channels(const T* first) {
+  constexpr int bytes = Vectors * group<RealFor<T>> * sizeof(T);
+  VOXLANE_UNROLL for (int at = 0; at < bytes; at += cache_line) prefetch(first, at);
 }
 
 /// Calls `visit<Vectors>(first, repeated)` for chunks of contiguous channels. The last vector may

@@ -27,41 +27,106 @@ HWY_INLINE hn::Vec<D> add_index(D d, hn::Vec<D> bits, int64_t amount) {
   return hn::BitCast(d, hn::Add(hn::BitCast(di, bits), hn::Set(di, static_cast<Index>(amount))));
 }
 
+/// The running maximum of one vector of windows.
+template <class D>
+struct Best {
+  hn::Vec<D> value;
+  hn::Vec<D> index;
+
+  HWY_INLINE void offer(hn::Vec<D> other, hn::Vec<D> other_index) {
+    const auto wins = hn::Or(hn::Gt(other, value), hn::IsNaN(other));
+    value = hn::IfThenElse(wins, other, value);
+    index = hn::IfThenElse(wins, other_index, index);
+  }
+
+  template <Indices Mode>
+  HWY_INLINE void save(hn::TFromD<D>* to, int64_t gap) const {
+    hn::StoreU(value, D(), to);
+    if constexpr (Mode != Indices::none) hn::StoreU(index, D(), to + gap);
+  }
+};
+
+/// One window of `Vectors` at `tap`. Indices lie `gap` elements after their values.
+template <Indices Mode, int Vectors, class D, class T>
+HWY_INLINE void reduce_window(D d, const T* tap, int64_t step, Range taps, const Axis& axis, hn::TFromD<D>* to, int64_t gap) {
+  const auto index_at = [&](int64_t position, int i) HWY_ATTR VOXLANE_INLINED {
+    const auto inner = Mode == Indices::carry ? load(d, tap + gap + i * lanes<D>) : hn::Zero(d);
+    return add_index(d, inner, position * axis.index_step);
+  };
+  Best<D> best[Vectors];
+  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i] = {load(d, tap + i * lanes<D>), index_at(taps.begin, i)};
+  for (int64_t position = taps.begin + axis.dilation; position < taps.end; position += axis.dilation) {
+    tap += axis.dilation * step;
+    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i].offer(load(d, tap + i * lanes<D>), index_at(position, i));
+  }
+  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i].template save<Mode>(to + i * lanes<D>, gap);
+}
+
 /// Reduces windows of runs of `run` elements. `from` and `to` are the first input and output of
-/// `outputs`, and their indices lie `gap` elements after them.
+/// `outputs`.
 template <Indices Mode, class Real>
-HWY_NOINLINE void reduce(const Real* from, Real* to, int64_t gap, Offsets step, int64_t run,
-                         Axis axis, Range outputs) {
+HWY_NOINLINE void reduce(const Real* from, Real* to, int64_t gap, Offsets step, int64_t run, Axis axis, Range outputs) {
   const int64_t origin = axis.window(outputs).begin;
-  for (int64_t output = outputs.begin; output < outputs.end; ++output, to += step.to) {
+  const auto window = [=]<int Vectors>(auto d, int64_t at, int64_t output) HWY_ATTR VOXLANE_INLINED {
     const Range taps = axis.taps(output);
-    const Real* first = from + (taps.begin - origin) * step.from;
-    cover<4>(Wide<Real>(), run, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-      const Real* tap = first + at;
-      const auto index_at = [&](int64_t position, int i) HWY_ATTR VOXLANE_INLINED {
-        const auto inner = Mode == Indices::carry ? hn::LoadU(d, tap + gap + i * lanes<D>) : hn::Zero(d);
-        return add_index(d, inner, position * axis.index_step);
-      };
-      hn::Vec<D> best[Vectors];
-      hn::Vec<D> argmax[Vectors];
-      VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
-        best[i] = hn::LoadU(d, tap + i * lanes<D>);
-        argmax[i] = index_at(taps.begin, i);
-      }
-      for (int64_t position = taps.begin + axis.dilation; position < taps.end; position += axis.dilation) {
-        tap += axis.dilation * step.from;
-        VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
-          const auto value = hn::LoadU(d, tap + i * lanes<D>);
-          const auto wins = hn::Or(hn::Gt(value, best[i]), hn::IsNaN(value));
-          best[i] = hn::IfThenElse(wins, value, best[i]);
-          argmax[i] = hn::IfThenElse(wins, index_at(position, i), argmax[i]);
+    reduce_window<Mode, Vectors>(d, from + at + (taps.begin - origin) * step.from, step.from, taps, axis,
+                                 to + at + (output - outputs.begin) * step.to, gap);
+  };
+  for (int64_t output = outputs.begin; output < outputs.end; ++output) {
+    cover<4>(Wide<Real>(), run, [=]<int Vectors>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+      if constexpr (Mode != Indices::carry) {
+        // The first pass reads the caller's memory.
+        VOXLANE_UNROLL for (int line = 0; line < Vectors; line += 2) {
+          simd::prefetch(from + at, (axis.start(output + 4) - origin) * step.from * int64_t{sizeof(Real)} + line * 32);
         }
       }
-      VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
-        hn::StoreU(best[i], d, to + at + i * lanes<D>);
-        if constexpr (Mode != Indices::none) hn::StoreU(argmax[i], d, to + at + gap + i * lanes<D>);
-      }
+      window.template operator()<Vectors>(d, at, output);
     });
+  }
+}
+
+/// Tap `k` of a vector of consecutive windows. Reads nothing outside them.
+template <int Stride, class D, class T>
+HWY_INLINE hn::Vec<D> load_taps(D d, const T* start, int64_t k) {
+  if constexpr (Stride == 1) {
+    return load(d, start + k);
+  } else if (k == 0) {
+    return hn::ConcatEven(d, load(d, start + lanes<D>), load(d, start));
+  } else {
+    return hn::ConcatOdd(d, load(d, start + k - 1 + lanes<D>), load(d, start + k - 1));
+  }
+}
+
+/// The first pass over contiguous rows, with lanes along the row, which spares three transposes.
+/// `whole` are the outputs whose windows are not cut off: at least one vector.
+template <Indices Mode, int Stride, class T, class Real>
+HWY_NOINLINE void reduce_rows(const T* from, Real* to, int64_t gap, Loop rows, Axis axis, Range outputs, Range whole) {
+  const Narrow<Real> d;
+  constexpr int width = lanes<Narrow<Real>>;
+  const hn::RebindToSigned<Narrow<Real>> di;
+  const auto starts = hn::BitCast(d, Stride == 1 ? hn::Iota(di, 0) : hn::ShiftLeft<1>(hn::Iota(di, 0)));
+  const int64_t origin = axis.window(outputs).begin;
+  const int64_t ahead = std::max<int64_t>(rows.from * int64_t{sizeof(T)}, 2048);
+  for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
+    const auto cut_off = [=](int64_t output) HWY_ATTR VOXLANE_INLINED {
+      const Range taps = axis.taps(output);
+      reduce_window<Mode, 1>(Single<Real>(), from + (taps.begin - origin), 1, taps, axis, to + (output - outputs.begin), gap);
+    };
+    for (int64_t output = outputs.begin; output < whole.begin; ++output) cut_off(output);
+    for (int64_t next = whole.begin; next < whole.end; next += width) {
+      const int64_t output = std::min(next, whole.end - width);
+      const int64_t position = output * Stride - axis.padding;
+      const T* start = from + (position - origin);
+      simd::prefetch(start, ahead);
+      auto index = add_index(d, starts, position);
+      Best<Narrow<Real>> best{load_taps<Stride>(d, start, 0), index};
+      for (int64_t k = axis.dilation; k < axis.extent(); k += axis.dilation) {
+        index = add_index(d, index, axis.dilation);
+        best.offer(load_taps<Stride>(d, start + k - 1, 1), index);
+      }
+      best.template save<Mode>(to + (output - outputs.begin), gap);
+    }
+    for (int64_t output = whole.end; output < outputs.end; ++output) cut_off(output);
   }
 }
 
@@ -102,9 +167,27 @@ class TileReducer {
     return Box::dense(scratch_ + problem_.buffers[turn_++ % 2], dtype_of<Real>, extents);
   }
 
+  /// Returns whether it could.
+  bool pass_along_rows(const Box& from, const Box& to, const Sweep& sweep, const Axis& axis, Range outputs) const {
+    const Range whole = axis.whole(outputs);
+    if (axis.stride > 2 || axis.kernel == 1 || whole.size() < lanes<Narrow<Real>>) return false;
+    return visit_blendable(from.dtype, [&]<class T>() HWY_ATTR {
+      if constexpr (std::is_same_v<RealFor<T>, Real>) {
+        const auto kernel = problem_.wants_indices
+            ? (axis.stride == 1 ? reduce_rows<Indices::start, 1, T, Real> : reduce_rows<Indices::start, 2, T, Real>)
+            : (axis.stride == 1 ? reduce_rows<Indices::none, 1, T, Real> : reduce_rows<Indices::none, 2, T, Real>);
+        for (const Offsets at : sweep.outer) {
+          kernel(static_cast<const T*>(from.data) + at.from, static_cast<Real*>(to.data) + at.to, gap_, sweep.lines, axis, outputs, whole);
+        }
+      }
+      return std::is_same_v<RealFor<T>, Real>;
+    });
+  }
+
   void pass(const Box& from, const Box& to, int index, Range outputs, Indices mode) const {
     const Axis& axis = problem_.axes[index];
     const Sweep sweep(from, to, index);
+    if (index == box_rank - 1 && pass_along_rows(from, to, sweep, axis, outputs)) return;
     const auto kernel = mode == Indices::none    ? reduce<Indices::none, Real>
                         : mode == Indices::start ? reduce<Indices::start, Real>
                                                  : reduce<Indices::carry, Real>;

@@ -17,18 +17,29 @@ using namespace simd::HWY_NAMESPACE;
 /// Along the row, `from` strides the gradients and `to` the indices. A row over channels
 /// adds to consecutive sums of each cell, of which there are `pitch`.
 template <bool OverChannels, class T, class Index, class Real>
-HWY_INLINE int64_t add_row(const T* gradients, const Index* indices, Loop row, Range cells,
-                           Real* sums, int64_t pitch) {
+HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop rows, Loop row, Range cells, Real* sums,
+                              int64_t ahead) {
   int64_t missed = 0;
-  for (int64_t i = 0; i < row.extent; ++i, gradients += row.from, indices += row.to) {
-    const uint64_t cell = static_cast<uint64_t>(*indices) - cells.begin;
+  const auto add = [&](const T* gradient, Index index, int64_t channel) HWY_ATTR VOXLANE_INLINED {
+    const uint64_t cell = static_cast<uint64_t>(index) - cells.begin;
     if (HWY_LIKELY(cell < static_cast<uint64_t>(cells.size()))) {
-      sums[OverChannels ? cell * pitch + i : cell] += load_one<Real>(gradients);
+      sums[OverChannels ? cell * row.extent + channel : cell] += load_one<Real>(gradient);
     } else {
       ++missed;
     }
+  };
+  simd::Lookahead next(sums, dtype_of<Real>, ahead, {}, {ahead, 1});
+  for (int64_t r = 0; r < rows.extent; ++r, gradients += rows.from, indices += rows.to) {
+    int64_t i = 0;
+    for (; row.from == 1 && row.to == 1 && i + 8 <= row.extent; i += 8) {
+      next.step<4>();
+      simd::prefetch(indices + i, 1024);
+      simd::prefetch(gradients + i, 512);
+      VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add(gradients + i + k, indices[i + k], i + k);
+    }
+    for (; i < row.extent; ++i) add(gradients + i * row.from, indices[i * row.to], i);
   }
-  return row.extent - missed;
+  return rows.extent * row.extent - missed;
 }
 
 template <class T, class Index>
@@ -56,8 +67,12 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
   }
   const bool last = channel_axis == 4;
   const Loop row = last ? loop(4) : rows.pop();
+  const Loop inner_rows = rows.pop();
   const Loop planes = last ? Loop{} : loop(1);
   const int64_t plane_sums = cells.size() * (last ? row.extent : 1);
+
+  const auto add = last ? add_rows<true, T, Index, Real> : add_rows<false, T, Index, Real>;
+  const int64_t ahead = problem.in_place ? plane_sums : 0;
 
   int64_t added = 0;
   auto* sum = static_cast<Real*>(sums.data);
@@ -67,8 +82,7 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
       const T* first_gradient = static_cast<const T*>(gradients.data) + item * gradients.strides[0] + plane * planes.from;
       const Index* first_index = static_cast<const Index*>(indices.data) + item * indices.strides[0] + plane * planes.to;
       for (const Offsets at : rows) {
-        added += last ? add_row<true>(first_gradient + at.from, first_index + at.to, row, cells, sum, row.extent)
-                      : add_row<false>(first_gradient + at.from, first_index + at.to, row, cells, sum, 1);
+        added += add(first_gradient + at.from, first_index + at.to, inner_rows, row, cells, sum, ahead);
       }
     }
   }

@@ -14,35 +14,93 @@ namespace {
 
 using namespace simd::HWY_NAMESPACE;
 
-/// The one loop of every mode: each output is a weighted sum of consecutive runs of `run` elements.
-/// `from` and `to` are the first input and output of `outputs`.
+using simd::prefetch;
+
+/// The one sum of every mode, over `count` taps that lie `step` apart.
+template <int Vectors, class D, class From, class To>
+HWY_INLINE void sum_taps(D d, const From* tap, int64_t step, const hn::TFromD<D>* weights, int count, To* to) {
+  hn::Vec<D> sums[Vectors];
+  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
+    sums[i] = HWY_LIKELY(count > 0) ? hn::Mul(load(d, tap + i * lanes<D>), hn::Set(d, weights[0])) : hn::Zero(d);
+  }
+  for (int k = 1; k < count; ++k) {
+    tap += step;
+    const auto weight = hn::Set(d, weights[k]);
+    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
+      sums[i] = hn::MulAdd(load(d, tap + i * lanes<D>), weight, sums[i]);
+    }
+  }
+  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) store(sums[i], d, to + i * lanes<D>);
+}
+
+/// Which sides of a pass are the caller's tensors, and so worth prefetching.
+struct Cold {
+  bool from = false;
+  bool to = false;
+};
+
+template <int Bytes>
+HWY_INLINE void prefetch_lines(const void* data, int64_t offset) {
+  VOXLANE_UNROLL for (int at = 0; at < Bytes; at += cache_line) prefetch(data, offset + at);
+}
+
+/// For runs of a few vectors: each vector goes down all the outputs.
 template <class Real, class From, class To>
-HWY_NOINLINE void blend(const From* from, To* to, Offsets step, int64_t run, const TapTable& table,
-                        Range outputs) {
+HWY_NOINLINE void blend_short(const From* from, To* to, Offsets step, int64_t run, const TapTable& table, Range outputs) {
+  const std::span<const Span> spans(table.spans() + outputs.begin, outputs.size());
+  const Real* weights = table.weights<Real>();
+  const int64_t origin = spans[0].first;
+  cover<4>(Wide<Real>(), run, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+    To* target = to + at;
+    for (const Span span : spans) {
+      const From* first = from + at + (span.first - origin) * step.from;
+      if (span.count == 2) {
+        sum_taps<Vectors>(d, first, step.from, weights + span.weights, 2, target);
+      } else {
+        sum_taps<Vectors>(d, first, step.from, weights + span.weights, span.count, target);
+      }
+      target += step.to;
+    }
+  });
+}
+
+/// For long runs: each output goes along its run, and prefetches what the next one adds.
+template <class Real, class From, class To>
+HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run, const TapTable& table,
+                             Range outputs, Cold cold) {
   const Span* spans = table.spans();
-  const Real* all_weights = table.weights<Real>();
   const int64_t origin = spans[outputs.begin].first;
+  const int64_t from_bytes = step.from * int64_t{sizeof(From)};
   for (int64_t output = outputs.begin; output < outputs.end; ++output, to += step.to) {
     const Span span = spans[output];
+    const Span next = spans[std::min(output + 1, outputs.end - 1)];
     const From* first = from + (span.first - origin) * step.from;
-    const Real* weights = all_weights + span.weights;
-    cover<4>(Wide<Real>(), run, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-      hn::Vec<D> sums[Vectors];
-      const From* tap = first + at;
-      VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
-        sums[i] = HWY_LIKELY(span.count > 0) ? hn::Mul(load(d, tap + i * lanes<D>), hn::Set(d, weights[0]))
-                                 : hn::Zero(d);
-      }
-      for (int k = 1; k < span.count; ++k) {
-        tap += step.from;
-        const auto weight = hn::Set(d, weights[k]);
-        VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
-          sums[i] = hn::MulAdd(load(d, tap + i * lanes<D>), weight, sums[i]);
+    const Real* weights = table.weights<Real>() + span.weights;
+    const Range fresh{std::max(span.count, next.first - span.first), cold.from ? next.first + next.count - span.first : 0};
+    const auto along = [=](auto count, const Real* own) HWY_ATTR VOXLANE_INLINED {
+      cover<4>(Wide<Real>(), run, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+        for (int64_t k = fresh.begin; k < fresh.end; ++k) {
+          prefetch_lines<Vectors * lanes<D> * sizeof(From)>(first + at, k * from_bytes);
         }
-      }
-      VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) store(sums[i], d, to + at + i * lanes<D>);
-    });
+        if (cold.to) prefetch_lines<Vectors * lanes<D> * sizeof(To)>(to + at, step.to * int64_t{sizeof(To)});
+        sum_taps<Vectors>(d, first + at, step.from, own, count, to + at);
+      });
+    };
+    if (span.count == 2) {
+      const Real pair[] = {weights[0], weights[1]};  // A copy can stay in registers.
+      along(std::integral_constant<int, 2>(), pair);
+    } else {
+      along(span.count, weights);
+    }
   }
+}
+
+/// Each output is a weighted sum of consecutive runs of `run` elements. `from` and `to` are the
+/// first input and output of `outputs`.
+template <class Real, class From, class To>
+HWY_INLINE void blend(const From* from, To* to, Offsets step, int64_t run, const TapTable& table, Range outputs, Cold cold) {
+  if (run <= 8 * lanes<Wide<Real>> && !cold.to) return blend_short<Real>(from, to, step, run, table, outputs);
+  blend_long<Real>(from, to, step, run, table, outputs, cold);
 }
 
 /// The outputs from `first` on whose lines fit a strip. One output always does.
@@ -72,7 +130,7 @@ void blend_across_lines(const Box& from, const Box& to, const Sweep& sweep, cons
           read_matrix(advance(from.data, from.dtype, source), from.dtype, inputs,
                       {count, sweep.lines.from, 1}, {window.size() * sweep.run, 1, count});
         }
-        blend<Real>(inputs, results, {run, run}, run, table, strip);
+        blend_short<Real>(inputs, results, {run, run}, run, table, strip);
         write_matrix(results, advance(to.data, to.dtype, target), to.dtype,
                      {count, 1, sweep.lines.to}, {strip.size() * sweep.run, count, 1});
       }
@@ -82,15 +140,15 @@ void blend_across_lines(const Box& from, const Box& to, const Sweep& sweep, cons
 
 template <class Real, class From, class To>
 void blend_along_runs(const Box& from, const Box& to, const Sweep& sweep, const TapTable& table,
-                      Range outputs) {
+                      Range outputs, Cold cold) {
   for (const Offsets at : sweep.outer) {
     blend<Real>(static_cast<const From*>(from.data) + at.from, static_cast<To*>(to.data) + at.to,
-                sweep.step, sweep.run, table, outputs);
+                sweep.step, sweep.run, table, outputs, cold);
   }
 }
 
 template <class T>
-void filter(const Problem& problem, const Box& from, const Box& to, int axis, Range outputs,
+void filter(const Problem& problem, const Box& from, const Box& to, int axis, Range outputs, Cold cold,
             std::byte* scratch) {
   using Real = RealFor<T>;
   const Sweep sweep(from, to, axis);
@@ -102,9 +160,9 @@ void filter(const Problem& problem, const Box& from, const Box& to, int axis, Ra
   }
   const bool reads_real = from.dtype == dtype_of<Real>;
   if (to.dtype == dtype_of<Real>) {
-    (reads_real ? blend_along_runs<Real, Real, Real> : blend_along_runs<Real, T, Real>)(from, to, sweep, table, outputs);
+    (reads_real ? blend_along_runs<Real, Real, Real> : blend_along_runs<Real, T, Real>)(from, to, sweep, table, outputs, cold);
   } else {
-    (reads_real ? blend_along_runs<Real, Real, T> : blend_along_runs<Real, T, T>)(from, to, sweep, table, outputs);
+    (reads_real ? blend_along_runs<Real, Real, T> : blend_along_runs<Real, T, T>)(from, to, sweep, table, outputs, cold);
   }
 }
 
@@ -136,8 +194,9 @@ void blend_tile_of(const Problem& problem, void* input, void* output, const Regi
     const auto axis = static_cast<int>(problem.passes[pass]);
     Extents extents = from.extents;
     extents[axis] = tile[axis].size();
-    const Box to = direct && pass + 1 == problem.passes.size() ? target : next_buffer(extents);
-    filter<T>(problem, from, to, axis, tile[axis], scratch);
+    const Cold cold{turn == 0, direct && pass + 1 == problem.passes.size()};
+    const Box to = cold.to ? target : next_buffer(extents);
+    filter<T>(problem, from, to, axis, tile[axis], cold, scratch);
     from = to;
   }
   if (!direct) write_box<Real>(from, target);

@@ -57,6 +57,7 @@ void stream(D d, const Element* from, Element* to, const Tile& tile) {
     auto* out = reinterpret_cast<uint8_t*>(target);
     const auto value = Fill ? repeat(d, source) : hn::Zero(d);
     for (int64_t at = 0; at < last; at += lanes<D>) {
+      simd::prefetch(out, at + 2048);
       hn::StoreU(Fill ? value : hn::LoadU(d, in + at), d, out + at);
     }
     hn::StoreU(Fill ? value : hn::LoadU(d, in + last), d, out + last);
