@@ -65,7 +65,9 @@ def tensors_of(work: Workload) -> list[Tensor]:
     if work.op == "displacement":
         return [data, _smooth_flow(work.shape)]
     if work.op == "affine_sample":
-        return [data, _rotation(len(work.shape) - 2)[None]]
+        # On noise, theta's gradient would hang on which side of a cell's edge rounding puts a point.
+        smooth = _smooth_flow(work.shape)[:, : work.shape[1]].contiguous()
+        return [smooth, _rotation(len(work.shape) - 2)[None]]
     return [data]
 
 

@@ -1,5 +1,6 @@
 """Times rivals in turn, so that a noisy machine slows all of them alike."""
 
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -9,10 +10,12 @@ def race(rivals: Mapping[str, Callable[[], object]], seconds: float) -> dict[str
     """Return each rival's median time in milliseconds, over at least five turns."""
     times: dict[str, list[float]] = {name: [] for name in rivals}
     deadline = time.perf_counter() + seconds
+    order = random.Random(0)
     turns = 0
     while turns < 5 or time.perf_counter() < deadline:
         turns += 1
-        for name, call in rivals.items():
+        # In a fixed order, one rival would always inherit the output buffer that another warmed.
+        for name, call in order.sample(list(rivals.items()), len(rivals)):
             # The first call of a turn pays for the caches, heap and threads that a rival left.
             for repeat in range(3):
                 start = time.perf_counter()

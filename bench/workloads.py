@@ -136,7 +136,8 @@ FAMILIES = [
           channels_last=True),
     _pool("pool2d_k3s2_both", (8, 64, 112, 112), (3, 2, 1), "both"),
     _pool("pool2d_u8", _PHOTOS, (3, 1, 1), return_indices=False, dtype="uint8"),
-    _pool("pool2d_u8_last", _FEATURES, (3, 2, 1), return_indices=False, **_PIXELS),
+    _pool("pool2d_i16_last", _FEATURES, (3, 2, 1), return_indices=False, dtype="int16",
+          channels_last=True),
     _pool("pool1d", _SIGNALS, (3, 2, 1), return_indices=False),
 ]
 # fmt: on
@@ -159,6 +160,9 @@ def _random_workload(rng: random.Random, name: str) -> Workload:
         "channels_last": rank > 1 and rng.random() < 0.4,
     }
     if op == "grid_sample":
+        # On larger images, PyTorch's 16-bit backward corrupts the heap.
+        if rank == 2 and passes == "bwd" and "16" in common["dtype"] and math.prod(shape[2:]) >= 2**15:
+            common["dtype"] = "float32"
         grid = rng.choice(["smooth", "rotate", "scatter"])
         if grid == "scatter":
             last = rng.randint(1, 9)

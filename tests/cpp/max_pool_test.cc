@@ -1,0 +1,107 @@
+#include <cmath>
+
+#include "reference/reference.h"
+#include "support/trials.h"
+
+namespace voxlane::testing {
+namespace {
+
+MaxPoolOptions random_options(Random& random, const Dims& spatial) {
+  MaxPoolOptions options{.ceil_mode = random.chance(0.5), .rank = spatial.size()};
+  for (const int64_t size : spatial) {
+    const int64_t kernel = std::min(random.pick<int64_t>({1, 2, 2, 3, 3, 4, size}), size + 1);
+    options.kernel.push_back(kernel);
+    options.stride.push_back(random.pick<int64_t>({1, 2, 2, 3, kernel}));
+    options.dilation.push_back(kernel > 4 ? 1 : random.pick({1, 1, 1, 2, 3}));
+    options.padding.push_back(random.between(0, kernel / 2));
+    options.padding_end.push_back(random.between(0, kernel * 2 / 3));
+  }
+  return options;
+}
+
+TEST(MaxPool, MatchesTheReference) {
+  for_each_seed(400, [](Random& random) {
+    const Dims spatial = random.spatial(static_cast<int>(random.between(1, 3)));
+    MaxPoolOptions options = random_options(random, spatial);
+    const bool integer = random.chance(0.2);
+    const DType dtype = integer ? random.small_integer_type() : random.float_type();
+    const Dims shape = join(random.batch_and_channels(), spatial);
+    const Tensor x = random.input(dtype, shape);
+    if (!integer && random.chance(0.5)) {
+      const double special = random.pick<double>({NAN, -INFINITY, INFINITY, -0.0});
+      x.generate([&] { return random.chance(0.3) ? special : std::round(random.real(-2, 1)); });
+    }
+    const auto expected = reference::max_pool(x.values(), options);
+    if (!expected) {
+      EXPECT_THAT([&] { MaxPool(x.desc(), options); }, refuses("max_pool: ", "window"));
+      return;
+    }
+
+    const Tensor y = random.output(dtype, expected->output.shape);
+    const Tensor indices = random.output(random.pick({DType::int32, DType::int64}), y.desc().shape);
+    const auto forward = [&](const Tuning& tuning) {
+      const OutputDesc wanted = options.index_dtype ? OutputDesc(indices.desc()) : std::nullopt;
+      return planned(MaxPool(x.desc(), options, y.desc(), wanted, tuning), x.data(), y.data(), indices.data());
+    };
+    check(forward, {{y, expected->output}});
+    options.index_dtype = indices.desc().dtype;
+    check(forward, {{y, expected->output}, {indices, expected->indices}});
+    if (integer) return;
+
+    indices.assign(expected->indices);
+    if (random.chance(0.2)) {  // Any index in the plane is taken, even outside its window.
+      const int64_t plane = std::ssize(Values(spatial).data);
+      indices.generate([&] { return static_cast<double>(random.between(0, plane - 1)); });
+    }
+    const Tensor dy = random.input(dtype, y.desc().shape);
+    const Tensor dx = random.output(dtype, shape);
+    check([&](const Tuning& tuning) {
+          return planned(MaxPoolBackward(dy.desc(), indices.desc(), shape, options, dx.desc(), tuning), dy.data(), indices.data(), dx.data());
+        },
+        {{dx, reference::max_pool_backward(dy.values(), indices.values(), shape), 32}});
+  });
+}
+
+TEST(MaxPool, CountsPast32BitsInAWidePlane) {
+  // One row stands for all 70,000, so the plane has 2.8 billion elements and takes no memory.
+  const Tensor x(TensorDesc{DType::float32, {1, 1, 70000, 40000}, {0, 0, 0, 1}});
+  std::fill_n(static_cast<float*>(x.data()), 40000, 1.0F);
+  static_cast<float*>(x.data())[39991] = 2;
+  const Tensor y(DType::float32, {1, 1, 2, 2}, {0});
+  const Tensor indices(DType::int64, {1, 1, 2, 2}, {0});
+  const MaxPoolOptions options{.kernel = {2}, .stride = {69000, 39990}};
+  max_pool(x, y, indices, options);
+  EXPECT_EQ(y.values().data, (std::vector<double>{1, 2, 1, 2}));
+  EXPECT_EQ(indices.values().data, (std::vector<double>{0, 39991, 2760000000, 2760039991}));
+  EXPECT_THAT([&] { max_pool(x, y, Tensor(DType::int32, {1, 1, 2, 2}, {0}), options); }, refuses("int32, expected int64"));
+}
+
+TEST(MaxPool, RefusesBadArguments) {
+  const auto plan = [](const MaxPoolOptions& options, DType dtype = DType::float32) {
+    return [=] { MaxPool(TensorDesc::dense(dtype, {1, 1, 2, 2}), options); };
+  };
+  EXPECT_THAT(plan({}), refuses("max_pool: kernel_size"));
+  EXPECT_THAT(plan({.kernel = {0}}), refuses("kernel_size is (0)", "at least 1"));
+  EXPECT_THAT(plan({.kernel = {2}, .stride = {-1}}), refuses("stride is (-1)"));
+  EXPECT_THAT(plan({.kernel = {2, 2}, .dilation = {1, 1, 1}}), refuses("kernel_size is (2, 2)"));
+  EXPECT_THAT(plan({.kernel = {2}, .padding = {2}}), refuses("padding is (2)", "half"));
+  EXPECT_THAT(plan({.kernel = {3}}), refuses("kernel_size is (3)", "fit"));
+  EXPECT_THAT(plan({.kernel = {2}, .padding = {1}, .dilation = {3}}), refuses("window 0", "empty"));
+  EXPECT_THAT(plan({.kernel = {2}, .index_dtype = DType::int16}), refuses("index_dtype is int16"));
+  EXPECT_THAT(plan({.kernel = {2}}, DType::complex64), refuses("input has type complex64"));
+}
+
+TEST(MaxPool, RefusesBadIndices) {
+  const Tensor dy(DType::float32, {2, 1, 2, 2}, {1});
+  const Tensor dx(DType::float32, {2, 1, 4, 4}, {0});
+  const auto backward = [&](const Tensor& indices) {
+    return [&, indices] { max_pool_backward(dy, indices, dx, {.kernel = {2}}); };
+  };
+  EXPECT_THAT(backward({DType::int32, {2, 1, 2, 2}, {0, 2, -1}}), refuses("max_pool_backward: indices holds -1", "0 to 15"));
+  EXPECT_THAT(backward({DType::int64, {2, 1, 2, 2}, {0, 2, 8, 16}}), refuses("indices holds 16"));
+  EXPECT_THAT(backward({DType::int64, {2, 1, 2, 2}, {0x1p32}}), refuses("indices holds 4294967296"));
+  EXPECT_THAT(backward({DType::int64, {1, 1, 2, 2}, {0}}), refuses("indices has shape (1, 1, 2, 2)"));
+}
+
+}  // namespace
+}  // namespace voxlane::testing

@@ -1,0 +1,42 @@
+#pragma once
+
+// Each operator as plainly as it can be written, in float64. Nothing here is shared with a kernel.
+// Each function goes forward and, with `grad_output`, backward.
+
+#include "support/tensor.h"
+
+namespace voxlane::testing::reference {
+
+struct Sampled {
+  Values output;
+  Values grad_input;
+  Values grad_grid;
+};
+
+Sampled grid_sample(const Values& input, const Values& grid, const Values& grad_output,
+                    const GridSampleOptions& options);
+
+/// `grad_grid` is theta's gradient. The output has the shape of `grad_output`.
+Sampled affine_sample(const Values& input, const Values& theta, const Values& grad_output,
+                      const AffineSampleOptions& options);
+
+/// How much each input (column) adds to each output (row) of one axis. `scale` is 0 if not given.
+Values resize_matrix(int64_t inputs, int64_t outputs, double scale, const ResizeOptions& options);
+
+/// Multiplies one axis by a matrix, or by its transpose.
+Values multiply_axis(const Values& values, int axis, const Values& matrix, bool transposed);
+
+struct Pooled {
+  Values output;
+  Values indices;
+};
+
+/// For (N, C, spatial...) and one value per axis in each list. Nothing if a window is empty or
+/// there is no window.
+std::optional<Pooled> max_pool(const Values& input, const MaxPoolOptions& options);
+Values max_pool_backward(const Values& grad_output, const Values& indices, const Dims& input_shape);
+
+/// Keys' cubic convolution kernel.
+double cubic_kernel(double x, double a);
+
+}  // namespace voxlane::testing::reference

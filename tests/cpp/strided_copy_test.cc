@@ -1,0 +1,96 @@
+#include <limits>
+#include <numeric>
+
+#include "support/trials.h"
+
+namespace voxlane::testing {
+namespace {
+
+/// A view that uses both ends of its storage.
+struct RandomView : StridedView {
+  explicit RandomView(Random& random) {
+    const auto rank = random.pick<int64_t>({0, 1, 2, 2, 2, 3, 3, 4, 9});
+    const int64_t longest = rank > 4 ? 3 : std::array{0, 3000, 90, 35, 12}[rank];
+    for (int axis = 0; axis < rank; ++axis) size.push_back(random.between(1, random.chance(0.2) ? 3 : longest));
+    std::vector<int> order(rank);
+    std::iota(order.begin(), order.end(), 0);
+    for (int& axis : order) std::swap(axis, order[random.between(0, rank - 1)]);
+
+    stride = size;
+    const bool permutes = random.chance(0.5);
+    for (const int axis : order) {
+      const int64_t step = permutes ? storage : random.pick<int64_t>({0, 1, 1, 2, 7, 100});
+      storage += (size[axis] - 1) * step;
+      stride[axis] = random.chance(0.15) ? -step : step;
+      if (stride[axis] < 0) offset += (size[axis] - 1) * step;
+    }
+  }
+
+  int64_t place(const Dims& index) const { return std::inner_product(index.begin(), index.end(), stride.begin(), offset); }
+
+  int64_t storage = 1;
+};
+
+TEST(StridedCopy, MovesElementsOfEverySize) {
+  for_each_seed(400, [](Random& random) {
+    const RandomView view(random);
+    const DType dtype = random.pick({DType::uint8, DType::float16, DType::float32, DType::complex64, DType::complex128});
+    const int64_t size = size_of(dtype);
+    const Tensor storage(TensorDesc::dense(dtype, {view.storage}), random.chance(0.5));
+    auto* bytes = static_cast<std::byte*>(storage.data());
+    std::generate_n(bytes, view.storage * size, [&] { return static_cast<std::byte>(random.between(0, 255)); });
+    std::vector<std::byte> expected;
+    for_each_index(view.size, [&](const Dims& index) {
+      std::copy_n(bytes + view.place(index) * size, size, std::back_inserter(expected));
+    });
+
+    const Tensor y = random.output(dtype, view.size);
+    check([&](const Tuning& tuning) {
+          const StridedCopy plan(storage.desc(), view, y.desc(), tuning);
+          return Planned{plan, [&, plan](const RunContext& context) {
+                           plan.run(storage.data(), y.data(), context);
+                           EXPECT_TRUE(y.bits() == expected);
+                           EXPECT_TRUE(y.wipe());
+                         }};
+        },
+        {});
+  });
+}
+
+TEST(StridedCopy, BackwardMatchesTheReference) {
+  for_each_seed(300, [](Random& random) {
+    RandomView view(random);
+    view.offset += random.between(0, 3);
+    const DType dtype = random.float_type();
+    const Tensor dy = random.input(dtype, view.size);
+    const Values terms = dy.values();
+    Values expected({view.storage + 3});
+    for_each_index(view.size, [&](const Dims& index) { expected.data[view.place(index)] += terms[index]; });
+
+    const Tensor dx(TensorDesc::dense(dtype, expected.shape), random.chance(0.5));
+    check([&](const Tuning& tuning) {
+          return planned(StridedCopyBackward(dy.desc(), expected.shape, view, dx.desc(), tuning), dy.data(), dx.data());
+        },
+        {{dx, expected, 256}});
+  });
+}
+
+TEST(StridedCopy, RefusesAViewThatLeavesTheStorage) {
+  const auto plan = [](const StridedView& view) {
+    return [=] { StridedCopy(TensorDesc::dense(DType::float32, {100}), view); };
+  };
+  constexpr int64_t most = std::numeric_limits<int64_t>::max();
+  EXPECT_NO_THROW(plan({{10, 10}, {10, 1}})());
+  EXPECT_NO_THROW(plan({{1, 0}, {most, 500}, 200})());
+  EXPECT_THAT(plan({{10, 10}, {10, 1}, 1}), refuses("strided_copy: ", "1 to 100", "100 elements"));
+  EXPECT_THAT(plan({{5, 2}, {50, 10}}), refuses("size=(5, 2) stride=(50, 10)", "0 to 210"));
+  EXPECT_THAT(plan({{3}, {-1}, 1}), refuses("-1 to 1"));
+  EXPECT_THAT(plan({{1}, {1}, most - 9999}), refuses("overflows"));
+  EXPECT_THAT(plan({{5}, {most / 2 + 1}}), refuses("overflows"));
+  EXPECT_THAT(plan({{most, most}, {0, 0}}), refuses("size", "2^56"));
+  EXPECT_THAT(plan({{2, 2}, {1}}), refuses("stride is (1)"));
+  EXPECT_THAT(plan({{-1}, {1}}), refuses("size", "negative"));
+}
+
+}  // namespace
+}  // namespace voxlane::testing
