@@ -13,7 +13,11 @@ from bench.problems import Problem, check, functions_of, tensors_of
 from bench.timing import race
 from bench.workloads import Workload
 
-SUITES = {"headline": workloads.HEADLINE, "families": workloads.FAMILIES, "sweep": workloads.sweep()}
+SUITES = {
+    "headline": workloads.HEADLINE,
+    "families": workloads.FAMILIES,
+    "sweep": workloads.sweep(),
+}
 
 
 def measure(work: Workload, seconds: float) -> dict[str, float]:
@@ -26,7 +30,10 @@ def measure(work: Workload, seconds: float) -> dict[str, float]:
     source = torch.ones(problem.bytes_moved(results) // 8)
     target = source.clone()
     del results
-    return race({"voxlane": call, "PyTorch": problem.call(theirs), "copy": lambda: target.copy_(source)}, seconds)
+    return race(
+        {"voxlane": call, "PyTorch": problem.call(theirs), "copy": lambda: target.copy_(source)},
+        seconds,
+    )
 
 
 def main() -> None:
@@ -45,8 +52,16 @@ def main() -> None:
             continue
         t = measure(work, args.seconds)
         ratios[work.op].append(t["PyTorch"] / t["voxlane"])
-        extra = f"{work.op} {work.shape} {work.passes} {work.dtype} {'last' * work.channels_last} {work.grid} {list(work.options.values())}" if args.suite == "sweep" else ""
-        print(f"{work.name:24} {t['voxlane']:8.3f} {t['PyTorch']:8.2f} {t['copy']:7.2f} {ratios[work.op][-1]:6.2f}x", extra, flush=True)
+        extra = (
+            f"{work.op} {work.shape} {work.passes} {work.dtype} {'last' * work.channels_last} {work.grid} {list(work.options.values())}"
+            if args.suite == "sweep"
+            else ""
+        )
+        print(
+            f"{work.name:24} {t['voxlane']:8.3f} {t['PyTorch']:8.2f} {t['copy']:7.2f} {ratios[work.op][-1]:6.2f}x",
+            extra,
+            flush=True,
+        )
     print({op: round(statistics.geometric_mean(values), 2) for op, values in ratios.items()})
 
 

@@ -49,7 +49,9 @@ def _grid(work: Workload) -> Tensor:
     if work.grid == "scatter":
         return torch.rand(batch, *work.points, rank) * 2.1 - 1.05
     if work.grid == "rotate":
-        return F.affine_grid(_rotation(rank).expand(batch, -1, -1), list(work.shape), False).contiguous()
+        return F.affine_grid(
+            _rotation(rank).expand(batch, -1, -1), list(work.shape), False
+        ).contiguous()
     return _normalized(_indices(work.shape[2:]) + _smooth_flow(work.shape)).contiguous()
 
 
@@ -57,7 +59,9 @@ def tensors_of(work: Workload) -> list[Tensor]:
     """Return the workload's seeded inputs."""
     torch.manual_seed(0)
     dtype = getattr(torch, work.dtype)
-    data = (torch.randn(work.shape) if dtype.is_floating_point else torch.rand(work.shape) * 256).to(dtype)
+    data = (
+        torch.randn(work.shape) if dtype.is_floating_point else torch.rand(work.shape) * 256
+    ).to(dtype)
     if work.channels_last:
         data = data.movedim(1, -1).contiguous().movedim(-1, 1)
     if work.op == "grid_sample":
@@ -76,17 +80,23 @@ def functions_of(work: Workload) -> tuple[Function, Function]:
     if work.op == "displacement":
         indices = _indices(work.shape[2:])
         return (
-            lambda x, flow: vt.grid_sample(x, flow.movedim(1, -1), coords="displacement", indexing="ij"),
+            lambda x, flow: vt.grid_sample(
+                x, flow.movedim(1, -1), coords="displacement", indexing="ij"
+            ),
             lambda x, flow: F.grid_sample(x, _normalized(indices + flow), align_corners=True),
         )
     if work.op == "affine_sample":
         return (
             lambda x, theta: vt.affine_sample(x, theta, x.shape),
-            lambda x, theta: F.grid_sample(x, F.affine_grid(theta, x.shape, False), align_corners=False),
+            lambda x, theta: F.grid_sample(
+                x, F.affine_grid(theta, x.shape, False), align_corners=False
+            ),
         )
     name = f"max_pool{len(work.shape) - 2}d" if work.op == "max_pool" else work.op
     ours, theirs = getattr(vt, name), getattr(torch if work.op == "as_strided_copy" else F, name)
-    return lambda *inputs: ours(*inputs, **work.options), lambda *inputs: theirs(*inputs, **work.options)
+    return lambda *inputs: ours(*inputs, **work.options), lambda *inputs: theirs(
+        *inputs, **work.options
+    )
 
 
 @dataclass
@@ -137,7 +147,7 @@ def check(name: str, actual: Sequence[Tensor], expected: Sequence[Tensor], sampl
     The slope of sampling jumps at each cell's edge, and rounding puts a few points on either side.
     """
     for ours, theirs in zip(actual, expected, strict=True):
-        if ours.dtype == torch.int64:
+        if ours.dtype in (torch.int16, torch.int64):
             wrong = ours != theirs
         elif ours.dtype == torch.uint8:
             wrong = (ours - theirs.clamp(0, 255)).abs() > 0.55

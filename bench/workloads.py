@@ -26,24 +26,38 @@ class Workload:
 
 
 def _row(op: str, name: str, shape: tuple[int, ...], passes: str = "fwd", **rest: Any) -> Workload:
-    own = {key: rest.pop(key) for key in ("dtype", "channels_last", "grid", "points") if key in rest}
+    own = {
+        key: rest.pop(key) for key in ("dtype", "channels_last", "grid", "points") if key in rest
+    }
     return Workload(name, op, shape, passes, rest, **own)
 
 
-def _sample(name: str, shape: tuple[int, ...], grid: str, passes: str = "fwd", **rest: Any) -> Workload:
+def _sample(
+    name: str, shape: tuple[int, ...], grid: str, passes: str = "fwd", **rest: Any
+) -> Workload:
     return _row("grid_sample", name, shape, passes, grid=grid, **{"align_corners": False, **rest})
 
 
-def _resize(name: str, shape: tuple[int, ...], size: tuple[int, ...], passes: str = "fwd", **rest: Any) -> Workload:
+def _resize(
+    name: str, shape: tuple[int, ...], size: tuple[int, ...], passes: str = "fwd", **rest: Any
+) -> Workload:
     return _row("interpolate", name, shape, passes, size=size, **{"mode": "trilinear", **rest})
 
 
-def _pool(name: str, shape: tuple[int, ...], window: tuple[int, int, int], passes: str = "fwd", **rest: Any) -> Workload:
+def _pool(
+    name: str,
+    shape: tuple[int, ...],
+    window: tuple[int, int, int],
+    passes: str = "fwd",
+    **rest: Any,
+) -> Workload:
     options = dict(zip(("kernel_size", "stride", "padding"), window, strict=True))
     return _row("max_pool", name, shape, passes, **{**options, "return_indices": True, **rest})
 
 
-def _view(name: str, elements: int, size: tuple[int, ...], stride: tuple[int, ...], **rest: Any) -> Workload:
+def _view(
+    name: str, elements: int, size: tuple[int, ...], stride: tuple[int, ...], **rest: Any
+) -> Workload:
     return _row("as_strided_copy", name, (elements,), size=size, stride=stride, **rest)
 
 
@@ -145,14 +159,20 @@ FAMILIES = [
 
 def _random_shape(rng: random.Random, rank: int) -> tuple[int, ...]:
     if rng.random() < 0.12:
-        return (rng.randint(1000, 17000), rng.randint(1, 3), *[rng.randint(3, 3 + 24 // rank) for _ in range(rank)])
+        return (
+            rng.randint(1000, 17000),
+            rng.randint(1, 3),
+            *[rng.randint(3, 3 + 24 // rank) for _ in range(rank)],
+        )
     batch, channels = rng.choice([1, 1, 2, 3, 8]), round(512 ** rng.random())
     side = (2 ** rng.uniform(18, 22) / batch / channels) ** (1 / rank)
     return (batch, channels, *[max(4, round(side * rng.uniform(0.7, 1.4))) for _ in range(rank)])
 
 
 def _random_workload(rng: random.Random, name: str) -> Workload:
-    op = rng.choice(["grid_sample"] * 3 + ["interpolate"] * 3 + ["max_pool"] * 2 + ["as_strided_copy"])
+    op = rng.choice(
+        ["grid_sample"] * 3 + ["interpolate"] * 3 + ["max_pool"] * 2 + ["as_strided_copy"]
+    )
     rank = rng.choice([2, 3] if op == "grid_sample" else [1, 2, 2, 3, 3])
     shape, passes = _random_shape(rng, rank), rng.choice(["fwd", "fwd", "bwd"])
     common: dict[str, Any] = {
@@ -161,7 +181,12 @@ def _random_workload(rng: random.Random, name: str) -> Workload:
     }
     if op == "grid_sample":
         # On larger images, PyTorch's 16-bit backward corrupts the heap.
-        if rank == 2 and passes == "bwd" and "16" in common["dtype"] and math.prod(shape[2:]) >= 2**15:
+        if (
+            rank == 2
+            and passes == "bwd"
+            and "16" in common["dtype"]
+            and math.prod(shape[2:]) >= 2**15
+        ):
             common["dtype"] = "float32"
         grid = rng.choice(["smooth", "rotate", "scatter"])
         if grid == "scatter":
@@ -169,10 +194,21 @@ def _random_workload(rng: random.Random, name: str) -> Workload:
             common["points"] = (*[1] * (rank - 2), math.prod(shape[2:]) // last + 1, last)
         mode = rng.choice(["bilinear", "bilinear", "nearest", "bicubic"][: 6 - rank])
         padding = rng.choice(["zeros", "border", "reflection"])
-        return _sample(name, shape, grid, passes, mode=mode, padding_mode=padding, align_corners=rng.random() < 0.5, **common)
+        return _sample(
+            name,
+            shape,
+            grid,
+            passes,
+            mode=mode,
+            padding_mode=padding,
+            align_corners=rng.random() < 0.5,
+            **common,
+        )
     if op == "interpolate":
         linear = ["linear", "bilinear", "trilinear"][rank - 1]
-        mode = rng.choice(["nearest", "nearest-exact", "area", linear, linear, "bicubic" if rank == 2 else linear])
+        mode = rng.choice(
+            ["nearest", "nearest-exact", "area", linear, linear, "bicubic" if rank == 2 else linear]
+        )
         if mode in ("bilinear", "bicubic") and common["dtype"] in ("float32", "float64"):
             common["antialias"] = rng.random() < 0.5
         scale = 2 ** (rng.uniform(-3, 2.5) / rank)
@@ -182,7 +218,9 @@ def _random_workload(rng: random.Random, name: str) -> Workload:
         kernel = rng.randint(2, min(5, *shape[2:]))
         window = (kernel, rng.randint(1, kernel), rng.randint(0, kernel // 2))
         return _pool(name, shape, window, passes, return_indices=rng.random() < 0.5, **common)
-    strides = [math.prod(shape[axis + 1 :]) * rng.choice([1, 1, 1, 1, 0]) for axis in range(len(shape))]
+    strides = [
+        math.prod(shape[axis + 1 :]) * rng.choice([1, 1, 1, 1, 0]) for axis in range(len(shape))
+    ]
     order = rng.sample(range(len(shape)), len(shape))
     size, stride = tuple(shape[i] for i in order), tuple(strides[i] for i in order)
     return _view(name, math.prod(shape), size, stride, passes=passes, dtype=common["dtype"])

@@ -11,5 +11,5 @@ target_compile_options(voxlane PRIVATE -ffp-contract=off -fno-math-errno)
 target_compile_definitions(voxlane PRIVATE HWY_IS_DEBUG_BUILD=0
                            $<$<NOT:$<BOOL:${VOXLANE_AVX512}>>:VOXLANE_WITHOUT_AVX512>)
 # The kernels are vectorised by hand, and -O3 would only multiply their code and build time.
-target_compile_options(voxlane PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
+target_compile_options(voxlane PRIVATE $<$<CONFIG:Release>:-O2>)
 voxlane_warnings(voxlane)

@@ -7,8 +7,8 @@ namespace voxlane {
 /// Each list has one value per spatial axis, or one for all. Values are below 2^31.
 struct MaxPoolOptions {
   Dims kernel{};
-  Dims stride{};   ///< Empty is `kernel`.
-  Dims padding{};  ///< Empty is 0. At most half the window, unless `padding_end` is given.
+  Dims stride{};    ///< Empty is `kernel`.
+  Dims padding{};   ///< Empty is 0. At most half the window, unless `padding_end` is given.
   Dims dilation{};  ///< Empty is 1.
   bool ceil_mode = false;
   Dims padding_end{};  ///< After each axis's last element. Empty is `padding`.

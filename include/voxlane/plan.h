@@ -38,6 +38,8 @@ class Operation;
 class Plan {
  public:
   std::size_t workspace_bytes() const;
+  /// The memory of the tables that the plan itself holds.
+  std::size_t table_bytes() const;
 
   /// One line: the problem, then the kernel, tile, tasks, index width and instruction set.
   std::string describe() const;

@@ -20,6 +20,8 @@ struct ResizeOptions {
   bool recompute_scale = false;
   /// Widens the filter when shrinking. Linear, cubic and lanczos alone.
   bool antialias = false;
+
+  friend bool operator==(const ResizeOptions&, const ResizeOptions&) = default;
 };
 
 /// Resizes the 1, 2 or 3 spatial axes of (N, C, spatial...), each of fewer than 2^31 elements.

@@ -24,7 +24,9 @@ void for_each_item(nb::handle value, const Visit& visit) {
   for (const nb::handle item : value) visit(item);
 }
 
-int saturated(std::int64_t value) { return static_cast<int>(std::clamp<std::int64_t>(value, -1, 1024)); }
+int saturated(std::int64_t value) {
+  return static_cast<int>(std::clamp<std::int64_t>(value, -1, 1024));
+}
 
 }  // namespace
 
@@ -70,7 +72,8 @@ Enum Arguments::named(const char* name, nb::handle value, Enum last) const {
   }
   std::string names;
   for (int i = 0; i < count; ++i) {
-    names += text(i == 0 ? "" : (i + 1 < count ? ", " : " or "), '\'', name_of(static_cast<Enum>(i)), '\'');
+    names += text(i == 0 ? "" : (i + 1 < count ? ", " : " or "), '\'',
+                  name_of(static_cast<Enum>(i)), '\'');
   }
   refuse(name, value, names);
 }
@@ -108,7 +111,8 @@ ResizeOptions Arguments::resize(const nb::tuple& options, int rank) const {
                        .mode = mode(options[2], Mode::lanczos),
                        .recompute_scale = flag("recompute_scale_factor", options[4]),
                        .antialias = flag("antialias", options[5])};
-  for_each_item(options[1], [&](nb::handle item) { result.scale.push_back(real("scale_factor", item)); });
+  for_each_item(options[1],
+                [&](nb::handle item) { result.scale.push_back(real("scale_factor", item)); });
   if (!options[3].is_none()) result.align_corners = flag("align_corners", options[3]);
   const std::string_view name = string_of(options[2]);
   if ((name == "bilinear" && rank != 2) || (name == "trilinear" && rank != 3)) {

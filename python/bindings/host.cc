@@ -8,7 +8,8 @@
 namespace voxlane::python {
 namespace {
 
-/// PyTorch's idle threads spin, and would starve a second pool. This borrows them through its C ABI.
+/// PyTorch's idle threads spin, and would starve a second pool. This borrows them through its C
+/// ABI.
 class TorchExecutor final : public Executor {
  public:
   using Body = void (*)(std::int64_t begin, std::int64_t end, void* context);
@@ -29,7 +30,8 @@ class TorchExecutor final : public Executor {
       const auto [function, argument] = *static_cast<decltype(call)*>(erased);
       for (; begin < end; ++begin) function(argument, static_cast<int>(begin));
     };
-    if (parallel_for_(0, count, 1, body, &call) != 0) throw Error("voxlane: PyTorch's threads failed");
+    if (parallel_for_(0, count, 1, body, &call) != 0)
+      throw Error("voxlane: PyTorch's threads failed");
   }
 
  private:
@@ -51,8 +53,9 @@ Host::Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel
            std::uintptr_t thread_count)
     : describe_(std::move(describe)), allocate_(std::move(allocate)) {
   if (parallel_for == 0 || thread_count == 0) return;
-  executor_ = std::make_shared<TorchExecutor>(std::bit_cast<TorchExecutor::ParallelFor>(parallel_for),
-                                              std::bit_cast<TorchExecutor::ThreadCount>(thread_count));
+  executor_ =
+      std::make_shared<TorchExecutor>(std::bit_cast<TorchExecutor::ParallelFor>(parallel_for),
+                                      std::bit_cast<TorchExecutor::ThreadCount>(thread_count));
 }
 
 Array Host::view(const char* subject, const char* name, nb::handle array, bool writable) const {

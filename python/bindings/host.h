@@ -24,9 +24,10 @@ struct Array {
 
 class Host {
  public:
-  /// `describe(array, subject, name, writable)` returns (owner, address, type code, shape, strides),
-  /// and `allocate(type code, shape, strides)` returns (array, address). The addresses are those of
-  /// PyTorch's `torch_parallel_for` and `torch_get_num_threads`, or 0 for our own threads.
+  /// `describe(array, subject, name, writable)` returns (owner, address, type code, shape,
+  /// strides), and `allocate(type code, shape, strides)` returns (array, address). The addresses
+  /// are those of PyTorch's `torch_parallel_for` and `torch_get_num_threads`, or 0 for our own
+  /// threads.
   Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel_for,
        std::uintptr_t thread_count);
 

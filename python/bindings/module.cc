@@ -1,8 +1,11 @@
-// Each function plans, has the host allocate what the caller did not bring, and runs without the GIL.
+// Each function plans, has the host allocate what the caller did not bring, and runs without the
+// GIL.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string_view.h>
+
+#include <deque>
 
 #include "arguments.h"
 #include "core/operation.h"
@@ -16,7 +19,8 @@ using nb::handle;
 /// One call of one operator.
 class Call : public Arguments {
  public:
-  Call(const Host& host, const char* subject) : Arguments(subject), host_(host), subject_(subject) {}
+  Call(const Host& host, const char* subject)
+      : Arguments(subject), host_(host), subject_(subject) {}
 
   Array input(const char* name, handle array) const { return host_.input(subject_, name, array); }
   Array output(handle array) const { return host_.output(subject_, "out", array); }
@@ -37,7 +41,29 @@ class Call : public Arguments {
   const char* subject_;
 };
 
-nb::object grid_sample(const Host& host, handle input, handle grid, const nb::tuple& options, handle out) {
+/// A resize plan holds a table per axis, which can take longer to fill than to apply. So each
+/// thread keeps its last few plans, but only the last of those whose tables are large.
+template <class Resizer, class... Key>
+Resizer recent_plan(const Tuning& tuning, const Key&... key) {
+  struct Entry {
+    std::tuple<int, Key...> key;
+    Resizer plan;
+  };
+  thread_local std::deque<Entry> recent;
+  const auto found = std::ranges::find_if(
+      recent, [&](const Entry& entry) { return entry.key == std::tie(tuning.threads, key...); });
+  if (found != recent.end()) return found->plan;
+
+  std::erase_if(recent, [](const Entry& entry) { return entry.plan.table_bytes() > (1 << 20); });
+  if (recent.size() == 16) recent.pop_front();
+  const nb::gil_scoped_release unlocked;
+  const Resizer plan(key..., tuning);
+  if (plan.table_bytes() <= (64 << 20)) recent.push_back({{tuning.threads, key...}, plan});
+  return plan;
+}
+
+nb::object grid_sample(const Host& host, handle input, handle grid, const nb::tuple& options,
+                       handle out) {
   const Call call(host, "grid_sample");
   const Array x = call.input("input", input);
   const Array points = call.input("grid", grid);
@@ -70,9 +96,11 @@ nb::tuple sample_backward(const Host& host, handle grad_output, handle input, ha
   Array dx = call.output(out[0]);
   Array dpoints = call.output(out[1]);
   const Gradient of_input{call.flag("input_grad", wanted[0]), dx.given};
-  const Gradient of_points{call.flag(Affine ? "theta_grad" : "grid_grad", wanted[1]), dpoints.given};
+  const Gradient of_points{call.flag(Affine ? "theta_grad" : "grid_grad", wanted[1]),
+                           dpoints.given};
   const auto run = [&](const auto& plan, const TensorDesc& dpoints_desc) {
-    call.run(plan, dy.data, x.data, points.data, call.provide(dx, plan.grad_input_desc(), of_input.wanted),
+    call.run(plan, dy.data, x.data, points.data,
+             call.provide(dx, plan.grad_input_desc(), of_input.wanted),
              call.provide(dpoints, dpoints_desc, of_points.wanted));
   };
   if constexpr (Affine) {
@@ -84,14 +112,16 @@ nb::tuple sample_backward(const Host& host, handle grad_output, handle input, ha
                                   of_input, of_points, call.tuning());
     run(plan, plan.grad_grid_desc());
   }
-  return nb::make_tuple(of_input.wanted ? dx.object : nb::none(), of_points.wanted ? dpoints.object : nb::none());
+  return nb::make_tuple(of_input.wanted ? dx.object : nb::none(),
+                        of_points.wanted ? dpoints.object : nb::none());
 }
 
 nb::object interpolate(const Host& host, handle input, const nb::tuple& options, handle out) {
   const Call call(host, "interpolate");
   const Array x = call.input("input", input);
   Array y = call.output(out);
-  const Resize plan(x.desc(), call.resize(options, x.desc().rank() - 2), y.given, call.tuning());
+  const auto plan = recent_plan<Resize>(call.tuning(), x.desc(),
+                                        call.resize(options, x.desc().rank() - 2), y.given);
   call.run(plan, x.data, call.provide(y, plan.output_desc()));
   return y.object;
 }
@@ -101,8 +131,9 @@ nb::object interpolate_backward(const Host& host, handle grad_output, handle inp
   const Call call(host, "interpolate_backward");
   const Array dy = call.input("grad_output", grad_output);
   Array dx = call.output(out);
-  const ResizeBackward plan(dy.desc(), call.integers("input_shape", input_shape),
-                            call.resize(options, dy.desc().rank() - 2), dx.given, call.tuning());
+  const auto plan = recent_plan<ResizeBackward>(
+      call.tuning(), dy.desc(), call.integers("input_shape", input_shape),
+      call.resize(options, dy.desc().rank() - 2), dx.given);
   call.run(plan, dy.data, call.provide(dx, plan.grad_input_desc()));
   return dx.object;
 }
@@ -157,11 +188,13 @@ nb::object as_strided_copy_backward(const Host& host, handle grad_output, handle
 /// NumPy cannot import bfloat16 through DLPack, so this hands it the same memory as uint16.
 nb::object bfloat16_bits(handle source) {
   nb::ndarray<nb::ro, nb::device::cpu> array;
-  const nb::dlpack::dtype bfloat16{static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat), 16, 1};
+  const nb::dlpack::dtype bfloat16{static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat), 16,
+                                   1};
   if (!nb::try_cast(source, array, false) || array.dtype() != bfloat16) return nb::none();
   const std::vector<std::size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
-  return nb::ndarray<nb::numpy, const std::uint16_t>(static_cast<const std::uint16_t*>(array.data()),
-                                                     shape.size(), shape.data(), source, array.stride_ptr())
+  return nb::ndarray<nb::numpy, const std::uint16_t>(
+             static_cast<const std::uint16_t*>(array.data()), shape.size(), shape.data(), source,
+             array.stride_ptr())
       .cast();
 }
 
@@ -183,7 +216,8 @@ void define_error(nb::module_& module) {
 
 /// Lets None through to every argument, where it means "no array" or gets our own error.
 template <class Result, class... Parameters>
-void define(nb::class_<Host>& host, const char* name, Result (*function)(const Host&, Parameters...)) {
+void define(nb::class_<Host>& host, const char* name,
+            Result (*function)(const Host&, Parameters...)) {
   host.def(name, function, (static_cast<void>(sizeof(Parameters)), nb::arg().none())...);
 }
 
@@ -194,14 +228,18 @@ NB_MODULE(_core, module) {
   define_error(module);
   module.attr("version") = VOXLANE_VERSION;
   nb::list dtypes;
-  for (int code = 0; size_of(static_cast<DType>(code)) > 0; ++code) dtypes.append(name_of(static_cast<DType>(code)));
+  for (int code = 0; size_of(static_cast<DType>(code)) > 0; ++code)
+    dtypes.append(name_of(static_cast<DType>(code)));
   module.attr("dtypes") = nb::tuple(dtypes);
 
   module.def("get_num_threads", get_num_threads);
-  module.def("set_num_threads", [](handle threads) {
-    const std::int64_t count = Arguments("set_num_threads").integer("threads", threads);
-    set_num_threads(static_cast<int>(std::clamp<std::int64_t>(count, INT32_MIN, INT32_MAX)));
-  }, nb::arg().none());
+  module.def(
+      "set_num_threads",
+      [](handle threads) {
+        const std::int64_t count = Arguments("set_num_threads").integer("threads", threads);
+        set_num_threads(static_cast<int>(std::clamp<std::int64_t>(count, INT32_MIN, INT32_MAX)));
+      },
+      nb::arg().none());
   module.def("available_isas", [] {
     nb::list names;
     for (const Isa isa : available_isas()) names.append(name_of(isa));

@@ -19,7 +19,9 @@ def code_of(dtype: np.dtype[Any], subject: str, name: str) -> int:
     if code is not None:
         return code
     if dtype.name != "bfloat16":
-        raise Error(f"{subject}: {name} has type {dtype}, expected one of {', '.join(_core.dtypes)}")
+        raise Error(
+            f"{subject}: {name} has type {dtype}, expected one of {', '.join(_core.dtypes)}"
+        )
     # Learnt from the caller's array, so that ml_dtypes is no dependency.
     code = _CODES[dtype] = _core.dtypes.index("bfloat16")
     _DTYPES[code] = dtype
@@ -51,10 +53,14 @@ def _describe(
         array = _import(value, subject, name)
 
     size = array.itemsize or 1
-    whole_steps = all(s % size == 0 or n < 2 for s, n in zip(array.strides, array.shape, strict=True))
+    whole_steps = all(
+        s % size == 0 or n < 2 for s, n in zip(array.strides, array.shape, strict=True)
+    )
     usable = array.dtype.isnative and array.flags.aligned and whole_steps
     if writable and not (usable and array.flags.writeable):
-        raise Error(f"{subject}: {name} is read-only, unaligned or byte-swapped, expected none of these")
+        raise Error(
+            f"{subject}: {name} is read-only, unaligned or byte-swapped, expected none of these"
+        )
     if not usable:
         array = array.astype(array.dtype.newbyteorder("="))
     code = code_of(array.dtype, subject, name)

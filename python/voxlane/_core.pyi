@@ -31,13 +31,27 @@ class Host(Generic[_Array]):
         self, input: object, grid: object, options: _Options, out: object, /
     ) -> _Array: ...
     def grid_sample_backward(
-        self, grad: object, input: object, grid: object, options: _Options, wanted: _Pair, out: _Pair, /
+        self,
+        grad: object,
+        input: object,
+        grid: object,
+        options: _Options,
+        wanted: _Pair,
+        out: _Pair,
+        /,
     ) -> tuple[_Array | None, _Array | None]: ...
     def affine_sample(
         self, input: object, theta: object, size: object, options: _Options, out: object, /
     ) -> _Array: ...
     def affine_sample_backward(
-        self, grad: object, input: object, theta: object, options: _Options, wanted: _Pair, out: _Pair, /
+        self,
+        grad: object,
+        input: object,
+        theta: object,
+        options: _Options,
+        wanted: _Pair,
+        out: _Pair,
+        /,
     ) -> tuple[_Array | None, _Array | None]: ...
     def interpolate(self, input: object, options: _Options, out: object, /) -> _Array: ...
     def interpolate_backward(

@@ -68,7 +68,9 @@ def grid_sample_backward(
     """Return the gradients of `input` and `grid`. One that is not asked for is None, and free."""
     options = (mode, padding_mode, align_corners, fill, coords, indexing, None)
     outs = _pair("grid_sample_backward", out)
-    return host.grid_sample_backward(grad_output, input, grid, options, (input_grad, grid_grad), outs)
+    return host.grid_sample_backward(
+        grad_output, input, grid, options, (input_grad, grid_grad), outs
+    )
 
 
 def affine_sample(
@@ -105,7 +107,9 @@ def affine_sample_backward(
     """Return the gradients of `input` and `theta`. One that is not asked for is None, and free."""
     options = (mode, padding_mode, align_corners, fill)
     outs = _pair("affine_sample_backward", out)
-    return host.affine_sample_backward(grad_output, input, theta, options, (input_grad, theta_grad), outs)
+    return host.affine_sample_backward(
+        grad_output, input, theta, options, (input_grad, theta_grad), outs
+    )
 
 
 def interpolate(
@@ -247,4 +251,6 @@ def as_strided_copy_backward(
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of a contiguous input of `input_shape`."""
-    return host.as_strided_copy_backward(grad_output, input_shape, (size, stride, storage_offset), out)
+    return host.as_strided_copy_backward(
+        grad_output, input_shape, (size, stride, storage_offset), out
+    )

@@ -72,7 +72,8 @@ LoopNest loops_over(const Box& from, const Box& to) {
   return nest;
 }
 
-Sweep::Sweep(const Box& from, const Box& to, int axis) : step{from.strides[axis], to.strides[axis]} {
+Sweep::Sweep(const Box& from, const Box& to, int axis)
+    : step{from.strides[axis], to.strides[axis]} {
   int run_start = box_rank;
   for (; run_start > axis + 1; --run_start) {
     const int inner = run_start - 1;

@@ -43,9 +43,11 @@ class StrideSum {
     const auto [stride, most] = terms_[first];
     const int64_t rest = reach - stride * most;
     const int64_t last = std::min(most, floor_div(target.end - 1, stride));
-    for (int64_t k = std::max<int64_t>(0, -floor_div(rest - target.begin, stride)); k <= last; ++k) {
+    for (int64_t k = std::max<int64_t>(0, -floor_div(rest - target.begin, stride)); k <= last;
+         ++k) {
       if (--patience_ < 0) return true;
-      if (search(first + 1, rest, {target.begin - k * stride, target.end - k * stride})) return true;
+      if (search(first + 1, rest, {target.begin - k * stride, target.end - k * stride}))
+        return true;
     }
     return false;
   }

@@ -47,7 +47,8 @@ void Operation::check_shape(const char* name, const Dims& shape) const {
   for (const int64_t size : shape) {
     if (size < 0) refuse(name, " has shape ", shape, ", expected no negative size");
     count = checked_mul_add(count, std::max<int64_t>(size, 1)).value_or(max_elements + 1);
-    if (count > max_elements) refuse(name, " has shape ", shape, ", expected at most 2^56 elements");
+    if (count > max_elements)
+      refuse(name, " has shape ", shape, ", expected at most 2^56 elements");
   }
 }
 
@@ -71,14 +72,16 @@ void Operation::expect_spatial(const char* name, const Dims& shape, int size_bit
   }
   for (const int64_t size : tail(shape, 2)) {
     if (size < 1 || size >= int64_t{1} << size_bits) {
-      refuse(name, " has shape ", shape, ", expected spatial sizes of at least 1 and below 2^", size_bits);
+      refuse(name, " has shape ", shape, ", expected spatial sizes of at least 1 and below 2^",
+             size_bits);
     }
   }
 }
 
 TensorDesc Operation::add(Operand operand) {
   TensorDesc desc = operand.desc;
-  if (size_of(desc.dtype) == 0) refuse(operand.name, " has type code ", int(desc.dtype), ", expected a DType");
+  if (size_of(desc.dtype) == 0)
+    refuse(operand.name, " has type code ", int(desc.dtype), ", expected a DType");
   check_shape(operand.name, desc.shape);
   if (desc.strides.size() != desc.rank()) {
     refuse(operand.name, " has strides ", desc.strides, ", expected one per axis of ", desc.shape);
@@ -117,8 +120,8 @@ TensorDesc Operation::add_output(const char* name, const TensorDesc& chosen,
     expect_dtype(name, given->dtype, chosen.dtype);
     expect_shape(name, given->shape, chosen.shape);
   }
-  const TensorDesc desc = add(
-      {.name = name, .desc = given.value_or(chosen), .is_output = true, .wanted = wanted});
+  const TensorDesc desc =
+      add({.name = name, .desc = given.value_or(chosen), .is_output = true, .wanted = wanted});
   if (given && overlaps_itself(desc.shape, desc.strides)) {
     refuse(name, " has shape ", desc.shape, " and strides ", given->strides,
            ", expected no two of its elements to overlap");
@@ -170,7 +173,8 @@ void Operation::check_pointers(const Pointers& data, std::span<std::byte> worksp
     for (int j = 0; operand.is_output && j < i; ++j) {
       const Operand& other = operands_[j];
       if (meet(data[i], operand.bytes, data[j], other.bytes) &&
-          overlap(data[i], operand.touched, static_cast<std::byte*>(data[j]) + other.offset, other.touched)) {
+          overlap(data[i], operand.touched, static_cast<std::byte*>(data[j]) + other.offset,
+                  other.touched)) {
         refuse(operand.name, " overlaps ", other.name, ", expected separate memory");
       }
     }
@@ -188,7 +192,8 @@ void Operation::execute_in(std::span<std::byte> workspace, const Pointers& data,
 
 void Operation::run(std::initializer_list<const void*> data, const RunContext& context) const {
   Pointers pointers{};
-  std::ranges::transform(data, pointers.begin(), [](const void* p) { return const_cast<void*>(p); });
+  std::ranges::transform(data, pointers.begin(),
+                         [](const void* p) { return const_cast<void*>(p); });
   check_pointers(pointers, context.workspace);
 
   using Clock = std::chrono::steady_clock;
@@ -208,6 +213,7 @@ Tuning tuning_for(const RunContext& context) {
 }
 
 size_t Plan::workspace_bytes() const { return operation_->workspace_bytes(); }
+size_t Plan::table_bytes() const { return operation_->table_bytes(); }
 std::string Plan::describe() const { return operation_->describe(); }
 
 }  // namespace voxlane

@@ -52,7 +52,8 @@ double Tiling::cost(const BoxOrder& order) const {
     reads *= static_cast<double>(window_[axis] * output_[axis]) / static_cast<double>(tile_[axis]);
     if (streaming) stream *= longer;
     streaming &= counts_[axis] == 1;
-    if (axis < order.width_axis()) lines *= static_cast<double>(std::min(window_[axis], tile_[axis]));
+    if (axis < order.width_axis())
+      lines *= static_cast<double>(std::min(window_[axis], tile_[axis]));
   }
   const bool transposes = order.width_axis() == 4 || tile_[4] < Sweep::short_run;
   return reads * (1 + 128 / stream + (transposes ? 8 / std::max(lines, 1.0) : 0));

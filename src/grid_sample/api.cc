@@ -39,7 +39,8 @@ std::string_view name_of(Indexing indexing) { return name_in(std::array{"xy", "i
 GridSample::GridSample(const TensorDesc& input, const TensorDesc& grid,
                        const GridSampleOptions& options, const OutputDesc& output,
                        const Tuning& tuning)
-    : Plan(std::make_shared<Forward>("grid_sample", input, Points{grid}, options, output, tuning)) {}
+    : Plan(std::make_shared<Forward>("grid_sample", input, Points{grid}, options, output, tuning)) {
+}
 
 const TensorDesc& GridSample::output_desc() const { return operation().desc(Forward::output); }
 
@@ -71,8 +72,8 @@ void GridSampleBackward::run(const void* grad_output, const void* input, const v
 AffineSample::AffineSample(const TensorDesc& input, const TensorDesc& theta, const Dims& size,
                            const AffineSampleOptions& options, const OutputDesc& output,
                            const Tuning& tuning)
-    : Plan(std::make_shared<Forward>("affine_sample", input, Points{theta, size}, in_pixels(options),
-                                     output, tuning)) {}
+    : Plan(std::make_shared<Forward>("affine_sample", input, Points{theta, size},
+                                     in_pixels(options), output, tuning)) {}
 
 const TensorDesc& AffineSample::output_desc() const { return operation().desc(Forward::output); }
 
@@ -99,12 +100,14 @@ const TensorDesc& AffineSampleBackward::grad_theta_desc() const {
 }
 
 void AffineSampleBackward::run(const void* grad_output, const void* input, const void* theta,
-                               void* grad_input, void* grad_theta, const RunContext& context) const {
+                               void* grad_input, void* grad_theta,
+                               const RunContext& context) const {
   operation().run({input, theta, grad_output, grad_input, grad_theta}, context);
 }
 
-void grid_sample(const ConstTensorView& input, const ConstTensorView& grid, const TensorView& output,
-                 const GridSampleOptions& options, const RunContext& context) {
+void grid_sample(const ConstTensorView& input, const ConstTensorView& grid,
+                 const TensorView& output, const GridSampleOptions& options,
+                 const RunContext& context) {
   GridSample(input.desc, grid.desc, options, output.desc, tuning_for(context))
       .run(input.data, grid.data, output.data, context);
 }
@@ -115,7 +118,8 @@ void grid_sample_backward(const ConstTensorView& grad_output, const ConstTensorV
                           const GridSampleOptions& options, const RunContext& context) {
   GridSampleBackward(grad_output.desc, input.desc, grid.desc, options, gradient_of(grad_input),
                      gradient_of(grad_grid), tuning_for(context))
-      .run(grad_output.data, input.data, grid.data, data_of(grad_input), data_of(grad_grid), context);
+      .run(grad_output.data, input.data, grid.data, data_of(grad_input), data_of(grad_grid),
+           context);
 }
 
 void affine_sample(const ConstTensorView& input, const ConstTensorView& theta,

@@ -13,7 +13,9 @@ namespace voxlane::sampling {
 inline constexpr int max_axes = 3;
 inline constexpr int max_taps = 4;
 
-constexpr int taps_of(Mode mode) { return mode == Mode::cubic ? 4 : (mode == Mode::linear ? 2 : 1); }
+constexpr int taps_of(Mode mode) {
+  return mode == Mode::cubic ? 4 : (mode == Mode::linear ? 2 : 1);
+}
 
 /// The elements that a point reads: `taps` on each of `rank` axes.
 constexpr int stencil_size(int rank, int taps) {
@@ -27,7 +29,8 @@ constexpr Polynomials weights_of(Mode mode) {
   constexpr double a = -0.75;  // Keys' kernel, with PyTorch's constant.
   if (mode == Mode::nearest) return {{{1}}};
   if (mode == Mode::linear) return {{{1, -1}, {0, 1}}};
-  return {{{0, a, -2 * a, a}, {1, 0, -(a + 3), a + 2}, {0, -a, 2 * a + 3, -(a + 2)}, {0, 0, a, -a}}};
+  return {
+      {{0, a, -2 * a, a}, {1, 0, -(a + 3), a + 2}, {0, -a, 2 * a + 3, -(a + 2)}, {0, 0, a, -a}}};
 }
 
 /// The derivative by a variable that moves the point `rate` elements per unit.

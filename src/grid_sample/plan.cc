@@ -11,7 +11,8 @@ Forward::Forward(const char* name, const TensorDesc& input_desc, const Points& p
                  const GridSampleOptions& options, const OutputDesc& output_desc,
                  const Tuning& tuning)
     : Sampler(name, input_desc, points, options, tuning) {
-  set_output(add_output("output", TensorDesc::dense(input_desc.dtype, output_shape()), output_desc));
+  set_output(
+      add_output("output", TensorDesc::dense(input_desc.dtype, output_shape()), output_desc));
   tasks_ = tasks_for(problem().batch * problem().blocks(), problem().channels);
   reserve(tasks_, block_bytes(problem()));
 }
@@ -37,8 +38,10 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   expect_shape("grad_output", given.shape, output_shape());
   set_output(given);
 
-  const auto add_gradient = [&](const char* operand, const TensorDesc& of, const Gradient& gradient) {
-    return add_output(operand, TensorDesc::dense(of.dtype, of.shape), gradient.desc, gradient.wanted);
+  const auto add_gradient = [&](const char* operand, const TensorDesc& of,
+                                const Gradient& gradient) {
+    return add_output(operand, TensorDesc::dense(of.dtype, of.shape), gradient.desc,
+                      gradient.wanted);
   };
   const TensorDesc of_input = add_gradient("grad_input", input_desc, input_gradient);
   const TensorDesc of_grid =
@@ -66,8 +69,9 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   const int64_t planes = p.input_batch * s.channel_groups;
   const double work = static_cast<double>(p.batch) * static_cast<double>(p.points) *
                       static_cast<double>(p.channels + 4) * p.stencil();
-  const int64_t tasks = std::min(machine().tasks_for(work + static_cast<double>(gradient.elements())),
-                                 int64_t{2} * machine().threads);
+  const int64_t tasks =
+      std::min(machine().tasks_for(work + static_cast<double>(gradient.elements())),
+               int64_t{2} * machine().threads);
   const int64_t wanted = ceil_div(tasks, planes);
   for (int axis = 0; axis < p.rank; ++axis) {
     const int64_t size = p.axes[axis].size;
@@ -80,12 +84,14 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   const int64_t size = p.axes[s.axis].size;
   const int64_t slice = cells / size;
   s.count = std::max(wanted, ceil_div(size, std::max(thick, cached_cells / slice)));
-  if (s.count > 1 && planes < machine().threads) s.count = round_up(s.count, ceil_div(machine().threads, planes));
+  if (s.count > 1 && planes < machine().threads)
+    s.count = round_up(s.count, ceil_div(machine().threads, planes));
   s.thickness = ceil_div(size, s.count);
   s.count = ceil_div(size, s.thickness);
   s.tile_cells = s.thickness * slice + p.stencil();
   if (s.tile_cells > std::numeric_limits<int32_t>::max() / s.width) {
-    refuse("input has shape ", gradient.shape, ", expected a slab of it to hold fewer than 2^31 sums");
+    refuse("input has shape ", gradient.shape,
+           ", expected a slab of it to hold fewer than 2^31 sums");
   }
   reserve(slab_tasks(), block_bytes(p) + s.tile_cells * cell_bytes);
 
@@ -106,7 +112,8 @@ void Backward::plan_grid_gradient(const TensorDesc& gradient) {
   const int64_t blocks = p.grid_batch * p.blocks();
   grid_tasks_ = tasks_for(blocks, p.channels * (p.batch / p.grid_batch));
   reserve(grid_tasks_, block_bytes(p));
-  if (p.affine) partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(real_for(p.dtype)));
+  if (p.affine)
+    partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(real_for(p.dtype)));
 }
 
 std::string Backward::choices() const {
@@ -116,8 +123,8 @@ std::string Backward::choices() const {
   for (int axis = 0; axis < problem().rank; ++axis) {
     tile.push_back(axis == slabs_.axis ? slabs_.thickness : problem().axes[axis].size);
   }
-  return text(line, wants_grid_ ? " then " : "", "kernel=slabs tile=", tile, " tasks=", slab_tasks(),
-              " index=32");
+  return text(line, wants_grid_ ? " then " : "", "kernel=slabs tile=", tile,
+              " tasks=", slab_tasks(), " index=32");
 }
 
 void Backward::execute(const Pointers& data, const Team& team) const {

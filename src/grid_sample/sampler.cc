@@ -179,8 +179,9 @@ int64_t Sampler::tasks_for(int64_t blocks, int64_t channels) const {
 }
 
 std::string Sampler::describe_reading(int64_t tasks) const {
-  return text("kernel=", name_in(std::array{"windows", "taps", "channels", "copies"}, problem_.reading),
-              " tile=", block_points, " tasks=", tasks, " index=", problem_.wide ? 64 : 32);
+  return text(
+      "kernel=", name_in(std::array{"windows", "taps", "channels", "copies"}, problem_.reading),
+      " tile=", block_points, " tasks=", tasks, " index=", problem_.wide ? 64 : 32);
 }
 
 std::string Sampler::options() const {

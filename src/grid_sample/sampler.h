@@ -72,7 +72,9 @@ class Backward final : public Sampler {
 
   void plan_slabs(const TensorDesc& gradient);
   void plan_grid_gradient(const TensorDesc& gradient);
-  int64_t slab_tasks() const { return problem().input_batch * slabs_.channel_groups * slabs_.count; }
+  int64_t slab_tasks() const {
+    return problem().input_batch * slabs_.channel_groups * slabs_.count;
+  }
 
   Slabs slabs_;
   int64_t key_tasks_ = 0;

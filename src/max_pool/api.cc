@@ -21,9 +21,12 @@ void MaxPool::run(const void* input, void* output, void* indices, const RunConte
 MaxPoolBackward::MaxPoolBackward(const TensorDesc& grad_output, const TensorDesc& indices,
                                  const Dims& input_shape, const MaxPoolOptions& options,
                                  const OutputDesc& grad_input, const Tuning& tuning)
-    : Plan(std::make_shared<Backward>(grad_output, indices, input_shape, options, grad_input, tuning)) {}
+    : Plan(std::make_shared<Backward>(grad_output, indices, input_shape, options, grad_input,
+                                      tuning)) {}
 
-const TensorDesc& MaxPoolBackward::grad_input_desc() const { return operation().desc(Backward::grad_input); }
+const TensorDesc& MaxPoolBackward::grad_input_desc() const {
+  return operation().desc(Backward::grad_input);
+}
 
 void MaxPoolBackward::run(const void* grad_output, const void* indices, void* grad_input,
                           const RunContext& context) const {
@@ -35,14 +38,16 @@ void max_pool(const ConstTensorView& input, const TensorView& output,
               const RunContext& context) {
   MaxPoolOptions typed = options;
   typed.index_dtype = indices ? std::optional(indices->desc.dtype) : std::nullopt;
-  MaxPool(input.desc, typed, output.desc, indices ? OutputDesc(indices->desc) : std::nullopt, tuning_for(context))
+  MaxPool(input.desc, typed, output.desc, indices ? OutputDesc(indices->desc) : std::nullopt,
+          tuning_for(context))
       .run(input.data, output.data, indices ? indices->data : nullptr, context);
 }
 
 void max_pool_backward(const ConstTensorView& grad_output, const ConstTensorView& indices,
                        const TensorView& grad_input, const MaxPoolOptions& options,
                        const RunContext& context) {
-  MaxPoolBackward(grad_output.desc, indices.desc, grad_input.desc.shape, options, grad_input.desc, tuning_for(context))
+  MaxPoolBackward(grad_output.desc, indices.desc, grad_input.desc.shape, options, grad_input.desc,
+                  tuning_for(context))
       .run(grad_output.data, indices.data, grad_input.data, context);
 }
 

@@ -15,7 +15,8 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
   expect_shape("grad_output", from.shape, output_shape());
   expect_shape("indices", argmax.shape, output_shape());
   // The indices have the forward pass's layout, whatever the gradient's.
-  const TensorDesc to = batched(add_output("grad_input", dense_like(indices_desc, from.dtype, input_shape), grad_input_desc));
+  const TensorDesc to = batched(
+      add_output("grad_input", dense_like(indices_desc, from.dtype, input_shape), grad_input_desc));
   if (to.elements() == 0) return;
 
   Routing& p = problem_;
@@ -46,7 +47,8 @@ Extents Backward::choose_tile() const {
     // Windows that straddle slabs are looked at by both, so a slab is several windows thick.
     if (index == p.slab_axis && p.slab.extent() > 1) {
       const int64_t overlap = p.slab.extent() - p.slab.stride;
-      extent = std::max(extent, std::min(8 * overlap, ceil_div(elements, machine().threads) / slice));
+      extent =
+          std::max(extent, std::min(8 * overlap, ceil_div(elements, machine().threads) / slice));
       extent = round_up(std::max<int64_t>(extent, 1), p.slab.stride);
     }
     tile[index] = std::clamp<int64_t>(extent, 1, tile[index]);
@@ -57,17 +59,20 @@ Extents Backward::choose_tile() const {
 
 std::string Backward::choices() const {
   return text("kernel=", problem_.in_place ? "route" : "route-staged",
-              " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(), " index=64");
+              " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(),
+              " index=64");
 }
 
-// An argmax lies in its window, so at first each tile looks at those that reach it. If some are left
-// over, the indices came from elsewhere and every tile looks at all; any still left over are bad.
+// An argmax lies in its window, so at first each tile looks at those that reach it. If some are
+// left over, the indices came from elsewhere and every tile looks at all; any still left over are
+// bad.
 void Backward::execute(const Pointers& data, const Team& team) const {
   for (const bool all : {false, true}) {
     std::atomic<int64_t> added = 0;
     team.for_each(tiling_.tasks(), [&](int64_t task, std::byte* scratch) {
-      added += route_tile(machine().isa, problem_, {data[grad_output], data[indices], data[grad_input]},
-                          tiling_.region(task), all, scratch);
+      added +=
+          route_tile(machine().isa, problem_, {data[grad_output], data[indices], data[grad_input]},
+                     tiling_.region(task), all, scratch);
     });
     if (added == volume(problem_.indices.extents)) return;
   }

@@ -5,7 +5,8 @@
 namespace voxlane::pooling {
 
 Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
-                 const OutputDesc& output_desc, const OutputDesc& indices_desc, const Tuning& tuning)
+                 const OutputDesc& output_desc, const OutputDesc& indices_desc,
+                 const Tuning& tuning)
     : Pooler("max_pool", input_desc.shape, options, tuning) {
   const TensorDesc from = batched(add_input("input", input_desc));
   if (!is_blendable(from.dtype)) {
@@ -15,9 +16,11 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
   p.wants_indices = options.index_dtype.has_value();
   const DType index_dtype = options.index_dtype.value_or(DType::int64);
   expect_index_type("index_dtype", index_dtype);
-  const TensorDesc to = batched(add_output("output", dense_like(input_desc, from.dtype, output_shape()), output_desc));
-  const TensorDesc argmax = batched(add_output("indices", dense_like(input_desc, index_dtype, output_shape()),
-                                               indices_desc, p.wants_indices));
+  const TensorDesc to = batched(
+      add_output("output", dense_like(input_desc, from.dtype, output_shape()), output_desc));
+  const TensorDesc argmax =
+      batched(add_output("indices", dense_like(input_desc, index_dtype, output_shape()),
+                         indices_desc, p.wants_indices));
   if (to.elements() == 0) return;
 
   p.order = BoxOrder::of(from);
@@ -27,7 +30,8 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
   const bool wide = p.wants_indices && plane_size() - 1 > std::numeric_limits<int32_t>::max();
   p.real = wide ? DType::float64 : real_for(from.dtype);
   // Narrow types are converted while they are transposed, which only channels-first needs.
-  p.staged = !p.input.has_rows() || (from.dtype != p.real && p.order.layout() == Layout::channels_last) ||
+  p.staged = !p.input.has_rows() ||
+             (from.dtype != p.real && p.order.layout() == Layout::channels_last) ||
              (from.dtype != p.real && axis(rank() - 1).size == 1);
 
   for (int index = 0; index < box_rank; ++index) p.axes[index].size = p.input.extents[index];
@@ -41,10 +45,11 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
 
   const Tiling::Needs needs{
       .window = [&](int index, Range outputs) { return p.axes[index].window(outputs); },
-      .bytes = [&](const Extents& window, const Extents& tile) {
-        const auto [even, odd] = buffer_bytes(window, tile);
-        return (even + odd) * (p.wants_indices ? 2 : 1);
-      }};
+      .bytes =
+          [&](const Extents& window, const Extents& tile) {
+            const auto [even, odd] = buffer_bytes(window, tile);
+            return (even + odd) * (p.wants_indices ? 2 : 1);
+          }};
   tiling_ = Tiling(p.output.extents, p.order, needs, machine());
   plan_scratch();
 }
@@ -76,7 +81,8 @@ void Forward::plan_scratch() {
   std::ranges::transform(tiling_.window(), tiling_.tile(), largest.begin(), std::ranges::max);
   int64_t beyond = 0;
   for (const int64_t index : p.passes) {
-    const int64_t others = std::min(volume(largest) / largest[index], Sweep::max_lines * Sweep::short_run);
+    const int64_t others =
+        std::min(volume(largest) / largest[index], Sweep::max_lines * Sweep::short_run);
     beyond = std::max(beyond, std::min(p.axes[index].extent(), largest[index]) * others);
   }
   p.transposed_input = scratch.add((strip_elements * Sweep::max_lines + beyond) * size_of(p.real));

@@ -39,7 +39,8 @@ struct Axis {
 
   /// The inputs that some outputs may read.
   constexpr Range window(Range outputs) const {
-    return {std::max<int64_t>(start(outputs.begin), 0), std::min(start(outputs.end - 1) + extent(), size)};
+    return {std::max<int64_t>(start(outputs.begin), 0),
+            std::min(start(outputs.end - 1) + extent(), size)};
   }
 
   /// Those of some outputs whose windows lie wholly inside the input.

@@ -35,11 +35,12 @@ void Pooler::find_rank(const Dims& input_shape) {
                                 o.dilation.size(), o.padding_end.size()});
   rank_ = o.rank != 0 ? o.rank : (longest > 1 ? longest : input_shape.size() - 2);
   if (rank_ < 1 || rank_ > 3) {
-    refuse("input has shape ", input_shape, " and kernel_size is ", o.kernel, ", which makes ", rank_,
-           " spatial axes, expected 1 to 3");
+    refuse("input has shape ", input_shape, " and kernel_size is ", o.kernel, ", which makes ",
+           rank_, " spatial axes, expected 1 to 3");
   }
   if (input_shape.size() != rank_ + 1 && input_shape.size() != rank_ + 2) {
-    refuse("input has shape ", input_shape, ", expected (N, C) or (C) and ", rank_, " spatial axes");
+    refuse("input has shape ", input_shape, ", expected (N, C) or (C) and ", rank_,
+           " spatial axes");
   }
 }
 
@@ -60,14 +61,16 @@ void Pooler::read_axis(int index, const Dims& input_shape) {
   const int place = input_shape.size() - rank_ + index;
   Axis& axis = axes_[index];
   axis.size = input_shape[place];
-  if (axis.size == 0) refuse("input has shape ", input_shape, ", expected spatial sizes of at least 1");
+  if (axis.size == 0)
+    refuse("input has shape ", input_shape, ", expected spatial sizes of at least 1");
   axis.kernel = option("kernel_size", o.kernel, index, 1, 1);
   axis.stride = option("stride", o.stride, index, axis.kernel, 1);
   axis.dilation = option("dilation", o.dilation, index, 1, 1);
   axis.padding = option("padding", o.padding, index, 0, 0);
   const int64_t padding_end = option("padding_end", o.padding_end, index, axis.padding, 0);
   if (o.padding_end.empty() && axis.padding > axis.extent() / 2) {
-    refuse("padding is ", o.padding, ", expected at most half the window's extent of ", axis.extent());
+    refuse("padding is ", o.padding, ", expected at most half the window's extent of ",
+           axis.extent());
   }
 
   const int64_t outputs = axis.outputs(padding_end, o.ceil_mode);
@@ -76,7 +79,8 @@ void Pooler::read_axis(int index, const Dims& input_shape) {
            " elements, expected it to fit the padded input of shape ", input_shape);
   }
   // Only the ends can miss the input, unless taps are far enough apart to straddle it.
-  const int64_t step = axis.dilation > axis.size && axis.kernel > 1 ? 1 : std::max<int64_t>(outputs - 1, 1);
+  const int64_t step =
+      axis.dilation > axis.size && axis.kernel > 1 ? 1 : std::max<int64_t>(outputs - 1, 1);
   for (int64_t output = 0; output < outputs; output += step) {
     if (!axis.taps(output).empty()) continue;
     refuse("window ", output, " on axis ", place, " is empty with ", options(),
@@ -95,12 +99,14 @@ TensorDesc Pooler::dense_like(const TensorDesc& like, DType dtype, const Dims& s
   if (like.rank() == rank_ + 2) {
     // Without indices, PyTorch pools 1D data in a kernel that knows one layout.
     const bool follows = rank_ > 1 || options_.index_dtype;
-    return TensorDesc::dense(dtype, shape, follows ? suggested_layout(like) : Layout::channels_first);
+    return TensorDesc::dense(dtype, shape,
+                             follows ? suggested_layout(like) : Layout::channels_first);
   }
   if (rank_ < 3 || is_dense(like) || !is_dense(batched(like), Layout::channels_last)) {
     return TensorDesc::dense(dtype, shape);
   }
-  return {dtype, shape, tail(TensorDesc::dense(dtype, with_front(1, shape), Layout::channels_last).strides, 1)};
+  return {dtype, shape,
+          tail(TensorDesc::dense(dtype, with_front(1, shape), Layout::channels_last).strides, 1)};
 }
 
 void Pooler::expect_index_type(const char* name, DType dtype) const {

@@ -28,7 +28,8 @@ class Pooler : public Operation {
   std::string options() const override;
 
   void find_rank(const Dims& input_shape);
-  int64_t option(const char* name, const Dims& values, int index, int64_t missing, int64_t least) const;
+  int64_t option(const char* name, const Dims& values, int index, int64_t missing,
+                 int64_t least) const;
   void read_axis(int index, const Dims& input_shape);
 
   MaxPoolOptions options_;
@@ -41,8 +42,8 @@ class Forward final : public Pooler {
  public:
   enum Operand : std::uint8_t { input, output, indices };
 
-  Forward(const TensorDesc& input_desc, const MaxPoolOptions& options, const OutputDesc& output_desc,
-          const OutputDesc& indices_desc, const Tuning& tuning);
+  Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
+          const OutputDesc& output_desc, const OutputDesc& indices_desc, const Tuning& tuning);
 
  private:
   std::string choices() const override;
@@ -60,8 +61,8 @@ class Backward final : public Pooler {
   enum Operand : std::uint8_t { grad_output, indices, grad_input };
 
   Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices_desc,
-           const Dims& input_shape, const MaxPoolOptions& options, const OutputDesc& grad_input_desc,
-           const Tuning& tuning);
+           const Dims& input_shape, const MaxPoolOptions& options,
+           const OutputDesc& grad_input_desc, const Tuning& tuning);
 
  private:
   std::string choices() const override;

@@ -41,7 +41,8 @@ class TapMaker {
     if (filter_.antialias || filter_.mode == Mode::lanczos) {
       return keeps_size ? single(output) : convolve(output);
     }
-    if (keeps_size && (filter_.mode == Mode::linear || step_ == 1 || last_ == 0)) return single(output);
+    if (keeps_size && (filter_.mode == Mode::linear || step_ == 1 || last_ == 0))
+      return single(output);
     return interpolate(output);
   }
 
@@ -110,8 +111,9 @@ class TapMaker {
     const auto first = std::clamp<int64_t>(static_cast<int64_t>(centre - radius + 0.5), 0, end);
     for (int64_t input = first; input < end; ++input) {
       const double x = (static_cast<double>(input) - centre + 0.5) / stretch;
-      weights_.push_back(mode == Mode::linear ? triangle(x)
-                                              : (mode == Mode::cubic ? keys_cubic(x, -0.5) : lanczos3(x)));
+      weights_.push_back(mode == Mode::linear
+                             ? triangle(x)
+                             : (mode == Mode::cubic ? keys_cubic(x, -0.5) : lanczos3(x)));
     }
     normalize();
     return first;
@@ -140,7 +142,8 @@ class TapMaker {
   int64_t two_tap_area(int64_t output) {
     const auto first = static_cast<int64_t>(step_ * static_cast<double>(output));
     if (first >= last_) return single(last_);
-    const double rate = axis_.scale > 0 ? axis_.scale : double(axis_.outputs) / double(axis_.inputs);
+    const double rate =
+        axis_.scale > 0 ? axis_.scale : double(axis_.outputs) / double(axis_.inputs);
     const double beyond = static_cast<double>(output + 1) - static_cast<double>(first + 1) * rate;
     const double t = beyond > 0 ? beyond - std::floor(beyond) : 0;
     weights_ = {1 - t, t};
@@ -176,7 +179,8 @@ void TapTable::append(int64_t first, std::span<const double> weights) {
   const int64_t count = std::ssize(weights);
   identity_ = identity_ && first == outputs() && count == 1 && weights[0] == 1;
   widest_ = std::max(widest_, count);
-  spans_.push_back({static_cast<int32_t>(first), static_cast<int32_t>(count), spans_.empty() ? 0 : taps()});
+  spans_.push_back(
+      {static_cast<int32_t>(first), static_cast<int32_t>(count), spans_.empty() ? 0 : taps()});
   for (const double weight : weights) {
     if (real_ == DType::float64) {
       doubles_.push_back(weight);

@@ -52,6 +52,10 @@ class TapTable {
   int64_t outputs() const { return std::ssize(spans_); }
   int64_t taps() const { return spans_.back().weights + spans_.back().count; }
   int64_t widest() const { return widest_; }
+  size_t bytes() const {
+    return spans_.size() * sizeof(Span) + floats_.size() * sizeof(float) +
+           doubles_.size() * sizeof(double);
+  }
   const Span* spans() const { return spans_.data(); }
 
   Range window(Range outputs) const {

@@ -9,11 +9,14 @@ void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Filter& f
   if (to.elements() == 0) return;
   Problem& p = problem_;
   // The larger tensor sets the order, so that if one must be staged it is the smaller.
-  p.order = BoxOrder::of(from.elements() > to.elements() && Box::of(from, BoxOrder::of(from)).has_rows() ? from : to);
+  p.order = BoxOrder::of(
+      from.elements() > to.elements() && Box::of(from, BoxOrder::of(from)).has_rows() ? from : to);
   p.input = Box::of(from, p.order);
   p.output = Box::of(to, p.order);
+  p.streams = machine().streams(to);
 
-  const bool unchanged = std::ranges::all_of(axes_, [](const Axis& a) { return a.inputs == a.outputs; });
+  const bool unchanged =
+      std::ranges::all_of(axes_, [](const Axis& a) { return a.inputs == a.outputs; });
   try {
     for (int index = 0; index < std::ssize(axes_); ++index) {
       if (unchanged && filter.mode == Mode::inter_area) break;
@@ -31,10 +34,11 @@ void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Filter& f
 
   const Tiling::Needs needs{
       .window = [&](int axis, Range outputs) { return p.window(axis, outputs); },
-      .bytes = [&](const Extents& input, const Extents& output) {
-        const auto [even, odd] = buffer_bytes(input, output);
-        return even + odd;
-      }};
+      .bytes =
+          [&](const Extents& input, const Extents& output) {
+            const auto [even, odd] = buffer_bytes(input, output);
+            return even + odd;
+          }};
   tiling_ = Tiling(p.output.extents, p.order, needs, machine());
   plan_scratch();
 }
@@ -66,7 +70,10 @@ void Resizer::order_passes() {
 // Mirrors the turns that `blend_tile` takes with its two buffers.
 std::array<int64_t, 2> Resizer::buffer_bytes(Extents from, const Extents& to) const {
   const Problem& p = problem_;
-  if (picks_) return {to[4] * (p.order.width_axis() == 3 ? to[3] : 1) * int64_t{sizeof(int64_t)}, 0};
+  if (picks_) {
+    const int64_t row = to[4] * (p.order.width_axis() == 3 ? to[3] : 1);
+    return {row * int64_t{sizeof(int64_t)}, 2 * round_up(row * size_of(p.input.dtype), 16)};
+  }
   std::array<int64_t, 2> bytes{};
   int turn = 0;
   const auto use = [&] {
@@ -92,7 +99,8 @@ void Resizer::plan_scratch() {
     std::ranges::transform(tiling_.window(), tiling_.tile(), largest.begin(), std::ranges::max);
     int64_t beyond = 0;
     for (const int64_t axis : p.passes) {
-      const int64_t others = std::min(volume(largest) / largest[axis], Sweep::max_lines * Sweep::short_run);
+      const int64_t others =
+          std::min(volume(largest) / largest[axis], Sweep::max_lines * Sweep::short_run);
       beyond = std::max(beyond, p.tables[axis].widest() * others);
     }
     const int64_t real = size_of(real_for(p.input.dtype));
@@ -102,18 +110,25 @@ void Resizer::plan_scratch() {
   reserve(tiling_.tasks(), scratch.bytes());
 }
 
+size_t Resizer::table_bytes() const {
+  size_t bytes = 0;
+  for (const TapTable& table : problem_.tables) bytes += table.bytes();
+  return bytes;
+}
+
 std::string Resizer::choices() const {
   std::string passes;
   for (const int64_t axis : problem_.passes) passes += "WHD"[problem_.order.width_axis() - axis];
   return text("kernel=", picks_ ? "pick" : "blend-" + passes,
-              " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(), " index=64");
+              " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(),
+              " index=64");
 }
 
 void Resizer::execute(const Pointers& data, const Team& team) const {
   team.for_each(tiling_.tasks(), [&](int64_t task, std::byte* scratch) {
     const Region tile = tiling_.region(task);
-    if (picks_) return pick_tile(problem_, data[source], data[target], tile, scratch);
-    blend_tile(machine().isa, problem_, data[source], data[target], tile, scratch);
+    (picks_ ? pick_tile : blend_tile)(machine().isa, problem_, data[source], data[target], tile,
+                                      scratch);
   });
 }
 

@@ -22,7 +22,8 @@ Resizer::Resizer(const TensorDesc& input, const ResizeOptions& options, const Ou
            "other types take mode nearest or nearest-exact alone");
   }
   const Dims shape = read_sizes(from.shape);
-  const TensorDesc to = add_output("output", TensorDesc::dense(from.dtype, shape, layout_like(input)), output);
+  const TensorDesc to =
+      add_output("output", TensorDesc::dense(from.dtype, shape, layout_like(input)), output);
   plan(from, to, filter_for(from), false);
 }
 
@@ -34,8 +35,9 @@ Resizer::Resizer(const TensorDesc& grad_output, const Dims& input_shape,
   expect_gradient_type("grad_output", from.dtype);
   check_shape("input", input_shape);
   expect_shape("grad_output", from.shape, read_sizes(input_shape));
-  const TensorDesc to = add_output(
-      "grad_input", TensorDesc::dense(from.dtype, input_shape, layout_like(grad_output)), grad_input);
+  const TensorDesc to =
+      add_output("grad_input", TensorDesc::dense(from.dtype, input_shape, layout_like(grad_output)),
+                 grad_input);
   plan(from, to, filter_for(to), true);
 }
 
@@ -57,7 +59,8 @@ void Resizer::check_options() const {
            ", expected exactly one");
   }
   if (options_.recompute_scale && !options_.size.empty()) {
-    refuse("recompute_scale_factor is true, expected false with a size: there is no scale to replace");
+    refuse(
+        "recompute_scale_factor is true, expected false with a size: there is no scale to replace");
   }
 }
 
@@ -77,7 +80,8 @@ Dims Resizer::read_sizes(const Dims& input_shape) {
     if (by_size) {
       axis.outputs = options_.size[given == 1 ? 0 : index];
       if (axis.outputs < 1 || axis.outputs >= int64_t{1} << size_bits) {
-        refuse("size is ", options_.size, ", expected values of at least 1 and below 2^", size_bits);
+        refuse("size is ", options_.size, ", expected values of at least 1 and below 2^",
+               size_bits);
       }
     } else {
       const double scale = options_.scale[given == 1 ? 0 : index];

@@ -17,6 +17,8 @@ class Resizer final : public Operation {
   Resizer(const TensorDesc& grad_output, const Dims& input_shape, const ResizeOptions& options,
           const OutputDesc& grad_input, const Tuning& tuning);
 
+  size_t table_bytes() const override;
+
  private:
   std::string options() const override;
   std::string choices() const override;

@@ -31,9 +31,8 @@ template <class Real, class From, class To>
 void fill_rows(const From* from, To* to, Loop rows, int64_t columns) {
   for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
     const Real value = load_one<Real>(from);
-    cover<1>(Wide<Real>(), columns, [=]<int>(auto d, int64_t at) HWY_ATTR {
-      store(hn::Set(d, value), d, to + at);
-    });
+    cover<1>(Wide<Real>(), columns,
+             [=]<int>(auto d, int64_t at) HWY_ATTR { store(hn::Set(d, value), d, to + at); });
   }
 }
 
@@ -105,8 +104,8 @@ void copy_across(const From* from, To* to, Loop read, Loop written, Scratch scra
   const int64_t shorter = std::min(read.extent, written.extent);
   if (shorter >= width) return transpose(Narrow<Real>(), from, to, read, written);
 
-  if (written.extent >= width && (written.from == read.extent || (scratch == Scratch::is_source &&
-                                                                  written.from > read.extent))) {
+  if (written.extent >= width && (written.from == read.extent ||
+                                  (scratch == Scratch::is_source && written.from > read.extent))) {
     if (written.from == 2) return deinterleave<2, Real>(from, to, read, written);
     if (written.from == 3) return deinterleave<3, Real>(from, to, read, written);
     if (written.from == 4) return deinterleave<4, Real>(from, to, read, written);
@@ -133,7 +132,8 @@ HWY_NOINLINE void copy_matrix(const From* from, To* to, Loop rows, Loop columns,
     if (columns.from == 0) return fill_rows<Real>(from, to, rows, columns.extent);
     // Transposing narrow types into doubles is too rare to earn its code.
     if constexpr (std::is_same_v<RealFor<From>, RealFor<To>>) {
-      if (rows.from == 1 && rows.extent > 1) return copy_across<Real>(from, to, rows, columns, scratch);
+      if (rows.from == 1 && rows.extent > 1)
+        return copy_across<Real>(from, to, rows, columns, scratch);
     }
   }
   copy_elements<Real>(from, to, rows, columns);

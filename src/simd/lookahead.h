@@ -8,9 +8,13 @@
 
 namespace voxlane::simd {
 
-/// `bytes` may lead outside any buffer: a prefetch never faults.
+/// An address for `prefetch` alone, which may lie outside any buffer: a prefetch never faults.
+[[gnu::always_inline]] inline const void* beyond(const void* data, int64_t bytes) {
+  return std::bit_cast<const void*>(std::bit_cast<std::uintptr_t>(data) + bytes);
+}
+
 [[gnu::always_inline]] inline void prefetch(const void* data, int64_t bytes = 0) {
-  __builtin_prefetch(std::bit_cast<const void*>(std::bit_cast<std::uintptr_t>(data) + bytes));
+  __builtin_prefetch(beyond(data, bytes));
 }
 
 /// Memory that a later stage will need. Stages that compute would otherwise take turns with stages

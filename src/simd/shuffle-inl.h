@@ -99,7 +99,7 @@ void transpose(D d, const From* from, To* to, Loop read, Loop written) {
 template <class D>
 HWY_INLINE hn::Vec<D> sum_each(D d, hn::Vec<D>* rows) {
   constexpr int side = block_lanes<D>;
-  if constexpr (lanes<D> > side) {
+  if constexpr (lanes < D >> side) {
     VOXLANE_UNROLL for (int i = 0; i < side; ++i) {
       rows[i] = hn::Add(hn::ConcatUpperLower(d, rows[i + side], rows[i]),
                         hn::ConcatLowerUpper(d, rows[i + side], rows[i]));

@@ -25,8 +25,8 @@
 #endif
 
 /// The address of `function` as compiled for `isa`. For use where HWY_ONCE is true.
-#define VOXLANE_CHOOSE(isa, function)                                                 \
-  ::voxlane::simd::choose<decltype(&HWY_STATIC_DISPATCH(function))>(                  \
+#define VOXLANE_CHOOSE(isa, function)                                \
+  ::voxlane::simd::choose<decltype(&HWY_STATIC_DISPATCH(function))>( \
       isa, &HWY_STATIC_DISPATCH(function), HWY_CHOOSE_AVX2(function), HWY_CHOOSE_AVX3(function))
 
 namespace voxlane::simd {

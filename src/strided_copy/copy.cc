@@ -19,19 +19,27 @@ Copy::Copy(const Dims& shape, const Dims& from, const Dims& to, DType dtype, con
   }
   choose_kernel();
   cut_tile(machine);
+  if (machine.streams({dtype, shape, to})) {
+    if (kernel_ == Kernel::fill) kernel_ = Kernel::stream_fill;
+    if (kernel_ == Kernel::rows) kernel_ = Kernel::stream_rows;
+  }
 }
 
 void Copy::choose_kernel() {
   auto& [upper, middle, row] = inner_;
-  const auto is_long = [this](const Loop& loop) { return loop.extent * size_of(dtype_) >= min_row_bytes; };
+  const auto is_long = [this](const Loop& loop) {
+    return loop.extent * size_of(dtype_) >= min_row_bytes;
+  };
   row = outer_.pop();
   if (row.to == 1 && is_long(row) && (row.from == 0 || row.from == 1)) {
     kernel_ = row.from == 0 ? Kernel::fill : Kernel::rows;
     middle = outer_.pop();
   } else {
     // Beside the loop that uses up the target's cache lines, take the one that uses the source's.
-    middle = outer_.pop_least([](const Loop& loop) { return loop.from == 0 ? max_elements : std::abs(loop.from); });
-    if (row.to == 1 && middle.from == 1 && is_long(row) && is_long(middle)) kernel_ = Kernel::transpose;
+    middle = outer_.pop_least(
+        [](const Loop& loop) { return loop.from == 0 ? max_elements : std::abs(loop.from); });
+    if (row.to == 1 && middle.from == 1 && is_long(row) && is_long(middle))
+      kernel_ = Kernel::transpose;
   }
   upper = outer_.pop();
 }
@@ -40,12 +48,13 @@ void Copy::cut_tile(const Machine& machine) {
   const auto& [upper, middle, row] = inner_;
   const int64_t elements = outer_.steps() * upper.extent * middle.extent * row.extent;
   const int64_t size = size_of(dtype_);
-  const bool streams = kernel_ == Kernel::fill || kernel_ == Kernel::rows;
-  // Streams move several words in the time that the other kernels take for an element.
-  const int64_t wanted = machine.tasks_for(static_cast<double>(elements) * (streams ? static_cast<double>(size) / 8 : 1));
+  const bool by_rows = kernel_ == Kernel::fill || kernel_ == Kernel::rows;
+  // Rows move several words in the time that the other kernels take for an element.
+  const int64_t wanted = machine.tasks_for(static_cast<double>(elements) *
+                                           (by_rows ? static_cast<double>(size) / 8 : 1));
   int64_t room = ceil_div(elements, wanted);
   // A tile that goes across rows must keep the lines of both sides in L1.
-  const bool crosses = !streams && middle.extent > 1;
+  const bool crosses = !by_rows && middle.extent > 1;
   if (crosses) room = std::min(room, machine.cache_bytes / 32 / size + 1);
 
   tiles_ = outer_.steps();
@@ -61,8 +70,11 @@ void Copy::cut_tile(const Machine& machine) {
 }
 
 std::string Copy::describe() const {
-  return text("kernel=", name_in(std::array{"fill", "rows", "transpose", "gather"}, kernel_),
-              " tile=", Dims(tile_), " tasks=", tasks_, " index=64");
+  return text(
+      "kernel=",
+      name_in(std::array{"fill", "rows", "stream-fill", "stream-rows", "transpose", "gather"},
+              kernel_),
+      " tile=", Dims(tile_), " tasks=", tasks_, " index=64");
 }
 
 void Copy::run(const void* from, void* to, const Team& team) const {

@@ -8,8 +8,10 @@
 namespace voxlane::striding {
 
 enum class Kernel : std::uint8_t {
-  fill,       ///< The source stands still along the innermost loop.
-  rows,       ///< Both are contiguous along it.
+  fill,         ///< The source stands still along the innermost loop.
+  rows,         ///< Both are contiguous along it.
+  stream_fill,  ///< The same two, around the cache.
+  stream_rows,
   transpose,  ///< The target is contiguous along it, and the source along the next.
   gather,     ///< One element at a time.
 };

@@ -26,7 +26,8 @@ class Viewer : public Operation {
     const Range used{view_.offset + span->begin, view_.offset + span->end};
     if (!used.empty() && (used.begin < storage.begin || used.end > storage.end)) {
       refuse("the view with ", options(), " reaches elements ", used.begin, " to ", used.end - 1,
-             ", expected it to stay within the storage's ", storage.size(), " elements from ", storage.begin);
+             ", expected it to stay within the storage's ", storage.size(), " elements from ",
+             storage.begin);
     }
     strides_ = view_.stride;
     for (int axis = 0; axis < strides_.size(); ++axis) {
@@ -55,7 +56,8 @@ class Forward final : public Viewer {
       : Viewer("strided_copy", view, tuning) {
     const TensorDesc from = add_input("input", storage_desc);
     check_view(span_of(from.shape, from.strides).value_or(Range{}));
-    const TensorDesc to = add_output("output", TensorDesc::dense(from.dtype, view.size), output_desc);
+    const TensorDesc to =
+        add_output("output", TensorDesc::dense(from.dtype, view.size), output_desc);
     // The view may show the gaps between the input's own elements.
     if (to.elements() > 0) touches(storage, {from.dtype, view.size, strides()}, view.offset);
     copy_ = Copy(view.size, strides(), to.strides, from.dtype, machine());
@@ -81,15 +83,18 @@ class Backward final : public Viewer {
       : Viewer("strided_copy_backward", view, tuning) {
     const TensorDesc from = add_input("grad_output", grad_output_desc);
     if (!is_complex(from.dtype)) expect_gradient_type("grad_output", from.dtype);
-    const TensorDesc to = add_output("grad_input", TensorDesc::dense(from.dtype, storage_shape), grad_storage_desc);
-    if (!is_dense(to)) refuse("grad_input has strides ", to.strides, ", expected it contiguous, as a storage is");
+    const TensorDesc to =
+        add_output("grad_input", TensorDesc::dense(from.dtype, storage_shape), grad_storage_desc);
+    if (!is_dense(to))
+      refuse("grad_input has strides ", to.strides, ", expected it contiguous, as a storage is");
     check_view({0, to.elements()});
     expect_shape("grad_output", from.shape, view.size);
 
     if (overlaps_itself(view.size, strides())) {
       plan_sums(from, to.elements());
     } else {
-      if (from.elements() < to.elements()) zero_ = Copy({to.elements()}, {0}, {1}, to.dtype, machine());
+      if (from.elements() < to.elements())
+        zero_ = Copy({to.elements()}, {0}, {1}, to.dtype, machine());
       copy_ = Copy(view.size, from.strides, strides(), to.dtype, machine());
       reserve(std::max(zero_.tasks(), copy_.tasks()), 0);
     }
@@ -99,24 +104,28 @@ class Backward final : public Viewer {
   void plan_sums(const TensorDesc& from, int64_t storage_elements) {
     Summation& s = sums_;
     const int64_t parts = is_complex(from.dtype) ? 2 : 1;
-    s.dtype = parts == 1 ? from.dtype : (from.dtype == DType::complex64 ? DType::float32 : DType::float64);
+    s.dtype = parts == 1 ? from.dtype
+                         : (from.dtype == DType::complex64 ? DType::float32 : DType::float64);
     s.start.to = view().offset * parts;
     LoopNest loops;
     for (int axis = 0; axis < from.rank(); ++axis) {
       Loop loop{from.shape[axis], from.strides[axis] * parts, strides()[axis] * parts};
       if (loop.to < 0) {
-        s.start = {s.start.from + (loop.extent - 1) * loop.from, s.start.to + (loop.extent - 1) * loop.to};
+        s.start = {s.start.from + (loop.extent - 1) * loop.from,
+                   s.start.to + (loop.extent - 1) * loop.to};
         loop = {loop.extent, -loop.from, -loop.to};
       }
       loops.push(loop);
     }
-    if (loops[loops.depth() - 1].to == 0 && loops[loops.depth() - 1].extent >= 8) s.summed = loops.pop();
+    if (loops[loops.depth() - 1].to == 0 && loops[loops.depth() - 1].extent >= 8)
+      s.summed = loops.pop();
     loops.push({parts, 1, 1});
     // Innermost goes the loop that moves least among those long enough to pay for their set-up.
     s.row = loops.pop_least([](const Loop& loop) {
       return loop.extent >= 16 && loop.to != 0 ? loop.to : 4 * max_elements - loop.extent;
     });
-    while (loops.depth() > 0) s.outer.push(loops.pop_least([](const Loop& loop) { return -loop.to; }));
+    while (loops.depth() > 0)
+      s.outer.push(loops.pop_least([](const Loop& loop) { return -loop.to; }));
     s.reach[s.outer.depth()] = (s.row.extent - 1) * s.row.to;
     for (int level = s.outer.depth() - 1; level >= 0; --level) {
       s.reach[level] = s.reach[level + 1] + (s.outer[level].extent - 1) * s.outer[level].to;
@@ -124,8 +133,10 @@ class Backward final : public Viewer {
 
     sum_count_ = storage_elements * parts;
     const int64_t sum_bytes = size_of(real_for(s.dtype));
-    const int64_t wanted = machine().tasks_for(static_cast<double>(from.elements() + storage_elements));
-    range_ = std::min(machine().cache_bytes / 2 / sum_bytes, round_up(ceil_div(sum_count_, wanted), 16));
+    const int64_t wanted =
+        machine().tasks_for(static_cast<double>(from.elements() + storage_elements));
+    range_ =
+        std::min(machine().cache_bytes / 2 / sum_bytes, round_up(ceil_div(sum_count_, wanted), 16));
     reserve(ranges(), range_ * sum_bytes);
   }
 
@@ -138,12 +149,14 @@ class Backward final : public Viewer {
 
   void execute(const Pointers& data, const Team& team) const override {
     team.for_each(ranges(), [&](int64_t task, std::byte* scratch) {
-      sum_range(machine().isa, sums_, data[grad_output], data[grad_storage], piece(sum_count_, range_, task), scratch);
+      sum_range(machine().isa, sums_, data[grad_output], data[grad_storage],
+                piece(sum_count_, range_, task), scratch);
     });
     alignas(16) static constexpr Bytes<16> zero{};
     zero_.run(&zero, data[grad_storage], team);
     if (copy_.tasks() == 0) return;
-    copy_.run(data[grad_output], advance(data[grad_storage], desc(grad_storage).dtype, view().offset), team);
+    copy_.run(data[grad_output],
+              advance(data[grad_storage], desc(grad_storage).dtype, view().offset), team);
   }
 
   // A view without repeats is copied back over zeros.
@@ -161,8 +174,8 @@ class Backward final : public Viewer {
 using striding::Backward;
 using striding::Forward;
 
-StridedCopy::StridedCopy(const TensorDesc& storage, const StridedView& view, const OutputDesc& output,
-                         const Tuning& tuning)
+StridedCopy::StridedCopy(const TensorDesc& storage, const StridedView& view,
+                         const OutputDesc& output, const Tuning& tuning)
     : Plan(std::make_shared<Forward>(storage, view, output, tuning)) {}
 
 const TensorDesc& StridedCopy::output_desc() const { return operation().desc(Forward::output); }
@@ -176,20 +189,25 @@ StridedCopyBackward::StridedCopyBackward(const TensorDesc& grad_output, const Di
                                          const Tuning& tuning)
     : Plan(std::make_shared<Backward>(grad_output, storage_shape, view, grad_storage, tuning)) {}
 
-const TensorDesc& StridedCopyBackward::grad_storage_desc() const { return operation().desc(Backward::grad_storage); }
+const TensorDesc& StridedCopyBackward::grad_storage_desc() const {
+  return operation().desc(Backward::grad_storage);
+}
 
-void StridedCopyBackward::run(const void* grad_output, void* grad_storage, const RunContext& context) const {
+void StridedCopyBackward::run(const void* grad_output, void* grad_storage,
+                              const RunContext& context) const {
   operation().run({grad_output, grad_storage}, context);
 }
 
 void strided_copy(const ConstTensorView& storage, const TensorView& output, const StridedView& view,
                   const RunContext& context) {
-  StridedCopy(storage.desc, view, output.desc, tuning_for(context)).run(storage.data, output.data, context);
+  StridedCopy(storage.desc, view, output.desc, tuning_for(context))
+      .run(storage.data, output.data, context);
 }
 
 void strided_copy_backward(const ConstTensorView& grad_output, const TensorView& grad_storage,
                            const StridedView& view, const RunContext& context) {
-  StridedCopyBackward(grad_output.desc, grad_storage.desc.shape, view, grad_storage.desc, tuning_for(context))
+  StridedCopyBackward(grad_output.desc, grad_storage.desc.shape, view, grad_storage.desc,
+                      tuning_for(context))
       .run(grad_output.data, grad_storage.data, context);
 }
 

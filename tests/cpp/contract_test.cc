@@ -10,7 +10,8 @@ namespace {
 using Numbers = std::vector<double>;
 using ::testing::Each;
 
-constexpr std::array paddings{Padding::zeros, Padding::border, Padding::reflection, Padding::wrap, Padding::constant};
+constexpr std::array paddings{Padding::zeros, Padding::border, Padding::reflection, Padding::wrap,
+                              Padding::constant};
 constexpr std::array modes{Mode::nearest, Mode::linear, Mode::cubic};
 constexpr DType f32 = DType::float32;
 
@@ -28,7 +29,8 @@ struct Sampled {
 };
 
 /// Forward, and backward from gradients of one.
-Sampled sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options, const Tuning& tuning) {
+Sampled sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options,
+               const Tuning& tuning) {
   const GridSample forward(x.desc(), grid.desc(), options, {}, tuning);
   const Tensor y(forward.output_desc());
   forward.run(x.data(), grid.data(), y.data());
@@ -49,12 +51,18 @@ void expect_nothing(const Sampled& result) {
 TEST(Contract, HalfTypesAreStorageOnly) {
   on_each_isa([](const Tuning& tuning) {
     for (const DType half : {DType::float16, DType::bfloat16}) {
-      EXPECT_EQ(sample({half, {1, 1, 160, 256}, {1}}, {half, {1, 1, 1, 2}, {0.5, 1}}, {.align_corners = true}, tuning).output, Numbers{1});
-      EXPECT_EQ(sample({half, {1, 1, 1, 1, 1}, {1}}, {half, {1, 16, 16, 16, 3}, {0}}, {}, tuning).grad_input, Numbers{4096});
+      EXPECT_EQ(sample({half, {1, 1, 160, 256}, {1}}, {half, {1, 1, 1, 2}, {0.5, 1}},
+                       {.align_corners = true}, tuning)
+                    .output,
+                Numbers{1});
+      EXPECT_EQ(sample({half, {1, 1, 1, 1, 1}, {1}}, {half, {1, 16, 16, 16, 3}, {0}}, {}, tuning)
+                    .grad_input,
+                Numbers{4096});
 
       const Tensor dy(half, {1, 1, 128, 128}, {1});
       const Tensor dx(half, {1, 1, 1, 1}, {0});
-      ResizeBackward(dy.desc(), {1, 1, 1, 1}, {.size = {128}, .mode = Mode::cubic}, {}, tuning).run(dy.data(), dx.data());
+      ResizeBackward(dy.desc(), {1, 1, 1, 1}, {.size = {128}, .mode = Mode::cubic}, {}, tuning)
+          .run(dy.data(), dx.data());
       EXPECT_EQ(dx.values().data, Numbers{16384});
     }
   });
@@ -98,12 +106,15 @@ TEST(Contract, HugeCoordinatesAreFarOutside) {
 TEST(Contract, TapsOutsideAreMaskedNotMultiplied) {
   on_each_isa([](const Tuning& tuning) {
     for (const Mode mode : modes) {
-      expect_nothing(sample({f32, {1, 1, 6, 6}, {INFINITY}}, {f32, {1, 1, 3, 2}, {-9, -9, 0, 9, NAN, 0}}, {.mode = mode}, tuning));
-      // Left of the first column, a window inside the input holds columns that the stencil does not.
+      expect_nothing(sample({f32, {1, 1, 6, 6}, {INFINITY}},
+                            {f32, {1, 1, 3, 2}, {-9, -9, 0, 9, NAN, 0}}, {.mode = mode}, tuning));
+      // Left of the first column, a window inside the input holds columns that the stencil does
+      // not.
       const Tensor x(f32, {1, 1, 6, 6}, {1, 1, INFINITY, NAN, 1, 1});
       for (const Padding padding : {Padding::zeros, Padding::border}) {
-        const Sampled result = sample(x, {f32, {1, 1, 1, 2}, {mode == Mode::cubic ? -0.75 : -0.25, 2.5}},
-                                      {.mode = mode, .padding = padding, .coords = Coords::pixel}, tuning);
+        const Sampled result =
+            sample(x, {f32, {1, 1, 1, 2}, {mode == Mode::cubic ? -0.75 : -0.25, 2.5}},
+                   {.mode = mode, .padding = padding, .coords = Coords::pixel}, tuning);
         EXPECT_TRUE(std::isfinite(result.output[0] + result.grad_grid[0] + result.grad_grid[1]));
       }
     }
@@ -117,8 +128,10 @@ TEST(Contract, AWholeGridReturnsTheInputExactly) {
     for (const Mode mode : modes) {
       for (const Padding padding : paddings) {
         const double fill = padding == Padding::constant ? NAN : 0;
-        const GridSampleOptions options{.mode = mode, .padding = padding, .coords = Coords::displacement, .fill = fill};
-        EXPECT_THAT(sample(x, zero, options, tuning).output, ::testing::Pointwise(::testing::NanSensitiveDoubleEq(), x.values().data));
+        const GridSampleOptions options{
+            .mode = mode, .padding = padding, .coords = Coords::displacement, .fill = fill};
+        EXPECT_THAT(sample(x, zero, options, tuning).output,
+                    ::testing::Pointwise(::testing::NanSensitiveDoubleEq(), x.values().data));
       }
     }
   });
@@ -128,9 +141,11 @@ TEST(Contract, BordersHaveNoSlopeAndTiesGoToEven) {
   on_each_isa([](const Tuning& tuning) {
     const Tensor x(f32, {1, 1, 5, 5}, {0, 1, 2, 3, 4});
     const Tensor row(f32, {1, 1, 5, 2}, {-1, 0, -0.5, 0, 0, 0, 0.5, 0, 1, 0});
-    EXPECT_EQ(sample(x, row, {.padding = Padding::border, .align_corners = true}, tuning).grad_grid, (Numbers{0, 0, 2, 0, 2, 0, 2, 0, 0, 0}));
+    EXPECT_EQ(sample(x, row, {.padding = Padding::border, .align_corners = true}, tuning).grad_grid,
+              (Numbers{0, 0, 2, 0, 2, 0, 2, 0, 0, 0}));
     const Tensor ties(f32, {1, 1, 4, 2}, {-0.75, 0, -0.25, 0, 0.25, 0, 0.75, 0});
-    EXPECT_EQ(sample(x, ties, {.mode = Mode::nearest, .align_corners = true}, tuning).output, (Numbers{0, 2, 2, 4}));
+    EXPECT_EQ(sample(x, ties, {.mode = Mode::nearest, .align_corners = true}, tuning).output,
+              (Numbers{0, 2, 2, 4}));
   });
 }
 
@@ -138,7 +153,8 @@ TEST(Contract, TheLastNanAndTheFirstMaximumWin) {
   on_each_isa([](const Tuning& tuning) {
     for (const double value : {double{NAN}, -double{INFINITY}}) {
       const Tensor x(f32, {1, 2, 2, 2}, {value});
-      const MaxPool plan(x.desc(), {.kernel = {2, 2, 2}, .index_dtype = DType::int32}, {}, {}, tuning);
+      const MaxPool plan(x.desc(), {.kernel = {2, 2, 2}, .index_dtype = DType::int32}, {}, {},
+                         tuning);
       const Tensor y(plan.output_desc());
       const Tensor index(plan.indices_desc());
       plan.run(x.data(), y.data(), index.data());
@@ -157,11 +173,22 @@ TEST(Contract, BadBuffersAreRefusedBeforeAnythingIsWritten) {
   EXPECT_THAT([&] { plan.run(data, data + 15); }, refuses("resize: output overlaps input"));
   EXPECT_THAT([&] { plan.run(data + 63, data); }, refuses("output overlaps input"));
   EXPECT_THAT([&] { plan.run(nullptr, data); }, refuses("input is null"));
-  EXPECT_THAT([&] { plan.run(data, reinterpret_cast<std::byte*>(data + 32) + 1); }, refuses("output is at", "multiple of 4"));
-  EXPECT_THAT([&] { plan.run(data, data + 32, {.workspace = workspace}); }, refuses("workspace has"));
-  EXPECT_THAT([&] { Resize(input, {.size = {8}}, TensorDesc{f32, {1, 1, 8, 8}, {0, 0, 7, 1}}); }, refuses("output", "overlap"));
-  EXPECT_THAT([&] { Resize(input, {.size = {8}}, input); }, refuses("output has shape (1, 1, 4, 4), expected (1, 1, 8, 8)"));
-  EXPECT_THAT([&] { Resize({f32, {1, 1, 4, 4}, {0, 0, INT64_MAX / 2, 1}}, {.size = {8}}); }, refuses("input has strides"));
+  EXPECT_THAT([&] { plan.run(data, reinterpret_cast<std::byte*>(data + 32) + 1); },
+              refuses("output is at", "multiple of 4"));
+  EXPECT_THAT([&] { plan.run(data, data + 32, {.workspace = workspace}); },
+              refuses("workspace has"));
+  EXPECT_THAT(
+      [&] {
+        Resize(input, {.size = {8}}, TensorDesc{f32, {1, 1, 8, 8}, {0, 0, 7, 1}});
+      },
+      refuses("output", "overlap"));
+  EXPECT_THAT([&] { Resize(input, {.size = {8}}, input); },
+              refuses("output has shape (1, 1, 4, 4), expected (1, 1, 8, 8)"));
+  EXPECT_THAT(
+      [&] {
+        Resize({f32, {1, 1, 4, 4}, {0, 0, INT64_MAX / 2, 1}}, {.size = {8}});
+      },
+      refuses("input has strides"));
   EXPECT_THAT(memory.values().data, Each(5));
 
   // The even and the odd elements of one buffer do not overlap.
@@ -186,9 +213,12 @@ TEST(Contract, OnePlaneKeepsEveryThreadBusyInLittleMemory) {
              MaxPoolBackward(half, indices, volume.shape, {.kernel = {2}}, {}, tuning),
              StridedCopy(volume, transposed, {}, tuning),
          }) {
-      EXPECT_THAT(plan.describe(), ::testing::HasSubstr(" threads=" + std::to_string(threads) + " "));
+      EXPECT_THAT(plan.describe(),
+                  ::testing::HasSubstr(" threads=" + std::to_string(threads) + " "));
       const bool keyed = plan.describe().find("slabs") != std::string::npos;
-      EXPECT_LE(plan.workspace_bytes(), threads * 3 * tuning.cache_bytes + (keyed ? 3 * volume.elements() : 0)) << plan.describe();
+      EXPECT_LE(plan.workspace_bytes(),
+                threads * 3 * tuning.cache_bytes + (keyed ? 3 * volume.elements() : 0))
+          << plan.describe();
     }
   }
 }

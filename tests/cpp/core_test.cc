@@ -17,7 +17,9 @@ namespace {
 /// A resize that splits into many tasks, and what it should give.
 class Job {
  public:
-  Job() : x_(Random(0).input(DType::float32, {2, 3, 30, 30})), plan_(x_.desc(), {.size = {47}}, {}, {.threads = 4, .cache_bytes = 1024}) {}
+  Job()
+      : x_(Random(0).input(DType::float32, {2, 3, 30, 30})),
+        plan_(x_.desc(), {.size = {47}}, {}, {.threads = 4, .cache_bytes = 1024}) {}
 
   std::vector<std::byte> run(Executor& executor) const {
     const Tensor y(plan_.output_desc());
@@ -54,22 +56,28 @@ TEST(Core, ThreadsShareAPlanAndAPoolThatIsResized) {
 TEST(Core, ACallInsideAJobRunsInline) {
   static ThreadPool pool(4);
   Job job;
-  pool.run(4, [](void* context, int) {
+  pool.run(
+      4,
+      [](void* context, int) {
         const auto& inner = *static_cast<const Job*>(context);
         EXPECT_EQ(pool.concurrency(), 1);
         EXPECT_TRUE(inner.run(pool) == inner.alone());
-      }, &job);
+      },
+      &job);
 }
 
 TEST(Core, APoolRunsItsJobsAtOnce) {
   ThreadPool pool(3);
   std::atomic<int> arrived = 0;
-  pool.run(3, [](void* context, int) {
+  pool.run(
+      3,
+      [](void* context, int) {
         auto& count = *static_cast<std::atomic<int>*>(context);
         ++count;
         for (int waited = 0; count < 3 && waited < 10000; ++waited) usleep(1000);
         EXPECT_EQ(count, 3);
-      }, &arrived);
+      },
+      &arrived);
 }
 
 TEST(Core, APoolSurvivesAForkDuringACall) {
@@ -108,7 +116,8 @@ TEST(Core, WorkersRoundAsTheirCallerDoes) {
 }
 
 TEST(Core, TheTightestCgroupQuotaCounts) {
-  const std::filesystem::path root = ::testing::TempDir() + "voxlane-cgroup-" + std::to_string(getpid());
+  const std::filesystem::path root =
+      ::testing::TempDir() + "voxlane-cgroup-" + std::to_string(getpid());
   const auto write = [&](const char* name, const char* content) {
     std::filesystem::create_directories((root / name).parent_path());
     std::ofstream(root / name) << content;
@@ -138,7 +147,8 @@ TEST(Core, OverlapAgreesWithCountingBytes) {
       }
       const int size = size_of(view.desc.dtype);
       for_each_index(view.desc.shape, [&](const Dims& index) {
-        const int64_t at = std::inner_product(index.begin(), index.end(), view.desc.strides.begin(), int64_t{0});
+        const int64_t at =
+            std::inner_product(index.begin(), index.end(), view.desc.strides.begin(), int64_t{0});
         for (int byte = 0; byte < size; ++byte) bytes.insert(start + at * size + byte);
       });
       return view;
@@ -147,8 +157,10 @@ TEST(Core, OverlapAgreesWithCountingBytes) {
     std::multiset<int64_t> b_bytes;
     const TensorView a = draw(a_bytes);
     const TensorView b = draw(b_bytes);
-    EXPECT_EQ(overlaps_itself(a.desc.shape, a.desc.strides), std::ranges::adjacent_find(a_bytes) != a_bytes.end());
-    EXPECT_EQ(overlap(a.data, a.desc, b.data, b.desc), std::ranges::any_of(a_bytes, [&](int64_t byte) { return b_bytes.contains(byte); }));
+    EXPECT_EQ(overlaps_itself(a.desc.shape, a.desc.strides),
+              std::ranges::adjacent_find(a_bytes) != a_bytes.end());
+    EXPECT_EQ(overlap(a.data, a.desc, b.data, b.desc),
+              std::ranges::any_of(a_bytes, [&](int64_t byte) { return b_bytes.contains(byte); }));
   });
 }
 

@@ -9,17 +9,22 @@ namespace {
 GridSampleOptions random_options(Random& random) {
   GridSampleOptions options{
       .mode = random.pick({Mode::nearest, Mode::linear, Mode::linear, Mode::cubic}),
-      .padding = random.pick({Padding::zeros, Padding::border, Padding::reflection, Padding::wrap, Padding::constant}),
+      .padding = random.pick(
+          {Padding::zeros, Padding::border, Padding::reflection, Padding::wrap, Padding::constant}),
       .align_corners = random.chance(0.5),
-      .coords = random.pick({Coords::normalized, Coords::normalized, Coords::pixel, Coords::displacement}),
+      .coords = random.pick(
+          {Coords::normalized, Coords::normalized, Coords::pixel, Coords::displacement}),
       .indexing = random.pick({Indexing::xy, Indexing::ij})};
-  if (options.padding == Padding::constant || (options.padding != Padding::zeros && random.chance(0.3))) options.fill = 1;
+  if (options.padding == Padding::constant ||
+      (options.padding != Padding::zeros && random.chance(0.3)))
+    options.fill = 1;
   return options;
 }
 
-/// A walk in multiples of 1/256, which float32 locates exactly. So ties and the edges of cells occur
-/// often, and fall as they do in the reference.
-Tensor random_grid(Random& random, DType dtype, const Dims& shape, const Dims& spatial, const GridSampleOptions& options) {
+/// A walk in multiples of 1/256, which float32 locates exactly. So ties and the edges of cells
+/// occur often, and fall as they do in the reference.
+Tensor random_grid(Random& random, DType dtype, const Dims& shape, const Dims& spatial,
+                   const GridSampleOptions& options) {
   const int rank = spatial.size();
   const double reach = random.pick({0.6, 1.1, 1.1, 4.0});
   const double pace = random.pick({0.02, 0.1, 2.0});
@@ -33,8 +38,11 @@ Tensor random_grid(Random& random, DType dtype, const Dims& shape, const Dims& s
     double& at = walk[component];
     at = std::remainder(at + random.real(-pace, pace), 2 * reach);
     if (random.chance(faults)) return random.pick<double>({NAN, INFINITY, -INFINITY});
-    const auto size = static_cast<double>(spatial[options.indexing == Indexing::ij ? component : rank - 1 - component]);
-    const double value = options.coords == Coords::pixel ? (at + 1) * size / 2 : (options.coords == Coords::displacement ? 2 * at : at);
+    const auto size = static_cast<double>(
+        spatial[options.indexing == Indexing::ij ? component : rank - 1 - component]);
+    const double value = options.coords == Coords::pixel
+                             ? (at + 1) * size / 2
+                             : (options.coords == Coords::displacement ? 2 * at : at);
     return std::round(value * grain) / grain;
   });
   return grid;
@@ -66,13 +74,16 @@ TEST(GridSample, MatchesTheReference) {
     const DType dtype = random.float_type();
     const DType grid_dtype = size_of(dtype) == 2 && random.chance(0.5) ? DType::float32 : dtype;
     const Tensor x = random.input(dtype, shapes.input);
-    const Tensor grid = random_grid(random, grid_dtype, shapes.grid(), slice(shapes.input, 2), options);
+    const Tensor grid =
+        random_grid(random, grid_dtype, shapes.grid(), slice(shapes.input, 2), options);
     const Tensor dy = random.input(dtype, shapes.output);
     const auto expected = reference::grid_sample(x.values(), grid.values(), dy.values(), options);
 
     const Tensor y = random.output(dtype, shapes.output);
-    check([&](const Tuning& tuning) {
-          return planned(GridSample(x.desc(), grid.desc(), options, y.desc(), tuning), x.data(), grid.data(), y.data());
+    check(
+        [&](const Tuning& tuning) {
+          return planned(GridSample(x.desc(), grid.desc(), options, y.desc(), tuning), x.data(),
+                         grid.data(), y.data());
         },
         {{y, expected.output, options.mode == Mode::nearest ? 0.0 : 16}});
 
@@ -81,12 +92,15 @@ TEST(GridSample, MatchesTheReference) {
     const Gradient of_input{random.chance(0.85), dx.desc()};
     const Gradient of_grid{random.chance(0.85), dgrid.desc()};
     // A slope is a difference of values, times the elements in one unit of the grid.
-    const auto rate = static_cast<double>(options.coords == Coords::normalized ? std::ranges::max(slice(shapes.input, 2)) : 1);
+    const auto rate = static_cast<double>(
+        options.coords == Coords::normalized ? std::ranges::max(slice(shapes.input, 2)) : 1);
     std::vector<Expected> gradients;
     if (of_input.wanted) gradients.push_back({dx, expected.grad_input, 128});
     if (of_grid.wanted) gradients.push_back({dgrid, expected.grad_grid, 64 * rate});
-    check([&](const Tuning& tuning) {
-          return planned(GridSampleBackward(dy.desc(), x.desc(), grid.desc(), options, of_input, of_grid, tuning),
+    check(
+        [&](const Tuning& tuning) {
+          return planned(GridSampleBackward(dy.desc(), x.desc(), grid.desc(), options, of_input,
+                                            of_grid, tuning),
                          dy.data(), x.data(), grid.data(), of_input.wanted ? dx.data() : nullptr,
                          of_grid.wanted ? dgrid.data() : nullptr);
         },
@@ -99,13 +113,19 @@ TEST(GridSample, CopiesOrRoundsIntegers) {
     const Shapes shapes(random);
     const GridSampleOptions options = random_options(random);
     const bool copies = options.mode == Mode::nearest;
-    const DType dtype = copies && random.chance(0.7) ? random.pick({DType::boolean, DType::int32, DType::int64}) : random.small_integer_type();
+    const DType dtype = copies && random.chance(0.7)
+                            ? random.pick({DType::boolean, DType::int32, DType::int64})
+                            : random.small_integer_type();
     const Tensor x = random.input(dtype, shapes.input);
-    const Tensor grid = random_grid(random, random.float_type(), shapes.grid(), slice(shapes.input, 2), options);
+    const Tensor grid =
+        random_grid(random, random.float_type(), shapes.grid(), slice(shapes.input, 2), options);
     const Tensor y = random.output(dtype, shapes.output);
-    const auto expected = reference::grid_sample(x.values(), grid.values(), Values(shapes.output), options);
-    check([&](const Tuning& tuning) {
-          return planned(GridSample(x.desc(), grid.desc(), options, y.desc(), tuning), x.data(), grid.data(), y.data());
+    const auto expected =
+        reference::grid_sample(x.values(), grid.values(), Values(shapes.output), options);
+    check(
+        [&](const Tuning& tuning) {
+          return planned(GridSample(x.desc(), grid.desc(), options, y.desc(), tuning), x.data(),
+                         grid.data(), y.data());
         },
         {{y, expected.output, copies ? 0.0 : 16}});
   });
@@ -116,24 +136,31 @@ TEST(GridSample, AffineMatchesTheReference) {
     const Shapes shapes(random);
     const GridSampleOptions drawn = random_options(random);
     // Positions are rounded here. Only cubic has no jump in its value or slope for that to cross.
-    const DType dtype = drawn.mode == Mode::cubic ? random.pick({DType::float32, DType::float16}) : DType::float64;
+    const DType dtype =
+        drawn.mode == Mode::cubic ? random.pick({DType::float32, DType::float16}) : DType::float64;
     const AffineSampleOptions options{drawn.mode, drawn.padding, drawn.align_corners, drawn.fill};
     const Tensor x = random.input(dtype, shapes.input);
     const Tensor theta = random.input(dtype, {shapes.grid_batch, shapes.rank, shapes.rank + 1});
     const Tensor dy = random.input(dtype, shapes.output);
-    const auto expected = reference::affine_sample(x.values(), theta.values(), dy.values(), options);
+    const auto expected =
+        reference::affine_sample(x.values(), theta.values(), dy.values(), options);
 
     const double roundings = 32 * static_cast<double>(std::ranges::max(slice(shapes.input, 2)) + 4);
     const Tensor y = random.output(dtype, shapes.output);
-    check([&](const Tuning& tuning) {
-          return planned(AffineSample(x.desc(), theta.desc(), shapes.output, options, y.desc(), tuning), x.data(), theta.data(), y.data());
+    check(
+        [&](const Tuning& tuning) {
+          return planned(
+              AffineSample(x.desc(), theta.desc(), shapes.output, options, y.desc(), tuning),
+              x.data(), theta.data(), y.data());
         },
         {{y, expected.output, roundings}});
 
     const Tensor dx = random.output(dtype, shapes.input);
     const Tensor dtheta = random.output(dtype, theta.desc().shape);
-    check([&](const Tuning& tuning) {
-          return planned(AffineSampleBackward(dy.desc(), x.desc(), theta.desc(), options, {.desc = dx.desc()}, {.desc = dtheta.desc()}, tuning),
+    check(
+        [&](const Tuning& tuning) {
+          return planned(AffineSampleBackward(dy.desc(), x.desc(), theta.desc(), options,
+                                              {.desc = dx.desc()}, {.desc = dtheta.desc()}, tuning),
                          dy.data(), x.data(), theta.data(), dx.data(), dtheta.data());
         },
         {{dx, expected.grad_input, roundings}, {dtheta, expected.grad_grid, 16 * roundings}});
@@ -144,7 +171,8 @@ TEST(GridSample, IndexesWidePlanesIn64Bits) {
   for_each_seed(12, [](Random& random) {
     const GridSampleOptions options = random_options(random);
     const int64_t channels = random.pick({1, 9});
-    const Tensor x({DType::float16, {1, channels, 5, 6}, {0, 1, int64_t{3} << 28, channels}}, true, true);
+    const Tensor x({DType::float16, {1, channels, 5, 6}, {0, 1, int64_t{3} << 28, channels}}, true,
+                   true);
     x.generate([&] { return random.real(-1, 1); });
     const Tensor grid = random_grid(random, DType::float32, {1, 9, 11, 2}, {5, 6}, options);
     const Tensor dy = random.input(DType::float16, {1, channels, 9, 11});
@@ -152,7 +180,8 @@ TEST(GridSample, IndexesWidePlanesIn64Bits) {
     const Tensor y = random.output(DType::float16, dy.desc().shape);
     const Tensor dgrid = random.output(DType::float32, grid.desc().shape);
 
-    EXPECT_THAT(GridSample(x.desc(), grid.desc(), options).describe(), ::testing::HasSubstr("index=64"));
+    EXPECT_THAT(GridSample(x.desc(), grid.desc(), options).describe(),
+                ::testing::HasSubstr("index=64"));
     grid_sample(x, grid, y, options);
     grid_sample_backward(dy, x, grid, std::nullopt, dgrid, options);
     expect_close({y, expected.output, 16});
@@ -163,7 +192,9 @@ TEST(GridSample, IndexesWidePlanesIn64Bits) {
 TEST(GridSample, RefusesBadArguments) {
   const auto plan = [](const Dims& input, const Dims& grid, GridSampleOptions options = {},
                        DType dtype = DType::float32, DType grid_dtype = DType::float32) {
-    return [=] { GridSample(TensorDesc::dense(dtype, input), TensorDesc::dense(grid_dtype, grid), options); };
+    return [=] {
+      GridSample(TensorDesc::dense(dtype, input), TensorDesc::dense(grid_dtype, grid), options);
+    };
   };
   const Dims input{2, 3, 4, 5};
   const Dims grid{2, 6, 7, 2};
@@ -181,12 +212,18 @@ TEST(GridSample, RefusesBadArguments) {
   EXPECT_THAT(plan(input, grid, {}, DType::float64), refuses("grid has type float32", "float64"));
   EXPECT_THAT(plan(input, grid, {}, DType::int32), refuses("input has type int32", "nearest"));
   EXPECT_THAT(plan(input, grid, {}, DType::uint8, DType::uint8), refuses("grid has type uint8"));
-  EXPECT_THAT(plan(input, grid, {.padding = Padding::constant, .fill = -1}, DType::uint8), refuses("fill is -1", "uint8"));
+  EXPECT_THAT(plan(input, grid, {.padding = Padding::constant, .fill = -1}, DType::uint8),
+              refuses("fill is -1", "uint8"));
 
   const TensorDesc x = TensorDesc::dense(DType::float32, input);
   const TensorDesc points = TensorDesc::dense(DType::float32, grid);
-  EXPECT_THAT([&] { GridSampleBackward(x, x, points); }, refuses("grid_sample_backward: grad_output", "expected (2, 3, 6, 7)"));
-  EXPECT_THAT([&] { AffineSample(x, points, {6, 7}); }, refuses("affine_sample: theta", "(N, 2, 3)"));
+  EXPECT_THAT([&] { GridSampleBackward(x, x, points); },
+              refuses("grid_sample_backward: grad_output", "expected (2, 3, 6, 7)"));
+  EXPECT_THAT(
+      [&] {
+        AffineSample(x, points, {6, 7});
+      },
+      refuses("affine_sample: theta", "(N, 2, 3)"));
 }
 
 }  // namespace

@@ -41,7 +41,8 @@ TEST(MaxPool, MatchesTheReference) {
     const Tensor indices = random.output(random.pick({DType::int32, DType::int64}), y.desc().shape);
     const auto forward = [&](const Tuning& tuning) {
       const OutputDesc wanted = options.index_dtype ? OutputDesc(indices.desc()) : std::nullopt;
-      return planned(MaxPool(x.desc(), options, y.desc(), wanted, tuning), x.data(), y.data(), indices.data());
+      return planned(MaxPool(x.desc(), options, y.desc(), wanted, tuning), x.data(), y.data(),
+                     indices.data());
     };
     check(forward, {{y, expected->output}});
     options.index_dtype = indices.desc().dtype;
@@ -55,8 +56,11 @@ TEST(MaxPool, MatchesTheReference) {
     }
     const Tensor dy = random.input(dtype, y.desc().shape);
     const Tensor dx = random.output(dtype, shape);
-    check([&](const Tuning& tuning) {
-          return planned(MaxPoolBackward(dy.desc(), indices.desc(), shape, options, dx.desc(), tuning), dy.data(), indices.data(), dx.data());
+    check(
+        [&](const Tuning& tuning) {
+          return planned(
+              MaxPoolBackward(dy.desc(), indices.desc(), shape, options, dx.desc(), tuning),
+              dy.data(), indices.data(), dx.data());
         },
         {{dx, reference::max_pool_backward(dy.values(), indices.values(), shape), 32}});
   });
@@ -73,7 +77,11 @@ TEST(MaxPool, CountsPast32BitsInAWidePlane) {
   max_pool(x, y, indices, options);
   EXPECT_EQ(y.values().data, (std::vector<double>{1, 2, 1, 2}));
   EXPECT_EQ(indices.values().data, (std::vector<double>{0, 39991, 2760000000, 2760039991}));
-  EXPECT_THAT([&] { max_pool(x, y, Tensor(DType::int32, {1, 1, 2, 2}, {0}), options); }, refuses("int32, expected int64"));
+  EXPECT_THAT(
+      [&] {
+        max_pool(x, y, Tensor(DType::int32, {1, 1, 2, 2}, {0}), options);
+      },
+      refuses("int32, expected int64"));
 }
 
 TEST(MaxPool, RefusesBadArguments) {
@@ -97,10 +105,13 @@ TEST(MaxPool, RefusesBadIndices) {
   const auto backward = [&](const Tensor& indices) {
     return [&, indices] { max_pool_backward(dy, indices, dx, {.kernel = {2}}); };
   };
-  EXPECT_THAT(backward({DType::int32, {2, 1, 2, 2}, {0, 2, -1}}), refuses("max_pool_backward: indices holds -1", "0 to 15"));
+  EXPECT_THAT(backward({DType::int32, {2, 1, 2, 2}, {0, 2, -1}}),
+              refuses("max_pool_backward: indices holds -1", "0 to 15"));
   EXPECT_THAT(backward({DType::int64, {2, 1, 2, 2}, {0, 2, 8, 16}}), refuses("indices holds 16"));
-  EXPECT_THAT(backward({DType::int64, {2, 1, 2, 2}, {0x1p32}}), refuses("indices holds 4294967296"));
-  EXPECT_THAT(backward({DType::int64, {1, 1, 2, 2}, {0}}), refuses("indices has shape (1, 1, 2, 2)"));
+  EXPECT_THAT(backward({DType::int64, {2, 1, 2, 2}, {0x1p32}}),
+              refuses("indices holds 4294967296"));
+  EXPECT_THAT(backward({DType::int64, {1, 1, 2, 2}, {0}}),
+              refuses("indices has shape (1, 1, 2, 2)"));
 }
 
 }  // namespace

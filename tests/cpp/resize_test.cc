@@ -9,16 +9,19 @@ namespace {
 /// Modes that choose elements get steps that float32 holds exactly; the tests against PyTorch cover
 /// how the others round.
 ResizeOptions random_options(Random& random, Dims& spatial) {
-  ResizeOptions options{.mode = random.pick({Mode::nearest, Mode::nearest_exact, Mode::linear, Mode::linear, Mode::linear,
-                                             Mode::cubic, Mode::cubic, Mode::area, Mode::inter_area, Mode::lanczos})};
+  ResizeOptions options{.mode = random.pick({Mode::nearest, Mode::nearest_exact, Mode::linear,
+                                             Mode::linear, Mode::linear, Mode::cubic, Mode::cubic,
+                                             Mode::area, Mode::inter_area, Mode::lanczos})};
   const bool interpolates = options.mode == Mode::linear || options.mode == Mode::cubic;
   if (interpolates) options.align_corners = random.chance(0.4);
-  if (interpolates || options.mode == Mode::lanczos) options.antialias = options.align_corners != true && random.chance(0.4);
+  if (interpolates || options.mode == Mode::lanczos)
+    options.antialias = options.align_corners != true && random.chance(0.4);
   const bool chooses = !interpolates && options.mode != Mode::area && options.mode != Mode::lanczos;
   const bool by_size = chooses || random.chance(0.5);
   for (int axis = 0; axis < spatial.size(); ++axis) {
     const auto size = static_cast<double>(spatial[axis]);
-    const double scale = std::max(random.pick({1.0, 1.02, 2.0, 0.5, random.real(0, 0.2), random.real(0.2, 3)}), 1.01 / size);
+    const double scale = std::max(
+        random.pick({1.0, 1.02, 2.0, 0.5, random.real(0, 0.2), random.real(0.2, 3)}), 1.01 / size);
     int64_t outputs = std::lround(size * scale);
     if (chooses) outputs = int64_t{1} << std::ilogb(outputs);
     if (options.mode == Mode::inter_area) spatial[axis] = std::max(spatial[axis], outputs);
@@ -39,7 +42,8 @@ TEST(Resize, MatchesTheReference) {
     const bool copies = options.mode == Mode::nearest || options.mode == Mode::nearest_exact;
     const bool integer = random.chance(0.25);
     DType dtype = integer ? random.small_integer_type() : random.float_type();
-    if (integer && copies && random.chance(0.6)) dtype = random.pick({DType::boolean, DType::int32, DType::int64});
+    if (integer && copies && random.chance(0.6))
+      dtype = random.pick({DType::boolean, DType::int32, DType::int64});
     const Dims shape = join(random.batch_and_channels(), spatial);
     const Tensor x = random.input(dtype, shape);
 
@@ -47,23 +51,35 @@ TEST(Resize, MatchesTheReference) {
     Values output = x.values();
     for (int axis = 0; axis < spatial.size(); ++axis) {
       const double scale = options.size.empty() ? options.scale[axis] : 0;
-      const int64_t outputs = scale > 0 ? static_cast<int64_t>(static_cast<double>(spatial[axis]) * scale) : options.size[axis];
-      matrices.push_back(reference::resize_matrix(spatial[axis], outputs, options.recompute_scale ? 0 : scale, options));
+      const int64_t outputs = scale > 0
+                                  ? static_cast<int64_t>(static_cast<double>(spatial[axis]) * scale)
+                                  : options.size[axis];
+      matrices.push_back(reference::resize_matrix(spatial[axis], outputs,
+                                                  options.recompute_scale ? 0 : scale, options));
       output = reference::multiply_axis(output, 2 + axis, matrices[axis], false);
     }
     // Positions are found in float64, so only there does their rounding show.
-    const double roundings = 32 * static_cast<double>(dtype == DType::float64 ? std::ranges::max(spatial) : 1);
+    const double roundings =
+        32 * static_cast<double>(dtype == DType::float64 ? std::ranges::max(spatial) : 1);
     const Tensor y = random.output(dtype, output.shape);
-    check([&](const Tuning& tuning) { return planned(Resize(x.desc(), options, y.desc(), tuning), x.data(), y.data()); },
-          {{y, output, copies ? 0 : roundings}});
+    check(
+        [&](const Tuning& tuning) {
+          return planned(Resize(x.desc(), options, y.desc(), tuning), x.data(), y.data());
+        },
+        {{y, output, copies ? 0 : roundings}});
     if (integer) return;
 
     const Tensor dy = random.input(dtype, output.shape);
     Values gradient = dy.values();
-    for (int axis = 0; axis < spatial.size(); ++axis) gradient = reference::multiply_axis(gradient, 2 + axis, matrices[axis], true);
+    for (int axis = 0; axis < spatial.size(); ++axis)
+      gradient = reference::multiply_axis(gradient, 2 + axis, matrices[axis], true);
     const Tensor dx = random.output(dtype, shape);
-    check([&](const Tuning& tuning) { return planned(ResizeBackward(dy.desc(), shape, options, dx.desc(), tuning), dy.data(), dx.data()); },
-          {{dx, gradient, roundings}});
+    check(
+        [&](const Tuning& tuning) {
+          return planned(ResizeBackward(dy.desc(), shape, options, dx.desc(), tuning), dy.data(),
+                         dx.data());
+        },
+        {{dx, gradient, roundings}});
   });
 }
 
@@ -77,15 +93,24 @@ TEST(Resize, RefusesBadArguments) {
   EXPECT_THAT(plan({.size = {2, 0}}), refuses("size is (2, 0)", "at least 1"));
   EXPECT_THAT(plan({.size = {int64_t{1} << 31}}), refuses("size", "below 2^31"));
   EXPECT_THAT(plan({.size = {1 << 30}}), refuses("output", "2^56"));
-  for (const double scale : {0.1, -2.0, 1e300, double{NAN}}) EXPECT_THAT(plan({.scale = {scale}}), refuses("scale_factor is"));
-  EXPECT_THAT(plan({.size = {2}, .mode = Mode::nearest, .align_corners = false}), refuses("align_corners is false", "nearest"));
-  EXPECT_THAT(plan({.size = {2}, .mode = Mode::area, .antialias = true}), refuses("antialias", "area"));
+  for (const double scale : {0.1, -2.0, 1e300, double{NAN}})
+    EXPECT_THAT(plan({.scale = {scale}}), refuses("scale_factor is"));
+  EXPECT_THAT(plan({.size = {2}, .mode = Mode::nearest, .align_corners = false}),
+              refuses("align_corners is false", "nearest"));
+  EXPECT_THAT(plan({.size = {2}, .mode = Mode::area, .antialias = true}),
+              refuses("antialias", "area"));
   EXPECT_THAT(plan({.size = {2}, .recompute_scale = true}), refuses("recompute_scale_factor"));
   EXPECT_THAT(plan({.size = {2}}, DType::int64), refuses("input has type int64", "nearest"));
-  EXPECT_THAT([] { ResizeBackward(TensorDesc::dense(DType::float32, {1, 2, 7}), {1, 2, 3}, {.scale = {2}}); },
-              refuses("resize_backward: grad_output has shape (1, 2, 7), expected (1, 2, 6)"));
-  EXPECT_THAT([] { ResizeBackward(TensorDesc::dense(DType::uint8, {1, 2, 6}), {1, 2, 3}, {.scale = {2}}); },
-              refuses("uint8", "gradients"));
+  EXPECT_THAT(
+      [] {
+        ResizeBackward(TensorDesc::dense(DType::float32, {1, 2, 7}), {1, 2, 3}, {.scale = {2}});
+      },
+      refuses("resize_backward: grad_output has shape (1, 2, 7), expected (1, 2, 6)"));
+  EXPECT_THAT(
+      [] {
+        ResizeBackward(TensorDesc::dense(DType::uint8, {1, 2, 6}), {1, 2, 3}, {.scale = {2}});
+      },
+      refuses("uint8", "gradients"));
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ struct RandomView : StridedView {
   explicit RandomView(Random& random) {
     const auto rank = random.pick<int64_t>({0, 1, 2, 2, 2, 3, 3, 4, 9});
     const int64_t longest = rank > 4 ? 3 : std::array{0, 3000, 90, 35, 12}[rank];
-    for (int axis = 0; axis < rank; ++axis) size.push_back(random.between(1, random.chance(0.2) ? 3 : longest));
+    for (int axis = 0; axis < rank; ++axis)
+      size.push_back(random.between(1, random.chance(0.2) ? 3 : longest));
     std::vector<int> order(rank);
     std::iota(order.begin(), order.end(), 0);
     for (int& axis : order) std::swap(axis, order[random.between(0, rank - 1)]);
@@ -26,7 +27,9 @@ struct RandomView : StridedView {
     }
   }
 
-  int64_t place(const Dims& index) const { return std::inner_product(index.begin(), index.end(), stride.begin(), offset); }
+  int64_t place(const Dims& index) const {
+    return std::inner_product(index.begin(), index.end(), stride.begin(), offset);
+  }
 
   int64_t storage = 1;
 };
@@ -34,18 +37,21 @@ struct RandomView : StridedView {
 TEST(StridedCopy, MovesElementsOfEverySize) {
   for_each_seed(400, [](Random& random) {
     const RandomView view(random);
-    const DType dtype = random.pick({DType::uint8, DType::float16, DType::float32, DType::complex64, DType::complex128});
+    const DType dtype = random.pick(
+        {DType::uint8, DType::float16, DType::float32, DType::complex64, DType::complex128});
     const int64_t size = size_of(dtype);
     const Tensor storage(TensorDesc::dense(dtype, {view.storage}), random.chance(0.5));
     auto* bytes = static_cast<std::byte*>(storage.data());
-    std::generate_n(bytes, view.storage * size, [&] { return static_cast<std::byte>(random.between(0, 255)); });
+    std::generate_n(bytes, view.storage * size,
+                    [&] { return static_cast<std::byte>(random.between(0, 255)); });
     std::vector<std::byte> expected;
     for_each_index(view.size, [&](const Dims& index) {
       std::copy_n(bytes + view.place(index) * size, size, std::back_inserter(expected));
     });
 
     const Tensor y = random.output(dtype, view.size);
-    check([&](const Tuning& tuning) {
+    check(
+        [&](const Tuning& tuning) {
           const StridedCopy plan(storage.desc(), view, y.desc(), tuning);
           return Planned{plan, [&, plan](const RunContext& context) {
                            plan.run(storage.data(), y.data(), context);
@@ -65,11 +71,14 @@ TEST(StridedCopy, BackwardMatchesTheReference) {
     const Tensor dy = random.input(dtype, view.size);
     const Values terms = dy.values();
     Values expected({view.storage + 3});
-    for_each_index(view.size, [&](const Dims& index) { expected.data[view.place(index)] += terms[index]; });
+    for_each_index(view.size,
+                   [&](const Dims& index) { expected.data[view.place(index)] += terms[index]; });
 
     const Tensor dx(TensorDesc::dense(dtype, expected.shape), random.chance(0.5));
-    check([&](const Tuning& tuning) {
-          return planned(StridedCopyBackward(dy.desc(), expected.shape, view, dx.desc(), tuning), dy.data(), dx.data());
+    check(
+        [&](const Tuning& tuning) {
+          return planned(StridedCopyBackward(dy.desc(), expected.shape, view, dx.desc(), tuning),
+                         dy.data(), dx.data());
         },
         {{dx, expected, 256}});
   });

@@ -6,7 +6,12 @@ import torch
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 #: The error of one rounding, relative to the value.
-ROUNDING = {torch.float16: 2**-11, torch.bfloat16: 2**-8, torch.float32: 2**-24, torch.float64: 2**-53}
+ROUNDING = {
+    torch.float16: 2**-11,
+    torch.bfloat16: 2**-8,
+    torch.float32: 2**-24,
+    torch.float64: 2**-53,
+}
 
 
 def seeded(seed):
@@ -25,7 +30,9 @@ def restride(rng, tensor):
         return channels_last(tensor)
     if kind == "permuted":
         order = rng.sample(range(tensor.dim()), tensor.dim())
-        return tensor.permute(order).contiguous().permute([order.index(i) for i in range(len(order))])
+        return (
+            tensor.permute(order).contiguous().permute([order.index(i) for i in range(len(order))])
+        )
     if kind == "sliced":
         steps = [rng.choice([1, 1, 2]) for _ in tensor.shape]
         base = tensor.new_zeros([n * step + 1 for n, step in zip(tensor.shape, steps, strict=True)])

@@ -54,13 +54,19 @@ class Operator:
         _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
         registered = getattr(torch.ops.voxlane, name).default
         torch.library.register_fake(registered, cls.fake, lib=_LIBRARY)
-        torch.library.register_autograd(registered, backward, setup_context=setup_context, lib=_LIBRARY)
+        torch.library.register_autograd(
+            registered, backward, setup_context=setup_context, lib=_LIBRARY
+        )
         torch.library.register_vmap(registered, cls._vmap, lib=_LIBRARY)
 
         eager = _function(name, forward=forward, backward=backward)
         # torch.func differentiates only this slower kind of Function.
         transformed = _function(
-            name, forward=lambda *inputs: registered(*inputs), setup_context=setup_context, backward=backward, vmap=cls._vmap
+            name,
+            forward=lambda *inputs: registered(*inputs),
+            setup_context=setup_context,
+            backward=backward,
+            vmap=cls._vmap,
         )
 
         def call(*inputs: Any) -> Any:
@@ -98,7 +104,9 @@ class Operator:
     def batched(cls, *inputs: Any) -> Any:
         """Map the operator over the first axis of its tensors. By default, one slice at a time."""
         options = inputs[cls.tensors :]
-        results = [cls.call(*slices, *options) for slices in zip(*inputs[: cls.tensors], strict=True)]
+        results = [
+            cls.call(*slices, *options) for slices in zip(*inputs[: cls.tensors], strict=True)
+        ]
         if isinstance(results[0], tuple):
             return tuple(torch.stack(parts) for parts in zip(*results, strict=True))
         return torch.stack(results)
@@ -106,7 +114,9 @@ class Operator:
 
 def _function(name: str, **methods: Callable[..., Any]) -> Callable[..., Any]:
     members = {key: staticmethod(method) for key, method in methods.items()}
-    function: Any = type(f"Voxlane{name.title().replace('_', '')}", (torch.autograd.Function,), members)
+    function: Any = type(
+        f"Voxlane{name.title().replace('_', '')}", (torch.autograd.Function,), members
+    )
     return function.apply  # type: ignore[no-any-return]
 
 

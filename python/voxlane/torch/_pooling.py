@@ -9,11 +9,15 @@ from torch import Tensor
 from voxlane.torch._operator import Operator, autocast_to_float, listed
 from voxlane.torch._tensors import INT64, empty, host, suggests_channels_last
 
-_OPTIONS = "int[] kernel_size, int[] stride, int[] padding, int[] dilation, bool ceil_mode, int rank"
+_OPTIONS = (
+    "int[] kernel_size, int[] stride, int[] padding, int[] dilation, bool ceil_mode, int rank"
+)
 _Sizes = int | Sequence[int]
 
 
-def _dense_like(like: Tensor, shape: Sequence[int], rank: int, follows_1d: bool, dtype: torch.dtype) -> Tensor:
+def _dense_like(
+    like: Tensor, shape: Sequence[int], rank: int, follows_1d: bool, dtype: torch.dtype
+) -> Tensor:
     if like.dim() == rank + 2:
         return empty(like, shape, (rank > 1 or follows_1d) and suggests_channels_last(like), dtype)
     last = rank == 3 and not like.is_contiguous() and like.movedim(0, -1).is_contiguous()
@@ -25,7 +29,8 @@ def _output_shape(input: Tensor, options: tuple[Any, ...]) -> list[int]:
     shape = list(input.shape[:-rank])
     for axis, size in enumerate(input.shape[-rank:]):
         kernel, stride, padding, dilation = (
-            values[axis % len(values)] for values in (kernels, strides or kernels, paddings or [0], dilations or [1])
+            values[axis % len(values)]
+            for values in (kernels, strides or kernels, paddings or [0], dilations or [1])
         )
         room = size + 2 * padding - (kernel - 1) * dilation - 1
         steps = room // stride
@@ -42,7 +47,9 @@ class _MaxPool(Operator):
 
     @staticmethod
     def kernel(input: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
-        output, indices = host.max_pool(input, options, INT64 if options[-1] else None, (None, None))
+        output, indices = host.max_pool(
+            input, options, INT64 if options[-1] else None, (None, None)
+        )
         return output, indices if options[-1] else output.new_empty(0, dtype=torch.int64)
 
     @staticmethod
@@ -103,13 +110,25 @@ class _MaxPoolBackward(Operator):
 class _MaxPoolFunction(Protocol):
     @overload
     def __call__(
-        self, input: Tensor, kernel_size: _Sizes, stride: _Sizes | None = ..., padding: _Sizes = ...,
-        dilation: _Sizes = ..., ceil_mode: bool = ..., return_indices: Literal[False] = ...,
+        self,
+        input: Tensor,
+        kernel_size: _Sizes,
+        stride: _Sizes | None = ...,
+        padding: _Sizes = ...,
+        dilation: _Sizes = ...,
+        ceil_mode: bool = ...,
+        return_indices: Literal[False] = ...,
     ) -> Tensor: ...
     @overload
     def __call__(
-        self, input: Tensor, kernel_size: _Sizes, stride: _Sizes | None = ..., padding: _Sizes = ...,
-        dilation: _Sizes = ..., ceil_mode: bool = ..., return_indices: Literal[True] = ...,
+        self,
+        input: Tensor,
+        kernel_size: _Sizes,
+        stride: _Sizes | None = ...,
+        padding: _Sizes = ...,
+        dilation: _Sizes = ...,
+        ceil_mode: bool = ...,
+        return_indices: Literal[True] = ...,
     ) -> tuple[Tensor, Tensor]: ...
 
 
@@ -125,7 +144,14 @@ def _of_rank(rank: int) -> _MaxPoolFunction:
     ) -> Any:
         if rank == 3 and not return_indices:
             input = autocast_to_float(input)
-        options = (listed(kernel_size), listed(stride), listed(padding), listed(dilation), ceil_mode, rank)
+        options = (
+            listed(kernel_size),
+            listed(stride),
+            listed(padding),
+            listed(dilation),
+            ceil_mode,
+            rank,
+        )
         needs_grad = getattr(input, "requires_grad", False) and torch.is_grad_enabled()
         result = _MaxPool.call(input, *options, bool(return_indices or needs_grad))
         return result if return_indices else result[0]

@@ -27,7 +27,9 @@ class _Interpolate(Operator):
         return host.interpolate(input, options, None)
 
     @staticmethod
-    def fake(input: Tensor, size: list[int], scale: list[float], mode: str, *_options: Any) -> Tensor:
+    def fake(
+        input: Tensor, size: list[int], scale: list[float], mode: str, *_options: Any
+    ) -> Tensor:
         spatial = [
             size[axis % len(size)] if size else torch.sym_int(n * scale[axis % len(scale)])
             for axis, n in enumerate(input.shape[2:])
@@ -62,7 +64,9 @@ class _InterpolateBackward(Operator):
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
         _shape, channels_last, *options = ctx.options
-        laid_out = grad.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else grad.contiguous()
+        laid_out = (
+            grad.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else grad.contiguous()
+        )
         return (_Interpolate.call(laid_out, *options),)
 
 
@@ -76,6 +80,13 @@ def interpolate(
     antialias: bool = False,
 ) -> Tensor:
     """`torch.nn.functional.interpolate`, with every mode and `antialias` in every rank."""
-    options = (listed(size), listed(scale_factor), mode, align_corners, recompute_scale_factor, antialias)
+    options = (
+        listed(size),
+        listed(scale_factor),
+        mode,
+        align_corners,
+        recompute_scale_factor,
+        antialias,
+    )
     output: Tensor = _Interpolate.call(input, *options)
     return output

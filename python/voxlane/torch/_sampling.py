@@ -85,7 +85,9 @@ class _SampleBackward:
     def fake(_grad: Tensor, input: Tensor, grid: Tensor, *options: Any) -> tuple[Tensor, ...]:
         input_grad, grid_grad = options[-2:]
         gradients = (input.new_empty(input.shape), grid.new_empty(grid.shape))
-        return _or_empty((gradients[0] if input_grad else None, gradients[1] if grid_grad else None), input)
+        return _or_empty(
+            (gradients[0] if input_grad else None, gradients[1] if grid_grad else None), input
+        )
 
     @classmethod
     def save(cls, ctx: Any, inputs: tuple[Any, ...], _output: Any) -> None:
@@ -115,12 +117,16 @@ class _GridSampleBackward(_SampleBackward, Operator):
 
     @staticmethod
     def kernel(grad: Tensor, input: Tensor, grid: Tensor, *options: Any) -> tuple[Tensor, ...]:
-        return _or_empty(host.grid_sample_backward(grad, input, grid, options, options[-2:], (None, None)), input)
+        return _or_empty(
+            host.grid_sample_backward(grad, input, grid, options, options[-2:], (None, None)), input
+        )
 
     @staticmethod
     def gradients(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         of_gradients = _wanted_only(grads, ctx.options[-2:])
-        return _second_derivatives(ctx.saved_tensors, ctx.options[:-2], of_gradients, ctx.needs_input_grad[:3])
+        return _second_derivatives(
+            ctx.saved_tensors, ctx.options[:-2], of_gradients, ctx.needs_input_grad[:3]
+        )
 
 
 class _AffineSample(_Sample, Operator):
@@ -145,7 +151,8 @@ def _base_points(like: Tensor, size: Sequence[int], align_corners: bool | None) 
     """Return (*size, rank + 1): each output's normalized x, y, z, and 1."""
     dtype = torch.promote_types(like.dtype, torch.float32)
     axes = [
-        (2 * torch.arange(n, dtype=dtype, device=like.device) - (n - 1)) / max(n - bool(align_corners), 1)
+        (2 * torch.arange(n, dtype=dtype, device=like.device) - (n - 1))
+        / max(n - bool(align_corners), 1)
         for n in size
     ]
     points = torch.meshgrid(*axes, indexing="ij")
@@ -157,7 +164,10 @@ class _AffineSampleBackward(_SampleBackward, Operator):
 
     @staticmethod
     def kernel(grad: Tensor, input: Tensor, theta: Tensor, *options: Any) -> tuple[Tensor, ...]:
-        return _or_empty(host.affine_sample_backward(grad, input, theta, options, options[-2:], (None, None)), input)
+        return _or_empty(
+            host.affine_sample_backward(grad, input, theta, options, options[-2:], (None, None)),
+            input,
+        )
 
     @staticmethod
     def gradients(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:

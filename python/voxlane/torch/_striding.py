@@ -19,7 +19,9 @@ class _StridedCopy(Operator):
 
     @staticmethod
     def kernel(input: Tensor, *view: Any) -> Tensor:
-        return host.as_strided_copy(input.contiguous() if isinstance(input, Tensor) else input, view, None)
+        return host.as_strided_copy(
+            input.contiguous() if isinstance(input, Tensor) else input, view, None
+        )
 
     @staticmethod
     def fake(input: Tensor, size: Sequence[int], *_view: Any) -> Tensor:
@@ -52,7 +54,9 @@ def _storage_of(input: Tensor) -> tuple[Tensor, int]:
         # Compilers and transforms hide storage, so all that a view may show is the input's own span.
         if input.is_contiguous():
             return input, 0
-        span = 1 + sum((n - 1) * stride for n, stride in zip(input.shape, input.stride(), strict=True))
+        span = 1 + sum(
+            (n - 1) * stride for n, stride in zip(input.shape, input.stride(), strict=True)
+        )
         return input.as_strided((span,), (1,)), 0
     elements = input.untyped_storage().nbytes() // input.element_size()
     if input.is_contiguous() and input.numel() == elements:

@@ -50,7 +50,9 @@ def _thread_functions() -> tuple[int, int]:
             loop, count = library.torch_parallel_for, library.torch_get_num_threads
         except (AttributeError, OSError):
             continue
-        return ctypes.cast(loop, ctypes.c_void_p).value or 0, ctypes.cast(count, ctypes.c_void_p).value or 0
+        return ctypes.cast(loop, ctypes.c_void_p).value or 0, ctypes.cast(
+            count, ctypes.c_void_p
+        ).value or 0
     return 0, 0
 
 
@@ -63,7 +65,9 @@ def suggests_channels_last(tensor: Tensor) -> bool:
     return suggest_memory_format(planar) != torch.contiguous_format
 
 
-def empty(like: Tensor, shape: Sequence[int], channels_last: bool, dtype: torch.dtype | None = None) -> Tensor:
+def empty(
+    like: Tensor, shape: Sequence[int], channels_last: bool, dtype: torch.dtype | None = None
+) -> Tensor:
     """Return a dense tensor, for shapes that may be symbolic."""
     order = [0, *range(2, len(shape)), 1] if channels_last else list(range(len(shape)))
     return torch.empty_permuted(shape, order, dtype=dtype or like.dtype, device=like.device)

@@ -3,7 +3,6 @@
 // The scratch memory through which the stages pass one block of points.
 
 #include "grid_sample/problem.h"
-#include "simd/lookahead.h"
 
 namespace voxlane::sampling {
 
@@ -55,8 +54,10 @@ struct alignas(cache_line) Block {
   /// By vector.
   Cover cover[block_points];
   int count;
-  /// By component: the part of the grid that follows this block's.
-  simd::Lookahead next_grid[max_axes];
+  /// The grid after this block's, for `locate` to prefetch: one stream per axis, each with
+  /// `next_grid_step` bytes per point.
+  const void* next_grid[max_axes];
+  int next_grid_step;
 };
 
 /// A worker's scratch memory.

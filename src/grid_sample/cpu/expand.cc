@@ -90,7 +90,8 @@ class Expansion {
 
   /// Each tap has a dump cell of its own, or the additions to one would wait for each other.
   template <bool IntoSlab>
-  HWY_INLINE void store_offset(const Offset& offset, int tap, const Real* weights, Index* to) const {
+  HWY_INLINE void store_offset(const Offset& offset, int tap, const Real* weights,
+                               Index* to) const {
     if constexpr (narrow) {
       hn::Store(offset, DI(), to);
     } else {
@@ -102,7 +103,8 @@ class Expansion {
         const auto masked = hn::RebindMask(DI(), hn::IsNaN(hn::Load(D(), weights)));
         hn::Store(hn::IfThenElse(masked, hn::Set(DI(), dump), offset), DI(), to);
       } else {
-        for (int lane = 0; lane < width; ++lane) to[lane] = std::isnan(weights[lane]) ? dump : to[lane];
+        for (int lane = 0; lane < width; ++lane)
+          to[lane] = std::isnan(weights[lane]) ? dump : to[lane];
       }
     }
   }
@@ -126,9 +128,11 @@ void write_tables(const Problem& problem, const Expansion<Real, Index>& expansio
 template <class Real>
 void expand(const Problem& problem, const Block<Real>& block, const Scratch<Real>& scratch) {
   if (problem.wide) {
-    write_tables<false>(problem, Expansion<Real, int64_t>(block, problem.strides, nullptr), scratch);
+    write_tables<false>(problem, Expansion<Real, int64_t>(block, problem.strides, nullptr),
+                        scratch);
   } else {
-    write_tables<false>(problem, Expansion<Real, int32_t>(block, problem.strides, nullptr), scratch);
+    write_tables<false>(problem, Expansion<Real, int32_t>(block, problem.strides, nullptr),
+                        scratch);
   }
 }
 

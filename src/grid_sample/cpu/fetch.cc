@@ -86,30 +86,34 @@ void apply_theta(const Call& call, int64_t item, Block<Real>& block) {
     for (int along = 0; along < rank; ++along) {
       const double entry = row[problem.axes[along].component];
       const double output_span = half_span(problem.output_size[along], problem.align_corners);
-      factors[along] = hn::Set(d, bounded<Real>(entry, entry * (span / std::max(output_span, 0.5))));
+      factors[along] =
+          hn::Set(d, bounded<Real>(entry, entry * (span / std::max(output_span, 0.5))));
     }
     const auto start = hn::Set(d, bounded<Real>(row[rank], row[rank] * span + centre(axis.size)));
     Real* coordinate = block.coordinate[axis.component];
     for (int at = 0, count = block.count; at < count; at += group<Real>) {
       auto sum = start;
       VOXLANE_UNROLL for (int along = 0; along < max_axes; ++along) {
-        if (along < rank) sum = hn::MulAdd(hn::Load(d, block.position[along] + at), factors[along], sum);
+        if (along < rank)
+          sum = hn::MulAdd(hn::Load(d, block.position[along] + at), factors[along], sum);
       }
       hn::Store(sum, d, coordinate + at);
     }
   }
 }
 
-/// Shares the next block's part of the grid among the axes, each of which prefetches as it locates.
+/// A grid's components lie in planes, or side by side and then are cut into as many streams.
 template <class Real>
 void look_past(const Call& call, int64_t item, Run last, Block<Real>& block) {
-  const Problem& problem = call.problem;
-  const bool planar = problem.grid.row.from == 1;
-  for (int component = 0; component < problem.rank; ++component) {
-    const Range points = planar ? Range{0, block.count} : share(block.count, problem.rank, component);
-    const Run run{last.first + last.count + points.begin, static_cast<int>(points.size())};
-    block.next_grid[component] = look_at(problem.grid, call.grid, item, run,
-                                         planar ? Range{component, component + 1} : Range{0, problem.rank});
+  const PointTensor& grid = call.problem.grid;
+  const bool follows = !call.problem.affine && grid.rows.depth() == 0 &&
+                       last.first + last.count < call.problem.points;
+  const int64_t size = size_of(grid.dtype);
+  const int64_t start = item * grid.batch_stride + (last.first + last.count) * grid.row.from;
+  const int64_t apart = grid.is_planar() ? grid.component_stride : block_points;
+  block.next_grid_step = follows ? static_cast<int>(size) : 0;
+  for (int axis = 0; axis < max_axes; ++axis) {
+    block.next_grid[axis] = simd::beyond(call.grid, follows ? (start + axis * apart) * size : 0);
   }
 }
 
@@ -155,19 +159,18 @@ void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real
   block.count = 0;
   for (const Run& run : runs) block.count += run.count;
 
-  std::ranges::fill(block.next_grid, Lookahead());
   if (problem.affine) {
     find_positions(problem, runs, block);
     apply_theta(call, item, block);
   } else {
     read_points(problem.grid, call.grid, item, runs, {0, problem.rank},
                 Staging<Real>::by_component(block.coordinate[0]));
-    look_past(call, item, runs.back(), block);
     if (problem.coords == Coords::displacement) {
       find_positions(problem, runs, block);
       add_positions(problem, block);
     }
   }
+  look_past(call, item, runs.back(), block);
   // The last vector's spare lanes repeat the last point, so that they never force a slower path.
   const Narrow<Real> d;
   for (int component = 0; component < problem.rank; ++component) {
@@ -176,10 +179,11 @@ void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real
   }
 }
 
-#define VOXLANE_INSTANTIATE(Real)                                                                \
+#define VOXLANE_INSTANTIATE(Real)                                                                  \
   template void read_points(const PointTensor&, const void*, int64_t, std::span<const Run>, Range, \
-                            const Staging<Real>&);                                               \
-  template void write_points(const Staging<Real>&, const PointTensor&, void*, int64_t, Run, Range); \
+                            const Staging<Real>&);                                                 \
+  template void write_points(const Staging<Real>&, const PointTensor&, void*, int64_t, Run,        \
+                             Range);                                                               \
   template void fetch(const Call&, int64_t, std::span<const Run>, Block<Real>&);
 VOXLANE_INSTANTIATE(float)
 VOXLANE_INSTANTIATE(double)

@@ -1,5 +1,6 @@
-// The gradient of the grid, or of theta. Each tap's values are first summed over the channels, times
-// the output's gradient; weights, slopes and masks are then applied once, not once per channel.
+// The gradient of the grid, or of theta. Each tap's values are first summed over the channels,
+// times the output's gradient; weights, slopes and masks are then applied once, not once per
+// channel.
 
 #include <utility>
 
@@ -22,8 +23,8 @@ HWY_INLINE void add_product(D d, hn::Vec<D> a, hn::Vec<D> b, bool first, hn::TFr
 
 template <int Rank, int Taps, bool First, class T, class Real>
 HWY_NOINLINE void dot_windows(const T* plane, std::array<int64_t, max_axes> strides,
-                              const Block<Real>& block, NextWindows<T> next, const T* next_gradients,
-                              const Real* gradients, Real* dots) {
+                              const Block<Real>& block, NextWindows<T> next,
+                              const T* next_gradients, const Real* gradients, Real* dots) {
   const Narrow<Real> d;
   constexpr int rows = stencil_size(Rank - 1, Taps);
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
@@ -32,7 +33,8 @@ HWY_NOINLINE void dot_windows(const T* plane, std::array<int64_t, max_axes> stri
     if (block.cover[at / group<Real>] == Cover::none) continue;
     const auto gradient = hn::LoadU(d, gradients + at);
     int64_t origins[group<Real>];  // In registers, where the stores below cannot touch them.
-    VOXLANE_UNROLL for (int lane = 0; lane < group<Real>; ++lane) origins[lane] = block.origin[at + lane];
+    VOXLANE_UNROLL for (int lane = 0; lane < group<Real>; ++lane) origins[lane] =
+        block.origin[at + lane];
     _Pragma("GCC unroll 4") for (int row = 0; row < rows; ++row) {
       hn::Vec<Narrow<Real>> values[Taps];
       gather_runs<Taps>(d, plane + row_offset<Rank, Taps>(strides, row), origins, values);
@@ -111,18 +113,20 @@ HWY_INLINE void contract(const Real* dots, const Block<Real>& block, int at,
     result[axis] = weigh<Taps, Masked>(block.slope[axis], weights, at,
                                        [&](int k) HWY_ATTR { return inner[k][Rank]; });
     VOXLANE_UNROLL for (int other = axis + 1; other <= Rank; ++other) {
-      result[other] =
-          weigh<Taps, Masked>(weights, weights, at, [&](int k) HWY_ATTR { return inner[k][other]; });
+      result[other] = weigh<Taps, Masked>(weights, weights, at,
+                                          [&](int k) HWY_ATTR { return inner[k][other]; });
     }
   }
 }
 
 /// Replaces the block's coordinates by their gradients.
 template <int Rank, int Taps, class Real>
-HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Lookahead target, Block<Real>& block) {
+HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Lookahead target,
+                                 Block<Real>& block) {
   const Narrow<Real> d;
   Real* gradients[Rank];
-  for (int axis = 0; axis < Rank; ++axis) gradients[axis] = block.coordinate[problem.axes[axis].component];
+  for (int axis = 0; axis < Rank; ++axis)
+    gradients[axis] = block.coordinate[problem.axes[axis].component];
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     const Cover cover = block.cover[at / group<Real>];
     target.step<(Rank + 1) / 2>();
@@ -131,7 +135,8 @@ HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Looka
     VOXLANE_UNROLL for (auto& value : result) value = hn::Zero(d);
     if (cover == Cover::whole) contract<Rank, Rank, Taps, false>(own, block, at, result);
     if (cover == Cover::masked) contract<Rank, Rank, Taps, true>(own, block, at, result);
-    VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) hn::Store(result[axis], d, gradients[axis] + at);
+    VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis)
+        hn::Store(result[axis], d, gradients[axis] + at);
   }
 }
 
@@ -140,7 +145,8 @@ template <class Real>
 void sum_moments(const Problem& problem, Block<Real>& block, Real* moments) {
   const Narrow<Real> d;
   const int rank = problem.rank;
-  for (int axis = 0; axis < rank; ++axis) hn::StoreU(hn::Zero(d), d, block.position[axis] + block.count);
+  for (int axis = 0; axis < rank; ++axis)
+    hn::StoreU(hn::Zero(d), d, block.position[axis] + block.count);
   for (int component = 0; component < rank; ++component, moments += rank + 1) {
     Real* gradients = block.coordinate[component];
     hn::StoreU(hn::Zero(d), d, gradients + block.count);
@@ -176,8 +182,10 @@ class Differentiator {
   void run(Range blocks) {
     const int rank = problem_.rank;
     const bool flat = problem_.taps == 1 || problem_.channels == 0 || problem_.batch == 0;
-    const Wanted wanted{.windows = problem_.reading == Reading::windows, .slopes = true, .inside = filled_,
-                        .axes = flat ? Range{} : Range{0, rank}};
+    const Wanted wanted{.windows = problem_.reading == Reading::windows,
+                        .slopes = true,
+                        .inside = filled_,
+                        .only_axis = flat ? 0 : -1};
     for_each_block(call_, blocks, wanted, scratch_, [&](const Turn<Real>& turn) HWY_ATTR {
       const Place& place = turn.place;
       if (flat) {
@@ -186,7 +194,9 @@ class Differentiator {
         differentiate(turn);
       }
       if (problem_.affine) {
-        return sum_moments(problem_, turn.block, static_cast<Real*>(gradient_.partials) + place.index * rank * (rank + 1));
+        return sum_moments(
+            problem_, turn.block,
+            static_cast<Real*>(gradient_.partials) + place.index * rank * (rank + 1));
       }
       write_points(Staging<Real>::by_component(turn.block.coordinate[0]), gradient_.tensor,
                    gradient_.data, place.item, place.run, {0, rank});
@@ -210,7 +220,8 @@ class Differentiator {
       }
     }
     const Lookahead target = problem_.affine ? Lookahead()
-        : look_at(gradient_.tensor, gradient_.data, place.item, turn.next_place.run, {0, problem_.rank});
+                                             : look_at(gradient_.tensor, gradient_.data, place.item,
+                                                       turn.next_place.run, {0, problem_.rank});
     visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
       contract_block<Rank, Taps>(problem_, scratch_.dots, target, turn.block);
     });
@@ -223,9 +234,10 @@ class Differentiator {
       const int64_t end = first + width;
       read_points(problem_.output, call_.output, item, turn.place.runs(), {first, end},
                   Staging<Real>::by_point(scratch_.values, width));
-      const Lookahead next = end < problem_.channels
-          ? look_at(problem_.output, call_.output, item, turn.place.run, {end, end + width})
-          : look_at(problem_.output, call_.output, item, turn.next_place.run, {0, width});
+      const Lookahead next =
+          end < problem_.channels
+              ? look_at(problem_.output, call_.output, item, turn.place.run, {end, end + width})
+              : look_at(problem_.output, call_.output, item, turn.next_place.run, {0, width});
       const auto dot = problem_.wide ? dot_channels<Vectors, int64_t, T, Real>
                                      : dot_channels<Vectors, int32_t, T, Real>;
       dot(input + first, problem_.stencil(), turn.block, scratch_.values, repeated,
@@ -238,16 +250,19 @@ class Differentiator {
   template <class Visit>
   void for_each_gradient(int64_t item, Place place, const Visit& visit) {
     const PointTensor& output = problem_.output;
-    const bool direct = std::is_same_v<T, Real> && output.is_planar() && place.run.count % group<Real> == 0;
+    const bool direct =
+        std::is_same_v<T, Real> && output.is_planar() && place.run.count % group<Real> == 0;
     const int64_t together = output.is_planar() ? 1 : group<Real>;
     place.item = item;
     for (int64_t first = 0; first < problem_.channels; first += together) {
       const Range channels{first, std::min(first + together, problem_.channels)};
       if (!direct) {
-        read_points(output, call_.output, item, place.runs(), channels, Staging<Real>::by_component(scratch_.values));
+        read_points(output, call_.output, item, place.runs(), channels,
+                    Staging<Real>::by_component(scratch_.values));
       }
       for (int64_t c = first; c < channels.end; ++c) {
-        visit(c, direct ? point_in<Real>(output, call_.output, place, c) : scratch_.values + (c - first) * pitch);
+        visit(c, direct ? point_in<Real>(output, call_.output, place, c)
+                        : scratch_.values + (c - first) * pitch);
       }
     }
   }
@@ -258,7 +273,8 @@ class Differentiator {
       const bool first = std::exchange(first_, false);
       if (problem_.reading == Reading::windows) {
         visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-          const auto dot = first ? dot_windows<Rank, Taps, true, T, Real> : dot_windows<Rank, Taps, false, T, Real>;
+          const auto dot = first ? dot_windows<Rank, Taps, true, T, Real>
+                                 : dot_windows<Rank, Taps, false, T, Real>;
           dot(plane, problem_.strides, turn.block, turn.after(call_, plane, channel),
               turn.template output_after<T>(call_, channel), gradients, scratch_.dots);
         });
@@ -301,8 +317,10 @@ class Differentiator {
   bool first_ = true;
 };
 
-void grid_gradient_blocks(const Call& call, const GridGradient& gradient, Range blocks, std::byte* memory) {
-  visit_float(call.problem.dtype, [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(blocks); });
+void grid_gradient_blocks(const Call& call, const GridGradient& gradient, Range blocks,
+                          std::byte* memory) {
+  visit_float(call.problem.dtype,
+              [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(blocks); });
 }
 
 template <class Real>
@@ -323,7 +341,8 @@ void sum_partials(const Problem& problem, const GridGradient& gradient) {
       const int64_t size = problem.axes[rank - 1 - entry / (rank + 1)].size;
       double scale = half_span(size, problem.align_corners);
       if (column < rank) {
-        scale /= std::max(half_span(problem.output_size[rank - 1 - column], problem.align_corners), 0.5);
+        scale /=
+            std::max(half_span(problem.output_size[rank - 1 - column], problem.align_corners), 0.5);
       }
       theta[entry] = static_cast<Real>(sums[entry] * scale);
     }

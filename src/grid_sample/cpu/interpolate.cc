@@ -33,7 +33,8 @@ HWY_INLINE auto blend_window(const T* first, const std::array<int64_t, max_axes>
 
 template <int Rank, int Taps, class T, class Real>
 HWY_NOINLINE void blend_windows(const T* plane, std::array<int64_t, max_axes> strides,
-                                const Block<Real>& block, NextWindows<T> next, const T* next_out, Real* out) {
+                                const Block<Real>& block, NextWindows<T> next, const T* next_out,
+                                Real* out) {
   const Narrow<Real> d;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     next.template prefetch_rows<Rank, Taps>(strides, at);
@@ -72,7 +73,8 @@ HWY_NOINLINE void blend_taps(const T* plane, int stencil, const Block<Real>& blo
 /// Writes `Vectors` of channels for each point.
 template <int Vectors, class Index, class T, class Real>
 HWY_NOINLINE void blend_channels(const T* channels, int stencil, const Block<Real>& block,
-                                 const Scratch<Real>& scratch, const Real* bias, Lookahead target, Real* out) {
+                                 const Scratch<Real>& scratch, const Real* bias, Lookahead target,
+                                 Real* out) {
   const Narrow<Real> d;
   constexpr int width = group<Real>;
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
@@ -111,7 +113,10 @@ class Interpolator {
 
  public:
   Interpolator(const Call& call, std::byte* memory)
-      : call_(call), problem_(call.problem), scratch_(problem_, memory), filled_(problem_.fill != 0) {}
+      : call_(call),
+        problem_(call.problem),
+        scratch_(problem_, memory),
+        filled_(problem_.fill != 0) {}
 
   void run(Range blocks) const {
     const Wanted wanted{.windows = problem_.reading == Reading::windows,
@@ -135,7 +140,8 @@ class Interpolator {
       const auto blend = problem_.wide ? blend_channels<Vectors, int64_t, T, Real>
                                        : blend_channels<Vectors, int32_t, T, Real>;
       blend(input + first, problem_.stencil(), turn.block, scratch_, bias,
-            look_at(problem_.output, call_.output, place.item, place.run, channels), scratch_.values);
+            look_at(problem_.output, call_.output, place.item, place.run, channels),
+            scratch_.values);
       write_points(Staging<Real>::by_point(scratch_.values, Vectors * group<Real>), problem_.output,
                    call_.output, place.item, place.run, channels);
     });
@@ -144,15 +150,18 @@ class Interpolator {
   void run_over_points(const T* input, const Turn<Real>& turn) const {
     const Place& place = turn.place;
     const PointTensor& output = problem_.output;
-    const bool direct = std::is_same_v<T, Real> && output.is_planar() && turn.block.count % group<Real> == 0;
+    const bool direct =
+        std::is_same_v<T, Real> && output.is_planar() && turn.block.count % group<Real> == 0;
     for (int64_t first = 0; first < problem_.channels; first += group<Real>) {
       const Range channels{first, std::min(first + group<Real>, problem_.channels)};
       for (int64_t c = channels.begin; c < channels.end; ++c) {
-        Real* out = direct ? point_in<Real>(output, call_.output, place, c) : scratch_.values + (c - first) * pitch;
+        Real* out = direct ? point_in<Real>(output, call_.output, place, c)
+                           : scratch_.values + (c - first) * pitch;
         blend_plane(input + c * problem_.channel_stride, c, turn, out);
       }
       if (direct) continue;
-      write_points(Staging<Real>::by_component(scratch_.values), output, call_.output, place.item, place.run, channels);
+      write_points(Staging<Real>::by_component(scratch_.values), output, call_.output, place.item,
+                   place.run, channels);
     }
   }
 
@@ -182,7 +191,8 @@ class Interpolator {
 };
 
 void interpolate_blocks(const Call& call, Range blocks, std::byte* memory) {
-  visit_blendable(call.problem.dtype, [&]<class T>() HWY_ATTR { Interpolator<T>(call, memory).run(blocks); });
+  visit_blendable(call.problem.dtype,
+                  [&]<class T>() HWY_ATTR { Interpolator<T>(call, memory).run(blocks); });
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Turns coordinates into taps and weights, one axis at a time. A point's result never depends on
-// which path its vector takes.
+// Turns coordinates into taps and weights, which each axis finds on its own. A point's result never
+// depends on which path its vector takes.
 
 #include "simd/targets.h"
 
@@ -22,66 +22,78 @@ class AxisLocator {
 
  public:
   AxisLocator(const Problem& problem, int axis, const Wanted& wanted, Block<Real>& block)
-      : axis_(problem.axes[axis]),
+      : shift_(set(problem.axes[axis].shift)),
+        before_(set(problem.axes[axis].before)),
+        after_(set(problem.axes[axis].after)),
+        offset_(set(problem.axes[axis].offset)),
+        high_(set(static_cast<Real>(problem.axes[axis].size - 1 - lead))),
+        stride_(hn::Set(DI(), static_cast<int32_t>(problem.strides[axis]))),
+        axis_(problem.axes[axis]),
         index_(axis),
         padding_(problem.padding),
         wanted_(wanted),
         block_(block),
-        stride_(static_cast<int32_t>(problem.strides[axis])),
+        coordinate_(block.coordinate[axis_.component]),
         last_(static_cast<Real>(axis_.size - 1)),
         mirror_(static_cast<Real>(axis_.mirror)),
         period_(static_cast<Real>(axis_.period)),
         frequency_(static_cast<Real>(1 / axis_.period)) {
     for (int tap = 0; tap < Taps; ++tap) {
       for (int power = 0; power < Taps; ++power) {
-        weights_[tap][power] = static_cast<Real>(axis_.weights[tap][power]);
-        slopes_[tap][power] = static_cast<Real>(axis_.slopes[tap][power]);
+        weights_[tap][power] = set(axis_.weights[tap][power]);
+        slopes_[tap][power] = set(axis_.slopes[tap][power]);
       }
     }
   }
 
-  /// Most vectors lie wholly inside, where padding changes nothing.
-  template <bool Windows, bool Slopes>
-  HWY_NOINLINE void locate() const {
-    const V shift = set(axis_.shift);
-    const V before = set(axis_.before);
-    const V after = set(axis_.after);
-    const V offset = set(axis_.offset);
-    const V low = set(lead);
-    const V high = set(last_ - lead);
-    const auto stride = hn::Set(DI(), stride_);
-    const bool exact = wanted_.exact;
-    const bool mirrored = Taps < 4 && mirror_ != 0;
-    const Real* coordinate = block_.coordinate[axis_.component];
-    Real(*const weight)[pitch] = block_.weight[index_];
-    Real(*const slope)[pitch] = block_.slope[index_];
-    int32_t(*const index)[pitch] = block_.index[index_];
-    int32_t* const origin = block_.origin;
-    Lookahead next_grid = block_.next_grid[axis_.component];
+  /// Where a vector's points lie, and whether padding leaves them and all their taps alone.
+  struct Spot {
+    V unpadded;
+    V x;
+    V cell;
+    M inside;
+  };
 
-    for (int at = 0, count = block_.count; at < count; at += group<Real>) {
-      next_grid.step();
-      const V given = hn::Load(d, coordinate + at);
-      const V unpadded = hn::MulAdd(hn::Mul(hn::Add(given, shift), before), after, offset);
-      V x = unpadded;
-      if (mirrored) x = hn::Add(hn::Sub(x, set(mirror_)), set(mirror_));  // Rounds as `reflect`.
-      const V cell = cell_of(x);
-      M inside = hn::And(hn::Gt(x, low), hn::Lt(x, high));
-      if (exact) inside = hn::AndNot(hn::Eq(x, cell), inside);
-      if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
-        locate_near_edge<Windows, Slopes>(given, unpadded, at);
-        continue;
-      }
-      const V t = hn::Sub(x, cell);
-      const auto first = to_index(d, lead > 0 ? hn::Sub(cell, low) : cell);
-      VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
-        hn::Store(evaluate<Taps - 1>(weights_[k], t), d, weight[k] + at);
-        if constexpr (Slopes) hn::Store(evaluate<Taps - 2>(slopes_[k], t), d, slope[k] + at);
-        if constexpr (!Windows) hn::Store(hn::Add(first, hn::Set(DI(), k)), DI(), index[k] + at);
-      }
-      if constexpr (Windows) {
-        hn::Store(hn::Add(hn::Load(DI(), origin + at), hn::Mul(first, stride)), DI(), origin + at);
-      }
+  /// `Plain` leaves out what few problems need.
+  template <bool Plain>
+  HWY_INLINE Spot find(int at) const {
+    const V given = hn::Load(d, coordinate_ + at);
+    const V unpadded = hn::MulAdd(hn::Mul(hn::Add(given, shift_), before_), after_, offset_);
+    V x = unpadded;
+    // Rounds as `reflect` does.
+    if (!Plain && Taps < 4) x = hn::Add(hn::Sub(x, set(mirror_)), set(mirror_));
+    const V cell = cell_of(x);
+    M inside = hn::And(hn::Gt(x, set(lead)), hn::Lt(x, high_));
+    if (!Plain && wanted_.exact) inside = hn::AndNot(hn::Eq(x, cell), inside);
+    return {unpadded, x, cell, inside};
+  }
+
+  bool is_plain() const { return !wanted_.exact && (Taps == 4 || mirror_ == 0); }
+
+  /// For a spot that is inside. Returns the axis's share of the windows' origins.
+  template <bool Windows, bool Slopes>
+  HWY_INLINE auto place_inside(const Spot& spot, Block<Real>& block, int axis, int at) const {
+    const V t = hn::Sub(spot.x, spot.cell);
+    const auto first = to_index(d, lead > 0 ? hn::Sub(spot.cell, set(lead)) : spot.cell);
+    VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
+      hn::Store(evaluate<Taps - 1>(weights_[k], t), d, block.weight[axis][k] + at);
+      if constexpr (Slopes)
+        hn::Store(evaluate<Taps - 2>(slopes_[k], t), d, block.slope[axis][k] + at);
+      if constexpr (!Windows)
+        hn::Store(hn::Add(first, hn::Set(DI(), k)), DI(), block.index[axis][k] + at);
+    }
+    return hn::Mul(first, stride_);
+  }
+
+  /// For any spot.
+  template <bool Windows, bool Slopes>
+  HWY_NOINLINE void place(int at) const {
+    const Spot spot = find<false>(at);
+    if (hn::AllTrue(d, spot.inside)) {
+      const auto share = place_inside<Windows, Slopes>(spot, block_, index_, at);
+      if constexpr (Windows) add_to_origin(share, at);
+    } else {
+      locate_near_edge<Windows, Slopes>(hn::Load(d, coordinate_ + at), spot.unpadded, at);
     }
   }
 
@@ -103,12 +115,16 @@ class AxisLocator {
   static HWY_INLINE V cell_of(V x) { return Taps == 1 ? hn::Round(x) : hn::Floor(x); }
 
   template <int Degree>
-  static HWY_INLINE V evaluate(const Real* coefficients, V t) {
-    V sum = set(coefficients[std::max(Degree, 0)]);
+  static HWY_INLINE V evaluate(const V* coefficients, V t) {
+    V sum = coefficients[std::max(Degree, 0)];
     VOXLANE_UNROLL for (int power = Degree - 1; power >= 0; --power) {
-      sum = hn::MulAdd(sum, t, set(coefficients[power]));
+      sum = hn::MulAdd(sum, t, coefficients[power]);
     }
     return sum;
+  }
+
+  HWY_INLINE void add_to_origin(hn::Vec<DI> share, int at) const {
+    hn::Store(hn::Add(hn::Load(DI(), block_.origin + at), share), DI(), block_.origin + at);
   }
 
   HWY_INLINE V clamp(V x) const { return hn::Min(hn::Max(x, hn::Zero(d)), set(last_)); }
@@ -148,8 +164,22 @@ class AxisLocator {
     }
   }
 
+  HWY_INLINE bool is_far_outside(V x, int at) const {
+    return block_.cover[at / group<Real>] == Cover::none ||
+           hn::AllFalse(d, hn::And(hn::Ge(x, set(-1 - lead)), hn::Le(x, set(last_ + 1 + lead))));
+  }
+
+  HWY_INLINE void mask_all(int at) const {
+    block_.cover[at / group<Real>] = Cover::none;
+    VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
+      hn::Store(hn::NaN(d), d, block_.weight[index_][k] + at);
+      hn::Store(hn::Zero(DI()), DI(), block_.index[index_][k] + at);
+    }
+  }
+
   template <bool Windows, bool Slopes>
   HWY_INLINE void locate_near_edge(V given, V x, int at) const {
+    if (padding_ == Padding::zeros && is_far_outside(x, at)) return mask_all(at);
     const M valid = padding_ == Padding::border ? hn::Not(hn::IsNaN(given)) : hn::IsFinite(given);
     // A huge value may have overflowed, and on an axis without extent it has become NaN.
     const V far = set(sizeof(Real) == 4 ? 0x1p30 : 0x1p52);
@@ -187,9 +217,11 @@ class AxisLocator {
     VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
       any = hn::Or(any, s.live[k]);
       all = hn::And(all, s.live[k]);
-      hn::Store(hn::IfThenElse(s.live[k], s.weight[k], hn::NaN(d)), d, block_.weight[index_][k] + at);
+      hn::Store(hn::IfThenElse(s.live[k], s.weight[k], hn::NaN(d)), d,
+                block_.weight[index_][k] + at);
       if constexpr (Slopes) hn::Store(s.slope[k], d, block_.slope[index_][k] + at);
-      if constexpr (!Windows) hn::Store(to_index(d, s.index[k]), DI(), block_.index[index_][k] + at);
+      if constexpr (!Windows)
+        hn::Store(to_index(d, s.index[k]), DI(), block_.index[index_][k] + at);
     }
     Cover& cover = block_.cover[at / group<Real>];
     const Cover some = hn::AllTrue(d, all) ? Cover::whole : Cover::masked;
@@ -217,9 +249,7 @@ class AxisLocator {
   HWY_INLINE void move_into_window(Stencil& s, int at) const {
     V first = set(last_ - (Taps - 1));
     VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) first = hn::Min(first, s.index[k]);
-    int32_t* origin = block_.origin + at;
-    hn::Store(hn::Add(hn::Load(DI(), origin), hn::Mul(to_index(d, first), hn::Set(DI(), stride_))),
-              DI(), origin);
+    add_to_origin(hn::Mul(to_index(d, first), stride_), at);
     if constexpr (Taps > 1) {
       const Stencil taps = s;
       VOXLANE_UNROLL for (int slot = 0; slot < Taps; ++slot) {
@@ -235,29 +265,82 @@ class AxisLocator {
     }
   }
 
+  // Whole vectors, which an instruction can take straight from memory.
+  V shift_;
+  V before_;
+  V after_;
+  V offset_;
+  V high_;
+  V weights_[Taps][Taps];
+  V slopes_[Taps][Taps];
+  hn::Vec<DI> stride_;
+
   const Axis& axis_;
   int index_;
   Padding padding_;
   Wanted wanted_;
   Block<Real>& block_;
-  int32_t stride_;
+  const Real* coordinate_;
   Real last_;
   Real mirror_;
   Real period_;
   Real frequency_;
-  Real weights_[Taps][Taps]{};
-  Real slopes_[Taps][Taps]{};
 };
 
-template <int Taps, class Real>
-void locate_axis(const Problem& problem, int axis, const Wanted& wanted, Block<Real>& block) {
-  const AxisLocator<Taps, Real> locator(problem, axis, wanted, block);
-  if constexpr (Taps > 1) {
-    if (wanted.slopes && wanted.windows) return locator.template locate<true, true>();
-    if (wanted.slopes) return locator.template locate<false, true>();
+/// Most vectors lie wholly inside, where padding changes nothing.
+template <int Axes, bool Plain, bool Windows, bool Slopes, int Taps, class Real>
+HWY_NOINLINE void locate_vectors(const AxisLocator<Taps, Real>* locators, int first_axis,
+                                 Block<Real>& block) {
+  const Narrow<Real> d;
+  const hn::Rebind<int32_t, Narrow<Real>> di;
+  if constexpr (Axes > 1) first_axis = 0;
+  const int64_t step = block.next_grid_step;
+  for (int at = 0, count = block.count; at < count; at += group<Real>) {
+    typename AxisLocator<Taps, Real>::Spot spots[Axes];
+    auto inside = hn::Not(hn::FirstN(d, 0));
+    VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+      prefetch(block.next_grid[axis], at * step);
+      spots[axis] = locators[axis].template find<Plain>(at);
+      inside = hn::And(inside, spots[axis].inside);
+    }
+    auto origin = hn::Zero(di);
+    if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
+      hn::Store(origin, di, block.origin + at);
+      for (int axis = 0; axis < Axes; ++axis) locators[axis].template place<Windows, Slopes>(at);
+      continue;
+    }
+    VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+      origin = hn::Add(origin, locators[axis].template place_inside<Windows, Slopes>(
+                                   spots[axis], block, first_axis + axis, at));
+    }
+    if constexpr (Windows) hn::Store(origin, di, block.origin + at);
   }
-  if (wanted.windows) return locator.template locate<true, false>();
-  locator.template locate<false, false>();
+}
+
+template <int Taps, class Real, int... Axis>
+void locate_axes(const Problem& problem, const Wanted& wanted, Block<Real>& block) {
+  constexpr int axes = sizeof...(Axis);
+  const int first = std::max(wanted.only_axis, 0);
+  const AxisLocator<Taps, Real> locators[]{{problem, first + Axis, wanted, block}...};
+  const auto run = [&]<bool Windows, bool Slopes>() HWY_ATTR {
+    if (locators[0].is_plain())
+      return locate_vectors<axes, true, Windows, Slopes>(locators, first, block);
+    locate_vectors<axes, false, Windows, Slopes>(locators, first, block);
+  };
+  if constexpr (Taps > 1) {
+    if (wanted.slopes && wanted.windows) return run.template operator()<true, true>();
+    if (wanted.slopes) return run.template operator()<false, true>();
+  }
+  if (wanted.windows) return run.template operator()<true, false>();
+  run.template operator()<false, false>();
+}
+
+template <int Taps, class Real>
+void locate_taps(const Problem& problem, const Wanted& wanted, Block<Real>& block) {
+  if (problem.rank == 1 || wanted.only_axis >= 0)
+    return locate_axes<Taps, Real, 0>(problem, wanted, block);
+  if (problem.rank == 2) return locate_axes<Taps, Real, 0, 1>(problem, wanted, block);
+  locate_axes<Taps, Real, 0, 1, 2>(problem, wanted, block);
 }
 
 }  // namespace
@@ -265,19 +348,15 @@ void locate_axis(const Problem& problem, int axis, const Wanted& wanted, Block<R
 template <class Real>
 void locate(const Problem& problem, const Wanted& wanted, Block<Real>& block) {
   const int64_t groups = ceil_div(block.count, group<Real>);
-  const int64_t points = groups * group<Real>;
   std::fill_n(block.cover, groups, Cover::whole);
-  if (wanted.windows) std::fill_n(block.origin, points, 0);
-  for (int axis = 0; axis < problem.rank; ++axis) {
-    if (!wanted.axes.contains(axis)) continue;
-    if (wanted.inside) {
-      std::fill_n(block.inside_weight[axis], points, problem.axes[axis].order == 0 ? 1 : 0);
-      std::fill_n(block.inside_slope[axis], points, 0);
-    }
-    if (problem.taps == 1) locate_axis<1>(problem, axis, wanted, block);
-    if (problem.taps == 2) locate_axis<2>(problem, axis, wanted, block);
-    if (problem.taps == 4) locate_axis<4>(problem, axis, wanted, block);
+  for (int axis = 0; wanted.inside && axis < problem.rank; ++axis) {
+    std::fill_n(block.inside_weight[axis], groups * group<Real>,
+                problem.axes[axis].order == 0 ? 1 : 0);
+    std::fill_n(block.inside_slope[axis], groups * group<Real>, 0);
   }
+  if (problem.taps == 1) return locate_taps<1>(problem, wanted, block);
+  if (problem.taps == 2) return locate_taps<2>(problem, wanted, block);
+  locate_taps<4>(problem, wanted, block);
 }
 
 // All weights sum to 1, and all slopes to 0, so the fill gets what the taps inside leave over.

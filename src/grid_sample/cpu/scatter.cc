@@ -30,14 +30,15 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
   for (int64_t index = blocks.begin; index < blocks.end; ++index) {
     const Place place(problem, index);
     fetch(call, place.item, place.runs(), block);
-    locate(problem, {.axes = {axis, axis + 1}}, block);
+    locate(problem, {.only_axis = axis}, block);
     Key keys[block_points];
     auto least = none;
     auto most = hn::Zero(di);
     for (int at = 0; at < block.count; at += group<Real>) {
       // A masked tap's index is that of the nearest element, which is in the stencil if any is.
       auto first = hn::Load(di, block.index[axis][0] + at);
-      for (int k = 1; k < candidates; ++k) first = hn::Min(first, hn::Load(di, block.index[axis][k] + at));
+      for (int k = 1; k < candidates; ++k)
+        first = hn::Min(first, hn::Load(di, block.index[axis][k] + at));
       auto key = hn::ShiftRightSame(first, shift);
       if (block.cover[at / group<Real>] == Cover::none) {
         key = hn::Set(di, -1);
@@ -55,7 +56,8 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
 
 /// Adds each point's `Width` channels to its taps, in ascending order of points.
 template <int Width, int Stencil, class Real>
-HWY_NOINLINE void add_points(const Block<Real>& block, const Scratch<Real>& scratch, Lookahead next_gradients, Real* tile) {
+HWY_NOINLINE void add_points(const Block<Real>& block, const Scratch<Real>& scratch,
+                             Lookahead next_gradients, Real* tile) {
   using D = hn::CappedTag<Real, Width>;
   constexpr int vectors = Width / lanes<D>;
   constexpr int width = group<Real>;
@@ -71,11 +73,15 @@ HWY_NOINLINE void add_points(const Block<Real>& block, const Scratch<Real>& scra
       VOXLANE_UNROLL for (int i = 0; i < vectors; ++i) {
         gradients[i] = hn::Load(d, values + (at + lane) * Width + i * lanes<D>);
       }
-      _Pragma("GCC unroll 8") for (int tap = 0; tap < Stencil; ++tap) {
-        Real* cell = tile + offsets[tap * width + lane];
-        const auto weight = hn::Set(d, weights[tap * width + lane]);
-        VOXLANE_UNROLL for (int i = 0; i < vectors; ++i, cell += lanes<D>) {
-          hn::Store(hn::MulAdd(gradients[i], weight, hn::Load(d, cell)), d, cell);
+      constexpr int together = std::min(Stencil, 8);
+      for (int first = lane; first < Stencil * width; first += together * width) {
+        const auto cells = load_early<together>(offsets + first, width);
+        VOXLANE_UNROLL for (int tap = 0; tap < together; ++tap) {
+          Real* cell = tile + cells[tap];
+          const auto weight = hn::Set(d, weights[first + tap * width]);
+          VOXLANE_UNROLL for (int i = 0; i < vectors; ++i, cell += lanes<D>) {
+            hn::Store(hn::MulAdd(gradients[i], weight, hn::Load(d, cell)), d, cell);
+          }
         }
       }
     }
@@ -107,9 +113,13 @@ class TileOwner {
         block_(*scratch_.blocks),
         tile_(reinterpret_cast<Real*>(memory + block_bytes(problem_))),
         owned_item_(tile / slabs_.count / slabs_.channel_groups),
-        channels_(piece(problem_.channels, slabs_.width, tile / slabs_.count % slabs_.channel_groups)),
-        slab_{slabs_.axis, piece(problem_.axes[slabs_.axis].size, slabs_.thickness, tile % slabs_.count),
-              {}, slabs_.width, slabs_.width} {
+        channels_(
+            piece(problem_.channels, slabs_.width, tile / slabs_.count % slabs_.channel_groups)),
+        slab_{slabs_.axis,
+              piece(problem_.axes[slabs_.axis].size, slabs_.thickness, tile % slabs_.count),
+              {},
+              slabs_.width,
+              slabs_.width} {
     for (int axis = problem_.rank - 1; axis >= 0; --axis) {
       slab_.strides[axis] = slab_.dump;
       slab_.dump *= extent(axis);
@@ -120,7 +130,8 @@ class TileOwner {
     std::fill_n(tile_, slab_.dump + problem_.stencil() * slabs_.width, 0);
     // Lanes without a channel must not hold denormals, which are slow.
     if (channels_.size() < slabs_.width) {
-      std::fill_n(scratch_.values, std::min<int64_t>(problem_.points, block_points) * slabs_.width, 0);
+      std::fill_n(scratch_.values, std::min<int64_t>(problem_.points, block_points) * slabs_.width,
+                  0);
     }
     const Range items =
         problem_.input_batch == 1 ? Range{0, problem_.batch} : Range{owned_item_, owned_item_ + 1};
@@ -196,12 +207,13 @@ class TileOwner {
     if (taken_ == 0) return;
     const std::span<const Run> runs(scratch_.runs, runs_);
     fetch(call_, item_, runs, block_);
+    const Run after{runs.back().first + runs.back().count, block_points};
     locate(problem_, {}, block_);
     expand_into_slab(problem_, slab_, block_, scratch_);
     read_points(problem_.output, call_.output, item_, runs, channels_,
                 Staging<Real>::by_point(scratch_.values, slabs_.width));
-    const Run after{runs.back().first + runs.back().count, block_points};
-    adder()(block_, scratch_, look_at(problem_.output, call_.output, item_, after, channels_), tile_);
+    adder()(block_, scratch_, look_at(problem_.output, call_.output, item_, after, channels_),
+            tile_);
     taken_ = runs_ = 0;
   }
 
@@ -219,7 +231,9 @@ class TileOwner {
                            channels_.begin * slabs_.channel_stride +
                            slab_.range.begin * slabs_.strides[slab_.axis];
     Box tile{tile_, dtype_of<Real>, {1, 1, 1, 1, channels_.size()}, {0, 0, 0, 0, 1}};
-    Box part{advance(gradient_.data, problem_.dtype, offset), problem_.dtype, {},
+    Box part{advance(gradient_.data, problem_.dtype, offset),
+             problem_.dtype,
+             {},
              {0, 0, 0, 0, slabs_.channel_stride}};
     for (int axis = 0; axis < problem_.rank; ++axis) {
       tile.extents[axis] = extent(axis);
@@ -247,13 +261,17 @@ class TileOwner {
   int taken_ = 0;
 };
 
-void find_keys_of(const Call& call, const InputGradient& gradient, Range blocks, std::byte* memory) {
-  if (call.problem.dtype == DType::float64) return find_block_keys<double>(call, gradient, blocks, memory);
+void find_keys_of(const Call& call, const InputGradient& gradient, Range blocks,
+                  std::byte* memory) {
+  if (call.problem.dtype == DType::float64)
+    return find_block_keys<double>(call, gradient, blocks, memory);
   find_block_keys<float>(call, gradient, blocks, memory);
 }
 
-void scatter_tile(const Call& call, const InputGradient& gradient, int64_t tile, std::byte* memory) {
-  if (call.problem.dtype == DType::float64) return TileOwner<double>(call, gradient, tile, memory).run();
+void scatter_tile(const Call& call, const InputGradient& gradient, int64_t tile,
+                  std::byte* memory) {
+  if (call.problem.dtype == DType::float64)
+    return TileOwner<double>(call, gradient, tile, memory).run();
   TileOwner<float>(call, gradient, tile, memory).run();
 }
 

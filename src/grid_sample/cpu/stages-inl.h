@@ -68,8 +68,10 @@ HWY_INLINE void for_each_row(const PointTensor& tensor, Run run, const Visit& vi
 
 /// A component of a block's first point, in a tensor that `is_planar`.
 template <class T>
-HWY_INLINE T* point_in(const PointTensor& tensor, void* data, const Place& place, int64_t component) {
-  return static_cast<T*>(data) + place.item * tensor.batch_stride + component * tensor.component_stride + place.run.first;
+HWY_INLINE T* point_in(const PointTensor& tensor, void* data, const Place& place,
+                       int64_t component) {
+  return static_cast<T*>(data) + place.item * tensor.batch_stride +
+         component * tensor.component_stride + place.run.first;
 }
 
 /// Where some components of a run's points lie, unless they are in several rows.
@@ -78,7 +80,11 @@ HWY_INLINE Lookahead look_at(const PointTensor& tensor, const void* data, int64_
   if (tensor.rows.depth() > 0) return {};
   const int64_t offset = item * tensor.batch_stride + run.first * tensor.row.from +
                          components.begin * tensor.component_stride;
-  return {data, tensor.dtype, offset, {components.size(), tensor.component_stride}, {run.count, tensor.row.from}};
+  return {data,
+          tensor.dtype,
+          offset,
+          {components.size(), tensor.component_stride},
+          {run.count, tensor.row.from}};
 }
 
 template <class Real>
@@ -88,7 +94,7 @@ template <class Real>
 void write_points(const Staging<Real>& from, const PointTensor& tensor, void* data, int64_t item,
                   Run run, Range components);
 
-/// Fills `count` and `coordinate`, and `position` where they need it.
+/// Fills `count`, `coordinate` and `next_grid`, and `position` where they need it.
 template <class Real>
 void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block);
 
@@ -100,7 +106,8 @@ struct Wanted {
   bool inside = false;
   /// Masks taps of weight zero, so that a point on an element reads that element alone.
   bool exact = false;
-  Range axes{0, max_axes};
+  /// Locates this axis alone.
+  int only_axis = -1;
 };
 
 /// Fills `weight`, `cover` and what is wanted.
@@ -167,7 +174,8 @@ struct Turn {
   NextWindows<T> after(const Call& call, const T* plane, int64_t channel) const {
     const Problem& problem = call.problem;
     if (channel + 1 < problem.channels) return {plane + problem.channel_stride, block.origin};
-    return {static_cast<const T*>(call.input) + next_place.item * problem.batch_stride, next_block.origin};
+    return {static_cast<const T*>(call.input) + next_place.item * problem.batch_stride,
+            next_block.origin};
   }
 
   /// Likewise the part of the output, or of its gradient.

@@ -48,36 +48,45 @@ struct Best {
 
 /// One window of `Vectors` at `tap`. Indices lie `gap` elements after their values.
 template <Indices Mode, int Vectors, class D, class T>
-HWY_INLINE void reduce_window(D d, const T* tap, int64_t step, Range taps, const Axis& axis, hn::TFromD<D>* to, int64_t gap) {
+HWY_INLINE void reduce_window(D d, const T* tap, int64_t step, Range taps, const Axis& axis,
+                              hn::TFromD<D>* to, int64_t gap) {
   const auto index_at = [&](int64_t position, int i) HWY_ATTR VOXLANE_INLINED {
     const auto inner = Mode == Indices::carry ? load(d, tap + gap + i * lanes<D>) : hn::Zero(d);
     return add_index(d, inner, position * axis.index_step);
   };
   Best<D> best[Vectors];
-  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i] = {load(d, tap + i * lanes<D>), index_at(taps.begin, i)};
-  for (int64_t position = taps.begin + axis.dilation; position < taps.end; position += axis.dilation) {
+  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i)
+      best[i] = {load(d, tap + i * lanes<D>), index_at(taps.begin, i)};
+  for (int64_t position = taps.begin + axis.dilation; position < taps.end;
+       position += axis.dilation) {
     tap += axis.dilation * step;
-    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i].offer(load(d, tap + i * lanes<D>), index_at(position, i));
+    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i].offer(load(d, tap + i * lanes<D>),
+                                                                   index_at(position, i));
   }
-  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i].template save<Mode>(to + i * lanes<D>, gap);
+  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i].template save<Mode>(to + i * lanes<D>,
+                                                                               gap);
 }
 
 /// Reduces windows of runs of `run` elements. `from` and `to` are the first input and output of
 /// `outputs`.
 template <Indices Mode, class Real>
-HWY_NOINLINE void reduce(const Real* from, Real* to, int64_t gap, Offsets step, int64_t run, Axis axis, Range outputs) {
+HWY_NOINLINE void reduce(const Real* from, Real* to, int64_t gap, Offsets step, int64_t run,
+                         Axis axis, Range outputs) {
   const int64_t origin = axis.window(outputs).begin;
-  const auto window = [=]<int Vectors>(auto d, int64_t at, int64_t output) HWY_ATTR VOXLANE_INLINED {
+  const auto window = [=]<int Vectors>(auto d, int64_t at,
+                                       int64_t output) HWY_ATTR VOXLANE_INLINED {
     const Range taps = axis.taps(output);
-    reduce_window<Mode, Vectors>(d, from + at + (taps.begin - origin) * step.from, step.from, taps, axis,
-                                 to + at + (output - outputs.begin) * step.to, gap);
+    reduce_window<Mode, Vectors>(d, from + at + (taps.begin - origin) * step.from, step.from, taps,
+                                 axis, to + at + (output - outputs.begin) * step.to, gap);
   };
   for (int64_t output = outputs.begin; output < outputs.end; ++output) {
     cover<4>(Wide<Real>(), run, [=]<int Vectors>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
       if constexpr (Mode != Indices::carry) {
         // The first pass reads the caller's memory.
         VOXLANE_UNROLL for (int line = 0; line < Vectors; line += 2) {
-          simd::prefetch(from + at, (axis.start(output + 4) - origin) * step.from * int64_t{sizeof(Real)} + line * 32);
+          simd::prefetch(
+              from + at,
+              (axis.start(output + 4) - origin) * step.from * int64_t{sizeof(Real)} + line * 32);
         }
       }
       window.template operator()<Vectors>(d, at, output);
@@ -100,17 +109,20 @@ HWY_INLINE hn::Vec<D> load_taps(D d, const T* start, int64_t k) {
 /// The first pass over contiguous rows, with lanes along the row, which spares three transposes.
 /// `whole` are the outputs whose windows are not cut off: at least one vector.
 template <Indices Mode, int Stride, class T, class Real>
-HWY_NOINLINE void reduce_rows(const T* from, Real* to, int64_t gap, Loop rows, Axis axis, Range outputs, Range whole) {
+HWY_NOINLINE void reduce_rows(const T* from, Real* to, int64_t gap, Loop rows, Axis axis,
+                              Range outputs, Range whole) {
   const Narrow<Real> d;
   constexpr int width = lanes<Narrow<Real>>;
   const hn::RebindToSigned<Narrow<Real>> di;
-  const auto starts = hn::BitCast(d, Stride == 1 ? hn::Iota(di, 0) : hn::ShiftLeft<1>(hn::Iota(di, 0)));
+  const auto starts =
+      hn::BitCast(d, Stride == 1 ? hn::Iota(di, 0) : hn::ShiftLeft<1>(hn::Iota(di, 0)));
   const int64_t origin = axis.window(outputs).begin;
   const int64_t ahead = std::max<int64_t>(rows.from * int64_t{sizeof(T)}, 2048);
   for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
     const auto cut_off = [=](int64_t output) HWY_ATTR VOXLANE_INLINED {
       const Range taps = axis.taps(output);
-      reduce_window<Mode, 1>(Single<Real>(), from + (taps.begin - origin), 1, taps, axis, to + (output - outputs.begin), gap);
+      reduce_window<Mode, 1>(Single<Real>(), from + (taps.begin - origin), 1, taps, axis,
+                             to + (output - outputs.begin), gap);
     };
     for (int64_t output = outputs.begin; output < whole.begin; ++output) cut_off(output);
     for (int64_t next = whole.begin; next < whole.end; next += width) {
@@ -138,7 +150,8 @@ class TileReducer {
 
   void run(const ReductionData& data, const Region& tile) {
     Region window;
-    for (int axis = 0; axis < box_rank; ++axis) window[axis] = problem_.axes[axis].window(tile[axis]);
+    for (int axis = 0; axis < box_rank; ++axis)
+      window[axis] = problem_.axes[axis].window(tile[axis]);
     Box from = problem_.input.at(data.input, window);
     if (problem_.staged) {
       const Box staged = next_buffer(from.extents);
@@ -168,16 +181,20 @@ class TileReducer {
   }
 
   /// Returns whether it could.
-  bool pass_along_rows(const Box& from, const Box& to, const Sweep& sweep, const Axis& axis, Range outputs) const {
+  bool pass_along_rows(const Box& from, const Box& to, const Sweep& sweep, const Axis& axis,
+                       Range outputs) const {
     const Range whole = axis.whole(outputs);
     if (axis.stride > 2 || axis.kernel == 1 || whole.size() < lanes<Narrow<Real>>) return false;
     return visit_blendable(from.dtype, [&]<class T>() HWY_ATTR {
       if constexpr (std::is_same_v<RealFor<T>, Real>) {
         const auto kernel = problem_.wants_indices
-            ? (axis.stride == 1 ? reduce_rows<Indices::start, 1, T, Real> : reduce_rows<Indices::start, 2, T, Real>)
-            : (axis.stride == 1 ? reduce_rows<Indices::none, 1, T, Real> : reduce_rows<Indices::none, 2, T, Real>);
+                                ? (axis.stride == 1 ? reduce_rows<Indices::start, 1, T, Real>
+                                                    : reduce_rows<Indices::start, 2, T, Real>)
+                                : (axis.stride == 1 ? reduce_rows<Indices::none, 1, T, Real>
+                                                    : reduce_rows<Indices::none, 2, T, Real>);
         for (const Offsets at : sweep.outer) {
-          kernel(static_cast<const T*>(from.data) + at.from, static_cast<Real*>(to.data) + at.to, gap_, sweep.lines, axis, outputs, whole);
+          kernel(static_cast<const T*>(from.data) + at.from, static_cast<Real*>(to.data) + at.to,
+                 gap_, sweep.lines, axis, outputs, whole);
         }
       }
       return std::is_same_v<RealFor<T>, Real>;
@@ -199,7 +216,8 @@ class TileReducer {
     for (const Offsets at : sweep.outer) {
       Real* target = static_cast<Real*>(to.data) + at.to;
       if (!sweep.transposes() && from.dtype == dtype_of<Real>) {
-        kernel(static_cast<const Real*>(from.data) + at.from, target, gap_, sweep.step, sweep.run, axis, outputs);
+        kernel(static_cast<const Real*>(from.data) + at.from, target, gap_, sweep.step, sweep.run,
+               axis, outputs);
         continue;
       }
       for (int64_t line = 0; line < sweep.lines.extent; line += Sweep::max_lines) {
@@ -209,12 +227,14 @@ class TileReducer {
         for (int64_t first = outputs.begin; first < outputs.end; first += per_strip) {
           const Range strip{first, std::min(first + per_strip, outputs.end)};
           const Range window = axis.window(strip);
-          const void* source = advance(from.data, from.dtype,
-                                       at.from + lines.begin * sweep.lines.from + (window.begin - origin) * sweep.run);
+          const void* source = advance(
+              from.data, from.dtype,
+              at.from + lines.begin * sweep.lines.from + (window.begin - origin) * sweep.run);
           Real* part = target + lines.begin * sweep.lines.to + (first - outputs.begin) * sweep.run;
           for (int plane = 0; plane < (mode == Indices::carry ? 2 : 1); ++plane) {
-            read_matrix(advance(source, from.dtype, plane * gap_), from.dtype, inputs + plane * gap_,
-                        {count, sweep.lines.from, 1}, {window.size() * sweep.run, 1, count});
+            read_matrix(advance(source, from.dtype, plane * gap_), from.dtype,
+                        inputs + plane * gap_, {count, sweep.lines.from, 1},
+                        {window.size() * sweep.run, 1, count});
           }
           kernel(inputs, results, gap_, {run, run}, run, axis, strip);
           for (int plane = 0; plane < (mode == Indices::none ? 1 : 2); ++plane) {
@@ -237,7 +257,8 @@ class TileReducer {
       if constexpr (sizeof(Index) >= sizeof(Lane)) {
         if (row.to == 1) {
           cover<1>(Wide<Index>(), row.extent, [=]<int, class D>(D d, int64_t i) HWY_ATTR {
-            const auto bits = hn::BitCast(hn::Rebind<Lane, D>(), hn::LoadU(hn::Rebind<Real, D>(), source + i));
+            const auto bits =
+                hn::BitCast(hn::Rebind<Lane, D>(), hn::LoadU(hn::Rebind<Real, D>(), source + i));
             if constexpr (sizeof(Index) == sizeof(Lane)) {
               hn::StoreU(bits, d, target + i);
             } else {

@@ -17,8 +17,8 @@ using namespace simd::HWY_NAMESPACE;
 /// Along the row, `from` strides the gradients and `to` the indices. A row over channels
 /// adds to consecutive sums of each cell, of which there are `pitch`.
 template <bool OverChannels, class T, class Index, class Real>
-HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop rows, Loop row, Range cells, Real* sums,
-                              int64_t ahead) {
+HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop rows, Loop row,
+                              Range cells, Real* sums, int64_t ahead) {
   int64_t missed = 0;
   const auto add = [&](const T* gradient, Index index, int64_t channel) HWY_ATTR VOXLANE_INLINED {
     const uint64_t cell = static_cast<uint64_t>(index) - cells.begin;
@@ -35,7 +35,8 @@ HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop row
       next.step<4>();
       simd::prefetch(indices + i, 1024);
       simd::prefetch(gradients + i, 512);
-      VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add(gradients + i + k, indices[i + k], i + k);
+      const auto loaded = load_early<8>(indices + i, 1);
+      VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add(gradients + i + k, loaded[k], i + k);
     }
     for (; i < row.extent; ++i) add(gradients + i * row.from, indices[i * row.to], i);
   }
@@ -50,7 +51,8 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
   const Range slab = tile[problem.slab_axis];
   const Range cells{slab.begin * problem.slab.index_step, slab.end * problem.slab.index_step};
   const Box target = problem.grad_input.at(data.grad_input, tile);
-  const Box sums = Box::dense(problem.in_place ? target.data : scratch, dtype_of<Real>, target.extents);
+  const Box sums =
+      Box::dense(problem.in_place ? target.data : scratch, dtype_of<Real>, target.extents);
 
   Region outputs = tile;
   for (int axis = 1; axis < box_rank; ++axis) {
@@ -59,7 +61,9 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
   if (!all) outputs[problem.slab_axis] = problem.slab.readers(slab, outputs[problem.slab_axis].end);
   const Box gradients = problem.grad_output.at(data.grad_output, outputs);
   const Box indices = problem.indices.at(data.indices, outputs);
-  const auto loop = [&](int axis) { return Loop{indices.extents[axis], gradients.strides[axis], indices.strides[axis]}; };
+  const auto loop = [&](int axis) {
+    return Loop{indices.extents[axis], gradients.strides[axis], indices.strides[axis]};
+  };
 
   LoopNest rows;
   for (int axis = 1; axis < box_rank; ++axis) {
@@ -72,17 +76,20 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
   const int64_t plane_sums = cells.size() * (last ? row.extent : 1);
 
   const auto add = last ? add_rows<true, T, Index, Real> : add_rows<false, T, Index, Real>;
-  const int64_t ahead = problem.in_place ? plane_sums : 0;
+  const int64_t ahead = problem.in_place && !last ? plane_sums : 0;
 
   int64_t added = 0;
   auto* sum = static_cast<Real*>(sums.data);
   for (int64_t item = 0; item < indices.extents[0]; ++item) {
     for (int64_t plane = 0; plane < planes.extent; ++plane, sum += plane_sums) {
       std::fill_n(sum, plane_sums, 0);
-      const T* first_gradient = static_cast<const T*>(gradients.data) + item * gradients.strides[0] + plane * planes.from;
-      const Index* first_index = static_cast<const Index*>(indices.data) + item * indices.strides[0] + plane * planes.to;
+      const T* first_gradient =
+          static_cast<const T*>(gradients.data) + item * gradients.strides[0] + plane * planes.from;
+      const Index* first_index =
+          static_cast<const Index*>(indices.data) + item * indices.strides[0] + plane * planes.to;
       for (const Offsets at : rows) {
-        added += add(first_gradient + at.from, first_index + at.to, inner_rows, row, cells, sum, ahead);
+        added +=
+            add(first_gradient + at.from, first_index + at.to, inner_rows, row, cells, sum, ahead);
       }
     }
   }
@@ -90,11 +97,12 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
   return added;
 }
 
-int64_t route_any_tile(const Routing& problem, const RoutingData& data, const Region& tile, bool all,
-                       std::byte* scratch) {
+int64_t route_any_tile(const Routing& problem, const RoutingData& data, const Region& tile,
+                       bool all, std::byte* scratch) {
   return visit_float(problem.grad_output.dtype, [&]<class T>() HWY_ATTR {
-    return problem.indices.dtype == DType::int32 ? route<T, int32_t>(problem, data, tile, all, scratch)
-                                                 : route<T, int64_t>(problem, data, tile, all, scratch);
+    return problem.indices.dtype == DType::int32
+               ? route<T, int32_t>(problem, data, tile, all, scratch)
+               : route<T, int64_t>(problem, data, tile, all, scratch);
   });
 }
 

@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "simd/convert-inl.h"
+#include "simd/stream-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::resizing::HWY_NAMESPACE {
@@ -17,11 +18,13 @@ using namespace simd::HWY_NAMESPACE;
 using simd::prefetch;
 
 /// The one sum of every mode, over `count` taps that lie `step` apart.
-template <int Vectors, class D, class From, class To>
-HWY_INLINE void sum_taps(D d, const From* tap, int64_t step, const hn::TFromD<D>* weights, int count, To* to) {
+template <int Vectors, bool Streams = false, class D, class From, class To>
+HWY_INLINE void sum_taps(D d, const From* tap, int64_t step, const hn::TFromD<D>* weights,
+                         int count, To* to) {
   hn::Vec<D> sums[Vectors];
   VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
-    sums[i] = HWY_LIKELY(count > 0) ? hn::Mul(load(d, tap + i * lanes<D>), hn::Set(d, weights[0])) : hn::Zero(d);
+    sums[i] = HWY_LIKELY(count > 0) ? hn::Mul(load(d, tap + i * lanes<D>), hn::Set(d, weights[0]))
+                                    : hn::Zero(d);
   }
   for (int k = 1; k < count; ++k) {
     tap += step;
@@ -30,13 +33,20 @@ HWY_INLINE void sum_taps(D d, const From* tap, int64_t step, const hn::TFromD<D>
       sums[i] = hn::MulAdd(load(d, tap + i * lanes<D>), weight, sums[i]);
     }
   }
-  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) store(sums[i], d, to + i * lanes<D>);
+  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
+    if constexpr (Streams) {
+      hn::Stream(sums[i], d, to + i * lanes<D>);
+    } else {
+      store(sums[i], d, to + i * lanes<D>);
+    }
+  }
 }
 
 /// Which sides of a pass are the caller's tensors, and so worth prefetching.
 struct Cold {
   bool from = false;
   bool to = false;
+  bool streams = false;
 };
 
 template <int Bytes>
@@ -46,7 +56,8 @@ HWY_INLINE void prefetch_lines(const void* data, int64_t offset) {
 
 /// For runs of a few vectors: each vector goes down all the outputs.
 template <class Real, class From, class To>
-HWY_NOINLINE void blend_short(const From* from, To* to, Offsets step, int64_t run, const TapTable& table, Range outputs) {
+HWY_NOINLINE void blend_short(const From* from, To* to, Offsets step, int64_t run,
+                              const TapTable& table, Range outputs) {
   const std::span<const Span> spans(table.spans() + outputs.begin, outputs.size());
   const Real* weights = table.weights<Real>();
   const int64_t origin = spans[0].first;
@@ -66,8 +77,8 @@ HWY_NOINLINE void blend_short(const From* from, To* to, Offsets step, int64_t ru
 
 /// For long runs: each output goes along its run, and prefetches what the next one adds.
 template <class Real, class From, class To>
-HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run, const TapTable& table,
-                             Range outputs, Cold cold) {
+HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run,
+                             const TapTable& table, Range outputs, Cold cold) {
   const Span* spans = table.spans();
   const int64_t origin = spans[outputs.begin].first;
   const int64_t from_bytes = step.from * int64_t{sizeof(From)};
@@ -76,15 +87,36 @@ HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run
     const Span next = spans[std::min(output + 1, outputs.end - 1)];
     const From* first = from + (span.first - origin) * step.from;
     const Real* weights = table.weights<Real>() + span.weights;
-    const Range fresh{std::max(span.count, next.first - span.first), cold.from ? next.first + next.count - span.first : 0};
+    const Range fresh{std::max(span.count, next.first - span.first),
+                      cold.from ? next.first + next.count - span.first : 0};
+    const auto prefetch_fresh = [=]<int Elements>(int64_t at) HWY_ATTR VOXLANE_INLINED {
+      for (int64_t k = fresh.begin; k < fresh.end; ++k) {
+        prefetch_lines<Elements * sizeof(From)>(first + at, k * from_bytes);
+      }
+    };
     const auto along = [=](auto count, const Real* own) HWY_ATTR VOXLANE_INLINED {
-      cover<4>(Wide<Real>(), run, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-        for (int64_t k = fresh.begin; k < fresh.end; ++k) {
-          prefetch_lines<Vectors * lanes<D> * sizeof(From)>(first + at, k * from_bytes);
+      Range streamed;
+      if constexpr (std::is_same_v<To, Real>) {
+        constexpr int chunk = 4 * lanes<Wide<Real>>;
+        if (cold.streams && run >= 8 * chunk) streamed = whole_lines(to, run);
+        streamed.end -= streamed.size() % chunk;
+        for (int64_t at = streamed.begin; at < streamed.end; at += chunk) {
+          prefetch_fresh.template operator()<chunk>(at);
+          sum_taps<4, true>(Wide<Real>(), first + at, step.from, own, count, to + at);
         }
-        if (cold.to) prefetch_lines<Vectors * lanes<D> * sizeof(To)>(to + at, step.to * int64_t{sizeof(To)});
-        sum_taps<Vectors>(d, first + at, step.from, own, count, to + at);
-      });
+      }
+      for (const Range part : {Range{0, streamed.begin}, Range{streamed.end, run}}) {
+        if (part.empty()) continue;
+        cover<4>(Wide<Real>(), part.size(),
+                 [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                   at += part.begin;
+                   prefetch_fresh.template operator()<Vectors * lanes<D>>(at);
+                   if (cold.to)
+                     prefetch_lines<Vectors * lanes<D> * sizeof(To)>(to + at,
+                                                                     step.to * int64_t{sizeof(To)});
+                   sum_taps<Vectors>(d, first + at, step.from, own, count, to + at);
+                 });
+      }
     };
     if (span.count == 2) {
       const Real pair[] = {weights[0], weights[1]};  // A copy can stay in registers.
@@ -98,8 +130,10 @@ HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run
 /// Each output is a weighted sum of consecutive runs of `run` elements. `from` and `to` are the
 /// first input and output of `outputs`.
 template <class Real, class From, class To>
-HWY_INLINE void blend(const From* from, To* to, Offsets step, int64_t run, const TapTable& table, Range outputs, Cold cold) {
-  if (run <= 8 * lanes<Wide<Real>> && !cold.to) return blend_short<Real>(from, to, step, run, table, outputs);
+HWY_INLINE void blend(const From* from, To* to, Offsets step, int64_t run, const TapTable& table,
+                      Range outputs, Cold cold) {
+  if (run <= 8 * lanes<Wide<Real>> && !cold.to)
+    return blend_short<Real>(from, to, step, run, table, outputs);
   blend_long<Real>(from, to, step, run, table, outputs, cold);
 }
 
@@ -124,8 +158,10 @@ void blend_across_lines(const Box& from, const Box& to, const Sweep& sweep, cons
       for (Range strip{0, outputs.begin}; strip.end < outputs.end;) {
         strip = next_strip(table, strip.end, outputs.end, sweep.run);
         const Range window = table.window(strip);
-        const int64_t source = at.from + lines.begin * sweep.lines.from + (window.begin - origin) * sweep.run;
-        const int64_t target = at.to + lines.begin * sweep.lines.to + (strip.begin - outputs.begin) * sweep.run;
+        const int64_t source =
+            at.from + lines.begin * sweep.lines.from + (window.begin - origin) * sweep.run;
+        const int64_t target =
+            at.to + lines.begin * sweep.lines.to + (strip.begin - outputs.begin) * sweep.run;
         if (!window.empty()) {
           read_matrix(advance(from.data, from.dtype, source), from.dtype, inputs,
                       {count, sweep.lines.from, 1}, {window.size() * sweep.run, 1, count});
@@ -148,8 +184,8 @@ void blend_along_runs(const Box& from, const Box& to, const Sweep& sweep, const 
 }
 
 template <class T>
-void filter(const Problem& problem, const Box& from, const Box& to, int axis, Range outputs, Cold cold,
-            std::byte* scratch) {
+void filter(const Problem& problem, const Box& from, const Box& to, int axis, Range outputs,
+            Cold cold, std::byte* scratch) {
   using Real = RealFor<T>;
   const Sweep sweep(from, to, axis);
   const TapTable& table = problem.tables[axis];
@@ -160,9 +196,11 @@ void filter(const Problem& problem, const Box& from, const Box& to, int axis, Ra
   }
   const bool reads_real = from.dtype == dtype_of<Real>;
   if (to.dtype == dtype_of<Real>) {
-    (reads_real ? blend_along_runs<Real, Real, Real> : blend_along_runs<Real, T, Real>)(from, to, sweep, table, outputs, cold);
+    (reads_real ? blend_along_runs<Real, Real, Real>
+                : blend_along_runs<Real, T, Real>)(from, to, sweep, table, outputs, cold);
   } else {
-    (reads_real ? blend_along_runs<Real, Real, T> : blend_along_runs<Real, T, T>)(from, to, sweep, table, outputs, cold);
+    (reads_real ? blend_along_runs<Real, Real, T>
+                : blend_along_runs<Real, T, T>)(from, to, sweep, table, outputs, cold);
   }
 }
 
@@ -194,12 +232,14 @@ void blend_tile_of(const Problem& problem, void* input, void* output, const Regi
     const auto axis = static_cast<int>(problem.passes[pass]);
     Extents extents = from.extents;
     extents[axis] = tile[axis].size();
-    const Cold cold{turn == 0, direct && pass + 1 == problem.passes.size()};
+    const bool last = direct && pass + 1 == problem.passes.size();
+    const Cold cold{turn == 0, last, last && problem.streams};
     const Box to = cold.to ? target : next_buffer(extents);
     filter<T>(problem, from, to, axis, tile[axis], cold, scratch);
     from = to;
   }
   if (!direct) write_box<Real>(from, target);
+  if (problem.streams) hwy::FlushStream();
 }
 
 void blend_any_tile(const Problem& problem, void* input, void* output, const Region& tile,

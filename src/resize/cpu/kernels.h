@@ -1,7 +1,7 @@
 #pragma once
 
-// A tile is filtered along one axis after another, between two buffers that stay in cache. The first
-// pass reads the input and the last writes the output, so each is touched once.
+// A tile is filtered along one axis after another, between two buffers that stay in cache. The
+// first pass reads the input and the last writes the output, so each is touched once.
 
 #include "core/box.h"
 #include "resize/geometry.h"
@@ -20,6 +20,8 @@ struct Problem {
   std::array<TapTable, box_rank> tables;
   /// The axes to filter, in order.
   Dims passes;
+  /// Whether the output is written around the cache.
+  bool streams = false;
 
   /// Offsets into scratch memory.
   std::array<int64_t, 2> buffers{};
@@ -34,8 +36,9 @@ struct Problem {
 void blend_tile(Isa isa, const Problem& problem, void* input, void* output, const Region& tile,
                 std::byte* scratch);
 
-/// For tables of one tap: moves elements of any type. Needs an int64 per element of a tile's row.
-void pick_tile(const Problem& problem, const void* input, void* output, const Region& tile,
+/// For tables of one tap: moves elements of any type. For each element of a tile's row, it needs an
+/// offset in the first buffer and two elements in the second.
+void pick_tile(Isa isa, const Problem& problem, void* input, void* output, const Region& tile,
                std::byte* scratch);
 
 }  // namespace voxlane::resizing

@@ -1,69 +1,132 @@
-// Resizing that only selects elements. A row that repeats the one before it is copied whole, so
-// little is left for vectors to gain.
+// Resizing that only selects elements, of any type.
 
-#include <cstring>
-
+#include "core/team.h"
 #include "resize/cpu/kernels.h"
+#include "simd/targets.h"
 
-namespace voxlane::resizing {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "resize/cpu/pick.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/stream-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::resizing::HWY_NAMESPACE {
 namespace {
 
-/// Copies the rows of one tile: its width and, in channels-last, its channels.
+using namespace simd::HWY_NAMESPACE;
+
+/// Copies the rows of one tile: its width and, in channels-last, its channels. All rows pick the
+/// same places, so these are worked out once.
 template <class Element>
 class RowPicker {
+  static constexpr int64_t size = sizeof(Element);
+  static constexpr int64_t per_block = 16 / size;
+
  public:
-  RowPicker(const Problem& problem, const Region& tile, int64_t* offsets)
-      : offsets_(offsets), width_(tile[problem.order.width_axis()].size()) {
+  RowPicker(const Problem& problem, const Region& tile, std::byte* scratch)
+      : offsets_(buffer_at<int64_t>(scratch, problem.buffers[0])),
+        shuffles_(buffer_at<uint8_t>(scratch, problem.buffers[1])),
+        width_(tile[problem.order.width_axis()].size()) {
     const int axis = problem.order.width_axis();
-    int64_t first_channel = 0;
-    if (axis == 3) {
+    if (axis == 3 && tile[4].size() > 1) {
       channels_ = {tile[4].size(), problem.input.strides[4], problem.output.strides[4]};
-      first_channel = tile[4].begin;
     }
-    if (channels_.extent == 1) channels_ = {1, 1, 1};
+    count_ = width_ * channels_.extent;
     step_ = problem.output.strides[axis];
     dense_ = channels_.to == 1 && (step_ == channels_.extent || width_ == 1);
-    by_pixel_ = !dense_ || (channels_.from == 1 && channels_.extent * sizeof(Element) >= 32);
-    for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i) {
-      const int64_t pixel = problem.window(axis, {i, i + 1}).begin * problem.input.strides[axis] +
-                            first_channel * problem.input.strides[4];
-      for (int64_t c = 0; c < (by_pixel_ ? 1 : channels_.extent); ++c) {
-        *offsets++ = pixel + c * channels_.from;
-      }
+    by_pixel_ = !dense_ || (channels_.from == 1 && channels_.extent * size >= 32);
+    if (problem.streams && dense_ && count_ * size >= 1024) {
+      staged_ = buffer_at<Element>(scratch, problem.buffers[1] + round_up(count_ * size, 16));
     }
+
+    const int64_t first_channel = axis == 3 ? tile[4].begin * problem.input.strides[4] : 0;
+    const int64_t stride = problem.input.strides[axis];
+    const Loop listed = by_pixel_ ? Loop{} : channels_;
+    int64_t* next = offsets_;
+    for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i) {
+      const int64_t pixel = first_channel + problem.window(axis, {i, i + 1}).begin * stride;
+      for (int64_t c = 0; c < listed.extent; ++c) *next++ = pixel + c * listed.from;
+    }
+    const bool worth_it = volume(extents_of(tile)) >= 8 * count_;
+    shuffled_ = worth_it && !by_pixel_ && stride > 0 && channels_.from > 0 && find_shuffles();
   }
 
   void pick(const Element* from, Element* to) {
-    const int64_t count = width_ * channels_.extent;
-    if (dense_ && from == last_from_ && count >= 16) {
-      std::memcpy(to, last_to_, count * sizeof(Element));
-    } else if (by_pixel_) {
-      for (int64_t i = 0; i < width_; ++i) copy_pixel(from + offsets_[i], to + i * step_);
-    } else {
-      const int64_t* offsets = offsets_;
-#pragma GCC unroll 8
-      for (int64_t i = 0; i < count; ++i) to[i] = from[offsets[i]];
+    Element* row = staged_ != nullptr ? staged_ : to;
+    if (from != last_from_ || !dense_ || count_ < 16) {
+      gather(from, row);
+    } else if (row == to) {
+      std::memcpy(to, last_to_, count_ * size);
     }
+    if (row != to) stream_bytes(row, to, count_ * size);
     last_from_ = from;
     last_to_ = to;
   }
 
  private:
-  void copy_pixel(const Element* from, Element* to) const {
+  /// Where each 16 bytes of the output come from 16 bytes of the input, one load and one shuffle
+  /// make them. The first offset of each such block becomes that of its load.
+  bool find_shuffles() {
+    const int64_t blocks = count_ / per_block;
+    const int64_t last_load = offsets_[count_ - 1] + 1 - per_block;
+    if (per_block < 4 || last_load < offsets_[0]) return false;
+    const auto load_of = [&](int64_t block) {
+      const int64_t* offsets = offsets_ + block * per_block;
+      return std::min(*std::min_element(offsets, offsets + per_block), last_load);
+    };
+    for (int64_t block = 0; block < blocks; ++block) {
+      const int64_t start = load_of(block);
+      for (int64_t i = block * per_block; i < (block + 1) * per_block; ++i) {
+        if (offsets_[i] - start >= per_block) return false;
+        for (int byte = 0; byte < size; ++byte)
+          shuffles_[i * size + byte] = (offsets_[i] - start) * size + byte;
+      }
+    }
+    for (int64_t block = 0; block < blocks; ++block) offsets_[block] = load_of(block);
+    return true;
+  }
+
+  void gather(const Element* from, Element* to) const {
+    const int64_t* offsets = offsets_;
+    const int64_t count = count_;
+    if (by_pixel_) return gather_pixels(from, to);
+    const int64_t blocks = shuffled_ ? count / per_block : 0;
+    const hn::Full128<uint8_t> d;
+    const uint8_t* shuffles = shuffles_;
+    _Pragma("GCC unroll 4") for (int64_t block = 0; block < blocks; ++block) {
+      const auto bytes = hn::LoadU(d, reinterpret_cast<const uint8_t*>(from + offsets[block]));
+      hn::StoreU(hn::TableLookupBytes(bytes, hn::Load(d, shuffles + 16 * block)), d,
+                 reinterpret_cast<uint8_t*>(to) + 16 * block);
+    }
+    _Pragma("GCC unroll 8") for (int64_t i = blocks * per_block; i < count; ++i) to[i] =
+        from[offsets[i]];
+  }
+
+  void gather_pixels(const Element* from, Element* to) const {
     const Loop channels = channels_;
-    if (channels.from == 1 && channels.to == 1) {
-      std::memcpy(to, from, channels.extent * sizeof(Element));
-    } else {
-      for (int64_t c = 0; c < channels.extent; ++c) to[c * channels.to] = from[c * channels.from];
+    for (int64_t i = 0; i < width_; ++i, to += step_) {
+      const Element* pixel = from + offsets_[i];
+      if (channels.from == 1 && channels.to == 1) {
+        std::memcpy(to, pixel, channels.extent * size);
+      } else {
+        for (int64_t c = 0; c < channels.extent; ++c)
+          to[c * channels.to] = pixel[c * channels.from];
+      }
     }
   }
 
-  const int64_t* offsets_;
+  int64_t* offsets_;
+  uint8_t* shuffles_;
+  /// Where a row that is to be streamed is put together.
+  Element* staged_ = nullptr;
   int64_t width_;
-  Loop channels_;
+  Loop channels_{1, 1, 1};
+  int64_t count_ = 0;
   int64_t step_ = 0;
   bool dense_ = false;
   bool by_pixel_ = false;
+  bool shuffled_ = false;
   const Element* last_from_ = nullptr;
   const Element* last_to_ = nullptr;
 };
@@ -73,7 +136,8 @@ void pick_rows(const Problem& problem, const Region& tile, int axis, const Eleme
                Element* to, RowPicker<Element>& picker) {
   const bool innermost = axis + 1 == problem.order.width_axis();
   for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i, to += problem.output.strides[axis]) {
-    const Element* source = from + problem.window(axis, {i, i + 1}).begin * problem.input.strides[axis];
+    const Element* source =
+        from + problem.window(axis, {i, i + 1}).begin * problem.input.strides[axis];
     if (innermost) {
       picker.pick(source, to);
     } else {
@@ -82,15 +146,27 @@ void pick_rows(const Problem& problem, const Region& tile, int axis, const Eleme
   }
 }
 
-}  // namespace
-
-void pick_tile(const Problem& problem, const void* input, void* output, const Region& tile,
-               std::byte* scratch) {
-  visit_size(problem.input.dtype, [&]<class Element>() {
-    RowPicker<Element> picker(problem, tile, reinterpret_cast<int64_t*>(scratch));
+void pick_any_tile(const Problem& problem, void* input, void* output, const Region& tile,
+                   std::byte* scratch) {
+  visit_size(problem.input.dtype, [&]<class Element>() HWY_ATTR {
+    RowPicker<Element> picker(problem, tile, scratch);
     pick_rows(problem, tile, 0, static_cast<const Element*>(input),
               static_cast<Element*>(problem.output.at(output, tile).data), picker);
   });
+  if (problem.streams) hwy::FlushStream();
+}
+
+}  // namespace
+}  // namespace voxlane::resizing::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxlane::resizing {
+
+void pick_tile(Isa isa, const Problem& problem, void* input, void* output, const Region& tile,
+               std::byte* scratch) {
+  VOXLANE_CHOOSE(isa, pick_any_tile)(problem, input, output, tile, scratch);
 }
 
 }  // namespace voxlane::resizing
+#endif

@@ -1,13 +1,14 @@
 #include <utility>
 
-#include "strided_copy/cpu/kernels.h"
 #include "simd/targets.h"
+#include "strided_copy/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "strided_copy/cpu/copy_tile.cc"
 #include <hwy/foreach_target.h>
 
 #include "simd/shuffle-inl.h"
+#include "simd/stream-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::striding::HWY_NAMESPACE {
@@ -33,7 +34,8 @@ void gather(const Element* from, Element* to, Tile tile) {
   if (tile[2].extent < 8 && tile[1].extent > tile[2].extent) std::swap(tile[1], tile[2]);
   const Loop row = tile[2];
   for_each_row(from, to, tile, [=](const Element* source, Element* target) {
-    _Pragma("GCC unroll 4") for (int64_t i = 0; i < row.extent; ++i) target[i * row.to] = source[i * row.from];
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < row.extent; ++i) target[i * row.to] =
+        source[i * row.from];
   });
 }
 
@@ -41,7 +43,7 @@ template <class D, class Element>
 HWY_INLINE hn::Vec<D> repeat(D d, const Element* element) {
   if constexpr (sizeof(Element) == 16) {
     const auto block = hn::LoadU(hn::Full128<uint8_t>(), reinterpret_cast<const uint8_t*>(element));
-    return from_blocks(d, [&](auto /*tag*/, int /*at*/) HWY_ATTR { return block; });
+    return from_blocks(d, [&](auto tag, int /*at*/) HWY_ATTR { return hn::BitCast(tag, block); });
   } else {
     using Word = hwy::UnsignedFromSize<sizeof(Element)>;
     return hn::BitCast(d, hn::Set(hn::Repartition<Word, D>(), read_word<Word>(element)));
@@ -50,37 +52,72 @@ HWY_INLINE hn::Vec<D> repeat(D d, const Element* element) {
 
 /// Rows hold at least one vector of bytes, and the last vector steps back to end with its row.
 template <bool Fill, class D, class Element>
-void stream(D d, const Element* from, Element* to, const Tile& tile) {
+void copy_rows(D d, const Element* from, Element* to, const Tile& tile) {
   const int64_t last = tile[2].extent * int64_t{sizeof(Element)} - lanes<D>;
-  for_each_row(from, to, tile, [=](const Element* source, Element* target) HWY_ATTR VOXLANE_INLINED {
-    const auto* in = reinterpret_cast<const uint8_t*>(source);
-    auto* out = reinterpret_cast<uint8_t*>(target);
-    const auto value = Fill ? repeat(d, source) : hn::Zero(d);
-    for (int64_t at = 0; at < last; at += lanes<D>) {
-      simd::prefetch(out, at + 2048);
-      hn::StoreU(Fill ? value : hn::LoadU(d, in + at), d, out + at);
-    }
-    hn::StoreU(Fill ? value : hn::LoadU(d, in + last), d, out + last);
-  });
+  for_each_row(from, to, tile,
+               [=](const Element* source, Element* target) HWY_ATTR VOXLANE_INLINED {
+                 const auto* in = reinterpret_cast<const uint8_t*>(source);
+                 auto* out = reinterpret_cast<uint8_t*>(target);
+                 const auto value = Fill ? repeat(d, source) : hn::Zero(d);
+                 for (int64_t at = 0; at < last; at += lanes<D>) {
+                   simd::prefetch(out, at + 2048);
+                   hn::StoreU(Fill ? value : hn::LoadU(d, in + at), d, out + at);
+                 }
+                 hn::StoreU(Fill ? value : hn::LoadU(d, in + last), d, out + last);
+               });
 }
 
 template <bool Fill, class Element>
-void stream(const Element* from, Element* to, const Tile& tile) {
+void copy_rows(const Element* from, Element* to, const Tile& tile) {
   const int64_t bytes = tile[2].extent * int64_t{sizeof(Element)};
   if (!Fill && bytes >= 1024) {
-    for_each_row(from, to, tile, [=](const Element* source, Element* target) { std::memcpy(target, source, bytes); });
+    for_each_row(from, to, tile, [=](const Element* source, Element* target) {
+      std::memcpy(target, source, bytes);
+    });
+  } else if (sizeof(Element) <= 8 && bytes >= 4096) {
+    for_each_row(from, to, tile, [=](const Element* source, Element* target) HWY_ATTR {
+      const uint64_t word = hn::GetLane(repeat(hn::Full128<uint64_t>(), source));
+      fill_words(word, target, bytes / 8);
+      std::memcpy(reinterpret_cast<std::byte*>(target) + bytes - 8, &word, 8);
+    });
   } else if (bytes >= lanes<Narrow<uint8_t>>) {
-    stream<Fill>(Narrow<uint8_t>(), from, to, tile);
+    copy_rows<Fill>(Narrow<uint8_t>(), from, to, tile);
   } else {
-    stream<Fill>(hn::Full128<uint8_t>(), from, to, tile);
+    copy_rows<Fill>(hn::Full128<uint8_t>(), from, to, tile);
   }
+}
+
+template <bool Fill, class Element>
+void stream_rows(const Element* from, Element* to, const Tile& tile) {
+  const int64_t count = tile[2].extent;
+  if (count * sizeof(Element) < 1024 ||
+      reinterpret_cast<std::uintptr_t>(to) % sizeof(Element) != 0) {
+    return copy_rows<Fill>(from, to, tile);
+  }
+  for_each_row(from, to, tile, [=](const Element* source, Element* target) HWY_ATTR {
+    if constexpr (Fill) {
+      const Narrow<uint8_t> d;
+      const auto value = repeat(d, source);
+      const Range lines = whole_lines(target, count);
+      std::fill(target, target + lines.begin, *source);
+      for (int64_t at = lines.begin; at < lines.end;
+           at += lanes<Narrow<uint8_t>> / sizeof(Element)) {
+        hn::Stream(value, d, reinterpret_cast<uint8_t*>(target + at));
+      }
+      std::fill(target + lines.end, target + count, *source);
+    } else {
+      stream_bytes(source, target, count * sizeof(Element));
+    }
+  });
+  hwy::FlushStream();
 }
 
 template <class Element>
 void transpose_tile(const Element* from, Element* to, const Tile& tile) {
   const auto [upper, read, written] = tile;
   const int64_t shorter = std::min(read.extent, written.extent);
-  const auto address = reinterpret_cast<std::uintptr_t>(from) | reinterpret_cast<std::uintptr_t>(to);
+  const auto address =
+      reinterpret_cast<std::uintptr_t>(from) | reinterpret_cast<std::uintptr_t>(to);
   if constexpr (sizeof(Element) < 16) {
     using Word = hwy::UnsignedFromSize<sizeof(Element)>;
     // A square of 256-bit vectors of narrower words would not fit the registers.
@@ -108,8 +145,10 @@ void copy_any_tile(Kernel kernel, DType dtype, const void* from, void* to, const
     // A tile at the end of a loop can be narrower than its kernel needs.
     if (tile[2].extent * int64_t{sizeof(Element)} < min_row_bytes) kernel = Kernel::gather;
     switch (kernel) {
-      case Kernel::fill: return stream<true>(source, target, tile);
-      case Kernel::rows: return stream<false>(source, target, tile);
+      case Kernel::fill: return copy_rows<true>(source, target, tile);
+      case Kernel::rows: return copy_rows<false>(source, target, tile);
+      case Kernel::stream_fill: return stream_rows<true>(source, target, tile);
+      case Kernel::stream_rows: return stream_rows<false>(source, target, tile);
       case Kernel::transpose: return transpose_tile(source, target, tile);
       case Kernel::gather: return gather(source, target, tile);
     }

@@ -1,5 +1,5 @@
-#include "strided_copy/cpu/kernels.h"
 #include "simd/targets.h"
+#include "strided_copy/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "strided_copy/cpu/sum_range.cc"
@@ -71,7 +71,8 @@ class RangeOwner {
     const Wide<Real> d;
     int64_t i = 0;
     if (summed.extent > 1) {
-      for (; i < steps.size(); ++i) sums[i * row.to] += sum_of(from + i * row.from, summed.extent, summed.from);
+      for (; i < steps.size(); ++i)
+        sums[i * row.to] += sum_of(from + i * row.from, summed.extent, summed.from);
     } else if (row.from == 1 && row.to == 1) {
       for (; i + lanes<Wide<Real>> <= steps.size(); i += lanes<Wide<Real>>) {
         hn::StoreU(hn::Add(hn::LoadU(d, sums + i), load(d, from + i)), d, sums + i);
@@ -92,7 +93,8 @@ void sum_any_range(const Summation& problem, const void* from, void* storage, Ra
     auto* sums = reinterpret_cast<RealFor<T>*>(scratch);
     std::fill_n(sums, owned.size(), 0);
     RangeOwner<T>(problem, static_cast<const T*>(from), owned, sums).add(0, problem.start);
-    write_matrix(sums, static_cast<T*>(storage) + owned.begin, problem.dtype, {}, {owned.size(), 1, 1});
+    write_matrix(sums, static_cast<T*>(storage) + owned.begin, problem.dtype, {},
+                 {owned.size(), 1, 1});
   });
 }
 

@@ -6,7 +6,9 @@
 namespace voxlane::testing::reference {
 namespace {
 
-double sinc(double x) { return x == 0 ? 1 : std::sin(std::numbers::pi * x) / (std::numbers::pi * x); }
+double sinc(double x) {
+  return x == 0 ? 1 : std::sin(std::numbers::pi * x) / (std::numbers::pi * x);
+}
 
 double kernel(Mode mode, double x, double a) {
   if (mode == Mode::linear) return std::max(1 - std::abs(x), 0.0);
@@ -21,14 +23,16 @@ double weight(double o, double i, double step, double inputs, const ResizeOption
     case Mode::nearest: return i == std::floor(o * step) ? 1 : 0;
     case Mode::nearest_exact: return i == std::floor((o + 0.5) * step) ? 1 : 0;
     case Mode::area: return i + 1 > o * step + 1e-9 && i < (o + 1) * step - 1e-9 ? 1 : 0;
-    case Mode::inter_area: return inside ? std::max(std::min(i + 1, (o + 1) * step) - std::max(i, o * step), 0.0) : 0;
+    case Mode::inter_area:
+      return inside ? std::max(std::min(i + 1, (o + 1) * step) - std::max(i, o * step), 0.0) : 0;
     default: break;
   }
   if (options.antialias || options.mode == Mode::lanczos) {
     const double stretch = options.antialias ? std::max(step, 1.0) : 1;
     return inside ? kernel(options.mode, (i + 0.5 - (o + 0.5) * step) / stretch, -0.5) : 0;
   }
-  return kernel(options.mode, i - (options.align_corners == true ? o * step : (o + 0.5) * step - 0.5), -0.75);
+  return kernel(options.mode,
+                i - (options.align_corners == true ? o * step : (o + 0.5) * step - 0.5), -0.75);
 }
 
 }  // namespace

@@ -14,7 +14,8 @@ struct Tap {
 
 double cubic_slope(double x, double a) {
   const double size = std::abs(x);
-  const double slope = size <= 1 ? 3 * (a + 2) * size * size - 2 * (a + 3) * size : a * (3 * size * size - 10 * size + 8);
+  const double slope = size <= 1 ? 3 * (a + 2) * size * size - 2 * (a + 3) * size
+                                 : a * (3 * size * size - 10 * size + 8);
   return x < 0 ? -slope : slope;
 }
 
@@ -33,7 +34,8 @@ double pad(double x, double size, const GridSampleOptions& options, double& rate
 }
 
 /// Empty for a point that is not finite.
-std::vector<Tap> taps_at(double value, int64_t own_index, int64_t elements, const GridSampleOptions& options) {
+std::vector<Tap> taps_at(double value, int64_t own_index, int64_t elements,
+                         const GridSampleOptions& options) {
   if (std::isnan(value) || (std::isinf(value) && options.padding != Padding::border)) return {};
   const auto size = static_cast<double>(elements);
   double x = std::clamp(value, -1e9, 1e9);
@@ -50,7 +52,8 @@ std::vector<Tap> taps_at(double value, int64_t own_index, int64_t elements, cons
   const auto add = [&](double position, double weight, double slope) {
     double unused = 1;
     if (pads_taps) position = pad(position, size, options, unused);
-    taps.push_back({position >= 0 && position < size ? static_cast<int64_t>(position) : -1, weight, slope * rate});
+    taps.push_back({position >= 0 && position < size ? static_cast<int64_t>(position) : -1, weight,
+                    slope * rate});
   };
   const double cell = std::floor(x);
   if (options.mode == Mode::nearest) add(std::nearbyint(x), 1, 0);
@@ -103,11 +106,13 @@ Sampled grid_sample(const Values& input, const Values& grid, const Values& grad_
       }
       const bool inside = std::ranges::count(source, -1) == 0;
       for (Dims target = join({n, 0}, point); target[1] < input.shape[1]; source[1] = ++target[1]) {
-        const double value = inside ? input[source] : (options.padding == Padding::constant ? options.fill : 0);
+        const double value =
+            inside ? input[source] : (options.padding == Padding::constant ? options.fill : 0);
         const double gradient = grad_output[target];
         result.output[target] += weight * value;
         if (inside) result.grad_input[source] += weight * gradient;
-        for (int by = 0; by < rank; ++by) result.grad_grid[components[by]] += slopes[by] * value * gradient;
+        for (int by = 0; by < rank; ++by)
+          result.grad_grid[components[by]] += slopes[by] * value * gradient;
       }
     });
   });
@@ -120,7 +125,8 @@ Sampled affine_sample(const Values& input, const Values& theta, const Values& gr
   const Dims size = slice(grad_output.shape, 2);
   Values grid(join(join({theta.shape[0]}, size), {rank}));
   // Visits each product of an entry of theta and an output's normalized coordinate, or 1.
-  const auto for_each_term = [&](const std::function<void(const Dims&, const Dims&, double)>& visit) {
+  const auto for_each_term = [&](const std::function<void(const Dims&, const Dims&, double)>&
+                                     visit) {
     for_each_index(grid.shape, [&](const Dims& at) {
       visit(at, {at[0], at[rank + 1], rank}, 1);
       for (int axis = 0; axis < rank; ++axis) {
@@ -130,11 +136,17 @@ Sampled affine_sample(const Values& input, const Values& theta, const Values& gr
       }
     });
   };
-  for_each_term([&](const Dims& at, const Dims& entry, double base) { grid[at] += theta[entry] * base; });
+  for_each_term(
+      [&](const Dims& at, const Dims& entry, double base) { grid[at] += theta[entry] * base; });
   Sampled result = grid_sample(input, grid, grad_output,
-      {.mode = options.mode, .padding = options.padding, .align_corners = options.align_corners, .fill = options.fill});
+                               {.mode = options.mode,
+                                .padding = options.padding,
+                                .align_corners = options.align_corners,
+                                .fill = options.fill});
   Values grad_theta(theta.shape);
-  for_each_term([&](const Dims& at, const Dims& entry, double base) { grad_theta[entry] += result.grad_grid[at] * base; });
+  for_each_term([&](const Dims& at, const Dims& entry, double base) {
+    grad_theta[entry] += result.grad_grid[at] * base;
+  });
   result.grad_grid = grad_theta;
   return result;
 }

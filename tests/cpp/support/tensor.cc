@@ -17,7 +17,9 @@ struct Format {
   int min_exponent;
 };
 
-Format format_of(DType dtype) { return dtype == DType::float16 ? Format{10, -14} : Format{7, -126}; }
+Format format_of(DType dtype) {
+  return dtype == DType::float16 ? Format{10, -14} : Format{7, -126};
+}
 
 double decode(std::uint16_t bits, Format format) {
   const int fraction = bits & ((1 << format.fraction) - 1);
@@ -56,7 +58,8 @@ bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bf
 
 double read(const void* from, DType dtype) {
   if (is_half(dtype)) return decode(*static_cast<const std::uint16_t*>(from), format_of(dtype));
-  return visit_native(dtype, [&]<class T>(T) { return static_cast<double>(*static_cast<const T*>(from)); });
+  return visit_native(
+      dtype, [&]<class T>(T) { return static_cast<double>(*static_cast<const T*>(from)); });
 }
 
 void write(double value, DType dtype, void* to) {
@@ -66,7 +69,8 @@ void write(double value, DType dtype, void* to) {
   }
   visit_native(dtype, [&]<class T>(T) {
     using Limits = std::numeric_limits<T>;
-    if (Limits::is_integer) value = std::clamp<double>(std::nearbyint(value), Limits::min(), Limits::max());
+    if (Limits::is_integer)
+      value = std::clamp<double>(std::nearbyint(value), Limits::min(), Limits::max());
     *static_cast<T*>(to) = static_cast<T>(value);
   });
 }
@@ -98,7 +102,8 @@ GuardedMemory::GuardedMemory(std::size_t bytes, bool flush_with_end) {
 void GuardedMemory::poison() const { std::memset(bytes_.data(), 0xff, bytes_.size()); }
 
 Values::Values(const Dims& sizes)
-    : shape(sizes), data(std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies())) {}
+    : shape(sizes),
+      data(std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies())) {}
 
 int64_t Values::flat(const Dims& index) const {
   int64_t at = 0;
@@ -112,7 +117,8 @@ void for_each_index(const Dims& shape, const std::function<void(const Dims&)>& v
   while (index.size() < shape.size()) index.push_back(0);
   for (int axis = 0; axis >= 0;) {
     visit(index);
-    for (axis = shape.size() - 1; axis >= 0 && ++index[axis] == shape[axis]; --axis) index[axis] = 0;
+    for (axis = shape.size() - 1; axis >= 0 && ++index[axis] == shape[axis]; --axis)
+      index[axis] = 0;
   }
 }
 
@@ -146,11 +152,13 @@ Tensor::Tensor(DType dtype, const Dims& shape, const std::vector<double>& values
 }
 
 std::byte* Tensor::element(const Dims& index) const {
-  return data_ + std::inner_product(index.begin(), index.end(), desc_.strides.begin(), int64_t{0}) * size_of(desc_.dtype);
+  return data_ + std::inner_product(index.begin(), index.end(), desc_.strides.begin(), int64_t{0}) *
+                     size_of(desc_.dtype);
 }
 
 void Tensor::generate(const std::function<double()>& next) const {
-  for_each_index(desc_.shape, [&](const Dims& index) { write(next(), desc_.dtype, element(index)); });
+  for_each_index(desc_.shape,
+                 [&](const Dims& index) { write(next(), desc_.dtype, element(index)); });
 }
 
 void Tensor::assign(const Values& values) const {
@@ -160,7 +168,8 @@ void Tensor::assign(const Values& values) const {
 Values Tensor::values() const {
   Values result(desc_.shape);
   auto next = result.data.begin();
-  for_each_index(desc_.shape, [&](const Dims& index) { *next++ = read(element(index), desc_.dtype); });
+  for_each_index(desc_.shape,
+                 [&](const Dims& index) { *next++ = read(element(index), desc_.dtype); });
   return result;
 }
 
@@ -168,13 +177,17 @@ std::vector<std::byte> Tensor::bits() const {
   const int size = size_of(desc_.dtype);
   std::vector<std::byte> result(desc_.elements() * size);
   std::byte* next = result.data();
-  for_each_index(desc_.shape, [&](const Dims& index) { next = std::copy_n(element(index), size, next); });
+  for_each_index(desc_.shape,
+                 [&](const Dims& index) { next = std::copy_n(element(index), size, next); });
   return result;
 }
 
 bool Tensor::wipe() const {
-  for_each_index(desc_.shape, [&](const Dims& index) { std::memset(element(index), 0xff, size_of(desc_.dtype)); });
-  return std::ranges::all_of(memory_.bytes(), [](std::byte value) { return value == std::byte{0xff}; });
+  for_each_index(desc_.shape, [&](const Dims& index) {
+    std::memset(element(index), 0xff, size_of(desc_.dtype));
+  });
+  return std::ranges::all_of(memory_.bytes(),
+                             [](std::byte value) { return value == std::byte{0xff}; });
 }
 
 }  // namespace voxlane::testing

@@ -25,12 +25,15 @@ DType Random::float_type() {
   return pick({DType::float32, DType::float32, DType::float64, DType::float16, DType::bfloat16});
 }
 
-DType Random::small_integer_type() { return pick({DType::uint8, DType::int8, DType::uint16, DType::int16}); }
+DType Random::small_integer_type() {
+  return pick({DType::uint8, DType::int8, DType::uint16, DType::int16});
+}
 
 Dims Random::spatial(int rank) {
   const int64_t longest = std::array{400, 40, 11}[rank - 1];
   Dims sizes;
-  for (int axis = 0; axis < rank; ++axis) sizes.push_back(chance(0.2) ? between(1, 3) : between(4, longest));
+  for (int axis = 0; axis < rank; ++axis)
+    sizes.push_back(chance(0.2) ? between(1, 3) : between(4, longest));
   if (rank == 3 && chance(0.3)) sizes = {between(1, 5), between(1, 5), between(16, 50)};
   return sizes;
 }
@@ -41,7 +44,9 @@ Dims Random::batch_and_channels() {
 }
 
 TensorDesc Random::desc(DType dtype, const Dims& shape) {
-  if (chance(0.65)) return TensorDesc::dense(dtype, shape, chance(0.6) ? Layout::channels_first : Layout::channels_last);
+  if (chance(0.65))
+    return TensorDesc::dense(dtype, shape,
+                             chance(0.6) ? Layout::channels_first : Layout::channels_last);
   std::vector<int> order(shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
   if (chance(0.4)) std::shuffle(order.begin(), order.end(), engine_);
@@ -61,10 +66,12 @@ Tensor Random::output(DType dtype, const Dims& shape) {
 
 Tensor Random::input(DType dtype, const Dims& shape) {
   TensorDesc layout = desc(dtype, shape);
-  if (!shape.empty() && chance(0.08)) layout.strides[static_cast<int>(between(0, shape.size() - 1))] = 0;
+  if (!shape.empty() && chance(0.08))
+    layout.strides[static_cast<int>(between(0, shape.size() - 1))] = 0;
   Tensor tensor(layout, chance(0.5));
   const double scale = is_integer(dtype) ? std::ldexp(1, std::min(8 * size_of(dtype), 50)) : 1;
-  tensor.generate([&] { return dtype == DType::boolean ? double(chance(0.5)) : real(-scale, scale); });
+  tensor.generate(
+      [&] { return dtype == DType::boolean ? double(chance(0.5)) : real(-scale, scale); });
   return tensor;
 }
 
@@ -84,7 +91,8 @@ void expect_close(const Expected& expected) {
   for (const double value : expected.values.data) {
     if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
-  const double slack = expected.roundings * rounding_of(dtype == DType::float64 ? dtype : DType::float32, largest);
+  const double slack =
+      expected.roundings * rounding_of(dtype == DType::float64 ? dtype : DType::float32, largest);
   for (std::size_t i = 0; i < actual.data.size(); ++i) {
     const double exact = expected.values.data[i];
     const double value = actual.data[i];
@@ -95,14 +103,17 @@ void expect_close(const Expected& expected) {
   }
 }
 
-void check(const std::function<Planned(const Tuning&)>& make, const std::vector<Expected>& results) {
+void check(const std::function<Planned(const Tuning&)>& make,
+           const std::vector<Expected>& results) {
   static ThreadPool pool(7);
   // Tiny caches make even these small problems split into many tiles and tasks.
-  constexpr std::array<std::pair<int, std::size_t>, 4> splits{{{1, 0}, {2, 32768}, {3, 512}, {7, 4096}}};
+  constexpr std::array<std::pair<int, std::size_t>, 4> splits{
+      {{1, 0}, {2, 32768}, {3, 512}, {7, 4096}}};
   for (const Isa isa : available_isas()) {
     std::vector<std::vector<std::byte>> first_bits;
     for (const auto& [threads, cache_bytes] : splits) {
-      const Planned planned = make({.threads = threads, .max_isa = isa, .cache_bytes = cache_bytes});
+      const Planned planned =
+          make({.threads = threads, .max_isa = isa, .cache_bytes = cache_bytes});
       SCOPED_TRACE(planned.plan.describe());
       const GuardedMemory workspace(planned.plan.workspace_bytes(), threads != 2);
       workspace.poison();

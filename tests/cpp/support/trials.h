@@ -16,8 +16,12 @@ class Random {
   explicit Random(int seed) : engine_(seed) {}
 
   /// Both ends included.
-  int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(engine_() % (high - low + 1)); }
-  double real(double low, double high) { return low + (high - low) * std::ldexp(engine_() >> 11, -53); }
+  int64_t between(int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(engine_() % (high - low + 1));
+  }
+  double real(double low, double high) {
+    return low + (high - low) * std::ldexp(engine_() >> 11, -53);
+  }
   bool chance(double probability) { return real(0, 1) < probability; }
   template <class T>
   T pick(std::initializer_list<T> choices) {

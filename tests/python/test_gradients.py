@@ -1,0 +1,123 @@
+"""First and second derivatives against finite differences, and each backward as an adjoint."""
+
+import numpy as np
+import pytest
+import torch
+from cases import channels_last, seeded
+from torch.autograd import gradcheck, gradgradcheck
+
+import voxlane
+import voxlane.torch as vt
+
+PADDINGS = ["zeros", "border", "reflection", "wrap", "constant"]
+COORDS = ["normalized", "pixel", "displacement"]
+RESIZES = ["nearest", "nearest-exact", "linear", "cubic", "area", "inter-area", "lanczos"]
+
+
+def check_twice(function, *tensors):
+    inputs = [tensor.double().requires_grad_() for tensor in tensors]
+    assert gradcheck(function, inputs)
+    assert gradgradcheck(function, inputs)
+
+
+def sampling_case(rank, mode, padding):
+    rng = seeded(rank + 7 * len(mode) + 31 * PADDINGS.index(padding))
+    options = {
+        "mode": mode,
+        "padding_mode": padding,
+        "align_corners": rng.random() < 0.5,
+        "fill": 2.5 if padding == "constant" else 0.0,
+    }
+    batch, grid_batch = rng.choice([(2, 2), (1, 2), (2, 1)])
+    return rng, torch.randn(batch, 2, *(2, 3, 5)[-rank:]), grid_batch, options
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_grid_sample(rank, mode, padding):
+    rng, input, batch, options = sampling_case(rank, mode, padding)
+    options.update(coords=rng.choice(COORDS), indexing=rng.choice(["xy", "ij"]))
+    grid = torch.randn(batch, *(1, 2, 3)[-rank:], rank)
+    check_twice(lambda x, g: vt.grid_sample(x, g, **options), input, grid)
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_affine_sample(rank, mode, padding):
+    _, input, batch, options = sampling_case(rank, mode, padding)
+    theta = 0.7 * torch.randn(batch, rank, rank + 1)
+    check_twice(lambda x, t: vt.affine_sample(x, t, (1, 2, 3)[-rank:], **options), input, theta)
+
+
+@pytest.mark.parametrize("mode", RESIZES)
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_interpolate(rank, mode):
+    seeded(rank)
+    options = {"scale_factor": (1.6, 1.1, 0.5)[-rank:], "mode": mode, "antialias": mode == "cubic"}
+    input = torch.randn(1, 4, *(2, 3, 5)[-rank:])
+    for laid_out in (input, channels_last(input)):
+        check_twice(lambda x: vt.interpolate(x, **options), laid_out)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_max_pool(rank, batched):
+    seeded(rank)
+    pool = getattr(vt, f"max_pool{rank}d")
+    input = torch.randn(*[1] * batched, 2, *(3, 4, 5)[-rank:])
+    check_twice(lambda x: pool(x, 3, 2, 1, ceil_mode=True), input)
+
+
+@pytest.mark.parametrize("stride", [(1, 4), (2, 1), (0, 3), (0, 0), (-1, 2)])
+def test_as_strided_copy(stride):
+    seeded(0)
+    check_twice(lambda x: vt.as_strided_copy(x, (3, 4), stride, 2), torch.randn(4, 5))
+    check_twice(lambda x: vt.as_strided_copy(x[1:].T, (3, 4), stride, 7), torch.randn(5, 5))
+
+
+def random_linear_map(rng, generator):
+    """Return an input, an operator that is linear in it, and that operator's backward."""
+    rank = rng.randint(1, 3)
+    x = generator.normal(
+        size=(2, rng.choice([1, 3, 9]), *[rng.randint(3, 12) for _ in range(rank)])
+    )
+    size = [rng.randint(1, 20) for _ in range(rank)]
+    sampling = (
+        rng.choice(["nearest", "linear", "cubic"]),
+        rng.choice(PADDINGS),
+        rng.random() < 0.5,
+    )
+    kind = rng.randrange(5)
+    if kind == 0:
+        grid, options = generator.normal(size=(2, *size, rank)), {"coords": rng.choice(COORDS)}
+        y = voxlane.grid_sample(x, grid, *sampling, **options)
+        return x, y, lambda dy: voxlane.grid_sample_backward(dy, x, grid, *sampling, **options)[0]
+    if kind == 1:
+        theta = generator.normal(size=(2, rank, rank + 1))
+        y = voxlane.affine_sample(x, theta, size, *sampling)
+        return x, y, lambda dy: voxlane.affine_sample_backward(dy, x, theta, *sampling)[0]
+    if kind == 2:
+        mode = rng.choice(RESIZES)
+        options = {
+            "mode": mode,
+            "antialias": mode in ("linear", "cubic", "lanczos") and rng.random() < 0.5,
+        }
+        y = voxlane.interpolate(x, size, **options)
+        return x, y, lambda dy: voxlane.interpolate_backward(dy, x.shape, **options)
+    if kind == 3:
+        window = (3, rng.randint(1, 3), [(rng.randint(0, 2), rng.randint(0, 2))] * rank)
+        y, indices = voxlane.max_pool(x, *window, return_indices=True, index_dtype=np.int32)
+        return x, y, lambda dy: voxlane.max_pool_backward(dy, indices, x.shape, *window)
+    view = (size, [rng.randint(0, x.size // 21 // rank) for _ in size], 1)
+    y = voxlane.as_strided_copy(x, *view)
+    return x, y, lambda dy: voxlane.as_strided_copy_backward(dy, x.shape, *view)
+
+
+@pytest.mark.parametrize("seed", range(250))
+def test_backward_is_the_adjoint(seed):
+    generator = np.random.default_rng(seed)
+    x, y, backward = random_linear_map(seeded(seed), generator)
+    dy = generator.normal(size=y.shape)
+    assert np.vdot(backward(dy), x) == pytest.approx(np.vdot(dy, y), rel=1e-11, abs=1e-11)

@@ -1,0 +1,175 @@
+"""How `voxlane.torch` lives among the rest of PyTorch."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from cases import channels_last, seeded
+
+import voxlane
+import voxlane.torch as vt
+
+OPS = torch.ops.voxlane
+
+
+def model(x, grid, theta):
+    """Uses every operator."""
+    y = vt.grid_sample(x, grid, "cubic", "reflection") + vt.affine_sample(x, theta, grid.shape[1:3])
+    y = vt.max_pool2d(vt.interpolate(y, scale_factor=2.5, mode="linear"), 3, 2, 1, ceil_mode=True)
+    return vt.as_strided_copy(y, (y.shape[0], 4, 3), (y.stride(0), 1, 1))
+
+
+def model_inputs(batch=2, size=6):
+    shapes = [(batch, 3, size, 7), (batch, 4, size - 1, 2), (batch, 2, 3)]
+    return [torch.randn(shape, requires_grad=True) for shape in shapes]
+
+
+def with_gradients(function, inputs):
+    output = function(*inputs)
+    return output, *torch.autograd.grad(output.square().sum(), inputs)
+
+
+def operator_calls(x):
+    grid, theta = torch.randn(2, 4, 5, 2).requires_grad_(), torch.randn(2, 2, 3).requires_grad_()
+    sampling = ("cubic", "border", None, 0.0)
+    in_grid = (*sampling, "normalized", "xy", [0, 0, 0])
+    resizing = ([], [1.5], "linear", None, None, False)
+    pooling = ([3], [2], [1], [1], True, 2)
+    grad = torch.randn(2, 3, 4, 5).requires_grad_()
+    indices = vt.max_pool2d(x, *pooling[:-1], return_indices=True)[1]
+    return [
+        (OPS.grid_sample, x, grid, *in_grid),
+        (OPS.grid_sample_backward, grad, x, grid, *in_grid, True, True),
+        (OPS.affine_sample, x, theta, [4, 5], *sampling),
+        (OPS.affine_sample_backward, grad, x, theta, *sampling, False, True),
+        (OPS.interpolate, x, *resizing),
+        (OPS.interpolate_backward, x, [2, 3, 4, 6], True, *resizing),
+        (OPS.max_pool, x, *pooling, True),
+        (OPS.max_pool, x[0].detach(), *pooling, False),
+        (OPS.max_pool_backward, grad, indices, list(x.shape), *pooling),
+        (OPS.as_strided_copy, x, [4, 5], [2, 1], 3),
+        (OPS.as_strided_copy_backward, grad, [50], [2, 3, 4, 5], [9, 0, 2, 1], 3),
+    ]
+
+
+@pytest.mark.parametrize("index", range(11))
+def test_opcheck(index):
+    seeded(index)
+    x = channels_last(torch.randn(2, 3, 6, 9)).requires_grad_()
+    operator, *arguments = operator_calls(x)[index]
+    torch.library.opcheck(operator.default, arguments)
+
+
+def test_compile_with_dynamic_shapes():
+    seeded(0)
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
+    for inputs in (model_inputs(), model_inputs(5, 9)):
+        torch.testing.assert_close(with_gradients(compiled, inputs), with_gradients(model, inputs))
+
+
+def test_vmap_of_grad():
+    seeded(0)
+    x, grid, theta = model_inputs()
+    grids = torch.stack([grid, grid / 2, -grid]).detach()
+    mapped = torch.vmap(torch.func.grad(lambda g: model(x, g, theta).square().sum()))(grids)
+    each = [with_gradients(model, [x, g.requires_grad_(), theta])[2] for g in grids]
+    torch.testing.assert_close(mapped, torch.stack(each))
+
+
+def test_autocast_types_are_pytorchs():
+    x, grid = torch.randn(1, 2, 4, 4, 4).bfloat16(), torch.randn(1, 2, 2, 2, 3)
+    with torch.autocast("cpu"):
+        for name, arguments in [
+            ("grid_sample", (grid, "bilinear", "zeros", False)),
+            ("interpolate", (6, None, "trilinear")),
+            ("max_pool3d", (2,)),
+        ]:
+            assert getattr(vt, name)(x, *arguments).dtype == getattr(F, name)(x, *arguments).dtype
+
+
+def test_a_voxelmorph_flow_needs_no_grid():
+    seeded(0)
+    x, flow = torch.randn(2, 1, 6, 7, 8).double(), torch.randn(2, 3, 6, 7, 8).double()
+    indices = torch.stack(torch.meshgrid(*map(torch.arange, x.shape[2:]), indexing="ij"))
+    steps = torch.tensor(x.shape[2:]) - 1
+
+    def theirs(x, flow):
+        return F.grid_sample(
+            x, (2 * (indices + flow).movedim(1, -1) / steps - 1).flip(-1), align_corners=True
+        )
+
+    def ours(x, flow):
+        return vt.grid_sample(x, flow.movedim(1, -1), coords="displacement", indexing="ij")
+
+    inputs = [x.requires_grad_(), flow.requires_grad_()]
+    torch.testing.assert_close(with_gradients(ours, inputs), with_gradients(theirs, inputs))
+
+
+def test_every_thread_count_gives_the_same_bits():
+    seeded(0)
+    inputs = [torch.randn(1, 1, 300, 300), torch.randn(1, 300, 300, 2), torch.randn(1, 2, 3)]
+    before, results = torch.get_num_threads(), []
+    for threads in (1, 2, 3, 7):
+        torch.set_num_threads(threads)
+        output = vt.interpolate(
+            vt.grid_sample(*[t.requires_grad_() for t in inputs[:2]]), 411, mode="cubic"
+        )
+        output = vt.affine_sample(
+            vt.max_pool2d(output, 3, 1), inputs[2].requires_grad_(), (300, 300)
+        )
+        results.append([output, *torch.autograd.grad(output, inputs, inputs[0].detach())])
+    torch.set_num_threads(before)
+    for result in results:
+        torch.testing.assert_close(result, results[0], rtol=0, atol=0)
+
+
+def test_pytorchs_threads_do_the_work():
+    code = """
+import os, torch, voxlane.torch as vt
+torch.set_num_threads(3)
+x = torch.ones(4, 4, 512, 512).exp()
+before = len(os.listdir("/proc/self/task"))
+vt.max_pool2d(x, 2)
+assert len(os.listdir("/proc/self/task")) == before
+"""
+    env = {"PYTHONPATH": str(Path(voxlane.__file__).parents[1]), "VOXLANE_VERBOSE": "1"}
+    result = subprocess.run(
+        [sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True
+    )
+    assert " threads=3 " in result.stderr
+
+
+def test_an_empty_batch_has_gradients():
+    inputs = model_inputs(batch=0)
+    output, *gradients = with_gradients(model, inputs)
+    assert output.shape == (0, 4, 3)
+    assert [g.shape for g in gradients] == [tensor.shape for tensor in inputs]
+
+
+def test_lazily_negated_tensors_are_resolved():
+    x = torch.randn(1, 1, 8, dtype=torch.complex64).conj().imag
+    assert x.is_neg()
+    assert torch.equal(vt.max_pool1d(x, 2), F.max_pool1d(x.resolve_neg(), 2))
+
+
+def test_forward_mode_is_refused_not_dropped():
+    forward_ad = torch.autograd.forward_ad
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        vt.interpolate(forward_ad.make_dual(torch.ones(1, 1, 4), torch.ones(1, 1, 4)), 8)
+
+
+@pytest.mark.parametrize(
+    ("input", "message"),
+    [
+        (torch.ones(1, 1, 4).numpy(), "input is a ndarray, expected a tensor"),
+        (torch.ones(1, 1, 4).to_sparse(), "expected a strided tensor"),
+        (torch.ones(1, 1, 4).to(torch.float8_e5m2), "has type torch.float8_e5m2"),
+        (torch.ones(4, requires_grad=True), r"input has shape \(4\)"),
+    ],
+)
+def test_bad_tensors_raise_our_error(input, message):
+    with pytest.raises(voxlane.Error, match=message):
+        vt.interpolate(input, 8)
