@@ -61,11 +61,12 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   s.channel_groups = ceil_div(p.channels, s.width);
 
   // A point near a slab's edge is located by both neighbours, so a slab is several stencils thick
-  // even if that takes it out of L2. Slabs cut the outermost axis that allows both.
+  // even if that takes it out of L2, the more so where locating is most of the work. Slabs cut the
+  // outermost axis that allows both.
   const int64_t cells = gradient.elements() / p.input_batch / p.channels;
   const int64_t cell_bytes = int64_t{s.width} * size_of(real_for(p.dtype));
   const int64_t cached_cells = 2 * machine().cache_bytes / cell_bytes;
-  const int64_t thick = std::max(1, 4 * (p.taps - 1));
+  const int64_t thick = s.width == 1 && p.taps == 2 ? 16 : std::max(1, 4 * (p.taps - 1));
   const int64_t planes = p.input_batch * s.channel_groups;
   const double work = static_cast<double>(p.batch) * static_cast<double>(p.points) *
                       static_cast<double>(p.channels + 4) * p.stencil();

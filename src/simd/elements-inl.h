@@ -182,19 +182,6 @@ HWY_INLINE hn::TFromD<D> sum_of_lanes(D d, hn::Vec<D> value) {
   return hn::GetLane(hn::SumOfLanes(d, value));
 }
 
-/// Puts the indices of a scatter in registers before its first store. Where speculation past stores
-/// is off, as on many cloud hosts, an index loaded after a store waits for that store's own index.
-template <int Count, class Index>
-HWY_INLINE std::array<int64_t, Count> load_early(const Index* from, int stride) {
-  std::array<int64_t, Count> indices;
-  VOXLANE_UNROLL for (int i = 0; i < Count; ++i) {
-    int64_t index = from[i * stride];
-    asm volatile("" : "+r"(index) : : "memory");
-    indices[i] = index;
-  }
-  return indices;
-}
-
 /// Covers [0, count) with calls `step<Vectors>(d, at)`, each for `Vectors` whole vectors of type
 /// `d` from element `at`. The last call may go over elements again, which is cheaper than masks
 /// and never passes the end.

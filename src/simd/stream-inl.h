@@ -1,5 +1,6 @@
-// Stores that go around the cache. For a result too large to stay there, they spare reading each
-// line before it is overwritten. A task that streams ends with `hwy::FlushStream()`.
+// Bulk stores. Those that stream go around the cache, which for a result too large to stay there
+// spares reading each line before it is overwritten. A task that streams ends with
+// `hwy::FlushStream()`.
 
 #if defined(VOXLANE_SIMD_STREAM_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef VOXLANE_SIMD_STREAM_INL_H
@@ -25,14 +26,27 @@ HWY_INLINE Range whole_lines(const T* data, int64_t count) {
   return {begin, begin + (count - begin) / per_line * per_line};
 }
 
-/// Fills through the cache but, where the processor can, without reading the lines first.
-HWY_INLINE void fill_words(uint64_t word, void* to, int64_t count) {
-#if HWY_ARCH_X86_64
-  asm volatile("rep stosq" : "+D"(to), "+c"(count) : "a"(word) : "memory");
-#else
-  for (int64_t i = 0; i < count; ++i)
-    std::memcpy(static_cast<uint64_t*>(to) + i, &word, sizeof word);
-#endif
+/// Repeats a vector of bytes through the cache, over at least one vector. Four streams keep more
+/// misses in flight than one does, whether that one is a loop or `memset`.
+template <class D>
+HWY_INLINE void fill_bytes(D d, hn::Vec<D> value, uint8_t* to, int64_t bytes) {
+  const int64_t quarter = bytes >= 16384 ? bytes / (4 * cache_line) * cache_line : 0;
+  for (int64_t at = 0; at < quarter; at += cache_line) {
+    VOXLANE_UNROLL for (int part = 0; part < 4; ++part) {
+      VOXLANE_UNROLL for (int i = 0; i < cache_line; i += lanes<D>)
+          hn::StoreU(value, d, to + part * quarter + at + i);
+    }
+  }
+  for (int64_t at = 4 * quarter; at < bytes - lanes<D>; at += lanes<D>)
+    hn::StoreU(value, d, to + at);
+  hn::StoreU(value, d, to + bytes - lanes<D>);
+}
+
+template <class Real>
+HWY_INLINE void fill_zeros(Real* to, int64_t count) {
+  const Narrow<uint8_t> d;
+  if (count < 4096) return static_cast<void>(std::fill_n(to, count, 0));
+  fill_bytes(d, hn::Zero(d), reinterpret_cast<uint8_t*>(to), count * sizeof(Real));
 }
 
 HWY_INLINE void stream_bytes(const void* from, void* to, int64_t bytes) {

@@ -6,8 +6,10 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.utils._pytree import tree_map
 
 _LIBRARY = torch.library.Library("voxlane", "DEF")
+_NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
 _PLAIN = (Tensor, torch.nn.Parameter)
 
 
@@ -21,6 +23,8 @@ class Operator:
     schema: ClassVar[str]
     #: The leading arguments that are tensors.
     tensors: ClassVar[int] = 1
+    #: Whether `vmap` can make its axis part of the batch of the one tensor, rather than loop.
+    per_item: ClassVar[bool] = False
     #: Computes the result.
     kernel: ClassVar[Callable[..., Any]]
     #: Returns an empty result.
@@ -92,24 +96,16 @@ class Operator:
 
     @classmethod
     def _vmap(cls, info: Any, in_dims: tuple[Any, ...], *inputs: Any) -> tuple[Any, Any]:
-        count = cls.tensors
+        options = inputs[cls.tensors :]
         tensors = [
             tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
-            for tensor, dim in zip(inputs[:count], in_dims, strict=False)
+            for tensor, dim in zip(inputs[: cls.tensors], in_dims, strict=False)
         ]
-        output = cls.batched(*tensors, *inputs[count:])
-        return output, (0,) * len(output) if isinstance(output, tuple) else 0
-
-    @classmethod
-    def batched(cls, *inputs: Any) -> Any:
-        """Map the operator over the first axis of its tensors. By default, one slice at a time."""
-        options = inputs[cls.tensors :]
-        results = [
-            cls.call(*slices, *options) for slices in zip(*inputs[: cls.tensors], strict=True)
-        ]
-        if isinstance(results[0], tuple):
-            return tuple(torch.stack(parts) for parts in zip(*results, strict=True))
-        return torch.stack(results)
+        if cls.per_item:
+            folded = cls.call(tensors[0].flatten(0, 1), *options)
+            return tree_map(lambda part: part.unflatten(0, tensors[0].shape[:2]), folded), 0
+        results = [cls.call(*slices, *options) for slices in zip(*tensors, strict=True)]
+        return tree_map(lambda *parts: torch.stack(parts), *results), 0
 
 
 def _function(name: str, **methods: Callable[..., Any]) -> Callable[..., Any]:
@@ -124,7 +120,7 @@ def listed(value: Any) -> Any:
     """Return an option that is None, a number or a sequence as the list that a schema takes."""
     if value is None:
         return []
-    return [value] if isinstance(value, int | float | torch.SymInt | torch.SymFloat) else value
+    return [value] if isinstance(value, _NUMBERS) else value
 
 
 def autocast_to_float(tensor: Tensor) -> Tensor:

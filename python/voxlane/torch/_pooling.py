@@ -41,47 +41,54 @@ def _output_shape(input: Tensor, options: tuple[Any, ...]) -> list[int]:
 
 
 class _MaxPool(Operator):
-    """Without `return_indices`, the indices are an empty tensor, and a gradient finds them anew."""
+    schema = f"max_pool(Tensor input, {_OPTIONS}) -> Tensor"
+    per_item = True
 
-    schema = f"max_pool(Tensor input, {_OPTIONS}, bool return_indices) -> (Tensor, Tensor)"
+    @staticmethod
+    def kernel(input: Tensor, *options: Any) -> Tensor:
+        return host.max_pool(input, options, None, (None, None))[0]
+
+    @staticmethod
+    def fake(input: Tensor, *options: Any) -> Tensor:
+        return _dense_like(input, _output_shape(input, options), options[-1], False, input.dtype)
+
+    @classmethod
+    def save(cls, ctx: Any, inputs: tuple[Any, ...], _output: Tensor) -> None:
+        ctx.save_for_backward(inputs[0])
+
+    @staticmethod
+    def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
+        indices = _MaxPoolWithIndices.call(ctx.saved_tensors[0].detach(), *ctx.options)[1]
+        return (_MaxPoolBackward.call(grad, indices, ctx.input_shape, *ctx.options),)
+
+
+class _MaxPoolWithIndices(Operator):
+    schema = f"max_pool_with_indices(Tensor input, {_OPTIONS}) -> (Tensor, Tensor)"
+    per_item = True
 
     @staticmethod
     def kernel(input: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
-        output, indices = host.max_pool(
-            input, options, INT64 if options[-1] else None, (None, None)
-        )
-        return output, indices if options[-1] else output.new_empty(0, dtype=torch.int64)
+        return host.max_pool(input, options, INT64, (None, None))
 
     @staticmethod
-    def fake(input: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
-        shape = _output_shape(input, options[:-1])
-        rank, return_indices = options[-2:]
-        output = _dense_like(input, shape, rank, return_indices, input.dtype)
-        if not return_indices:
-            return output, input.new_empty(0, dtype=torch.int64)
-        return output, _dense_like(input, shape, rank, True, torch.int64)
+    def fake(input: Tensor, *options: Any) -> tuple[Tensor, ...]:
+        shape = _output_shape(input, options)
+        return tuple(
+            _dense_like(input, shape, options[-1], True, dtype)
+            for dtype in (input.dtype, torch.int64)
+        )
 
     @classmethod
-    def save(cls, ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    def save(cls, ctx: Any, _inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
         ctx.mark_non_differentiable(output[1])
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(output[1] if inputs[-1] else inputs[0])
+        ctx.set_materialize_grads(False)  # Or autograd would fill a gradient for the indices.
+        ctx.save_for_backward(output[1])
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor | None, _: Tensor | None) -> tuple[Tensor | None]:
         if grad is None:
             return (None,)
-        *options, has_indices = ctx.options
-        (saved,) = ctx.saved_tensors
-        indices = saved if has_indices else _MaxPool.call(saved.detach(), *options, True)[1]
-        return (_MaxPoolBackward.call(grad, indices, ctx.input_shape, *options),)
-
-    @classmethod
-    def batched(cls, input: Tensor, *options: Any) -> Any:
-        output, indices = cls.call(input.flatten(0, 1), *options)
-        leading = input.shape[:2]
-        indices = indices.unflatten(0, leading) if options[-1] else indices.expand(leading[0], 0)
-        return output.unflatten(0, leading), indices
+        return (_MaxPoolBackward.call(grad, *ctx.saved_tensors, ctx.input_shape, *ctx.options),)
 
 
 class _MaxPoolBackward(Operator):
@@ -152,9 +159,11 @@ def _of_rank(rank: int) -> _MaxPoolFunction:
             ceil_mode,
             rank,
         )
-        needs_grad = getattr(input, "requires_grad", False) and torch.is_grad_enabled()
-        result = _MaxPool.call(input, *options, bool(return_indices or needs_grad))
-        return result if return_indices else result[0]
+        if return_indices:
+            return _MaxPoolWithIndices.call(input, *options)
+        if getattr(input, "requires_grad", False) and torch.is_grad_enabled():
+            return _MaxPoolWithIndices.call(input, *options)[0]
+        return _MaxPool.call(input, *options)
 
     max_pool.__name__ = max_pool.__qualname__ = f"max_pool{rank}d"
     max_pool.__doc__ = f"`torch.nn.functional.max_pool{rank}d`."

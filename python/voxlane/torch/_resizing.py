@@ -21,6 +21,7 @@ def _keeps_channels_last(tensor: Tensor, mode: str) -> bool:
 
 class _Interpolate(Operator):
     schema = f"interpolate(Tensor input, {_OPTIONS}) -> Tensor"
+    per_item = True
 
     @staticmethod
     def kernel(input: Tensor, *options: Any) -> Tensor:
@@ -44,10 +45,6 @@ class _Interpolate(Operator):
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
         return (_InterpolateBackward.call(grad, ctx.input_shape, ctx.channels_last, *ctx.options),)
-
-    @classmethod
-    def batched(cls, input: Tensor, *options: Any) -> Any:
-        return cls.call(input.flatten(0, 1), *options).unflatten(0, input.shape[:2])
 
 
 class _InterpolateBackward(Operator):

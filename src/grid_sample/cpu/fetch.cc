@@ -15,37 +15,49 @@ namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
 /// Affine maps count from the output's centre, which halves their rounding error.
-template <class Real>
+template <int Rank, class Real>
 void find_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
   const Narrow<Real> d;
-  const int last = problem.rank - 1;
+  constexpr int last = Rank - 1;
+  const std::array size = problem.output_size;
+  std::array<Real, Rank> centres{};
+  for (int axis = 0; problem.affine && axis < Rank; ++axis)
+    centres[axis] = static_cast<Real>(centre(size[axis]));
+
+  std::array<int64_t, Rank> index{};
+  int64_t point = 0;
   int at = 0;
   for (const Run& run : runs) {
-    std::array<int64_t, max_axes> index{};
-    int64_t rest = run.first;
-    for (int axis = last; axis >= 0; rest /= problem.output_size[axis--]) {
-      index[axis] = rest % problem.output_size[axis];
-    }
+    index[last] += run.first - point;
     for (const int end = at + run.count; at < end;) {
-      const auto count =
-          static_cast<int>(std::min<int64_t>(end - at, problem.output_size[last] - index[last]));
-      for (int axis = 0; axis <= last; ++axis) {
-        const double from = problem.affine ? centre(problem.output_size[axis]) : 0;
-        auto value = hn::Set(d, static_cast<Real>(static_cast<double>(index[axis]) - from));
-        if (axis == last) value = hn::Add(value, hn::Iota(d, 0));
-        const auto step = hn::Set(d, axis == last ? group<Real> : 0);
-        for (int i = 0; i < count; i += group<Real>, value = hn::Add(value, step)) {
-          hn::StoreU(value, d, block.position[axis] + at + i);
-        }
+      VOXLANE_UNROLL for (int axis = last; axis > 0; --axis) {
+        if (index[axis] < size[axis]) break;
+        const int64_t carry = index[axis] < 2 * size[axis] ? 1 : index[axis] / size[axis];
+        index[axis] -= carry * size[axis];
+        index[axis - 1] += carry;
+      }
+      hn::Vec<Narrow<Real>> values[Rank];
+      VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) values[axis] =
+          hn::Set(d, static_cast<Real>(index[axis]) - centres[axis]);
+      values[last] = hn::Add(values[last], hn::Iota(d, 0));
+      const auto count = static_cast<int>(std::min<int64_t>(end - at, size[last] - index[last]));
+      for (int i = at; i < at + count; i += group<Real>) {
+        VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis)
+            hn::StoreU(values[axis], d, block.position[axis] + i);
+        values[last] = hn::Add(values[last], hn::Set(d, group<Real>));
       }
       at += count;
-      index[last] = problem.output_size[last];
-      for (int axis = last; axis > 0 && index[axis] == problem.output_size[axis]; --axis) {
-        index[axis] = 0;
-        ++index[axis - 1];
-      }
+      index[last] += count;
     }
+    point = run.first + run.count;
   }
+}
+
+template <class Real>
+void find_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
+  if (problem.rank == 1) return find_positions<1>(problem, runs, block);
+  if (problem.rank == 2) return find_positions<2>(problem, runs, block);
+  find_positions<3>(problem, runs, block);
 }
 
 template <class Real>
@@ -102,6 +114,23 @@ void apply_theta(const Call& call, int64_t item, Block<Real>& block) {
   }
 }
 
+/// A slab's points come in short runs, for which `read_matrix` would spend longer choosing a loop
+/// than running it.
+template <class Real>
+HWY_INLINE void copy_run(const Real* from, Loop points, Loop across, Real* to) {
+  if (points.extent < 4) {
+    for (int64_t i = 0; i < points.extent; ++i, from += points.from, to += points.to) {
+      for (int64_t c = 0; c < across.extent; ++c) to[c * across.to] = from[c * across.from];
+    }
+    return;
+  }
+  for (int64_t c = 0; c < across.extent; ++c, from += across.from, to += across.to) {
+    cover<1>(Narrow<Real>(), points.extent, [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+      hn::StoreU(hn::LoadU(d, from + at), d, to + at);
+    });
+  }
+}
+
 /// A grid's components lie in planes, or side by side and then are cut into as many streams.
 template <class Real>
 void look_past(const Call& call, int64_t item, Run last, Block<Real>& block) {
@@ -124,14 +153,13 @@ void read_points(const PointTensor& tensor, const void* data, int64_t item,
                  std::span<const Run> runs, Range components, const Staging<Real>& to) {
   const int64_t start = item * tensor.batch_stride + components.begin * tensor.component_stride;
   const Loop across{components.size(), tensor.component_stride, to.component_stride};
+  const bool plain = tensor.rows.depth() == 0 && tensor.dtype == dtype_of<Real>;
   Real* next = to.data;
   for (const Run& run : runs) {
-    if (run.count < 4 && tensor.rows.depth() == 0 && tensor.dtype == dtype_of<Real>) {
-      // Scattered points come one by one, and a call for each would cost more than its loads.
-      const Real* from = static_cast<const Real*>(data) + start + run.first * tensor.row.from;
-      for (int i = 0; i < run.count; ++i, from += tensor.row.from, next += to.point_stride) {
-        for (int64_t c = 0; c < across.extent; ++c) next[c * across.to] = from[c * across.from];
-      }
+    if (plain && (run.count < 4 || (to.point_stride == 1 && tensor.row.from == 1))) {
+      copy_run(static_cast<const Real*>(data) + start + run.first * tensor.row.from,
+               {run.count, tensor.row.from, to.point_stride}, across, next);
+      next += run.count * to.point_stride;
       continue;
     }
     for_each_row(tensor, run, [&](int64_t offset, int64_t done, int64_t count) HWY_ATTR {

@@ -21,27 +21,42 @@ HWY_INLINE void add_product(D d, hn::Vec<D> a, hn::Vec<D> b, bool first, hn::TFr
   hn::Store(hn::MulAdd(a, b, first ? hn::Zero(d) : hn::Load(d, sum)), d, sum);
 }
 
-template <int Rank, int Taps, bool First, class T, class Real>
-HWY_NOINLINE void dot_windows(const T* plane, std::array<int64_t, max_axes> strides,
-                              const Block<Real>& block, NextWindows<T> next,
-                              const T* next_gradients, const Real* gradients, Real* dots) {
+/// The output's gradient at a block's points, for a few channels.
+template <class Real>
+struct Gradients {
+  const Real* first;
+  int64_t stride;
+};
+
+template <int Rank, int Taps, class T, class Real>
+HWY_NOINLINE void dot_windows(Planes<T> planes, std::array<int64_t, max_axes> strides,
+                              const Block<Real>& block, Gradients<Real> gradients, bool first,
+                              Real* dots) {
   const Narrow<Real> d;
-  constexpr int rows = stencil_size(Rank - 1, Taps);
+  constexpr int stencil = stencil_size(Rank, Taps);
+  constexpr int held = std::min(stencil, 8);  // As many sums as fit the registers.
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    next.template prefetch_rows<Rank, Taps>(strides, at);
-    prefetch(next_gradients, at * int64_t{sizeof(T)});
     if (block.cover[at / group<Real>] == Cover::none) continue;
-    const auto gradient = hn::LoadU(d, gradients + at);
-    int64_t origins[group<Real>];  // In registers, where the stores below cannot touch them.
-    VOXLANE_UNROLL for (int lane = 0; lane < group<Real>; ++lane) origins[lane] =
-        block.origin[at + lane];
-    _Pragma("GCC unroll 4") for (int row = 0; row < rows; ++row) {
-      hn::Vec<Narrow<Real>> values[Taps];
-      gather_runs<Taps>(d, plane + row_offset<Rank, Taps>(strides, row), origins, values);
-      Real* sums = dots + (at * rows + row * group<Real>)*Taps;
-      VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
-        add_product(d, values[k], gradient, First, sums + k * group<Real>);
+    const auto origins = origins_at(block, at);
+    for (int tap = 0; tap < stencil; tap += held) {
+      Real* own = dots + at * stencil + tap * group<Real>;
+      hn::Vec<Narrow<Real>> sums[held];
+      VOXLANE_UNROLL for (int i = 0; i < held; ++i) sums[i] =
+          first ? hn::Zero(d) : hn::Load(d, own + i * group<Real>);
+      for (int c = 0; c < planes.count; ++c) {
+        if (tap == 0) planes.template prefetch_next<Rank, Taps>(c, strides, at);
+        const T* plane =
+            planes.first + c * planes.stride + row_offset<Rank, Taps>(strides, tap / Taps);
+        const auto gradient = hn::LoadU(d, gradients.first + c * gradients.stride + at);
+        VOXLANE_UNROLL for (int i = 0; i < held; i += Taps) {
+          hn::Vec<Narrow<Real>> values[Taps];
+          gather_runs<Taps>(d, plane + row_offset<Rank, Taps>(strides, i / Taps), origins.data(),
+                            values);
+          VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) sums[i + k] =
+              hn::MulAdd(values[k], gradient, sums[i + k]);
+        }
       }
+      VOXLANE_UNROLL for (int i = 0; i < held; ++i) hn::Store(sums[i], d, own + i * group<Real>);
     }
   }
 }
@@ -212,11 +227,10 @@ class Differentiator {
         problem_.grid_batch == 1 ? Range{0, problem_.batch} : Range{place.item, place.item + 1};
     first_ = true;
     for (int64_t item = items.begin; item < items.end; ++item) {
-      const T* input = static_cast<const T*>(call_.input) + item * problem_.batch_stride;
       if (problem_.reading == Reading::channels) {
-        dot_over_channels(input, item, turn);
+        dot_over_channels(item, turn);
       } else {
-        dot_over_points(input, item, turn);
+        dot_over_points(item, turn);
       }
     }
     const Lookahead target = problem_.affine ? Lookahead()
@@ -228,7 +242,8 @@ class Differentiator {
     if (filled_) add_fill(items, turn);
   }
 
-  void dot_over_channels(const T* input, int64_t item, const Turn<Real>& turn) {
+  void dot_over_channels(int64_t item, const Turn<Real>& turn) {
+    const T* input = static_cast<const T*>(call_.input) + item * problem_.batch_stride;
     const auto chunk = [&]<int Vectors>(int64_t first, int repeated) HWY_ATTR {
       constexpr int width = Vectors * group<Real>;
       const int64_t end = first + width;
@@ -246,42 +261,39 @@ class Differentiator {
     for_each_channel_chunk<Real>(problem_.channels, chunk);
   }
 
-  /// Calls `visit(channel, gradients)` with the output's gradient at the block's points.
+  /// Calls `visit(channels, gradients)` for a few channels at a time.
   template <class Visit>
   void for_each_gradient(int64_t item, Place place, const Visit& visit) {
     const PointTensor& output = problem_.output;
     const bool direct =
         std::is_same_v<T, Real> && output.is_planar() && place.run.count % group<Real> == 0;
-    const int64_t together = output.is_planar() ? 1 : group<Real>;
     place.item = item;
-    for (int64_t first = 0; first < problem_.channels; first += together) {
-      const Range channels{first, std::min(first + together, problem_.channels)};
-      if (!direct) {
+    for (int64_t first = 0; first < problem_.channels; first += planes_at_once) {
+      const Range channels{first, std::min(first + planes_at_once, problem_.channels)};
+      if (direct) {
+        visit(channels, Gradients<Real>{point_in<Real>(output, call_.output, place, first),
+                                        output.component_stride});
+      } else {
         read_points(output, call_.output, item, place.runs(), channels,
                     Staging<Real>::by_component(scratch_.values));
-      }
-      for (int64_t c = first; c < channels.end; ++c) {
-        visit(c, direct ? point_in<Real>(output, call_.output, place, c)
-                        : scratch_.values + (c - first) * pitch);
+        visit(channels, Gradients<Real>{scratch_.values, pitch});
       }
     }
   }
 
-  void dot_over_points(const T* input, int64_t item, const Turn<Real>& turn) {
-    for_each_gradient(item, turn.place, [&](int64_t channel, const Real* gradients) HWY_ATTR {
-      const T* plane = input + channel * problem_.channel_stride;
-      const bool first = std::exchange(first_, false);
+  void dot_over_points(int64_t item, const Turn<Real>& turn) {
+    for_each_gradient(item, turn.place, [&](Range channels, Gradients<Real> gradients) HWY_ATTR {
+      const auto planes = turn.template planes<T>(call_, item, channels);
       if (problem_.reading == Reading::windows) {
-        visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-          const auto dot = first ? dot_windows<Rank, Taps, true, T, Real>
-                                 : dot_windows<Rank, Taps, false, T, Real>;
-          dot(plane, problem_.strides, turn.block, turn.after(call_, plane, channel),
-              turn.template output_after<T>(call_, channel), gradients, scratch_.dots);
+        return visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
+          dot_windows<Rank, Taps>(planes, problem_.strides, turn.block, gradients,
+                                  std::exchange(first_, false), scratch_.dots);
         });
-      } else if (problem_.wide) {
-        dot_taps<int64_t>(plane, problem_.stencil(), turn.block, gradients, first, scratch_);
-      } else {
-        dot_taps<int32_t>(plane, problem_.stencil(), turn.block, gradients, first, scratch_);
+      }
+      const auto dot = problem_.wide ? dot_taps<int64_t, T, Real> : dot_taps<int32_t, T, Real>;
+      for (int c = 0; c < planes.count; ++c) {
+        dot(planes.first + c * planes.stride, problem_.stencil(), turn.block,
+            gradients.first + c * gradients.stride, std::exchange(first_, false), scratch_);
       }
     });
   }
@@ -292,9 +304,11 @@ class Differentiator {
     Real* totals = scratch_.dots;
     std::fill_n(totals, block_points, 0);
     for (int64_t item = items.begin; item < items.end; ++item) {
-      for_each_gradient(item, turn.place, [&](int64_t /*channel*/, const Real* gradients) HWY_ATTR {
-        for (int at = 0; at < block.count; at += group<Real>) {
-          add_product(d, hn::LoadU(d, gradients + at), hn::Set(d, 1), false, totals + at);
+      for_each_gradient(item, turn.place, [&](Range channels, Gradients<Real> gradients) HWY_ATTR {
+        for (int64_t c = 0; c < channels.size(); ++c, gradients.first += gradients.stride) {
+          for (int at = 0; at < block.count; at += group<Real>) {
+            add_product(d, hn::LoadU(d, gradients.first + at), hn::Set(d, 1), false, totals + at);
+          }
         }
       });
     }

@@ -16,7 +16,7 @@ namespace {
 
 template <int Axes, int Rank, int Taps, bool Masked, class T, class Real>
 HWY_INLINE auto blend_window(const T* first, const std::array<int64_t, max_axes>& strides,
-                             const Block<Real>& block, const int32_t* origins, int at) {
+                             const Block<Real>& block, const int64_t* origins, int at) {
   constexpr int axis = Rank - Axes;
   const auto* weights = block.weight[axis];
   if constexpr (Axes == 1) {
@@ -32,22 +32,23 @@ HWY_INLINE auto blend_window(const T* first, const std::array<int64_t, max_axes>
 }
 
 template <int Rank, int Taps, class T, class Real>
-HWY_NOINLINE void blend_windows(const T* plane, std::array<int64_t, max_axes> strides,
-                                const Block<Real>& block, NextWindows<T> next, const T* next_out,
-                                Real* out) {
+HWY_NOINLINE void blend_windows(Planes<T> planes, std::array<int64_t, max_axes> strides,
+                                const Block<Real>& block, Real* out, int64_t out_stride) {
   const Narrow<Real> d;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    next.template prefetch_rows<Rank, Taps>(strides, at);
-    prefetch(next_out, at * int64_t{sizeof(T)});
     const Cover cover = block.cover[at / group<Real>];
-    const int32_t* origins = block.origin + at;
-    auto result = hn::Zero(d);
-    if (cover == Cover::whole) {
-      result = blend_window<Rank, Rank, Taps, false>(plane, strides, block, origins, at);
-    } else if (cover == Cover::masked) {
-      result = blend_window<Rank, Rank, Taps, true>(plane, strides, block, origins, at);
+    const auto origins = origins_at(block, at);
+    for (int c = 0; c < planes.count; ++c) {
+      planes.template prefetch_next<Rank, Taps>(c, strides, at);
+      const T* plane = planes.first + c * planes.stride;
+      auto result = hn::Zero(d);
+      if (cover == Cover::whole) {
+        result = blend_window<Rank, Rank, Taps, false>(plane, strides, block, origins.data(), at);
+      } else if (cover == Cover::masked) {
+        result = blend_window<Rank, Rank, Taps, true>(plane, strides, block, origins.data(), at);
+      }
+      hn::StoreU(result, d, out + c * out_stride + at);
     }
-    hn::StoreU(result, d, out + at);
   }
 }
 
@@ -125,15 +126,15 @@ class Interpolator {
     for_each_block(call_, blocks, wanted, scratch_, [&](const Turn<Real>& turn) HWY_ATTR {
       if (!wanted.windows) expand(problem_, turn.block, scratch_);
       if (filled_) find_bias(problem_, -1, turn.block);
-      const T* input = static_cast<const T*>(call_.input) + turn.place.item * problem_.batch_stride;
-      if (problem_.reading == Reading::channels) return run_over_channels(input, turn);
-      run_over_points(input, turn);
+      if (problem_.reading == Reading::channels) return run_over_channels(turn);
+      run_over_points(turn);
     });
   }
 
  private:
-  void run_over_channels(const T* input, const Turn<Real>& turn) const {
+  void run_over_channels(const Turn<Real>& turn) const {
     const Place& place = turn.place;
+    const T* input = static_cast<const T*>(call_.input) + place.item * problem_.batch_stride;
     const Real* bias = filled_ ? turn.block.bias : nullptr;
     for_each_channel_chunk<Real>(problem_.channels, [&]<int Vectors>(int64_t first, int) HWY_ATTR {
       const Range channels{first, first + Vectors * group<Real>};
@@ -147,40 +148,44 @@ class Interpolator {
     });
   }
 
-  void run_over_points(const T* input, const Turn<Real>& turn) const {
+  void run_over_points(const Turn<Real>& turn) const {
     const Place& place = turn.place;
     const PointTensor& output = problem_.output;
     const bool direct =
         std::is_same_v<T, Real> && output.is_planar() && turn.block.count % group<Real> == 0;
-    for (int64_t first = 0; first < problem_.channels; first += group<Real>) {
-      const Range channels{first, std::min(first + group<Real>, problem_.channels)};
-      for (int64_t c = channels.begin; c < channels.end; ++c) {
-        Real* out = direct ? point_in<Real>(output, call_.output, place, c)
-                           : scratch_.values + (c - first) * pitch;
-        blend_plane(input + c * problem_.channel_stride, c, turn, out);
+    for (int64_t first = 0; first < problem_.channels; first += planes_at_once) {
+      const Range channels{first, std::min(first + planes_at_once, problem_.channels)};
+      const auto planes = turn.template planes<T>(call_, place.item, channels);
+      if (direct) {
+        blend_planes(planes, turn.block, point_in<Real>(output, call_.output, place, first),
+                     output.component_stride);
+      } else {
+        blend_planes(planes, turn.block, scratch_.values, pitch);
+        write_points(Staging<Real>::by_component(scratch_.values), output, call_.output, place.item,
+                     place.run, channels);
       }
-      if (direct) continue;
-      write_points(Staging<Real>::by_component(scratch_.values), output, call_.output, place.item,
-                   place.run, channels);
     }
   }
 
-  void blend_plane(const T* plane, int64_t channel, const Turn<Real>& turn, Real* out) const {
-    const Block<Real>& block = turn.block;
+  void blend_planes(const Planes<T>& planes, const Block<Real>& block, Real* out,
+                    int64_t out_stride) const {
     if (problem_.reading == Reading::windows) {
       visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-        blend_windows<Rank, Taps>(plane, problem_.strides, block, turn.after(call_, plane, channel),
-                                  turn.template output_after<T>(call_, channel), out);
+        blend_windows<Rank, Taps>(planes, problem_.strides, block, out, out_stride);
       });
-    } else if (problem_.wide) {
-      blend_taps<int64_t>(plane, problem_.stencil(), block, scratch_, out);
     } else {
-      blend_taps<int32_t>(plane, problem_.stencil(), block, scratch_, out);
+      const auto blend =
+          problem_.wide ? blend_taps<int64_t, T, Real> : blend_taps<int32_t, T, Real>;
+      for (int c = 0; c < planes.count; ++c) {
+        blend(planes.first + c * planes.stride, problem_.stencil(), block, scratch_,
+              out + c * out_stride);
+      }
     }
-    if (!filled_) return;
     const Narrow<Real> d;
-    for (int at = 0; at < block.count; at += group<Real>) {
-      hn::StoreU(hn::Add(hn::LoadU(d, out + at), hn::Load(d, block.bias + at)), d, out + at);
+    for (int c = 0; filled_ && c < planes.count; ++c, out += out_stride) {
+      for (int at = 0; at < block.count; at += group<Real>) {
+        hn::StoreU(hn::Add(hn::LoadU(d, out + at), hn::Load(d, block.bias + at)), d, out + at);
+      }
     }
   }
 

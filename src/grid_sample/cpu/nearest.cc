@@ -52,28 +52,31 @@ HWY_NOINLINE void copy_points(const Element* plane, const Index* offsets, const 
 
 /// For whole vectors of points in a planar output.
 template <class Element, class Real>
-HWY_NOINLINE void copy_block(const Element* plane, const Block<Real>& block, const Element* fill,
-                             NextWindows<Element> next, const Element* next_out, Element* out) {
+HWY_NOINLINE void copy_vectors(Planes<Element> planes, const Block<Real>& block,
+                               const Element* fill, Element* first_out) {
   const Narrow<Real> d;
   constexpr int width = group<Real>;
   for (int at = 0, count = block.count; at < count; at += width) {
-    prefetch(next.plane + next.origins[at]);
-    prefetch(next_out, at * int64_t{sizeof(Element)});
     const Cover cover = block.cover[at / width];
     const Real* weights = block.weight[0][0] + at;
-    if constexpr (sizeof(Element) == sizeof(Real)) {
-      // Loads, shuffles and selections keep the bits of any type.
-      auto value = hn::Set(d, read_word<Real>(fill));
-      if (cover != Cover::none) {
-        const auto outside = value;
-        gather_runs<1>(d, reinterpret_cast<const Real*>(plane), block.origin + at, &value);
-        value = hn::IfThenElse(hn::IsNaN(hn::Load(d, weights)), outside, value);
+    const auto origins = origins_at(block, at);
+    for (int c = 0; c < planes.count; ++c) {
+      planes.template prefetch_next<1, 1>(c, {}, at);
+      const Element* plane = planes.first + c * planes.stride;
+      Element* out = first_out + c * planes.output_stride + at;
+      if (cover == Cover::whole) {
+        VOXLANE_UNROLL for (int i = 0; i < width; ++i) out[i] = plane[origins[i]];
+      } else if constexpr (sizeof(Element) == sizeof(Real)) {
+        // Loads, shuffles and selections keep the bits of any type.
+        auto value = hn::Zero(d);
+        if (cover == Cover::masked)
+          gather_runs<1>(d, reinterpret_cast<const Real*>(plane), origins.data(), &value);
+        value = hn::IfThenElse(hn::IsNaN(hn::Load(d, weights)), hn::Set(d, read_word<Real>(fill)),
+                               value);
+        hn::StoreU(value, d, reinterpret_cast<Real*>(out));
+      } else {
+        copy_points(plane, block.origin + at, weights, width, fill, out, 1);
       }
-      hn::StoreU(value, d, reinterpret_cast<Real*>(out + at));
-    } else if (cover == Cover::whole) {
-      VOXLANE_UNROLL for (int i = at; i < at + width; ++i) out[i] = plane[block.origin[i]];
-    } else {
-      copy_points(plane, block.origin + at, weights, width, fill, out + at, 1);
     }
   }
 }
@@ -85,27 +88,28 @@ void copy_turn(const Call& call, const Turn<Real>& turn, const Scratch<Real>& sc
   const PointTensor& output = problem.output;
   const Place& place = turn.place;
   const Block<Real>& block = turn.block;
-  if (problem.wide) expand(problem, block, scratch);
   merge_masks(problem, turn.block);
+  if (!problem.wide && output.is_planar() && block.count % group<Real> == 0) {
+    for (int64_t first = 0; first < problem.channels; first += planes_at_once) {
+      const Range channels{first, std::min(first + planes_at_once, problem.channels)};
+      copy_vectors(turn.template planes<Element>(call, place.item, channels), block, fill,
+                   point_in<Element>(output, call.output, place, first));
+    }
+    return;
+  }
 
+  if (problem.wide) expand(problem, block, scratch);
   const auto* input = static_cast<const Element*>(call.input) + place.item * problem.batch_stride;
   auto* item = static_cast<Element*>(call.output) + place.item * output.batch_stride;
   for_each_row(output, place.run, [&](int64_t offset, int64_t done, int64_t count) HWY_ATTR {
-    const Real* weights = block.weight[0][0] + done;
-    const int64_t stride = output.row.from;
-    for (int64_t c = 0; c < problem.channels; ++c) {
-      const Element* plane = input + c * problem.channel_stride;
-      Element* out = item + offset + c * output.component_stride;
-      if (problem.wide) {
-        copy_points(plane, static_cast<int64_t*>(scratch.offsets) + done, weights, count, fill, out,
-                    stride);
-      } else if (output.is_planar() && count % group<Real> == 0) {
-        copy_block(plane, block, fill, turn.after(call, plane, c),
-                   turn.template output_after<Element>(call, c), out);
-      } else {
-        copy_points(plane, block.origin + done, weights, count, fill, out, stride);
+    const auto copy = [&](const auto* offsets) HWY_ATTR {
+      for (int64_t c = 0; c < problem.channels; ++c) {
+        copy_points(input + c * problem.channel_stride, offsets + done, block.weight[0][0] + done,
+                    count, fill, item + offset + c * output.component_stride, output.row.from);
       }
-    }
+    };
+    if (problem.wide) return copy(static_cast<const int64_t*>(scratch.offsets));
+    copy(block.origin);
   });
 }
 

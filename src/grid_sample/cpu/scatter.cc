@@ -9,6 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "grid_sample/cpu/stages-inl.h"
+#include "simd/stream-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
@@ -68,20 +69,23 @@ HWY_NOINLINE void add_points(const Block<Real>& block, const Scratch<Real>& scra
     if (block.cover[at / width] == Cover::none) continue;
     const int32_t* offsets = static_cast<const int32_t*>(scratch.offsets) + at * Stencil;
     const Real* weights = scratch.weights + at * Stencil;
+    if (at + 4 * width < count) {
+      // One point of a later vector stands for the others, as in the gathers.
+      constexpr int taps = std::min(Stencil, 16);
+      VOXLANE_UNROLL for (int tap = 1; tap < taps; tap += 2) {
+        prefetch(tile, offsets[(4 * Stencil + tap) * width] * int64_t{sizeof(Real)});
+      }
+    }
     for (int lane = 0, end = std::min(width, count - at); lane < end; ++lane) {
       hn::Vec<D> gradients[vectors];
       VOXLANE_UNROLL for (int i = 0; i < vectors; ++i) {
         gradients[i] = hn::Load(d, values + (at + lane) * Width + i * lanes<D>);
       }
-      constexpr int together = std::min(Stencil, 8);
-      for (int first = lane; first < Stencil * width; first += together * width) {
-        const auto cells = load_early<together>(offsets + first, width);
-        VOXLANE_UNROLL for (int tap = 0; tap < together; ++tap) {
-          Real* cell = tile + cells[tap];
-          const auto weight = hn::Set(d, weights[first + tap * width]);
-          VOXLANE_UNROLL for (int i = 0; i < vectors; ++i, cell += lanes<D>) {
-            hn::Store(hn::MulAdd(gradients[i], weight, hn::Load(d, cell)), d, cell);
-          }
+      _Pragma("GCC unroll 8") for (int tap = 0; tap < Stencil; ++tap) {
+        Real* cell = tile + offsets[tap * width + lane];
+        const auto weight = hn::Set(d, weights[tap * width + lane]);
+        VOXLANE_UNROLL for (int i = 0; i < vectors; ++i, cell += lanes<D>) {
+          hn::Store(hn::MulAdd(gradients[i], weight, hn::Load(d, cell)), d, cell);
         }
       }
     }
@@ -127,7 +131,7 @@ class TileOwner {
   }
 
   void run() {
-    std::fill_n(tile_, slab_.dump + problem_.stencil() * slabs_.width, 0);
+    fill_zeros(tile_, slab_.dump + problem_.stencil() * slabs_.width);
     // Lanes without a channel must not hold denormals, which are slow.
     if (channels_.size() < slabs_.width) {
       std::fill_n(scratch_.values, std::min<int64_t>(problem_.points, block_points) * slabs_.width,
@@ -193,6 +197,7 @@ class TileOwner {
   void take(Run run) {
     if (taken_ + run.count > block_points) add_taken();
     taken_ += run.count;
+    if (slabs_.count > 1) prefetch_run(run);
     if (runs_ > 0) {
       Run& last = scratch_.runs[runs_ - 1];
       if (last.first + last.count == run.first) {
@@ -201,6 +206,18 @@ class TileOwner {
       }
     }
     scratch_.runs[runs_++] = run;
+  }
+
+  /// The hardware does not see short runs coming.
+  void prefetch_run(Run run) const {
+    const auto touch = [&](const PointTensor& tensor, const void* data, int64_t component) {
+      const int64_t first = item_ * tensor.batch_stride + component * tensor.component_stride +
+                            run.first * tensor.row.from;
+      prefetch(data, first * size_of(tensor.dtype));
+      prefetch(data, (first + (run.count - 1) * tensor.row.from) * size_of(tensor.dtype));
+    };
+    touch(problem_.output, call_.output, channels_.begin);
+    if (!problem_.affine) touch(problem_.grid, call_.grid, 0);
   }
 
   void add_taken() {

@@ -142,23 +142,37 @@ HWY_INLINE int64_t row_offset(const std::array<int64_t, max_axes>& strides, int 
   return Rank == 2 ? row * strides[0] : row / Taps * strides[0] + row % Taps * strides[1];
 }
 
-/// The windows that will be read after the ones at hand: the same in the next channel, or the next
-/// block's in the first.
+/// With lanes over points, this many channels are read in one pass over a block. They share each
+/// vector's offsets and weights, and keep more misses in flight.
+inline constexpr int planes_at_once = 4;
+
+/// A few channels of the input, and the memory to prefetch for the pass after theirs: the next
+/// channels of the same block, or the first of the next.
 template <class T>
-struct NextWindows {
-  const T* plane;
-  const int32_t* origins;
+struct Planes {
+  const T* first;
+  int64_t stride;
+  int count;
+
+  const T* next_first;
+  const int32_t* next_origins;
+  /// The output or its gradient, if planar.
+  const T* next_output;
+  int64_t output_stride;
 
   /// One point stands for its vector, whose other points are likely in the same lines.
   template <int Rank, int Taps>
-  HWY_INLINE void prefetch_rows(const std::array<int64_t, max_axes>& strides, int at) const {
-    const T* first = plane + origins[at];
+  HWY_INLINE void prefetch_next(int plane, const std::array<int64_t, max_axes>& strides,
+                                int at) const {
+    constexpr int64_t size = sizeof(T);
     constexpr int rows = std::min(stencil_size(Rank - 1, Taps), 4);
+    const void* window = simd::beyond(next_first, (plane * stride + next_origins[at]) * size);
     VOXLANE_UNROLL for (int row = 0; row < rows; ++row) {
       // A cubic volume's earlier rows were the later rows of points before.
       const int index = Rank == 3 && Taps == 4 ? row * Taps + Taps - 1 : row;
-      prefetch(first + row_offset<Rank, Taps>(strides, index));
+      prefetch(window, row_offset<Rank, Taps>(strides, index) * size);
     }
+    prefetch(next_output, (plane * output_stride + at) * size);
   }
 };
 
@@ -171,22 +185,35 @@ struct Turn {
   const Block<Real>& next_block;
 
   template <class T>
-  NextWindows<T> after(const Call& call, const T* plane, int64_t channel) const {
+  Planes<T> planes(const Call& call, int64_t item, Range channels) const {
     const Problem& problem = call.problem;
-    if (channel + 1 < problem.channels) return {plane + problem.channel_stride, block.origin};
-    return {static_cast<const T*>(call.input) + next_place.item * problem.batch_stride,
-            next_block.origin};
-  }
-
-  /// Likewise the part of the output, or of its gradient.
-  template <class T>
-  const T* output_after(const Call& call, int64_t channel) const {
-    const PointTensor& output = call.problem.output;
-    if (!output.is_planar()) return nullptr;
-    const bool more = channel + 1 < call.problem.channels;
-    return point_in<T>(output, call.output, more ? place : next_place, more ? channel + 1 : 0);
+    const auto plane = [&](int64_t n, int64_t channel) {
+      return static_cast<const T*>(call.input) + n * problem.batch_stride +
+             channel * problem.channel_stride;
+    };
+    const bool more = channels.end < problem.channels;
+    const Place& next = more ? place : next_place;
+    const int64_t next_channel = more ? channels.end : 0;
+    const PointTensor& output = problem.output;
+    return {plane(item, channels.begin),
+            problem.channel_stride,
+            static_cast<int>(channels.size()),
+            plane(next.item, next_channel),
+            more ? block.origin : next_block.origin,
+            output.is_planar() ? point_in<T>(output, call.output, next, next_channel)
+                               : static_cast<const T*>(call.output),
+            output.is_planar() ? output.component_stride : 0};
   }
 };
+
+/// The origins of a vector's windows, in registers where no store can be thought to change them.
+template <class Real>
+HWY_INLINE std::array<int64_t, group<Real>> origins_at(const Block<Real>& block, int at) {
+  std::array<int64_t, group<Real>> origins;
+  VOXLANE_UNROLL for (int lane = 0; lane < group<Real>; ++lane) origins[lane] =
+      block.origin[at + lane];
+  return origins;
+}
 
 /// Calls `finish(turn)` for each block, after fetching and locating the next.
 template <class Real, class Finish>

@@ -158,16 +158,20 @@ class TileReducer {
       read_box<Real>(from, staged);
       from = staged;
     }
+    const Box target = problem_.output.at(data.output, tile);
+    const bool direct =
+        !problem_.wants_indices && target.dtype == dtype_of<Real> && problem_.output.has_rows();
     Indices mode = problem_.wants_indices ? Indices::start : Indices::none;
     for (const int64_t axis : problem_.passes) {
       Extents extents = from.extents;
       extents[axis] = tile[axis].size();
-      const Box to = next_buffer(extents);
+      const bool last = axis == problem_.passes[problem_.passes.size() - 1];
+      const Box to = last && direct ? target : next_buffer(extents);
       pass(from, to, static_cast<int>(axis), tile[axis], mode);
       from = to;
       if (mode == Indices::start) mode = Indices::carry;
     }
-    write_box<Real>(from, problem_.output.at(data.output, tile));
+    if (!direct) write_box<Real>(from, target);
     if (!problem_.wants_indices) return;
     from.data = static_cast<Real*>(from.data) + gap_;
     const Box indices = problem_.indices.at(data.indices, tile);

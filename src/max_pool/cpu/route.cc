@@ -6,6 +6,7 @@
 #include <hwy/foreach_target.h>
 
 #include "simd/convert-inl.h"
+#include "simd/stream-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::pooling::HWY_NAMESPACE {
@@ -35,8 +36,7 @@ HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop row
       next.step<4>();
       simd::prefetch(indices + i, 1024);
       simd::prefetch(gradients + i, 512);
-      const auto loaded = load_early<8>(indices + i, 1);
-      VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add(gradients + i + k, loaded[k], i + k);
+      VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add(gradients + i + k, indices[i + k], i + k);
     }
     for (; i < row.extent; ++i) add(gradients + i * row.from, indices[i * row.to], i);
   }
@@ -82,7 +82,7 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
   auto* sum = static_cast<Real*>(sums.data);
   for (int64_t item = 0; item < indices.extents[0]; ++item) {
     for (int64_t plane = 0; plane < planes.extent; ++plane, sum += plane_sums) {
-      std::fill_n(sum, plane_sums, 0);
+      fill_zeros(sum, plane_sums);
       const T* first_gradient =
           static_cast<const T*>(gradients.data) + item * gradients.strides[0] + plane * planes.from;
       const Index* first_index =

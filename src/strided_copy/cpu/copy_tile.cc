@@ -58,12 +58,10 @@ void copy_rows(D d, const Element* from, Element* to, const Tile& tile) {
                [=](const Element* source, Element* target) HWY_ATTR VOXLANE_INLINED {
                  const auto* in = reinterpret_cast<const uint8_t*>(source);
                  auto* out = reinterpret_cast<uint8_t*>(target);
-                 const auto value = Fill ? repeat(d, source) : hn::Zero(d);
-                 for (int64_t at = 0; at < last; at += lanes<D>) {
-                   simd::prefetch(out, at + 2048);
-                   hn::StoreU(Fill ? value : hn::LoadU(d, in + at), d, out + at);
-                 }
-                 hn::StoreU(Fill ? value : hn::LoadU(d, in + last), d, out + last);
+                 if constexpr (Fill) return fill_bytes(d, repeat(d, source), out, last + lanes<D>);
+                 for (int64_t at = 0; at < last; at += lanes<D>)
+                   hn::StoreU(hn::LoadU(d, in + at), d, out + at);
+                 hn::StoreU(hn::LoadU(d, in + last), d, out + last);
                });
 }
 
@@ -73,12 +71,6 @@ void copy_rows(const Element* from, Element* to, const Tile& tile) {
   if (!Fill && bytes >= 1024) {
     for_each_row(from, to, tile, [=](const Element* source, Element* target) {
       std::memcpy(target, source, bytes);
-    });
-  } else if (sizeof(Element) <= 8 && bytes >= 4096) {
-    for_each_row(from, to, tile, [=](const Element* source, Element* target) HWY_ATTR {
-      const uint64_t word = hn::GetLane(repeat(hn::Full128<uint64_t>(), source));
-      fill_words(word, target, bytes / 8);
-      std::memcpy(reinterpret_cast<std::byte*>(target) + bytes - 8, &word, 8);
     });
   } else if (bytes >= lanes<Narrow<uint8_t>>) {
     copy_rows<Fill>(Narrow<uint8_t>(), from, to, tile);
