@@ -2,13 +2,11 @@
 
 import argparse
 import re
-import statistics
-from collections import defaultdict
 
 import torch
 
 import voxlane
-from bench import workloads
+from bench import report, workloads
 from bench.problems import Problem, check, functions_of, tensors_of
 from bench.timing import race
 from bench.workloads import Workload
@@ -46,23 +44,15 @@ def main() -> None:
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
 
-    ratios = defaultdict(list)
-    for work in SUITES[args.suite]:
-        if not re.search(args.only, work.name):
-            continue
-        t = measure(work, args.seconds)
-        ratios[work.op].append(t["PyTorch"] / t["voxlane"])
-        extra = (
-            f"{work.op} {work.shape} {work.passes} {work.dtype} {'last' * work.channels_last} {work.grid} {list(work.options.values())}"
-            if args.suite == "sweep"
-            else ""
-        )
-        print(
-            f"{work.name:24} {t['voxlane']:8.3f} {t['PyTorch']:8.2f} {t['copy']:7.2f} {ratios[work.op][-1]:6.2f}x",
-            extra,
-            flush=True,
-        )
-    print({op: round(statistics.geometric_mean(values), 2) for op, values in ratios.items()})
+    chosen = [work for work in SUITES[args.suite] if re.search(args.only, work.name)]
+    if not chosen:
+        parser.error(f"no row of {args.suite} matches {args.only!r}")
+    print(report.header(args.threads))
+    results = []
+    for work in chosen:
+        results.append(report.Result(work, measure(work, args.seconds)))
+        print(report.row(results[-1]), flush=True)
+    print(f"\n{report.summary(results)}")
 
 
 main()

@@ -69,7 +69,7 @@ def tensors_of(work: Workload) -> list[Tensor]:
     if work.op == "displacement":
         return [data, _smooth_flow(work.shape)]
     if work.op == "affine_sample":
-        # On noise, theta's gradient would hang on which side of a cell's edge rounding puts a point.
+        # On noise, theta's gradient would hang on the side of a cell's edge that a point rounds to.
         smooth = _smooth_flow(work.shape)[:, : work.shape[1]].contiguous()
         return [smooth, _rotation(len(work.shape) - 2)[None]]
     return [data]

@@ -75,7 +75,7 @@ def descend(
 
 def register(moving: Array, fixed: Array) -> Array:
     """Return the flow that takes `moving` to `fixed`."""
-    control = np.zeros((1, 3, 2, 2, 2), np.float32)
+    control: Array = np.zeros((1, 3, 2, 2, 2), np.float32)
     with tqdm(
         total=sum(steps for *_, steps in LEVELS), desc="registering", unit="step"
     ) as progress:
@@ -85,7 +85,7 @@ def register(moving: Array, fixed: Array) -> Array:
                 voxlane.interpolate(v, size, mode="trilinear", antialias=True)
                 for v in (moving, fixed)
             ]
-            scale = np.divide(size, fixed.shape[2:], dtype=np.float32).reshape(1, 3, 1, 1, 1)
+            scale: Array = np.divide(size, fixed.shape[2:], dtype=np.float32).reshape(1, 3, 1, 1, 1)
             control = upsample(control, (1, 3, points, points, points)) * scale
             control = descend(small[0], small[1], control, steps, progress) / scale
     return upsample(control, fixed.shape)
@@ -145,20 +145,16 @@ def main() -> None:
     after = warp(moving, flow)
     draw(fixed, moving, after, args.output)
 
-    def miss(guess: Array) -> float:
-        return float(np.linalg.norm(guess - truth, axis=1)[fixed[:, 0] > 0.2].mean())
+    def errors(volume: Array, guess: Array) -> str:
+        miss = np.linalg.norm(guess - truth, axis=1)[fixed[:, 0] > 0.2].mean()
+        return f"{np.mean((volume - fixed) ** 2) ** 0.5:.4f} RMS, flow off by {miss:.2f} voxels"
 
     info = voxlane.info()
     print(f"scan:          {args.scan.name}, {' x '.join(map(str, moving.shape[:1:-1]))} voxels")
-    print(
-        f"error before:  {np.mean((moving - fixed) ** 2) ** 0.5:.4f} RMS, flow off by {miss(0 * flow):.2f} voxels"
-    )
-    print(
-        f"error after:   {np.mean((after - fixed) ** 2) ** 0.5:.4f} RMS, flow off by {miss(flow):.2f} voxels"
-    )
-    print(
-        f"time:          {seconds:.2f} s on {info['threads']} threads, instruction set {info['isa']}"
-    )
+    print(f"error before:  {errors(moving, 0 * flow)}")
+    print(f"error after:   {errors(after, flow)}")
+    print(f"time:          {seconds:.2f} s on {info['threads']} threads")
+    print(f"instructions:  {info['isa']}")
     print(f"picture:       {args.output}")
 
 

@@ -5,8 +5,13 @@
 namespace voxlane::python {
 namespace {
 
+/// Empty for anything but a string with a UTF-8 form.
 std::string_view string_of(nb::handle value) {
-  return nb::isinstance<nb::str>(value) ? nb::borrow<nb::str>(value).c_str() : "";
+  Py_ssize_t size = 0;
+  const char* data = PyUnicode_AsUTF8AndSize(value.ptr(), &size);
+  if (data != nullptr) return {data, static_cast<std::size_t>(size)};
+  PyErr_Clear();
+  return {};
 }
 
 /// Arrays of rank 0 claim to be sequences, but have no length.
@@ -32,7 +37,7 @@ int saturated(std::int64_t value) {
 
 void Arguments::refuse(const char* name, nb::handle value, std::string_view expected) const {
   PyErr_Clear();
-  fail(subject_, name, " is ", nb::repr(value).c_str(), ", expected ", expected);
+  fail(subject_, name, " is ", string_of(nb::repr(value)), ", expected ", expected);
 }
 
 std::int64_t Arguments::integer(const char* name, nb::handle value) const {
@@ -115,7 +120,8 @@ ResizeOptions Arguments::resize(const nb::tuple& options, int rank) const {
                 [&](nb::handle item) { result.scale.push_back(real("scale_factor", item)); });
   if (!options[3].is_none()) result.align_corners = flag("align_corners", options[3]);
   const std::string_view name = string_of(options[2]);
-  if ((name == "bilinear" && rank != 2) || (name == "trilinear" && rank != 3)) {
+  const int named_rank = name == "bilinear" ? 2 : (name == "trilinear" ? 3 : rank);
+  if (named_rank != rank && rank >= 1 && rank <= 3) {
     refuse("mode", options[2], text("'linear' for input of ", rank, " spatial axes"));
   }
   return result;

@@ -5,6 +5,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string_view.h>
 
+#include <cstring>
 #include <deque>
 
 #include "arguments.h"
@@ -57,7 +58,7 @@ Resizer recent_plan(const Tuning& tuning, const Key&... key) {
   std::erase_if(recent, [](const Entry& entry) { return entry.plan.table_bytes() > (1 << 20); });
   if (recent.size() == 16) recent.pop_front();
   const nb::gil_scoped_release unlocked;
-  const Resizer plan(key..., tuning);
+  Resizer plan(key..., tuning);
   if (plan.table_bytes() <= (64 << 20)) recent.push_back({{tuning.threads, key...}, plan});
   return plan;
 }
@@ -198,6 +199,12 @@ nb::object bfloat16_bits(handle source) {
       .cast();
 }
 
+/// A message starts with its operator, two of which Python knows by PyTorch's names.
+std::string in_python_names(std::string message) {
+  if (message.starts_with("resize")) message.replace(0, std::strlen("resize"), "interpolate");
+  return message.starts_with("strided_copy") ? "as_" + message : message;
+}
+
 void define_error(nb::module_& module) {
   const nb::tuple bases = nb::make_tuple(handle(PyExc_ValueError), handle(PyExc_RuntimeError));
   PyObject* error = PyErr_NewExceptionWithDoc(
@@ -208,7 +215,7 @@ void define_error(nb::module_& module) {
         try {
           std::rethrow_exception(thrown);
         } catch (const Error& e) {
-          PyErr_SetString(static_cast<PyObject*>(type), e.what());
+          PyErr_SetString(static_cast<PyObject*>(type), in_python_names(e.what()).c_str());
         }
       },
       error);
@@ -237,7 +244,9 @@ NB_MODULE(_core, module) {
       "set_num_threads",
       [](handle threads) {
         const std::int64_t count = Arguments("set_num_threads").integer("threads", threads);
-        set_num_threads(static_cast<int>(std::clamp<std::int64_t>(count, INT32_MIN, INT32_MAX)));
+        if (!std::in_range<int>(count))
+          fail("set_num_threads", "threads is ", count, ", expected 1 to ", max_threads);
+        set_num_threads(static_cast<int>(count));
       },
       nb::arg().none());
   module.def("available_isas", [] {

@@ -35,7 +35,7 @@ def _import(value: Any, subject: str, name: str) -> Array:
         if (bits := _core.bfloat16_bits(value)) is not None:
             import ml_dtypes  # noqa: PLC0415
 
-            return bits.view(ml_dtypes.bfloat16)
+            return np.asarray(bits.view(ml_dtypes.bfloat16))
         return np.from_dlpack(value)
     except (BufferError, ImportError, RuntimeError, TypeError, ValueError) as error:
         kind = type(value).__name__
@@ -62,6 +62,9 @@ def _describe(
             f"{subject}: {name} is read-only, unaligned or byte-swapped, expected none of these"
         )
     if not usable:
+        if subject == "as_strided_copy" and not array.flags.forc:
+            # Its strides address the memory between the elements too, which a copy would drop.
+            raise Error(f"{subject}: {name} is byte-swapped or unaligned, expected it contiguous")
         array = array.astype(array.dtype.newbyteorder("="))
     code = code_of(array.dtype, subject, name)
     return array, array.ctypes.data, code, array.shape, [s // size for s in array.strides]

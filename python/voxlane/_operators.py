@@ -148,7 +148,7 @@ def interpolate_backward(
     With neither `size` nor `scale_factor`, the size is that of `grad_output`.
     """
     if size is None and scale_factor is None:
-        size = np.shape(grad_output)[2:]
+        size = np.shape(grad_output)[2:] or 1
     options = (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
     return host.interpolate_backward(grad_output, input_shape, options, out)
 

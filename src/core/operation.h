@@ -65,7 +65,7 @@ class Operation {
                         bool wanted = true);
 
   /// Says that the run touches, of an operand's memory, a view that starts `offset` elements in.
-  void touches(int operand, const TensorDesc& view, int64_t offset);
+  void touches(int index, const TensorDesc& view, int64_t offset);
 
   /// Checks a shape that comes without a tensor.
   void check_shape(const char* name, const Dims& shape) const;

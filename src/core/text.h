@@ -16,6 +16,7 @@ std::string text(const Parts&... parts) {
   std::ostringstream out;
   out.imbue(std::locale::classic());
   out << std::boolalpha;
+  out.precision(15);
   (out << ... << parts);
   return std::move(out).str();
 }

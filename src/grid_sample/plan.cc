@@ -33,6 +33,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
                    const Gradient& grid_gradient, const Tuning& tuning)
     : Sampler(name, input_desc, points, options, tuning) {
   expect_gradient_type("input", input_desc.dtype);
+  if (grid_gradient.wanted) expect_gradient_type("grid", points.desc.dtype);
   const TensorDesc given = add_input("grad_output", grad_output_desc);
   expect_dtype("grad_output", given.dtype, input_desc.dtype);
   expect_shape("grad_output", given.shape, output_shape());

@@ -124,8 +124,15 @@ void Sampler::read_theta(const TensorDesc& theta, const Dims& size) {
 
 void Sampler::read_points(const char* name, const TensorDesc& points) {
   Problem& p = problem_;
-  if (!is_float(points.dtype)) refuse(name, " has type ", points.dtype, ", expected a float type");
-  if (is_float(p.dtype) && points.dtype != p.dtype && points.dtype != real_for(p.dtype)) {
+  const bool in_elements = !p.affine && p.coords != Coords::normalized;
+  const bool readable =
+      is_blendable(points.dtype) || points.dtype == DType::int32 || points.dtype == DType::int64;
+  if (!(in_elements ? readable : is_float(points.dtype))) {
+    refuse(name, " has type ", points.dtype, ", expected a float type",
+           in_elements ? ", a signed integer, uint8 or uint16" : "");
+  }
+  if (is_float(p.dtype) && is_float(points.dtype) && points.dtype != p.dtype &&
+      points.dtype != real_for(p.dtype)) {
     refuse(name, " has type ", points.dtype, ", expected the input's ", p.dtype,
            p.dtype != real_for(p.dtype) ? " or float32" : "");
   }

@@ -24,10 +24,7 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
   p.grad_output = Box::of(batched(from), p.order);
   p.indices = Box::of(batched(argmax), p.order);
   p.grad_input = Box::of(to, p.order);
-  int outermost = 0;
-  while (outermost + 1 < rank() && axis(outermost).size == 1) ++outermost;
-  p.slab_axis = p.order.spatial_axis(outermost);
-  p.slab = axis(outermost);
+  for (int index = 0; index < rank(); ++index) p.axes[p.order.spatial_axis(index)] = axis(index);
   p.in_place = to.dtype == real_for(to.dtype) && is_dense(to, p.order.layout());
 
   tiling_ = Tiling(p.grad_input.extents, choose_tile());
@@ -41,15 +38,20 @@ Extents Backward::choose_tile() const {
   const int64_t elements = volume(tile);
   const int64_t per_task = ceil_div(elements, machine().tasks_for(static_cast<double>(elements)));
   const int64_t cached = machine().cache_bytes / 2 / size_of(real_for(p.grad_input.dtype));
-  for (int index = 0; index <= p.slab_axis; ++index) {
+  // Windows that straddle tiles are looked at by both. To be several windows thick, a tile may
+  // outgrow the cache, but not a thread's share.
+  const int64_t share = machine().threads > 1 && per_task < elements
+                            ? ceil_div(elements, machine().threads)
+                            : elements;
+  const int64_t most = p.in_place ? share : std::min(share, 4 * cached);
+  for (int index = 0; index <= p.order.width_axis(); ++index) {
+    const Axis& cut = p.axes[index];
     const int64_t slice = volume(tile) / tile[index];
     int64_t extent = std::min(per_task, cached) / slice;
-    // Windows that straddle slabs are looked at by both, so a slab is several windows thick.
-    if (index == p.slab_axis && p.slab.extent() > 1) {
-      const int64_t overlap = p.slab.extent() - p.slab.stride;
-      extent =
-          std::max(extent, std::min(8 * overlap, ceil_div(elements, machine().threads) / slice));
-      extent = round_up(std::max<int64_t>(extent, 1), p.slab.stride);
+    if (cut.extent() > 1) {
+      const int64_t thick = std::max(8 * (cut.extent() - cut.stride), cut.stride);
+      extent = std::max(extent, std::min(thick, most / slice));
+      if (extent > cut.stride) extent -= extent % cut.stride;
     }
     tile[index] = std::clamp<int64_t>(extent, 1, tile[index]);
     if (extent >= 1) break;

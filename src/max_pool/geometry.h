@@ -51,8 +51,9 @@ struct Axis {
 
   /// The outputs, of `count`, that may read some inputs.
   constexpr Range readers(Range inputs, int64_t count) const {
-    return {std::max<int64_t>(floor_div(inputs.begin + padding - extent(), stride) + 1, 0),
-            std::min(floor_div(inputs.end - 1 + padding, stride) + 1, count)};
+    const int64_t end = std::min(floor_div(inputs.end - 1 + padding, stride) + 1, count);
+    return {std::clamp<int64_t>(floor_div(inputs.begin + padding - extent(), stride) + 1, 0, end),
+            end};
   }
 };
 

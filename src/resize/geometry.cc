@@ -75,7 +75,13 @@ class TapMaker {
       return std::min(static_cast<int64_t>(position * step_), last_);
     }
     const bool in_float = filter_.vectorised_nearest || filter_.real == DType::float32;
-    const auto index = static_cast<float>(position * (in_float ? step<float>() : step_));
+    auto index = static_cast<float>(position * (in_float ? step<float>() : step_));
+    if (exact && !filter_.vectorised_nearest) {
+      // The other kernel rounds the centre that linear would use.
+      const double centre = in_float ? std::fma(step<float>(), static_cast<float>(position), -0.5F)
+                                     : std::fma(step_, position, -0.5);
+      index = static_cast<float>(std::max(centre, 0.0) + 0.5);
+    }
     return std::min(static_cast<int64_t>(index), last_);
   }
 

@@ -153,9 +153,10 @@ void for_each_matrix(const Box& from, const Box& to, const Copy& copy) {
 
 template <class Real>
 void read_matrix(const void* from, DType dtype, Real* to, Loop rows, Loop columns) {
-  visit_blendable(dtype, [&]<class T>() HWY_ATTR {
+  const auto read = [&]<class T>() HWY_ATTR {
     const auto* source = static_cast<const T*>(from);
-    if constexpr (sizeof(T) > sizeof(Real)) {
+    if constexpr (sizeof(T) > sizeof(Real) || (std::is_integral_v<T> && sizeof(T) > 2)) {
+      // Only a grid can be wider than the lanes, or of such integers.
       for (int64_t row = 0; row < rows.extent; ++row) {
         for (int64_t i = 0; i < columns.extent; ++i) {
           to[row * rows.to + i * columns.to] =
@@ -165,7 +166,10 @@ void read_matrix(const void* from, DType dtype, Real* to, Loop rows, Loop column
     } else {
       copy_matrix<Real>(source, to, rows, columns, Scratch::is_target);
     }
-  });
+  };
+  if (dtype == DType::int32) return read.template operator()<int32_t>();
+  if (dtype == DType::int64) return read.template operator()<int64_t>();
+  visit_blendable(dtype, read);
 }
 
 template <class Real>

@@ -123,7 +123,7 @@ HWY_INLINE hn::Vec<D> load(D d, const T* from) {
 }
 
 /// Rounds to nearest even, and saturates integers. Double lanes reach a narrower type by way of
-/// float, so they must hold values that float can.
+/// float.
 template <class D, class T>
 HWY_INLINE void store(hn::Vec<D> value, D d, T* to) {
   using Lane = hn::TFromD<D>;

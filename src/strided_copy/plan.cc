@@ -132,7 +132,7 @@ class Backward final : public Viewer {
     }
 
     sum_count_ = storage_elements * parts;
-    const int64_t sum_bytes = size_of(real_for(s.dtype));
+    const int64_t sum_bytes = sizeof(double);
     const int64_t wanted =
         machine().tasks_for(static_cast<double>(from.elements() + storage_elements));
     range_ =

@@ -211,6 +211,9 @@ TEST(Contract, OnePlaneKeepsEveryThreadBusyInLittleMemory) {
              ResizeBackward(volume, half.shape, {.scale = {2}}, {}, tuning),
              MaxPool(volume, {.kernel = {2}, .index_dtype = DType::int64}, {}, {}, tuning),
              MaxPoolBackward(half, indices, volume.shape, {.kernel = {2}}, {}, tuning),
+             MaxPoolBackward(TensorDesc::dense(DType::float16, {1, 1, 1, 2048, 2048}),
+                             TensorDesc::dense(DType::int64, {1, 1, 1, 2048, 2048}),
+                             {1, 1, 2, 4096, 4096}, {.kernel = {2}}, {}, tuning),
              StridedCopy(volume, transposed, {}, tuning),
          }) {
       EXPECT_THAT(plan.describe(),

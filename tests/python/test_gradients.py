@@ -51,6 +51,21 @@ def test_affine_sample(rank, mode, padding):
     check_twice(lambda x, t: vt.affine_sample(x, t, (1, 2, 3)[-rank:], **options), input, theta)
 
 
+@pytest.mark.parametrize("autocast", [False, True])
+def test_second_derivatives_at_the_identity_take_the_kernels_side_of_each_kink(autocast):
+    seeded(0)
+    image, weights = torch.randn(1, 1, 7, 28), torch.randn(1, 1, 7, 28, requires_grad=True)
+    theta, direction = torch.eye(2, 3)[None].requires_grad_(), torch.randn(1, 2, 3)
+    with torch.autocast("cpu", enabled=autocast):
+        output = vt.affine_sample(image, theta, (7, 28))
+        (of_theta,) = torch.autograd.grad(output, theta, weights, create_graph=True)
+        (of_weights,) = torch.autograd.grad(of_theta, weights, direction)
+    # Theta's gradient is linear in the weights.
+    torch.testing.assert_close(
+        (of_theta * direction).sum(), (of_weights * weights).sum(), rtol=1e-4, atol=0
+    )
+
+
 @pytest.mark.parametrize("mode", RESIZES)
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_interpolate(rank, mode):

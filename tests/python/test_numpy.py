@@ -86,6 +86,28 @@ def test_integers_round_and_saturate():
     )
 
 
+@pytest.mark.parametrize("dtype", [np.int16, np.int32, np.int64])
+def test_pixel_coordinates_may_have_an_integer_type(dtype):
+    x = random(1, 2, 5, 19)
+    grid = np.moveaxis(np.indices(x.shape[2:], dtype), 0, -1)[None]
+    np.testing.assert_array_equal(
+        voxlane.grid_sample(x, grid, "cubic", coords="pixel", indexing="ij"), x
+    )
+    with pytest.raises(voxlane.Error, match="only those have gradients"):
+        voxlane.grid_sample_backward(x, x, grid, coords="pixel")
+
+
+def test_long_sums_keep_their_precision():
+    mean = voxlane.interpolate(np.full((1, 1, 3_000_000), 0.1, np.float32), 1, mode="area")
+    assert mean.item() == pytest.approx(0.1, rel=2e-6)
+    assert voxlane.interpolate(np.full((1, 1, 3000, 30), 65000, np.uint16), 1, mode="area") == 65000
+    size = (20_000_000, 2)
+    counts = voxlane.as_strided_copy_backward(
+        np.broadcast_to(np.float32(1), size), (2,), size, (0, 1)
+    )
+    assert counts.tolist() == [20_000_000] * 2
+
+
 def test_no_input_is_copied_and_no_grid_built():
     x, flow = random(1, 1, 32, 64, 64)[..., ::-1], random(1, 3, 32, 64, 64)
     tracemalloc.start()
@@ -156,6 +178,11 @@ GRID = np.zeros((1, 3, 3, 2), np.float32)
         (lambda: voxlane.grid_sample(None, GRID), "input has type object"),
         (lambda: voxlane.grid_sample(X, GRID, out=[]), "out is a list"),
         (lambda: voxlane.grid_sample_backward(X, X, GRID, out=X), "expected a pair"),
+        (lambda: voxlane.interpolate(X, 4, mode="\udc80"), "interpolate: mode is"),
+        (lambda: voxlane.interpolate(X, 4, mode="nearest\0"), "interpolate: mode is"),
+        (lambda: voxlane.interpolate(X[0, 0], 4, mode="bilinear"), "interpolate: input has shape"),
+        (lambda: voxlane.as_strided_copy(X, [33], [1]), "as_strided_copy: the view"),
+        (lambda: voxlane.as_strided_copy(X.astype(">f4")[..., ::2], [3], [1]), "byte-swapped"),
         (lambda: voxlane.interpolate(X, 2.5), "size is 2.5, expected an integer"),
         (lambda: voxlane.interpolate(X, 2**70), "expected an integer of 64 bits"),
         (lambda: voxlane.interpolate(X, 4, mode="trilinear"), "2 spatial axes"),
@@ -213,6 +240,7 @@ def test_the_environment_is_read():
 
 
 def test_importing_leaves_pytorch_alone_and_exit_is_clean():
-    code = "import sys, voxlane as v, numpy; v.max_pool(numpy.ones((9, 9, 9999)), 2); assert 'torch' not in sys.modules"
+    code = "import sys, voxlane as v, numpy; v.max_pool(numpy.ones((9, 9, 9999)), 2)\n"
+    code += "assert 'torch' not in sys.modules"
     result = run_python(code, VOXLANE_NUM_THREADS="4")
     assert (result.returncode, result.stderr) == (0, "")

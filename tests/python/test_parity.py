@@ -44,7 +44,7 @@ def test_grid_sample(seed):
     rng = seeded(seed)
     input, options = random_sampling(rng)
     rank, dtype = input.dim() - 2, input.dtype
-    # Odd multiples of 2^-9 are exact in float32 products, so no point changes its cell with the type.
+    # Odd multiples of 2^-9 have exact float32 products, so no point's cell depends on the type.
     shape = (input.shape[0], *random_shape(rng, rank)[2:], rank)
     grid = ((torch.rand(shape) * 2 - 1) * rng.choice([0.7, 1.2, 4]) * 256).floor().add(0.5) / 256
     grid = restride(rng, grid.to(rng.choice([dtype, torch.promote_types(dtype, torch.float32)])))
@@ -173,6 +173,18 @@ def test_interpolate(seed):
         + 1e-12 * terms.abs().sum()
     )
     assert abs(terms.sum() - products.sum()) <= bound
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_nearest_resize_picks_pytorchs_elements(mode, dtype):
+    for inputs in (2, 6, 14, 46):
+        row = torch.arange(inputs, dtype=dtype)
+        for input in (row.view(1, 1, -1), row.view(1, 1, 1, -1)):
+            for size in range(1, 200):
+                assert torch.equal(
+                    vt.interpolate(input, size, mode=mode), F.interpolate(input, size, mode=mode)
+                )
 
 
 def random_pooling(rng):

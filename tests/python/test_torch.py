@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -147,6 +148,15 @@ def test_an_empty_batch_has_gradients():
     output, *gradients = with_gradients(model, inputs)
     assert output.shape == (0, 4, 3)
     assert [g.shape for g in gradients] == [tensor.shape for tensor in inputs]
+
+
+def test_options_are_kept_by_value_and_may_be_numpy_numbers():
+    x, stride = torch.arange(6.0, requires_grad=True), [1]
+    y = vt.as_strided_copy(x, [3], stride)
+    stride[0] = 2
+    assert torch.autograd.grad(y.sum(), x)[0].tolist() == [1, 1, 1, 0, 0, 0]
+    gradient = torch.func.grad(lambda x: vt.interpolate(x, np.int64(12)).sum())(x.view(1, 1, 6))
+    assert gradient.unique().tolist() == [2]
 
 
 def test_lazily_negated_tensors_are_resolved():

@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_map
 
 _LIBRARY = torch.library.Library("voxlane", "DEF")
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
+_SEQUENCES = (list, tuple, range)
 _PLAIN = (Tensor, torch.nn.Parameter)
 
 
@@ -34,7 +35,7 @@ class Operator:
     call: ClassVar[Callable[..., Any]]
 
     @classmethod
-    def save(cls, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:  # noqa: ARG003
+    def save(cls, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         """Keep what `gradients` needs, beside `ctx.options` and `ctx.input_shape`."""
 
     def __init_subclass__(cls) -> None:
@@ -116,11 +117,13 @@ def _function(name: str, **methods: Callable[..., Any]) -> Callable[..., Any]:
     return function.apply  # type: ignore[no-any-return]
 
 
-def listed(value: Any) -> Any:
-    """Return an option that is None, a number or a sequence as the list that a schema takes."""
+def listed(value: Any) -> list[Any]:
+    """Return an option as the list that a schema takes: a new one, since autograd keeps it."""
     if value is None:
         return []
-    return [value] if isinstance(value, _NUMBERS) else value
+    if not isinstance(value, _NUMBERS) and hasattr(value, "tolist"):
+        value = value.tolist()
+    return list(value) if isinstance(value, _SEQUENCES) else [value]
 
 
 def autocast_to_float(tensor: Tensor) -> Tensor:

@@ -92,7 +92,10 @@ class _MaxPoolWithIndices(Operator):
 
 
 class _MaxPoolBackward(Operator):
-    schema = f"max_pool_backward(Tensor grad, Tensor indices, SymInt[] input_shape, {_OPTIONS}) -> Tensor"
+    schema = (
+        "max_pool_backward(Tensor grad, Tensor indices, SymInt[] input_shape,"
+        f" {_OPTIONS}) -> Tensor"
+    )
     tensors = 2
 
     @staticmethod

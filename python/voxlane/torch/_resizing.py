@@ -48,7 +48,10 @@ class _Interpolate(Operator):
 
 
 class _InterpolateBackward(Operator):
-    schema = f"interpolate_backward(Tensor grad, SymInt[] input_shape, bool channels_last, {_OPTIONS}) -> Tensor"
+    schema = (
+        "interpolate_backward(Tensor grad, SymInt[] input_shape, bool channels_last,"
+        f" {_OPTIONS}) -> Tensor"
+    )
 
     @staticmethod
     def kernel(grad: Tensor, shape: Sequence[int], channels_last: bool, *options: Any) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Operator, autocast_to_float
+from voxlane.torch._operator import Operator, autocast_to_float, listed
 from voxlane.torch._tensors import host
 
 _SHARED = "str mode, str padding_mode, bool? align_corners, float fill"
@@ -37,7 +37,7 @@ def _second_derivatives(
     of_gradients: Sequence[Tensor | None],
     wanted: Sequence[bool],
 ) -> tuple[Tensor | None, ...]:
-    """Differentiate the backward pass by (grad_output, input, grid), given its results' gradients."""
+    """Differentiate the backward pass by its three tensors, given its results' gradients."""
     grad_output, input, grid = tensors
     of_grad_input, of_grad_grid = of_gradients
     terms: tuple[list[Tensor], ...] = ([], [], [])
@@ -113,7 +113,10 @@ class _GridSample(_Sample, Operator):
 
 
 class _GridSampleBackward(_SampleBackward, Operator):
-    schema = f"grid_sample_backward(Tensor grad, Tensor input, Tensor grid, {_GRID}, {_WANTED}) -> (Tensor, Tensor)"
+    schema = (
+        "grid_sample_backward(Tensor grad, Tensor input, Tensor grid,"
+        f" {_GRID}, {_WANTED}) -> (Tensor, Tensor)"
+    )
 
     @staticmethod
     def kernel(grad: Tensor, input: Tensor, grid: Tensor, *options: Any) -> tuple[Tensor, ...]:
@@ -147,20 +150,42 @@ class _AffineSample(_Sample, Operator):
         return _wanted_only(gradients, wanted)
 
 
-def _base_points(like: Tensor, size: Sequence[int], align_corners: bool | None) -> Tensor:
-    """Return (*size, rank + 1): each output's normalized x, y, z, and 1."""
-    dtype = torch.promote_types(like.dtype, torch.float32)
-    axes = [
-        (2 * torch.arange(n, dtype=dtype, device=like.device) - (n - 1))
-        / max(n - bool(align_corners), 1)
-        for n in size
-    ]
-    points = torch.meshgrid(*axes, indexing="ij")
-    return torch.stack([*reversed(points), torch.ones_like(points[0])], -1)
+class _AffineMap:
+    """The grid that theta stands for, in pixels and rounded as the kernel rounds it.
+
+    An identity must put each point exactly on its element, where the slope jumps.
+    """
+
+    def __init__(self, input: Tensor, size: Sequence[int], align_corners: bool | None) -> None:
+        def half_spans(sizes: Sequence[int]) -> Tensor:
+            return input.new_tensor(
+                [(n - bool(align_corners)) / 2 for n in reversed(sizes)], dtype=torch.float64
+            )
+
+        self._dtype = torch.promote_types(input.dtype, torch.float32)
+        steps = torch.nn.functional.pad(half_spans(size).clamp(min=0.5), (0, 1), value=1)
+        self._scales = half_spans(input.shape[2:])[:, None] / steps
+        axes = [torch.arange(n, dtype=self._dtype, device=input.device) - (n - 1) / 2 for n in size]
+        points = torch.meshgrid(*axes, indexing="ij")
+        self._positions = torch.stack([*reversed(points), torch.ones_like(points[0])], -1)
+        self.centre = self._positions.new_tensor([(n - 1) / 2 for n in reversed(input.shape[2:])])
+
+    def offsets(self, theta: Tensor) -> Tensor:
+        """Return each point's place, counted from the input's centre."""
+        return torch.einsum(
+            "...k,nck->n...c", self._positions, (theta * self._scales).to(self._dtype)
+        )
+
+    def adjoint(self, of_grid: Tensor) -> Tensor:
+        """Return theta's gradient, given the grid's."""
+        return of_grid.flatten(1, -2).mT @ self._positions.flatten(0, -2) * self._scales
 
 
 class _AffineSampleBackward(_SampleBackward, Operator):
-    schema = f"affine_sample_backward(Tensor grad, Tensor input, Tensor theta, {_SHARED}, {_WANTED}) -> (Tensor, Tensor)"
+    schema = (
+        "affine_sample_backward(Tensor grad, Tensor input, Tensor theta,"
+        f" {_SHARED}, {_WANTED}) -> (Tensor, Tensor)"
+    )
 
     @staticmethod
     def kernel(grad: Tensor, input: Tensor, theta: Tensor, *options: Any) -> tuple[Tensor, ...]:
@@ -173,21 +198,16 @@ class _AffineSampleBackward(_SampleBackward, Operator):
     def gradients(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         # The grid is linear in theta, so second derivatives can go by way of it.
         grad, input, theta = ctx.saved_tensors
-        base = _base_points(theta, grad.shape[2:], ctx.options[2])
-
-        def grid_of(matrix: Tensor) -> Tensor:
-            return torch.einsum("...k,nck->n...c", base, matrix.to(base.dtype))
-
         of_input, of_theta = _wanted_only(grads, ctx.options[-2:])
-        *others, of_grid = _second_derivatives(
-            (grad, input, grid_of(theta)),
-            (*ctx.options[:-2], "normalized", "xy", [0, 0, 0]),
-            (of_input, None if of_theta is None else grid_of(of_theta)),
-            ctx.needs_input_grad[:3],
-        )
-        if of_grid is None:
-            return *others, None
-        return *others, (of_grid.flatten(1, -2).mT @ base.flatten(0, -2)).to(theta.dtype)
+        with torch.autocast(input.device.type, enabled=False):
+            mapping = _AffineMap(input, grad.shape[2:], ctx.options[2])
+            *others, of_grid = _second_derivatives(
+                (grad, input, mapping.offsets(theta) + mapping.centre),
+                (*ctx.options[:-2], "pixel", "xy", [0, 0, 0]),
+                (of_input, None if of_theta is None else mapping.offsets(of_theta)),
+                ctx.needs_input_grad[:3],
+            )
+            return *others, None if of_grid is None else mapping.adjoint(of_grid).to(theta.dtype)
 
 
 def grid_sample(
@@ -220,5 +240,7 @@ def affine_sample(
 ) -> Tensor:
     """`grid_sample(input, affine_grid(theta, size))` in one pass, with no grid in memory."""
     input, theta = autocast_to_float(input), autocast_to_float(theta)
-    output: Tensor = _AffineSample.call(input, theta, size, mode, padding_mode, align_corners, fill)
+    output: Tensor = _AffineSample.call(
+        input, theta, listed(size), mode, padding_mode, align_corners, fill
+    )
     return output

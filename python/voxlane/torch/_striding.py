@@ -6,10 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Operator
+from voxlane.torch._operator import Operator, listed
 from voxlane.torch._tensors import host
 
 _VIEW = "SymInt[] size, SymInt[] stride, SymInt storage_offset"
+
+
+def _is_strided(value: object) -> bool:
+    """Anything else goes on untouched to the extension, which says what is wrong with it."""
+    return isinstance(value, Tensor) and value.layout is torch.strided
 
 
 class _StridedCopy(Operator):
@@ -19,9 +24,7 @@ class _StridedCopy(Operator):
 
     @staticmethod
     def kernel(input: Tensor, *view: Any) -> Tensor:
-        return host.as_strided_copy(
-            input.contiguous() if isinstance(input, Tensor) else input, view, None
-        )
+        return host.as_strided_copy(input.contiguous() if _is_strided(input) else input, view, None)
 
     @staticmethod
     def fake(input: Tensor, size: Sequence[int], *_view: Any) -> Tensor:
@@ -51,7 +54,7 @@ class _StridedCopyBackward(Operator):
 def _storage_of(input: Tensor) -> tuple[Tensor, int]:
     """Return a contiguous alias of the input's storage, and where the input starts in it."""
     if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
-        # Compilers and transforms hide storage, so all that a view may show is the input's own span.
+        # Compilers and transforms hide the storage, so a view may show only the input's own span.
         if input.is_contiguous():
             return input, 0
         span = 1 + sum(
@@ -68,7 +71,7 @@ def as_strided_copy(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
     """`torch.as_strided_copy`: a dense copy of a view of the input's storage."""
-    storage, start = _storage_of(input) if isinstance(input, Tensor) else (input, 0)
+    storage, start = _storage_of(input) if _is_strided(input) else (input, 0)
     offset = start if storage_offset is None else storage_offset
-    output: Tensor = _StridedCopy.call(storage, size, stride, offset)
+    output: Tensor = _StridedCopy.call(storage, listed(size), listed(stride), offset)
     return output

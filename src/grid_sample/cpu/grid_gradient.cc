@@ -28,7 +28,7 @@ struct Gradients {
   int64_t stride;
 };
 
-template <int Rank, int Taps, class T, class Real>
+template <int Rank, int Taps, bool One, class T, class Real>
 HWY_NOINLINE void dot_windows(Planes<T> planes, std::array<int64_t, max_axes> strides,
                               const Block<Real>& block, Gradients<Real> gradients, bool first,
                               Real* dots) {
@@ -43,7 +43,7 @@ HWY_NOINLINE void dot_windows(Planes<T> planes, std::array<int64_t, max_axes> st
       hn::Vec<Narrow<Real>> sums[held];
       VOXLANE_UNROLL for (int i = 0; i < held; ++i) sums[i] =
           first ? hn::Zero(d) : hn::Load(d, own + i * group<Real>);
-      for (int c = 0; c < planes.count; ++c) {
+      for (int c = 0; c < (One ? 1 : planes.count); ++c) {
         if (tap == 0) planes.template prefetch_next<Rank, Taps>(c, strides, at);
         const T* plane =
             planes.first + c * planes.stride + row_offset<Rank, Taps>(strides, tap / Taps);
@@ -286,8 +286,10 @@ class Differentiator {
       const auto planes = turn.template planes<T>(call_, item, channels);
       if (problem_.reading == Reading::windows) {
         return visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-          dot_windows<Rank, Taps>(planes, problem_.strides, turn.block, gradients,
-                                  std::exchange(first_, false), scratch_.dots);
+          const auto dot = planes.count == 1 ? dot_windows<Rank, Taps, Taps == 2, T, Real>
+                                             : dot_windows<Rank, Taps, false, T, Real>;
+          dot(planes, problem_.strides, turn.block, gradients, std::exchange(first_, false),
+              scratch_.dots);
         });
       }
       const auto dot = problem_.wide ? dot_taps<int64_t, T, Real> : dot_taps<int32_t, T, Real>;

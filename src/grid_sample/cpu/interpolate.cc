@@ -31,14 +31,15 @@ HWY_INLINE auto blend_window(const T* first, const std::array<int64_t, max_axes>
   }
 }
 
-template <int Rank, int Taps, class T, class Real>
+/// `One` plane needs no loop over planes, whose registers a linear stencil would miss.
+template <int Rank, int Taps, bool One, class T, class Real>
 HWY_NOINLINE void blend_windows(Planes<T> planes, std::array<int64_t, max_axes> strides,
                                 const Block<Real>& block, Real* out, int64_t out_stride) {
   const Narrow<Real> d;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     const Cover cover = block.cover[at / group<Real>];
     const auto origins = origins_at(block, at);
-    for (int c = 0; c < planes.count; ++c) {
+    for (int c = 0; c < (One ? 1 : planes.count); ++c) {
       planes.template prefetch_next<Rank, Taps>(c, strides, at);
       const T* plane = planes.first + c * planes.stride;
       auto result = hn::Zero(d);
@@ -171,7 +172,9 @@ class Interpolator {
                     int64_t out_stride) const {
     if (problem_.reading == Reading::windows) {
       visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-        blend_windows<Rank, Taps>(planes, problem_.strides, block, out, out_stride);
+        const auto blend = planes.count == 1 ? blend_windows<Rank, Taps, Taps == 2, T, Real>
+                                             : blend_windows<Rank, Taps, false, T, Real>;
+        blend(planes, problem_.strides, block, out, out_stride);
       });
     } else {
       const auto blend =

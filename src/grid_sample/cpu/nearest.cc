@@ -51,29 +51,29 @@ HWY_NOINLINE void copy_points(const Element* plane, const Index* offsets, const 
 }
 
 /// For whole vectors of points in a planar output.
-template <class Element, class Real>
-HWY_NOINLINE void copy_vectors(Planes<Element> planes, const Block<Real>& block,
-                               const Element* fill, Element* first_out) {
+template <bool One, class Element, class Real>
+HWY_NOINLINE void copy_vectors(Planes<Element> planes, std::array<int64_t, max_axes> strides,
+                               const Block<Real>& block, const Element* fill, Element* first_out) {
   const Narrow<Real> d;
   constexpr int width = group<Real>;
   for (int at = 0, count = block.count; at < count; at += width) {
     const Cover cover = block.cover[at / width];
     const Real* weights = block.weight[0][0] + at;
     const auto origins = origins_at(block, at);
-    for (int c = 0; c < planes.count; ++c) {
-      planes.template prefetch_next<1, 1>(c, {}, at);
+    for (int c = 0; c < (One ? 1 : planes.count); ++c) {
+      planes.template prefetch_next<1, 1>(c, strides, at);
       const Element* plane = planes.first + c * planes.stride;
       Element* out = first_out + c * planes.output_stride + at;
-      if (cover == Cover::whole) {
-        VOXLANE_UNROLL for (int i = 0; i < width; ++i) out[i] = plane[origins[i]];
-      } else if constexpr (sizeof(Element) == sizeof(Real)) {
+      if constexpr (sizeof(Element) == sizeof(Real)) {
         // Loads, shuffles and selections keep the bits of any type.
         auto value = hn::Zero(d);
-        if (cover == Cover::masked)
+        if (cover != Cover::none)
           gather_runs<1>(d, reinterpret_cast<const Real*>(plane), origins.data(), &value);
         value = hn::IfThenElse(hn::IsNaN(hn::Load(d, weights)), hn::Set(d, read_word<Real>(fill)),
                                value);
         hn::StoreU(value, d, reinterpret_cast<Real*>(out));
+      } else if (cover == Cover::whole) {
+        VOXLANE_UNROLL for (int i = 0; i < width; ++i) out[i] = plane[block.origin[at + i]];
       } else {
         copy_points(plane, block.origin + at, weights, width, fill, out, 1);
       }
@@ -92,8 +92,10 @@ void copy_turn(const Call& call, const Turn<Real>& turn, const Scratch<Real>& sc
   if (!problem.wide && output.is_planar() && block.count % group<Real> == 0) {
     for (int64_t first = 0; first < problem.channels; first += planes_at_once) {
       const Range channels{first, std::min(first + planes_at_once, problem.channels)};
-      copy_vectors(turn.template planes<Element>(call, place.item, channels), block, fill,
-                   point_in<Element>(output, call.output, place, first));
+      const auto copy = channels.size() == 1 ? copy_vectors<true, Element, Real>
+                                             : copy_vectors<false, Element, Real>;
+      copy(turn.template planes<Element>(call, place.item, channels), problem.strides, block, fill,
+           point_in<Element>(output, call.output, place, first));
     }
     return;
   }

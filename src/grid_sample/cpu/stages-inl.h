@@ -160,13 +160,15 @@ struct Planes {
   const T* next_output;
   int64_t output_stride;
 
-  /// One point stands for its vector, whose other points are likely in the same lines.
+  /// One point stands for its vector. If the grid is turned, the others lie in lines that this
+  /// misses, but its own path crosses every line, so it also looks well down the outermost axis.
   template <int Rank, int Taps>
   HWY_INLINE void prefetch_next(int plane, const std::array<int64_t, max_axes>& strides,
                                 int at) const {
     constexpr int64_t size = sizeof(T);
-    constexpr int rows = std::min(stencil_size(Rank - 1, Taps), 4);
     const void* window = simd::beyond(next_first, (plane * stride + next_origins[at]) * size);
+    prefetch(window, 6 * strides[0] * size);
+    constexpr int rows = std::min(stencil_size(Rank - 1, Taps), 4);
     VOXLANE_UNROLL for (int row = 0; row < rows; ++row) {
       // A cubic volume's earlier rows were the later rows of points before.
       const int index = Rank == 3 && Taps == 4 ? row * Taps + Taps - 1 : row;

@@ -44,11 +44,11 @@ void reduce_tile(Isa isa, const Reduction& problem, const ReductionData& data, c
                  std::byte* scratch);
 
 /// A task owns a tile of the gradient, zeroes it, and adds the outputs whose argmax lies in it in
-/// ascending order. A tile is whole on every spatial axis but `slab_axis`.
+/// ascending order. A tile's part of each plane is one range of indices.
 struct Routing {
   BoxOrder order;
-  int slab_axis = 0;
-  Axis slab;
+  /// By box axis.
+  std::array<Axis, box_rank> axes;
   Box grad_output;
   Box indices;
   Box grad_input;

@@ -48,17 +48,20 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
               std::byte* scratch) {
   using Real = RealFor<T>;
   const int channel_axis = problem.order.channel_axis();
-  const Range slab = tile[problem.slab_axis];
-  const Range cells{slab.begin * problem.slab.index_step, slab.end * problem.slab.index_step};
+  Range cells{0, 1};
+  Region outputs = tile;
+  for (int index = 1; index < box_rank; ++index) {
+    if (index == channel_axis) continue;
+    const Axis& axis = problem.axes[index];
+    cells.begin += tile[index].begin * axis.index_step;
+    cells.end += (tile[index].end - 1) * axis.index_step;
+    const int64_t count = problem.indices.extents[index];
+    outputs[index] = all ? Range{0, count} : axis.readers(tile[index], count);
+  }
   const Box target = problem.grad_input.at(data.grad_input, tile);
   const Box sums =
       Box::dense(problem.in_place ? target.data : scratch, dtype_of<Real>, target.extents);
 
-  Region outputs = tile;
-  for (int axis = 1; axis < box_rank; ++axis) {
-    if (axis != channel_axis) outputs[axis] = {0, problem.indices.extents[axis]};
-  }
-  if (!all) outputs[problem.slab_axis] = problem.slab.readers(slab, outputs[problem.slab_axis].end);
   const Box gradients = problem.grad_output.at(data.grad_output, outputs);
   const Box indices = problem.indices.at(data.indices, outputs);
   const auto loop = [&](int axis) {

@@ -42,6 +42,36 @@ HWY_INLINE void sum_taps(D d, const From* tap, int64_t step, const hn::TFromD<D>
   }
 }
 
+/// Beyond this many taps, a running sum would lose more than its terms' own rounding.
+constexpr int max_serial_taps = 64;
+
+template <class D, class From>
+hn::Vec<D> sum_pairwise(D d, const From* tap, int64_t step, const hn::TFromD<D>* weights,
+                        int count) {
+  if (count > max_serial_taps) {
+    const int half = count / 2;
+    return hn::Add(sum_pairwise(d, tap, step, weights, half),
+                   sum_pairwise(d, tap + half * step, step, weights + half, count - half));
+  }
+  hn::TFromD<D> sum[lanes<D>];
+  sum_taps<1>(d, tap, step, weights, count, sum);
+  return hn::LoadU(d, sum);
+}
+
+template <class Real, class From, class To>
+HWY_NOINLINE void blend_wide(const From* from, To* to, Offsets step, int64_t run,
+                             const TapTable& table, Range outputs) {
+  const int64_t origin = table.window(outputs).begin;
+  for (int64_t output = outputs.begin; output < outputs.end; ++output, to += step.to) {
+    const Span span = table.spans()[output];
+    cover<1>(Wide<Real>(), run, [&]<int>(auto d, int64_t at) HWY_ATTR {
+      const From* first = from + at + (span.first - origin) * step.from;
+      store(sum_pairwise(d, first, step.from, table.weights<Real>() + span.weights, span.count), d,
+            to + at);
+    });
+  }
+}
+
 /// Which sides of a pass are the caller's tensors, and so worth prefetching.
 struct Cold {
   bool from = false;
@@ -132,6 +162,8 @@ HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run
 template <class Real, class From, class To>
 HWY_INLINE void blend(const From* from, To* to, Offsets step, int64_t run, const TapTable& table,
                       Range outputs, Cold cold) {
+  if (table.widest() > max_serial_taps)
+    return blend_wide<Real>(from, to, step, run, table, outputs);
   if (run <= 8 * lanes<Wide<Real>> && !cold.to)
     return blend_short<Real>(from, to, step, run, table, outputs);
   blend_long<Real>(from, to, step, run, table, outputs, cold);
@@ -166,7 +198,7 @@ void blend_across_lines(const Box& from, const Box& to, const Sweep& sweep, cons
           read_matrix(advance(from.data, from.dtype, source), from.dtype, inputs,
                       {count, sweep.lines.from, 1}, {window.size() * sweep.run, 1, count});
         }
-        blend_short<Real>(inputs, results, {run, run}, run, table, strip);
+        blend<Real>(inputs, results, {run, run}, run, table, strip, {});
         write_matrix(results, advance(to.data, to.dtype, target), to.dtype,
                      {count, 1, sweep.lines.to}, {strip.size() * sweep.run, count, 1});
       }

@@ -24,7 +24,7 @@ struct Summation {
   std::array<int64_t, LoopNest::capacity + 1> reach{};
 };
 
-/// Needs one sum per element of `owned` as scratch memory.
+/// Needs one double per element of `owned` as scratch memory.
 void sum_range(Isa isa, const Summation& problem, const void* from, void* storage, Range owned,
                std::byte* scratch);
 

@@ -13,14 +13,11 @@ namespace {
 
 using namespace simd::HWY_NAMESPACE;
 
-/// Pairwise, since a broadcast can put billions of terms on one element.
+/// A broadcast can put billions of terms on one element, more than float32 can even count.
+using Real = double;
+
 template <class T>
-RealFor<T> sum_of(const T* from, int64_t count, int64_t stride) {
-  using Real = RealFor<T>;
-  if (count > 1024) {
-    const int64_t half = count / 16 * 8;
-    return sum_of(from, half, stride) + sum_of(from + half * stride, count - half, stride);
-  }
+Real sum_of(const T* from, int64_t count, int64_t stride) {
   const Narrow<Real> d;
   auto sums = hn::Zero(d);
   int64_t i = 0;
@@ -34,8 +31,6 @@ RealFor<T> sum_of(const T* from, int64_t count, int64_t stride) {
 
 template <class T>
 class RangeOwner {
-  using Real = RealFor<T>;
-
  public:
   RangeOwner(const Summation& problem, const T* from, Range owned, Real* sums)
       : problem_(problem), from_(from), owned_(owned), sums_(sums) {}
@@ -90,7 +85,7 @@ class RangeOwner {
 void sum_any_range(const Summation& problem, const void* from, void* storage, Range owned,
                    std::byte* scratch) {
   visit_float(problem.dtype, [&]<class T>() HWY_ATTR {
-    auto* sums = reinterpret_cast<RealFor<T>*>(scratch);
+    auto* sums = reinterpret_cast<Real*>(scratch);
     std::fill_n(sums, owned.size(), 0);
     RangeOwner<T>(problem, static_cast<const T*>(from), owned, sums).add(0, problem.start);
     write_matrix(sums, static_cast<T*>(storage) + owned.begin, problem.dtype, {},
