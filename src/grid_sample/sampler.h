@@ -36,7 +36,7 @@ class Sampler : public Operation {
   void read_input(const TensorDesc& input);
   void read_grid(const TensorDesc& grid);
   void read_theta(const TensorDesc& theta, const Dims& size);
-  void read_points(const char* name, const TensorDesc& desc);
+  void read_points(const char* name, const TensorDesc& points);
   void check_fill() const;
   Reading choose_reading() const;
 

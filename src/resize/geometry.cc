@@ -113,8 +113,10 @@ class TapMaker {
     const double stretch = filter_.antialias ? std::max(step_, 1.0) : 1;
     const double radius = (mode == Mode::linear ? 1 : (mode == Mode::cubic ? 2 : 3)) * stretch;
     const double centre = step_ * (static_cast<double>(output) + 0.5);
-    const auto end = std::min(static_cast<int64_t>(centre + radius + 0.5), axis_.inputs);
-    const auto first = std::clamp<int64_t>(static_cast<int64_t>(centre - radius + 0.5), 0, end);
+    const auto end =
+        std::min(static_cast<int64_t>(std::floor(centre + radius + 0.5)), axis_.inputs);
+    const auto first =
+        std::clamp<int64_t>(static_cast<int64_t>(std::floor(centre - radius + 0.5)), 0, end);
     for (int64_t input = first; input < end; ++input) {
       const double x = (static_cast<double>(input) - centre + 0.5) / stretch;
       weights_.push_back(mode == Mode::linear

@@ -185,7 +185,7 @@ template <int Count, class D, class T, class Index>
 HWY_INLINE void gather_runs(D d, const T* base, const Index* offsets, hn::Vec<D>* out) {
   using Lane = hn::TFromD<D>;
   constexpr int size = Count * sizeof(T);
-  constexpr int per_word = sizeof(Lane) / sizeof(T);
+  constexpr int per_word = Count * static_cast<int>(sizeof(Lane)) / size;
   // Hides where the base comes from. GCC would otherwise keep a pointer per lane and row, and
   // spill.
   asm("" : "+r"(base));

@@ -28,7 +28,7 @@ TEST(MaxPool, MatchesTheReference) {
     const Dims shape = join(random.batch_and_channels(), spatial);
     const Tensor x = random.input(dtype, shape);
     if (!integer && random.chance(0.5)) {
-      const double special = random.pick<double>({NAN, -INFINITY, INFINITY, -0.0});
+      const auto special = random.pick<double>({NAN, -INFINITY, INFINITY, -0.0});
       x.generate([&] { return random.chance(0.3) ? special : std::round(random.real(-2, 1)); });
     }
     const auto expected = reference::max_pool(x.values(), options);

@@ -18,7 +18,7 @@ ResizeOptions random_options(Random& random, Dims& spatial) {
     options.antialias = options.align_corners != true && random.chance(0.4);
   const bool chooses = !interpolates && options.mode != Mode::area && options.mode != Mode::lanczos;
   const bool by_size = chooses || random.chance(0.5);
-  for (int axis = 0; axis < spatial.size(); ++axis) {
+  for (int axis = 0, rank = spatial.size(); axis < rank; ++axis) {
     const auto size = static_cast<double>(spatial[axis]);
     const double scale = std::max(
         random.pick({1.0, 1.02, 2.0, 0.5, random.real(0, 0.2), random.real(0.2, 3)}), 1.01 / size);

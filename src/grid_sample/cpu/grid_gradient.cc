@@ -1,4 +1,4 @@
-// The gradient of the grid, or of theta. Each tap's values are first summed over the channels,
+// The gradient of the grid. Each tap's values are first summed over the channels,
 // times the output's gradient; weights, slopes and masks are then applied once, not once per
 // channel.
 
@@ -152,33 +152,6 @@ HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Looka
     if (cover == Cover::masked) contract<Rank, Rank, Taps, true>(own, block, at, result);
     VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis)
         hn::Store(result[axis], d, gradients[axis] + at);
-  }
-}
-
-/// A block's share of theta's gradient: each component's gradient times each position, and times 1.
-template <class Real>
-void sum_moments(const Problem& problem, Block<Real>& block, Real* moments) {
-  const Narrow<Real> d;
-  const int rank = problem.rank;
-  for (int axis = 0; axis < rank; ++axis)
-    hn::StoreU(hn::Zero(d), d, block.position[axis] + block.count);
-  for (int component = 0; component < rank; ++component, moments += rank + 1) {
-    Real* gradients = block.coordinate[component];
-    hn::StoreU(hn::Zero(d), d, gradients + block.count);
-    hn::Vec<Narrow<Real>> sums[max_axes + 1];
-    VOXLANE_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
-    for (int at = 0; at < block.count; at += group<Real>) {
-      const auto gradient = hn::Load(d, gradients + at);
-      sums[max_axes] = hn::Add(sums[max_axes], gradient);
-      VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis) {
-        if (axis >= rank) continue;
-        sums[axis] = hn::MulAdd(gradient, hn::Load(d, block.position[axis] + at), sums[axis]);
-      }
-    }
-    VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis) {
-      if (axis < rank) moments[problem.axes[axis].component] = sum_of_lanes(d, sums[axis]);
-    }
-    moments[rank] = sum_of_lanes(d, sums[max_axes]);
   }
 }
 
@@ -339,40 +312,6 @@ void grid_gradient_blocks(const Call& call, const GridGradient& gradient, Range 
               [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(blocks); });
 }
 
-template <class Real>
-void sum_partials(const Problem& problem, const GridGradient& gradient) {
-  const int rank = problem.rank;
-  const int entries = rank * (rank + 1);
-  const auto* partial = static_cast<const Real*>(gradient.partials);
-  const PointTensor& tensor = gradient.tensor;
-  for (int64_t item = 0; item < problem.grid_batch; ++item) {
-    std::array<double, size_t{max_axes} * (max_axes + 1)> sums{};
-    for (int64_t block = 0; block < problem.blocks(); ++block, partial += entries) {
-      for (int entry = 0; entry < entries; ++entry) sums[entry] += partial[entry];
-    }
-    // From input elements per output element back to theta's normalized units.
-    Real theta[sums.size()];
-    for (int entry = 0; entry < entries; ++entry) {
-      const int column = entry % (rank + 1);
-      const int64_t size = problem.axes[rank - 1 - entry / (rank + 1)].size;
-      double scale = half_span(size, problem.align_corners);
-      if (column < rank) {
-        scale /=
-            std::max(half_span(problem.output_size[rank - 1 - column], problem.align_corners), 0.5);
-      }
-      theta[entry] = static_cast<Real>(sums[entry] * scale);
-    }
-    write_matrix(theta, advance(gradient.data, tensor.dtype, item * tensor.batch_stride),
-                 tensor.dtype, {rank, rank + 1, tensor.row.from},
-                 {rank + 1, 1, tensor.component_stride});
-  }
-}
-
-void sum_theta_partials(const Call& call, const GridGradient& gradient) {
-  if (call.problem.dtype == DType::float64) return sum_partials<double>(call.problem, gradient);
-  sum_partials<float>(call.problem, gradient);
-}
-
 }  // namespace
 }  // namespace voxlane::sampling::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -383,10 +322,6 @@ namespace voxlane::sampling {
 void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range blocks,
                    std::byte* memory) {
   VOXLANE_CHOOSE(isa, grid_gradient_blocks)(call, gradient, blocks, memory);
-}
-
-void sum_theta_gradient(Isa isa, const Call& call, const GridGradient& gradient) {
-  VOXLANE_CHOOSE(isa, sum_theta_partials)(call, gradient);
 }
 
 }  // namespace voxlane::sampling

@@ -50,33 +50,34 @@ HWY_NOINLINE void copy_points(const Element* plane, const Index* offsets, const 
     out[i * stride] = *(std::isnan(weights[i]) ? fill : plane + offsets[i]);
 }
 
-/// For whole vectors of points in a planar output.
-template <bool One, class Element, class Real>
-HWY_NOINLINE void copy_vectors(Planes<Element> planes, std::array<int64_t, max_axes> strides,
-                               const Block<Real>& block, const Element* fill, Element* first_out) {
+/// For whole vectors of points in a planar output. `far` leads from a point to one worth
+/// prefetching.
+template <class Element, class Real>
+HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, const Block<Real>& block,
+                               const Element* fill, const Element* next_out, Element* out) {
   const Narrow<Real> d;
   constexpr int width = group<Real>;
+  constexpr int64_t size = sizeof(Element);
   for (int at = 0, count = block.count; at < count; at += width) {
     const Cover cover = block.cover[at / width];
     const Real* weights = block.weight[0][0] + at;
-    const auto origins = origins_at(block, at);
-    for (int c = 0; c < (One ? 1 : planes.count); ++c) {
-      planes.template prefetch_next<1, 1>(c, strides, at);
-      const Element* plane = planes.first + c * planes.stride;
-      Element* out = first_out + c * planes.output_stride + at;
-      if constexpr (sizeof(Element) == sizeof(Real)) {
-        // Loads, shuffles and selections keep the bits of any type.
-        auto value = hn::Zero(d);
-        if (cover != Cover::none)
-          gather_runs<1>(d, reinterpret_cast<const Real*>(plane), origins.data(), &value);
+    const int32_t* origins = block.origin + at;
+    prefetch(plane, (origins[0] + far) * size);
+    prefetch(next_out, at * size);
+    if constexpr (sizeof(Element) == sizeof(Real)) {
+      // Loads, shuffles and selections keep the bits of any type.
+      auto value = hn::Zero(d);
+      if (cover != Cover::none)
+        gather_runs<1>(d, reinterpret_cast<const Real*>(plane), origins, &value);
+      if (cover != Cover::whole) {
         value = hn::IfThenElse(hn::IsNaN(hn::Load(d, weights)), hn::Set(d, read_word<Real>(fill)),
                                value);
-        hn::StoreU(value, d, reinterpret_cast<Real*>(out));
-      } else if (cover == Cover::whole) {
-        VOXLANE_UNROLL for (int i = 0; i < width; ++i) out[i] = plane[block.origin[at + i]];
-      } else {
-        copy_points(plane, block.origin + at, weights, width, fill, out, 1);
       }
+      hn::StoreU(value, d, reinterpret_cast<Real*>(out + at));
+    } else if (cover == Cover::whole) {
+      VOXLANE_UNROLL for (int i = 0; i < width; ++i) out[at + i] = plane[origins[i]];
+    } else {
+      copy_points(plane, origins, weights, width, fill, out + at, 1);
     }
   }
 }
@@ -90,12 +91,10 @@ void copy_turn(const Call& call, const Turn<Real>& turn, const Scratch<Real>& sc
   const Block<Real>& block = turn.block;
   merge_masks(problem, turn.block);
   if (!problem.wide && output.is_planar() && block.count % group<Real> == 0) {
-    for (int64_t first = 0; first < problem.channels; first += planes_at_once) {
-      const Range channels{first, std::min(first + planes_at_once, problem.channels)};
-      const auto copy = channels.size() == 1 ? copy_vectors<true, Element, Real>
-                                             : copy_vectors<false, Element, Real>;
-      copy(turn.template planes<Element>(call, place.item, channels), problem.strides, block, fill,
-           point_in<Element>(output, call.output, place, first));
+    for (int64_t c = 0; c < problem.channels; ++c) {
+      const auto planes = turn.template planes<Element>(call, place.item, {c, c + 1});
+      copy_vectors(planes.first, slices_ahead * problem.strides[0], block, fill, planes.next_output,
+                   point_in<Element>(output, call.output, place, c));
     }
     return;
   }

@@ -1,4 +1,5 @@
-// The stages that all passes share, compiled once in fetch.cc and locate.cc.
+// The stages that the passes share, each compiled once, and the loop that takes blocks through
+// them.
 
 #if defined(VOXLANE_GRID_SAMPLE_STAGES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef VOXLANE_GRID_SAMPLE_STAGES_INL_H
@@ -135,6 +136,11 @@ void expand_into_slab(const Problem& problem, const SlabView& slab, const Block<
 template <class Real>
 void find_bias(const Problem& problem, int slope_axis, Block<Real>& block);
 
+/// A block's share of theta's gradient, once its coordinates have been replaced by their gradients:
+/// each component's times each position, and times 1.
+template <class Real>
+void sum_moments(const Problem& problem, Block<Real>& block, Real* moments);
+
 /// From a window's first row to another, counted in row-major order.
 template <int Rank, int Taps>
 HWY_INLINE int64_t row_offset(const std::array<int64_t, max_axes>& strides, int row) {
@@ -145,6 +151,10 @@ HWY_INLINE int64_t row_offset(const std::array<int64_t, max_axes>& strides, int 
 /// With lanes over points, this many channels are read in one pass over a block. They share each
 /// vector's offsets and weights, and keep more misses in flight.
 inline constexpr int planes_at_once = 4;
+
+/// One point of each vector is prefetched. If the grid is turned, the others lie in other lines;
+/// but that point's own path crosses every line, so it also looks this far down the outermost axis.
+inline constexpr int slices_ahead = 6;
 
 /// A few channels of the input, and the memory to prefetch for the pass after theirs: the next
 /// channels of the same block, or the first of the next.
@@ -160,14 +170,12 @@ struct Planes {
   const T* next_output;
   int64_t output_stride;
 
-  /// One point stands for its vector. If the grid is turned, the others lie in lines that this
-  /// misses, but its own path crosses every line, so it also looks well down the outermost axis.
   template <int Rank, int Taps>
   HWY_INLINE void prefetch_next(int plane, const std::array<int64_t, max_axes>& strides,
                                 int at) const {
     constexpr int64_t size = sizeof(T);
     const void* window = simd::beyond(next_first, (plane * stride + next_origins[at]) * size);
-    prefetch(window, 6 * strides[0] * size);
+    prefetch(window, slices_ahead * strides[0] * size);
     constexpr int rows = std::min(stencil_size(Rank - 1, Taps), 4);
     VOXLANE_UNROLL for (int row = 0; row < rows; ++row) {
       // A cubic volume's earlier rows were the later rows of points before.

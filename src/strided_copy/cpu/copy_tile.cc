@@ -68,15 +68,11 @@ void copy_rows(D d, const Element* from, Element* to, const Tile& tile) {
 template <bool Fill, class Element>
 void copy_rows(const Element* from, Element* to, const Tile& tile) {
   const int64_t bytes = tile[2].extent * int64_t{sizeof(Element)};
-  if (!Fill && bytes >= 1024) {
-    for_each_row(from, to, tile, [=](const Element* source, Element* target) {
-      std::memcpy(target, source, bytes);
-    });
-  } else if (bytes >= lanes<Narrow<uint8_t>>) {
-    copy_rows<Fill>(Narrow<uint8_t>(), from, to, tile);
-  } else {
-    copy_rows<Fill>(hn::Full128<uint8_t>(), from, to, tile);
-  }
+  if (bytes < lanes<Narrow<uint8_t>>)
+    return copy_rows<Fill>(hn::Full128<uint8_t>(), from, to, tile);
+  if (Fill || bytes < 1024) return copy_rows<Fill>(Narrow<uint8_t>(), from, to, tile);
+  for_each_row(from, to, tile,
+               [=](const Element* source, Element* target) { std::memcpy(target, source, bytes); });
 }
 
 template <bool Fill, class Element>
@@ -118,7 +114,7 @@ void transpose_tile(const Element* from, Element* to, const Tile& tile) {
       for (int64_t i = 0; i < upper.extent; ++i) {
         const auto* source = reinterpret_cast<const Word*>(from + i * upper.from);
         auto* target = reinterpret_cast<Word*>(to + i * upper.to);
-        if (shorter >= lanes<Large>) {
+        if (shorter >= lanes<Large>) {  // NOLINT(bugprone-branch-clone): alike on 128-bit targets.
           transpose(Large(), source, target, read, written);
         } else {
           transpose(hn::Full128<Word>(), source, target, read, written);

@@ -70,7 +70,8 @@ void write(double value, DType dtype, void* to) {
   visit_native(dtype, [&]<class T>(T) {
     using Limits = std::numeric_limits<T>;
     if (Limits::is_integer)
-      value = std::clamp<double>(std::nearbyint(value), Limits::min(), Limits::max());
+      value = std::clamp<double>(std::nearbyint(value), static_cast<double>(Limits::min()),
+                                 static_cast<double>(Limits::max()));
     *static_cast<T*>(to) = static_cast<T>(value);
   });
 }
