@@ -137,8 +137,11 @@ class Problem:
         return sum(tensor.nbytes for tensor in [*read, *results])
 
     def expected(self, theirs: Function) -> Sequence[Tensor]:
-        """Return PyTorch's result, on upcast inputs where its own arithmetic is narrow."""
-        return self.call(theirs, torch.promote_types(self.tensors[0].dtype, torch.float32))()
+        """Return PyTorch's result, on upcast inputs where its own arithmetic is too narrow."""
+        # float32 misplaces points on a long axis, but it is the type in which nearest chooses.
+        blends = self.work.op == "interpolate" and "nearest" not in self.work.options["mode"]
+        least = torch.float64 if blends else torch.float32
+        return self.call(theirs, torch.promote_types(self.tensors[0].dtype, least))()
 
 
 def check(name: str, actual: Sequence[Tensor], expected: Sequence[Tensor], sampled: bool) -> None:
@@ -152,7 +155,7 @@ def check(name: str, actual: Sequence[Tensor], expected: Sequence[Tensor], sampl
         elif ours.dtype == torch.uint8:
             wrong = (ours - theirs.clamp(0, 255)).abs() > 0.55
         else:
-            slack = 1e-3 * theirs.abs().max() * max(1, max(ours.shape, default=0) / 4000)
+            slack = 1e-3 * theirs.abs().max()
             wrong = ~((ours - theirs).abs() <= slack + torch.finfo(ours.dtype).eps * theirs.abs())
         if ours.shape != theirs.shape or wrong.sum() > (1e-3 * wrong.numel() if sampled else 0):
             raise SystemExit(f"{name}: {int(wrong.sum())} of {wrong.numel()} results are wrong")

@@ -74,7 +74,7 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   const int64_t tasks =
       std::min(machine().tasks_for(work + static_cast<double>(gradient.elements())),
                int64_t{2} * machine().threads);
-  const int64_t wanted = ceil_div(tasks, planes);
+  const int64_t wanted = planes % machine().threads == 0 ? 1 : ceil_div(tasks, planes);
   for (int axis = 0; axis < p.rank; ++axis) {
     const int64_t size = p.axes[axis].size;
     if (size > p.axes[s.axis].size) s.axis = axis;

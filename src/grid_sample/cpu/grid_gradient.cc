@@ -169,18 +169,13 @@ class Differentiator {
 
   void run(Range blocks) {
     const int rank = problem_.rank;
-    const bool flat = problem_.taps == 1 || problem_.channels == 0 || problem_.batch == 0;
-    const Wanted wanted{.windows = problem_.reading == Reading::windows,
-                        .slopes = true,
-                        .inside = filled_,
-                        .only_axis = flat ? 0 : -1};
+    if (problem_.taps == 1 || problem_.channels == 0 || problem_.batch == 0)
+      return write_zeros(blocks);
+    const Wanted wanted{
+        .windows = problem_.reading == Reading::windows, .slopes = true, .inside = filled_};
     for_each_block(call_, blocks, wanted, scratch_, [&](const Turn<Real>& turn) HWY_ATTR {
       const Place& place = turn.place;
-      if (flat) {
-        for (auto& component : turn.block.coordinate) std::ranges::fill(component, 0);
-      } else {
-        differentiate(turn);
-      }
+      differentiate(turn);
       if (problem_.affine) {
         return sum_moments(
             problem_, turn.block,
@@ -192,6 +187,22 @@ class Differentiator {
   }
 
  private:
+  void write_zeros(Range blocks) const {
+    const int rank = problem_.rank;
+    if (problem_.affine) {
+      const int entries = rank * (rank + 1);
+      std::fill_n(static_cast<Real*>(gradient_.partials) + blocks.begin * entries,
+                  blocks.size() * entries, 0);
+      return;
+    }
+    Real zero = 0;
+    for (int64_t index = blocks.begin; index < blocks.end; ++index) {
+      const Place place(problem_, index);
+      write_points<Real>({&zero, 0, 0}, gradient_.tensor, gradient_.data, place.item, place.run,
+                         {0, rank});
+    }
+  }
+
   void differentiate(const Turn<Real>& turn) {
     const Place& place = turn.place;
     if (problem_.reading != Reading::windows) expand(problem_, turn.block, scratch_);
