@@ -81,8 +81,10 @@ TEST(Core, APoolRunsItsJobsAtOnce) {
 }
 
 TEST(Core, APoolSurvivesAForkDuringACall) {
-#ifdef VOXLANE_TESTS_CANNOT_FORK
-  GTEST_SKIP() << "this runtime cannot start threads after a fork";
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+  GTEST_SKIP() << "the child can inherit a held lock of the sanitizer's own allocator";
+#endif
 #endif
   const Job job;
   const auto expected = job.alone();

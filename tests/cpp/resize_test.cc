@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "reference/reference.h"
 #include "support/trials.h"
@@ -18,13 +19,13 @@ ResizeOptions random_options(Random& random, Dims& spatial) {
     options.antialias = options.align_corners != true && random.chance(0.4);
   const bool chooses = !interpolates && options.mode != Mode::area && options.mode != Mode::lanczos;
   const bool by_size = chooses || random.chance(0.5);
-  for (int axis = 0, rank = spatial.size(); axis < rank; ++axis) {
-    const auto size = static_cast<double>(spatial[axis]);
+  for (const int64_t inputs : std::exchange(spatial, {})) {
+    const auto size = static_cast<double>(inputs);
     const double scale = std::max(
         random.pick({1.0, 1.02, 2.0, 0.5, random.real(0, 0.2), random.real(0.2, 3)}), 1.01 / size);
     int64_t outputs = std::lround(size * scale);
     if (chooses) outputs = int64_t{1} << std::ilogb(outputs);
-    if (options.mode == Mode::inter_area) spatial[axis] = std::max(spatial[axis], outputs);
+    spatial.push_back(options.mode == Mode::inter_area ? std::max(inputs, outputs) : inputs);
     if (by_size) {
       options.size.push_back(outputs);
     } else {
