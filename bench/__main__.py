@@ -25,7 +25,7 @@ def measure(work: Workload, seconds: float) -> dict[str, float]:
     ours, theirs = functions_of(work)
     call = problem.call(ours)
     results = call()
-    check(work.name, results, problem.expected(theirs), sampled=len(problem.tensors) > 1)
+    check(problem, results, problem.expected(theirs))
     source = torch.ones(problem.bytes_moved(results) // 8)
     target = source.clone()
     del results

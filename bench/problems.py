@@ -144,18 +144,20 @@ class Problem:
         return self.call(theirs, torch.promote_types(self.tensors[0].dtype, least))()
 
 
-def check(name: str, actual: Sequence[Tensor], expected: Sequence[Tensor], sampled: bool) -> None:
-    """Raise unless the results agree to within what PyTorch's float32 arithmetic allows.
-
-    The slope of sampling jumps at each cell's edge, and rounding puts a few points on either side.
-    """
+def check(problem: Problem, actual: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
+    """Raise unless the results agree to within what PyTorch's own arithmetic allows."""
+    name, shape = problem.work.name, problem.work.shape
+    # Sampling's slope jumps at each cell's edge, and rounding puts a few points on either side.
+    sampled = len(problem.tensors) > 1
+    # Even in float64, PyTorch's resize finds the cell of a position by rounding it to float32.
+    misplaced = max(shape[2:]) * 2**-23 if problem.work.op == "interpolate" else 0
     for ours, theirs in zip(actual, expected, strict=True):
         if ours.dtype in (torch.int16, torch.int64):
             wrong = ours != theirs
         elif ours.dtype == torch.uint8:
             wrong = (ours - theirs.clamp(0, 255)).abs() > 0.55
         else:
-            slack = 1e-3 * theirs.abs().max()
+            slack = (1e-3 + misplaced) * theirs.abs().max()
             wrong = ~((ours - theirs).abs() <= slack + torch.finfo(ours.dtype).eps * theirs.abs())
         if ours.shape != theirs.shape or wrong.sum() > (1e-3 * wrong.numel() if sampled else 0):
             raise SystemExit(f"{name}: {int(wrong.sum())} of {wrong.numel()} results are wrong")
