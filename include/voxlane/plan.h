@@ -13,11 +13,15 @@
 
 namespace voxlane {
 
-/// The machine that a plan is made for. Only `max_isa` can change the bits of a result.
+/// Where the tensors and the workspace lie, and the kernels run.
+enum class Device : std::uint8_t { cpu, cuda };
+
+/// The machine that a plan is made for. Only `max_isa` and `device` can change a result's bits.
 struct Tuning {
   int threads = 0;              ///< The most that a run will use; 0 is `get_num_threads()`.
   Isa max_isa = Isa::avx512;    ///< A cap on the instruction set.
   std::size_t cache_bytes = 0;  ///< Cache per thread, which sizes the tiles; 0 is the L2 cache.
+  Device device = Device::cpu;
 };
 
 struct RunContext {
@@ -25,6 +29,8 @@ struct RunContext {
   std::span<std::byte> workspace{};
   /// If null, `default_executor()`.
   Executor* executor = nullptr;
+  /// The `cudaStream_t` on which a CUDA plan queues its kernels; null is the default stream.
+  void* stream = nullptr;
 };
 
 /// The strides of a result, where the caller has them fixed. Without it the plan chooses a dense

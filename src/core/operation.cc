@@ -14,6 +14,7 @@ Machine resolve(const char* name, const Tuning& tuning) {
   if (tuning.threads < 0 || tuning.threads > max_threads) {
     fail(name, "tuning.threads is ", tuning.threads, ", expected 0 to ", max_threads);
   }
+  if (tuning.device != Device::cpu) fail(name, "tuning.device is not cpu, expected cpu");
   Isa isa = available_isas().front();
   for (const Isa available : available_isas()) {
     if (available <= tuning.max_isa) isa = available;

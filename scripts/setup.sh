@@ -1,0 +1,58 @@
+# Installs what a task needs, and builds.
+
+venv=${VOXLANE_VENV:-${XDG_CACHE_HOME:-$HOME/.cache}/voxlane/venv}
+jobs=$(getconf _NPROCESSORS_ONLN)
+
+has_header() { echo "#include <$1>" | "${CXX:-c++}" -E -x c++ - >/dev/null 2>&1; }
+
+# Whether the machine has what a Debian package provides, however it came there.
+has() {
+  case $1 in
+    g++) command -v "${CXX:-c++}" ;;
+    ninja-build) command -v ninja ;;
+    libhwy-dev) has_header hwy/base.h ;;
+    libgtest-dev) has_header gtest/gtest.h ;;
+    libgmock-dev) has_header gmock/gmock.h ;;
+    libclang-rt-dev) ls "$(clang++ --print-runtime-dir)"/libclang_rt.asan* ;;
+    python3-venv) python3 -c 'import ensurepip' ;;
+    python3-dev) test -f "$(python3 -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h" ;;
+    *) command -v "$1" ;;
+  esac >/dev/null 2>&1
+}
+
+need_system() {
+  local missing=() package as_root=()
+  for package; do has "$package" || missing+=("$package"); done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  [ "$(id -u)" = 0 ] || as_root=(sudo -n)
+  if has apt-get && "${as_root[@]}" true 2>/dev/null; then
+    echo "Installing ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >/dev/null
+  else
+    echo "Some tools are missing. Install them, then run this again:" >&2
+    echo "  sudo apt-get update && sudo apt-get install -y ${missing[*]}" >&2
+    exit 1
+  fi
+}
+
+# Installs one dependency group of pyproject.toml, and the given system packages.
+need() {
+  local group=$1 stamp
+  shift
+  need_system g++ cmake ninja-build libhwy-dev python3-venv python3-dev "$@"
+  stamp=$venv/.$group-$(cksum <"$root/pyproject.toml" | cut -d' ' -f1)
+  [ ! -e "$stamp" ] || return 0
+  echo "Installing the Python packages of '$group' into $venv"
+  [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
+  "$venv/bin/python" -m pip install -q 'pip>=25.1'
+  "$venv/bin/python" -m pip install -q --group "$root/pyproject.toml:$group"
+  touch "$stamp"
+}
+
+need_test_tools() { need test libgtest-dev libgmock-dev clang-format clang-tidy git; }
+
+configure() { (cd "$root" && cmake --preset "$1" -DPython_EXECUTABLE="$venv/bin/python" --no-warn-unused-cli >/dev/null); }
+build() { configure "$1" && (cd "$root" && cmake --build --preset "$1" -j "$jobs"); }
+run_python() { PYTHONPATH="$root/python:$root" "$venv/bin/python" "$@"; }
+sources() { git ls-files -z --cached --others --exclude-standard "$@"; }
