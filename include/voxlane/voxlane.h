@@ -5,3 +5,4 @@
 #include "voxlane/max_pool.h"
 #include "voxlane/resize.h"
 #include "voxlane/strided_copy.h"
+#include "voxlane/window.h"

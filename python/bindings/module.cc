@@ -186,6 +186,47 @@ nb::object as_strided_copy_backward(const Host& host, handle grad_output, handle
   return dx.object;
 }
 
+/// `dtype` is a type code, and `window` a pair of start and size.
+WindowPlan resize_window(const Host& host, handle dtype, handle input_shape,
+                         const nb::tuple& options, const nb::tuple& window) {
+  const Call call(host, "interpolate");
+  const Dims shape = call.integers("input_shape", input_shape);
+  return ResizeWindow(
+      static_cast<DType>(nb::cast<int>(dtype)), shape, call.resize(options, shape.size() - 2),
+      {call.integers("start", window[0]), call.integers("size", window[1])}, call.tuning());
+}
+
+WindowPlan affine_window(const Host& host, handle dtype, handle input_shape, handle theta,
+                         handle size, const nb::tuple& options, const nb::tuple& window) {
+  const Call call(host, "affine_sample");
+  const Array matrix = call.input("theta", theta);
+  return AffineSampleWindow(
+      static_cast<DType>(nb::cast<int>(dtype)), call.integers("input_shape", input_shape),
+      {matrix.data, matrix.desc()}, call.integers("size", size), call.affine_sample(options),
+      {call.integers("start", window[0]), call.integers("size", window[1])}, call.tuning());
+}
+
+nb::object run_window(const Host& host, const WindowPlan& plan, handle source) {
+  const Call call(host, "window");
+  const Array x = call.input("source", source);
+  const TensorDesc& expected = plan.input_desc();
+  if (x.desc().dtype != expected.dtype || x.desc().shape != expected.shape ||
+      (expected.elements() > 0 && !is_dense(x.desc(), Layout::channels_first))) {
+    fail("window", "source is ", x.desc(), ", expected ", expected);
+  }
+  Array y;
+  call.run(plan, x.data, call.provide(y, plan.output_desc()));
+  return y.object;
+}
+
+nb::list source_of(const WindowPlan& plan) {
+  const auto& [start, size] = plan.source();
+  nb::list slices;
+  for (int axis = 0; axis < start.size(); ++axis)
+    slices.append(nb::slice(start[axis], start[axis] + size[axis]));
+  return slices;
+}
+
 /// NumPy cannot import bfloat16 through DLPack, so this hands it the same memory as uint16.
 nb::object bfloat16_bits(handle source) {
   nb::ndarray<nb::ro, nb::device::cpu> array;
@@ -256,6 +297,7 @@ NB_MODULE(_core, module) {
   });
   module.def("bfloat16_bits", bfloat16_bits);
 
+  nb::class_<WindowPlan>(module, "WindowPlan").def_prop_ro("source", source_of);
   nb::class_<Host> host(module, "Host");
   host.def(nb::init<nb::callable, nb::callable, std::uintptr_t, std::uintptr_t>());
   define(host, "grid_sample", grid_sample);
@@ -264,6 +306,9 @@ NB_MODULE(_core, module) {
   define(host, "affine_sample_backward", sample_backward<true>);
   define(host, "interpolate", interpolate);
   define(host, "interpolate_backward", interpolate_backward);
+  define(host, "resize_window", resize_window);
+  define(host, "affine_window", affine_window);
+  define(host, "run_window", run_window);
   define(host, "max_pool", max_pool);
   define(host, "max_pool_backward", max_pool_backward);
   define(host, "as_strided_copy", as_strided_copy);

@@ -18,6 +18,10 @@ def set_num_threads(threads: int, /) -> None: ...
 def available_isas() -> list[str]: ...
 def bfloat16_bits(source: object, /) -> NDArray[np.uint16] | None: ...
 
+class WindowPlan:
+    @property
+    def source(self) -> list[slice]: ...
+
 class Host(Generic[_Array]):
     def __init__(
         self,
@@ -57,6 +61,20 @@ class Host(Generic[_Array]):
     def interpolate_backward(
         self, grad: object, input_shape: object, options: _Options, out: object, /
     ) -> _Array: ...
+    def resize_window(
+        self, dtype: int, input_shape: object, options: _Options, window: _Pair, /
+    ) -> WindowPlan: ...
+    def affine_window(
+        self,
+        dtype: int,
+        input_shape: object,
+        theta: object,
+        size: object,
+        options: _Options,
+        window: _Pair,
+        /,
+    ) -> WindowPlan: ...
+    def run_window(self, plan: WindowPlan, source: object, /) -> _Array: ...
     def max_pool(
         self, input: object, options: _Options, index_dtype: int | None, out: _Pair, /
     ) -> tuple[_Array, _Array]: ...

@@ -8,15 +8,8 @@ namespace {
 
 using sampling::Backward;
 using sampling::Forward;
+using sampling::in_pixels;
 using sampling::Points;
-
-GridSampleOptions in_pixels(const AffineSampleOptions& options) {
-  return {.mode = options.mode,
-          .padding = options.padding,
-          .align_corners = options.align_corners,
-          .coords = Coords::pixel,
-          .fill = options.fill};
-}
 
 Gradient gradient_of(const std::optional<TensorView>& view) {
   return view ? Gradient{.desc = view->desc} : Gradient{.wanted = false};

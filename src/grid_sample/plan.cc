@@ -4,6 +4,7 @@
 
 #include "grid_sample/cpu/kernels.h"
 #include "grid_sample/sampler.h"
+#include "simd/lookahead.h"
 
 namespace voxlane::sampling {
 
@@ -11,8 +12,11 @@ Forward::Forward(const char* name, const TensorDesc& input_desc, const Points& p
                  const GridSampleOptions& options, const OutputDesc& output_desc,
                  const Tuning& tuning)
     : Sampler(name, input_desc, points, options, tuning) {
-  set_output(
-      add_output("output", TensorDesc::dense(input_desc.dtype, output_shape()), output_desc));
+  plan(output_desc);
+}
+
+void Forward::plan(const OutputDesc& output_desc) {
+  set_output(add_output("output", TensorDesc::dense(problem().dtype, output_shape()), output_desc));
   tasks_ = tasks_for(problem().batch * problem().blocks(), problem().channels);
   reserve(tasks_, block_bytes(problem()));
 }
@@ -20,7 +24,9 @@ Forward::Forward(const char* name, const TensorDesc& input_desc, const Points& p
 std::string Forward::choices() const { return describe_reading(tasks_); }
 
 void Forward::execute(const Pointers& data, const Team& team) const {
-  const Call call{problem(), data[input], data[grid], data[output]};
+  // Element zero of a window's whole is not in memory, and is never read.
+  const void* zero = simd::beyond(data[input], -problem().source_offset * size_of(problem().dtype));
+  const Call call{problem(), zero, data[grid], data[output]};
   const auto kernel = problem().reading == Reading::copies ? copy_nearest : interpolate;
   team.for_each(tasks_, [&](int64_t task, std::byte* scratch) {
     kernel(machine().isa, call, share(problem().batch * problem().blocks(), tasks_, task), scratch);

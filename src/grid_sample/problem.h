@@ -2,6 +2,9 @@
 
 // A validated sampling problem, in the terms that its kernels use.
 
+#include <algorithm>
+#include <cmath>
+
 #include "core/dtype.h"
 #include "core/loop_nest.h"
 #include "grid_sample/geometry.h"
@@ -56,12 +59,17 @@ struct Problem {
   int64_t channels = 0;
   int64_t points = 0;
   std::array<int64_t, max_axes> output_size{};
+  /// Of an affine problem: the output may be a window of the one that theta maps.
+  std::array<int64_t, max_axes> window_start{};
+  std::array<int64_t, max_axes> whole_size{};
 
   DType dtype = DType::float32;
   int64_t input_batch = 0;
   int64_t batch_stride = 0;
   int64_t channel_stride = 0;
   std::array<int64_t, max_axes> strides{};
+  /// Where the input is a window: the offset of its first element, which the data starts at.
+  int64_t source_offset = 0;
   /// Whether offsets within one plane need 64 bits.
   bool wide = false;
   Reading reading = Reading::windows;
@@ -74,6 +82,31 @@ struct Problem {
 
   int stencil() const { return stencil_size(rank, taps); }
   int64_t blocks() const { return ceil_div(points, block_points); }
+};
+
+/// One row of theta, as a map from centred output indices straight to an input index. There an
+/// identity is exact, and the rounding error is half that of counting from a corner.
+struct AffineRow {
+  std::array<double, max_axes> factors{};
+  double start = 0;
+
+  /// `row` has rank + 1 entries.
+  AffineRow(const Problem& problem, const Axis& axis, const double* row) {
+    const double span = half_span(axis.size, problem.align_corners);
+    for (int along = 0; along < problem.rank; ++along) {
+      const double entry = row[problem.axes[along].component];
+      const double output_span = half_span(problem.whole_size[along], problem.align_corners);
+      factors[along] = bounded(entry, entry * (span / std::max(output_span, 0.5)));
+    }
+    start = bounded(row[problem.rank], row[problem.rank] * span + centre(axis.size));
+  }
+
+ private:
+  /// Keeps a finite entry's products with positions finite, so that its points are merely far away.
+  static double bounded(double entry, double scaled) {
+    constexpr double bound = 0x1p100;
+    return std::isfinite(entry) ? std::clamp(scaled, -bound, bound) : entry;
+  }
 };
 
 /// The input's gradient is summed in tiles, each a slab of one batch item and a few channels, which

@@ -19,6 +19,14 @@ bool holds_integer(DType dtype, double value) {
 
 }  // namespace
 
+GridSampleOptions in_pixels(const AffineSampleOptions& options) {
+  return {.mode = options.mode,
+          .padding = options.padding,
+          .align_corners = options.align_corners,
+          .coords = Coords::pixel,
+          .fill = options.fill};
+}
+
 PointTensor PointTensor::of(const TensorDesc& desc, int component_axis) {
   PointTensor tensor{desc.dtype, desc.strides[0], desc.strides[component_axis], {}, {}};
   for (int axis = 1; axis < desc.rank(); ++axis) {
@@ -45,6 +53,7 @@ Sampler::Sampler(const char* name, const TensorDesc& input, const Points& points
   } else {
     read_grid(add_input("grid", points.desc));
   }
+  if (!points.held) check_point_type(problem_.affine ? "theta" : "grid", points.desc.dtype);
   check_fill();
   problem_.reading = choose_reading();
 }
@@ -114,6 +123,7 @@ void Sampler::read_theta(const TensorDesc& theta, const Dims& size) {
   }
   check_shape("size", size);
   std::ranges::copy(tail(size, size.size() - rank), problem_.output_size.begin());
+  problem_.whole_size = problem_.output_size;
   problem_.grid = PointTensor::of(theta, 2);
   read_points("theta", theta);
   // As in `affine_grid`, the batch may be theta's, and the channels carry no meaning.
@@ -122,20 +132,22 @@ void Sampler::read_theta(const TensorDesc& theta, const Dims& size) {
   }
 }
 
-void Sampler::read_points(const char* name, const TensorDesc& points) {
-  Problem& p = problem_;
+void Sampler::check_point_type(const char* name, DType dtype) const {
+  const Problem& p = problem_;
   const bool in_elements = !p.affine && p.coords != Coords::normalized;
-  const bool readable =
-      is_blendable(points.dtype) || points.dtype == DType::int32 || points.dtype == DType::int64;
-  if (!(in_elements ? readable : is_float(points.dtype))) {
-    refuse(name, " has type ", points.dtype, ", expected a float type",
+  const bool readable = is_blendable(dtype) || dtype == DType::int32 || dtype == DType::int64;
+  if (!(in_elements ? readable : is_float(dtype))) {
+    refuse(name, " has type ", dtype, ", expected a float type",
            in_elements ? ", a signed integer, uint8 or uint16" : "");
   }
-  if (is_float(p.dtype) && is_float(points.dtype) && points.dtype != p.dtype &&
-      points.dtype != real_for(p.dtype)) {
-    refuse(name, " has type ", points.dtype, ", expected the input's ", p.dtype,
+  if (is_float(p.dtype) && is_float(dtype) && dtype != p.dtype && dtype != real_for(p.dtype)) {
+    refuse(name, " has type ", dtype, ", expected the input's ", p.dtype,
            p.dtype != real_for(p.dtype) ? " or float32" : "");
   }
+}
+
+void Sampler::read_points(const char* name, const TensorDesc& points) {
+  Problem& p = problem_;
   p.grid_batch = points.shape[0];
   if (p.grid_batch != p.input_batch && p.grid_batch != 1 && p.input_batch != 1) {
     refuse(name, " has a batch of ", p.grid_batch, ", expected 1 or the input's ", p.input_batch);
@@ -171,6 +183,22 @@ Reading Sampler::choose_reading() const {
   bool windows = !p.wide && p.padding != Padding::wrap && p.strides[p.rank - 1] == 1;
   for (int axis = 0; axis < p.rank; ++axis) windows &= p.axes[axis].size >= p.taps;
   return windows ? Reading::windows : Reading::taps;
+}
+
+// The way of reading stays that of the whole input, since it sets the order of the sums.
+void Sampler::crop(const Window& window, const Window& source, const TensorDesc& input) {
+  Problem& p = problem_;
+  touches(0, input, 0);
+  p.batch_stride = p.input_batch == 1 ? 0 : input.strides[0];
+  p.channel_stride = input.strides[1];
+  p.points = 1;
+  for (int axis = 0; axis < p.rank; ++axis) {
+    p.strides[axis] = input.strides[2 + axis];
+    p.source_offset += source.start[axis] * p.strides[axis];
+    p.window_start[axis] = window.start[axis];
+    p.output_size[axis] = window.size[axis];
+    p.points *= window.size[axis];
+  }
 }
 
 Dims Sampler::output_shape() const {

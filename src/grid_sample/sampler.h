@@ -2,6 +2,7 @@
 
 #include "core/operation.h"
 #include "grid_sample/problem.h"
+#include "voxlane/window.h"
 
 namespace voxlane::sampling {
 
@@ -11,7 +12,12 @@ struct Points {
   const TensorDesc& desc;
   /// The output's size, given only with theta.
   std::optional<Dims> affine_size{};
+  /// Whether the plan holds theta itself, in float64 whatever the input's type.
+  bool held = false;
 };
+
+/// An affine map's points come in pixel coordinates.
+GridSampleOptions in_pixels(const AffineSampleOptions& options);
 
 /// What the forward and backward plans share: they validate and describe the same problem.
 class Sampler : public Operation {
@@ -24,6 +30,8 @@ class Sampler : public Operation {
   /// Completes the problem with the output, or its gradient.
   void set_output(const TensorDesc& desc) { problem_.output = PointTensor::of(desc, 1); }
   const Problem& problem() const { return problem_; }
+  /// Narrows an affine problem to a window of its output, read from `source` laid out as `input`.
+  void crop(const Window& window, const Window& source, const TensorDesc& input);
 
   /// Tasks for a pass over `blocks` that each visit `channels`.
   int64_t tasks_for(int64_t blocks, int64_t channels) const;
@@ -37,6 +45,7 @@ class Sampler : public Operation {
   void read_grid(const TensorDesc& grid);
   void read_theta(const TensorDesc& theta, const Dims& size);
   void read_points(const char* name, const TensorDesc& points);
+  void check_point_type(const char* name, DType dtype) const;
   void check_fill() const;
   Reading choose_reading() const;
 
@@ -44,12 +53,16 @@ class Sampler : public Operation {
   Problem problem_;
 };
 
-class Forward final : public Sampler {
+class Forward : public Sampler {
  public:
   enum Operand : std::uint8_t { input, grid, output };
 
   Forward(const char* name, const TensorDesc& input_desc, const Points& points,
           const GridSampleOptions& options, const OutputDesc& output_desc, const Tuning& tuning);
+
+ protected:
+  using Sampler::Sampler;
+  void plan(const OutputDesc& output_desc);
 
  private:
   std::string choices() const override;

@@ -198,6 +198,13 @@ void TapTable::append(int64_t first, std::span<const double> weights) {
   }
 }
 
+void TapTable::crop(Range outputs) {
+  const Range inputs = window(outputs);
+  inputs_ = inputs.size();
+  spans_ = {spans_.begin() + outputs.begin, spans_.begin() + outputs.end};
+  for (Span& span : spans_) span.first -= static_cast<int32_t>(inputs.begin);
+}
+
 TapTable TapTable::transposed() const {
   TapTable result;
   result.inputs_ = outputs();

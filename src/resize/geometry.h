@@ -47,6 +47,9 @@ class TapTable {
   /// The table of the gradient: each input gathers from the outputs that read it.
   TapTable transposed() const;
 
+  /// Keeps some outputs, and counts them and their inputs from 0.
+  void crop(Range outputs);
+
   bool is_identity() const { return identity_; }
   int64_t inputs() const { return inputs_; }
   int64_t outputs() const { return std::ssize(spans_); }

@@ -7,14 +7,16 @@ namespace voxlane::resizing {
 void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter,
                    bool transposed) {
   if (to.elements() == 0) return;
-  Problem& p = problem_;
   // The larger tensor sets the order, so that if one must be staged it is the smaller.
-  p.order = BoxOrder::of(
-      from.elements() > to.elements() && Box::of(from, BoxOrder::of(from)).has_rows() ? from : to);
-  p.input = Box::of(from, p.order);
-  p.output = Box::of(to, p.order);
-  p.streams = machine().streams(to);
+  const bool by_source =
+      from.elements() > to.elements() && Box::of(from, BoxOrder::of(from)).has_rows();
+  plan_passes(BoxOrder::of(by_source ? from : to), filter, transposed);
+  plan_tiles(from, to);
+}
 
+void Resizer::plan_passes(const BoxOrder& order, const Filter& filter, bool transposed) {
+  Problem& p = problem_;
+  p.order = order;
   const bool unchanged =
       std::ranges::all_of(axes_, [](const Axis& a) { return a.inputs == a.outputs; });
   try {
@@ -26,12 +28,26 @@ void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Filter& f
       if (!p.tables[axis].is_identity()) p.passes.push_back(axis);
     }
   } catch (const std::bad_alloc&) {
-    refuse("no memory for the taps from ", from.shape, " to ", to.shape);
+    refuse("no memory for the taps of an axis of ",
+           std::ranges::max(axes_, {}, &Axis::outputs).outputs, " outputs");
   }
   picks_ = p.passes.empty() ||
            (!transposed && (filter.mode == Mode::nearest || filter.mode == Mode::nearest_exact));
   order_passes();
+}
 
+Range Resizer::crop(int axis, Range outputs) {
+  const int placed = problem_.order.spatial_axis(axis);
+  const Range inputs = problem_.window(placed, outputs);
+  if (!problem_.tables[placed].is_identity()) problem_.tables[placed].crop(outputs);
+  return inputs;
+}
+
+void Resizer::plan_tiles(const TensorDesc& from, const TensorDesc& to) {
+  Problem& p = problem_;
+  p.input = Box::of(from, p.order);
+  p.output = Box::of(to, p.order);
+  p.streams = machine().streams(to);
   const Tiling::Needs needs{
       .window = [&](int axis, Range outputs) { return p.window(axis, outputs); },
       .bytes =

@@ -12,18 +12,16 @@ bool is_interpolating(Mode mode) { return mode == Mode::linear || mode == Mode::
 
 }  // namespace
 
-Resizer::Resizer(const TensorDesc& input, const ResizeOptions& options, const OutputDesc& output,
-                 const Tuning& tuning)
+Resizer::Resizer(const ResizeOptions& options, const Tuning& tuning)
     : Operation("resize", tuning), options_(options) {
   check_options();
+}
+
+Resizer::Resizer(const TensorDesc& input, const ResizeOptions& options, const OutputDesc& output,
+                 const Tuning& tuning)
+    : Resizer(options, tuning) {
   const TensorDesc from = add_input("input", input);
-  if (!is_blendable(from.dtype) && !is_nearest(options.mode)) {
-    refuse("input has type ", from.dtype, ", expected a float type or an integer of 8 or 16 bits; ",
-           "other types take mode nearest or nearest-exact alone");
-  }
-  const Dims shape = read_sizes(from.shape);
-  const TensorDesc to =
-      add_output("output", TensorDesc::dense(from.dtype, shape, layout_like(input)), output);
+  const TensorDesc to = add_output("output", read_input(input), output);
   plan(from, to, filter_for(from), false);
 }
 
@@ -62,6 +60,16 @@ void Resizer::check_options() const {
     refuse(
         "recompute_scale_factor is true, expected false with a size: there is no scale to replace");
   }
+}
+
+TensorDesc Resizer::read_input(const TensorDesc& input) {
+  if (!is_blendable(input.dtype) && !is_nearest(options_.mode)) {
+    refuse("input has type ", input.dtype,
+           ", expected a float type or an integer of 8 or 16 bits; ",
+           "other types take mode nearest or nearest-exact alone");
+  }
+  const Dims shape = read_sizes(input.shape);
+  return TensorDesc::dense(input.dtype, shape, layout_like(input));
 }
 
 Dims Resizer::read_sizes(const Dims& input_shape) {

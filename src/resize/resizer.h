@@ -8,7 +8,7 @@
 namespace voxlane::resizing {
 
 /// Forward and backward alike: each maps one tensor to another through a table per axis.
-class Resizer final : public Operation {
+class Resizer : public Operation {
  public:
   enum Operand : std::uint8_t { source, target };
 
@@ -18,6 +18,19 @@ class Resizer final : public Operation {
           const OutputDesc& grad_input, const Tuning& tuning);
 
   size_t table_bytes() const override;
+
+ protected:
+  /// Validates the options alone.
+  Resizer(const ResizeOptions& options, const Tuning& tuning);
+
+  /// Validates the forward pass's input, and returns its output.
+  TensorDesc read_input(const TensorDesc& input);
+  Filter filter_for(const TensorDesc& input) const;
+
+  void plan_passes(const BoxOrder& order, const Filter& filter, bool transposed);
+  /// Keeps some outputs of a spatial axis, and returns the inputs that they read.
+  Range crop(int axis, Range outputs);
+  void plan_tiles(const TensorDesc& from, const TensorDesc& to);
 
  private:
   std::string options() const override;
@@ -29,7 +42,6 @@ class Resizer final : public Operation {
   /// Fills `axes_`, and returns the output's shape.
   Dims read_sizes(const Dims& input_shape);
   Layout layout_like(const TensorDesc& desc) const;
-  Filter filter_for(const TensorDesc& input) const;
 
   // plan.cc: how the work is ordered and split.
   void plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter, bool transposed);

@@ -1,7 +1,5 @@
 // Moves per-point data between tensors and a block, and makes the coordinates that no grid holds.
 
-#include <cmath>
-
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -14,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
-/// Affine maps count from the output's centre, which halves their rounding error.
+/// Affine maps count from the output's centre.
 template <int Rank, class Real>
 void find_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
   const Narrow<Real> d;
@@ -22,7 +20,8 @@ void find_positions(const Problem& problem, std::span<const Run> runs, Block<Rea
   const std::array size = problem.output_size;
   std::array<Real, Rank> centres{};
   for (int axis = 0; problem.affine && axis < Rank; ++axis)
-    centres[axis] = static_cast<Real>(centre(size[axis]));
+    centres[axis] = static_cast<Real>(centre(problem.whole_size[axis]) -
+                                      static_cast<double>(problem.window_start[axis]));
 
   std::array<int64_t, Rank> index{};
   int64_t point = 0;
@@ -72,13 +71,6 @@ void add_positions(const Problem& problem, Block<Real>& block) {
   }
 }
 
-/// Keeps a finite entry's products with positions finite, so that its points are merely far away.
-template <class Real>
-Real bounded(double entry, double scale) {
-  constexpr double bound = 0x1p100;
-  return static_cast<Real>(std::isfinite(entry) ? std::clamp(scale, -bound, bound) : entry);
-}
-
 template <class Real>
 void apply_theta(const Call& call, int64_t item, Block<Real>& block) {
   const Problem& problem = call.problem;
@@ -91,17 +83,11 @@ void apply_theta(const Call& call, int64_t item, Block<Real>& block) {
               {rank, tensor.row.from, columns}, {rank + 1, tensor.component_stride, 1});
 
   for (const Axis& axis : std::span(problem.axes.data(), rank)) {
-    // From centred output indices straight to input indices, where an identity is exact.
-    const double* row = theta + axis.component * columns;
-    const double span = half_span(axis.size, problem.align_corners);
+    const AffineRow row(problem, axis, theta + axis.component * columns);
     hn::Vec<Narrow<Real>> factors[max_axes];
-    for (int along = 0; along < rank; ++along) {
-      const double entry = row[problem.axes[along].component];
-      const double output_span = half_span(problem.output_size[along], problem.align_corners);
-      factors[along] =
-          hn::Set(d, bounded<Real>(entry, entry * (span / std::max(output_span, 0.5))));
-    }
-    const auto start = hn::Set(d, bounded<Real>(row[rank], row[rank] * span + centre(axis.size)));
+    for (int along = 0; along < max_axes; ++along)
+      factors[along] = hn::Set(d, static_cast<Real>(row.factors[along]));
+    const auto start = hn::Set(d, static_cast<Real>(row.start));
     Real* coordinate = block.coordinate[axis.component];
     for (int at = 0, count = block.count; at < count; at += group<Real>) {
       auto sum = start;

@@ -1,0 +1,115 @@
+// A window of affine sampling. Points keep their coordinates in the whole input, so all that is new
+// is to bound the elements that they read.
+
+#include "core/window.h"
+
+#include "grid_sample/sampler.h"
+
+namespace voxlane {
+namespace sampling {
+namespace {
+
+struct Interval {
+  double least;
+  double most;
+};
+
+/// The taps of a window's points on one axis, before padding. Not finite if the points are not.
+Interval taps_reached(const Problem& problem, const AffineRow& row, const Window& window) {
+  Interval reach{row.start, row.start};
+  double magnitude = std::abs(row.start);
+  for (int along = 0; along < problem.rank; ++along) {
+    const double first =
+        static_cast<double>(window.start[along]) - centre(problem.whole_size[along]);
+    const double last = first + static_cast<double>(window.size[along] - 1);
+    const double a = first * row.factors[along];
+    const double b = last * row.factors[along];
+    reach = {reach.least + std::min(a, b), reach.most + std::max(a, b)};
+    magnitude += std::max(std::abs(a), std::abs(b));
+  }
+  // The kernel's rounding, which reflection adds to, may move a point into the next cell.
+  const double slack = (magnitude + 1) * 0x1p-20;
+  const double lead = problem.taps == 4 ? 1 : 0;
+  return {std::floor(reach.least - slack) - lead, std::floor(reach.most + slack) + 1 + lead};
+}
+
+/// The elements that padding sends those taps to.
+Range elements_read(const Problem& problem, const Axis& axis, Interval taps) {
+  const auto last = static_cast<double>(axis.size - 1);
+  if (!std::isfinite(taps.most - taps.least)) return {0, axis.size};
+  if (problem.padding == Padding::reflection || problem.padding == Padding::wrap) {
+    if (taps.most - taps.least >= axis.period || std::abs(taps.least) > 0x1p22)
+      return {0, axis.size};
+    Interval folded{last, 0};
+    for (auto tap = static_cast<int64_t>(taps.least); tap <= static_cast<int64_t>(taps.most);
+         ++tap) {
+      const double from_mirror = static_cast<double>(tap) - axis.mirror;
+      double index = from_mirror - std::floor(from_mirror / axis.period) * axis.period;
+      if (problem.padding == Padding::reflection)
+        index = std::min(index, axis.period - index) + axis.mirror;
+      folded = {std::min(folded.least, index), std::max(folded.most, index)};
+    }
+    taps = folded;
+  }
+  // At an edge, a whole stencil's worth is loaded even where some of it is masked.
+  const int64_t stencil = std::min<int64_t>(problem.taps, axis.size);
+  return {std::min(static_cast<int64_t>(std::clamp(taps.least, 0.0, last)), axis.size - stencil),
+          std::max(static_cast<int64_t>(std::clamp(taps.most, 0.0, last)) + 1, stencil)};
+}
+
+class WindowSampler final : public Forward, public Windowed {
+ public:
+  WindowSampler(const TensorDesc& whole, const ConstTensorView& theta, const Dims& size,
+                const AffineSampleOptions& options, const Window& window, const Tuning& tuning)
+      : Forward("affine_sample", whole, {.desc = theta.desc, .affine_size = size, .held = true},
+                in_pixels(options), tuning) {
+    copy_theta(theta);
+    set_window(name(), TensorDesc::dense(whole.dtype, output_shape()), window);
+    std::vector<Range> ranges;
+    for (const Axis& axis : std::span(problem().axes.data(), problem().rank))
+      ranges.push_back(find_source(axis, window));
+    set_source(whole, ranges);
+    crop(window, source(), source_desc());
+    plan({});
+  }
+
+  void run_window(const void* from, void* to, const RunContext& context) const override {
+    run({from, theta_.data(), to}, context);
+  }
+
+ private:
+  void copy_theta(const ConstTensorView& theta) {
+    expect_dtype("theta", theta.desc.dtype, DType::float64);
+    if (theta.desc.elements() == 0) return;
+    if (!is_dense(theta.desc, Layout::channels_first))
+      refuse("theta has strides ", theta.desc.strides, ", expected it dense");
+    if (theta.data == nullptr) refuse("theta is null, expected the data of ", theta.desc);
+    const auto* entries = static_cast<const double*>(theta.data);
+    theta_.assign(entries, entries + theta.desc.elements());
+  }
+
+  Range find_source(const Axis& axis, const Window& window) const {
+    const Problem& p = problem();
+    Range all{0, 1};
+    for (int64_t item = 0; item < p.grid_batch; ++item) {
+      const AffineRow row(p, axis, &theta_[(item * p.rank + axis.component) * (p.rank + 1)]);
+      const Range own = elements_read(p, axis, taps_reached(p, row, window));
+      all = item == 0 ? own : Range{std::min(all.begin, own.begin), std::max(all.end, own.end)};
+    }
+    return all;
+  }
+
+  std::vector<double> theta_;
+};
+
+}  // namespace
+}  // namespace sampling
+
+AffineSampleWindow::AffineSampleWindow(DType dtype, const Dims& input_shape,
+                                       const ConstTensorView& theta, const Dims& size,
+                                       const AffineSampleOptions& options, const Window& window,
+                                       const Tuning& tuning)
+    : WindowPlan(std::make_shared<sampling::WindowSampler>(TensorDesc::dense(dtype, input_shape),
+                                                           theta, size, options, window, tuning)) {}
+
+}  // namespace voxlane

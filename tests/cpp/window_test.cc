@@ -1,0 +1,114 @@
+#include <cmath>
+
+#include "support/trials.h"
+
+namespace voxlane::testing {
+namespace {
+
+/// A dense copy in guarded memory, so that a read outside the window faults or finds poison.
+Tensor part_of(const Tensor& whole, const Window& window, bool flush_with_end) {
+  const Values values = whole.values();
+  Values part(join(slice(values.shape, 0, 2), window.size));
+  for_each_index(part.shape, [&](const Dims& index) {
+    Dims moved = index;
+    for (int axis = 0; axis < window.start.size(); ++axis) moved[2 + axis] += window.start[axis];
+    part[index] = values[moved];
+  });
+  Tensor tensor(TensorDesc::dense(whole.desc().dtype, part.shape), flush_with_end);
+  tensor.assign(part);
+  return tensor;
+}
+
+Tensor random_whole(Random& random) {
+  const DType dtype = random.chance(0.2) ? random.small_integer_type() : random.float_type();
+  const Dims shape = join({random.between(1, 2), random.pick({1, 1, 2, 9})},
+                          random.spatial(static_cast<int>(random.between(1, 3))));
+  Tensor whole(TensorDesc::dense(dtype, shape));
+  whole.assign(random.input(dtype, shape).values());
+  return whole;
+}
+
+void expect_windows_match(Random& random, const Tensor& input, const Tensor& output,
+                          const std::function<WindowPlan(const Window&)>& make) {
+  for (int trial = 0; trial < 4; ++trial) {
+    Window window;
+    for (const int64_t size : slice(output.desc().shape, 2)) {
+      window.size.push_back(random.between(1, random.chance(0.5) ? size : (size + 3) / 4));
+      window.start.push_back(random.between(0, size - window.size[window.start.size()]));
+    }
+    const WindowPlan plan = make(window);
+    SCOPED_TRACE(plan.describe());
+    const Tensor result(plan.output_desc());
+    plan.run(part_of(input, plan.source(), trial % 2 == 0).data(), result.data());
+    ASSERT_EQ(result.bits(), part_of(output, window, true).bits());
+  }
+}
+
+TEST(Window, OfAResizeHasTheBitsOfTheWhole) {
+  for_each_seed(200, [](Random& random) {
+    const Tensor x = random_whole(random);
+    ResizeOptions options{.mode = random.pick({Mode::nearest, Mode::nearest_exact, Mode::linear,
+                                               Mode::cubic, Mode::area, Mode::inter_area})};
+    options.antialias = options.mode == Mode::cubic && random.chance(0.5);
+    for (const int64_t size : slice(x.desc().shape, 2))
+      options.size.push_back(random.chance(0.2) ? size : random.between(1, 2 * size));
+    const Resize whole(x.desc(), options);
+    const Tensor y(whole.output_desc());
+    whole.run(x.data(), y.data());
+    expect_windows_match(random, x, y, [&](const Window& window) {
+      return ResizeWindow(x.desc().dtype, x.desc().shape, options, window);
+    });
+  });
+}
+
+TEST(Window, OfAnAffineSampleHasTheBitsOfTheWhole) {
+  for_each_seed(400, [](Random& random) {
+    const Tensor x = random_whole(random);
+    const int rank = x.desc().rank() - 2;
+    AffineSampleOptions options{
+        .mode = random.pick({Mode::nearest, Mode::linear, Mode::cubic}),
+        .padding = random.pick({Padding::zeros, Padding::border, Padding::reflection, Padding::wrap,
+                                Padding::constant}),
+        .align_corners = random.chance(0.5)};
+    options.fill = options.padding == Padding::constant ? 3 : 0;
+    const DType type = x.desc().dtype == DType::float64 ? DType::float64 : DType::float32;
+    const Tensor theta(TensorDesc::dense(type, {x.desc().shape[0], rank, rank + 1}));
+    const double range = random.pick({0.2, 1.0, 3.0});
+    theta.generate([&] {
+      return random.chance(0.03) ? random.pick<double>({NAN, INFINITY, -1e30, 1e5})
+                                 : random.pick({0.0, 1.0, random.real(-range, range)});
+    });
+    const Tensor held(TensorDesc::dense(DType::float64, theta.desc().shape));
+    held.assign(theta.values());
+
+    const Dims size = random.spatial(rank);
+    const AffineSample whole(x.desc(), theta.desc(), size, options);
+    const Tensor y(whole.output_desc());
+    whole.run(x.data(), theta.data(), y.data());
+    expect_windows_match(random, x, y, [&](const Window& window) {
+      return AffineSampleWindow(x.desc().dtype, x.desc().shape, held, size, options, window);
+    });
+  });
+}
+
+TEST(Window, ReadsLittleMoreThanItsTaps) {
+  const Window window{{500}, {100}};
+  EXPECT_EQ(ResizeWindow(DType::float32, {1, 1, 1000}, {.size = {2000}}, window).source(),
+            (Window{{249}, {52}}));
+  const Tensor identity(DType::float64, {1, 1, 2}, {1, 0});
+  EXPECT_EQ(AffineSampleWindow(DType::float32, {1, 1, 1000}, identity, {1000}, {}, window).source(),
+            (Window{{499}, {102}}));
+}
+
+TEST(Window, OutsideTheOutputIsRefused) {
+  for (const Window& window : {Window{{-1}, {2}}, Window{{7}, {2}}, Window{{0}, {0}}, Window{}}) {
+    EXPECT_THAT(
+        [&] {
+          ResizeWindow(DType::float32, {1, 1, 4}, {.size = {8}}, window);
+        },
+        refuses("window has start"));
+  }
+}
+
+}  // namespace
+}  // namespace voxlane::testing
