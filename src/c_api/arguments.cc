@@ -1,0 +1,185 @@
+#include "c_api/arguments.h"
+
+namespace voxlane::c_api {
+namespace {
+
+/// DLPack's code of each DType, in their order.
+constexpr std::array<std::uint8_t, 15> type_codes{
+    VOXLANE_BOOL,   VOXLANE_UINT,  VOXLANE_INT,   VOXLANE_UINT,    VOXLANE_INT,
+    VOXLANE_UINT,   VOXLANE_INT,   VOXLANE_UINT,  VOXLANE_INT,     VOXLANE_FLOAT,
+    VOXLANE_BFLOAT, VOXLANE_FLOAT, VOXLANE_FLOAT, VOXLANE_COMPLEX, VOXLANE_COMPLEX};
+
+/// Far above any struct's size, so that an unset `struct_size` is seldom trusted.
+constexpr std::size_t max_struct_bytes = 1024;
+
+VoxlaneDataType data_type_of(DType dtype) {
+  return {type_codes[static_cast<int>(dtype)], static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+/// The values of the spatial axes of a tensor of `rank` axes. The plan refuses a bad rank.
+template <class T>
+std::span<const T> spatial(const T (&values)[3], int rank) {
+  return {values, static_cast<std::size_t>(std::clamp(rank - 2, 1, 3))};
+}
+
+template <class T>
+std::span<const T> unless_zero(std::span<const T> values) {
+  return std::ranges::all_of(values, [](T value) { return value == 0; }) ? values.first(0) : values;
+}
+
+}  // namespace
+
+VoxlaneTensor tensor_of(const TensorDesc& desc, VoxlaneDevice device) {
+  return {.data = nullptr,
+          .device = device,
+          .ndim = desc.rank(),
+          .dtype = data_type_of(desc.dtype),
+          .shape = desc.shape.begin(),
+          .strides = desc.strides.begin(),
+          .byte_offset = 0};
+}
+
+void Arguments::check_size(const char* name, const void* given, std::size_t size,
+                           std::size_t known) const {
+  if (size < known || size > max_struct_bytes) {
+    refuse(name, ".struct_size is ", size, ", expected the struct's sizeof, ", known);
+  }
+  const std::span unknown(static_cast<const unsigned char*>(given) + known, size - known);
+  if (!unless_zero(unknown).empty()) {
+    refuse(name, " sets a member beyond byte ", known, ", expected only those of voxlane ",
+           voxlane_version());
+  }
+}
+
+Dims Arguments::list(const char* name, const char* member, const std::int64_t* values,
+                     std::int64_t count) const {
+  if (count < 0 || count > max_rank) refuse(name, ".ndim is ", count, ", expected 0 to ", max_rank);
+  if (count > 0 && values == nullptr) {
+    refuse(name, '.', member, " is null, expected ", count, " values");
+  }
+  return Dims(std::span(values, count));
+}
+
+template <class Value>
+Value Arguments::choice(const char* name, std::int64_t number,
+                        std::initializer_list<Value> values) const {
+  if (number < 0 || number >= std::ssize(values)) {
+    refuse(name, " is ", number, ", expected 0 to ", values.size() - 1);
+  }
+  return values.begin()[number];
+}
+
+bool Arguments::flag(const char* name, std::int64_t number) const {
+  return choice(name, number, {false, true});
+}
+
+Mode Arguments::mode(std::int32_t number) const {
+  using enum Mode;
+  return choice("mode", number, {linear, nearest, cubic, nearest_exact, area, inter_area, lanczos});
+}
+
+Padding Arguments::padding(std::int32_t number) const {
+  using enum Padding;
+  return choice("padding", number, {zeros, border, reflection, wrap, constant});
+}
+
+TensorDesc Arguments::desc(const char* name, const VoxlaneTensor* tensor) const {
+  const VoxlaneDataType given = required(name, tensor).dtype;
+  const Dims shape = list(name, "shape", tensor->shape, tensor->ndim);
+  for (int index = 0; index < std::ssize(type_codes); ++index) {
+    const auto dtype = static_cast<DType>(index);
+    const VoxlaneDataType known = data_type_of(dtype);
+    if (given.code != known.code || given.bits != known.bits || given.lanes != 1) continue;
+    if (tensor->strides == nullptr) return TensorDesc::dense(dtype, shape);
+    return {dtype, shape, list(name, "strides", tensor->strides, tensor->ndim)};
+  }
+  refuse(name, " has type code ", int{given.code}, " with ", int{given.bits}, " bits and ",
+         given.lanes, " lanes, expected one lane of a bool, integer, float or complex type");
+}
+
+Device Arguments::device(const char* name, VoxlaneDevice device) const {
+  switch (device.device_type) {
+    case VOXLANE_CPU:
+    case VOXLANE_CUDA_HOST: return Device::cpu;
+    case VOXLANE_CUDA:
+    case VOXLANE_CUDA_MANAGED: return Device::cuda;
+    default:
+      refuse(name, " has device type ", device.device_type,
+             ", expected VOXLANE_CPU or VOXLANE_CUDA");
+  }
+}
+
+Tuning Arguments::tuning(const VoxlaneTuning* given, Device device) const {
+  if (given == nullptr) return {.device = device};
+  const VoxlaneTuning t = tagged("tuning", given);
+  return {.threads = t.threads,
+          .max_isa = choice("tuning.max_isa", t.max_isa,
+                            {Tuning().max_isa, Isa::fallback, Isa::neon, Isa::avx2, Isa::avx512}),
+          .cache_bytes = t.cache_bytes,
+          .device = device};
+}
+
+GridSampleOptions Arguments::options(const VoxlaneGridSampleOptions* given) const {
+  const VoxlaneGridSampleOptions o = tagged("options", given);
+  return {.mode = mode(o.mode),
+          .padding = padding(o.padding),
+          .align_corners = flag("align_corners", o.align_corners),
+          .coords =
+              choice("coords", o.coords, {Coords::normalized, Coords::pixel, Coords::displacement}),
+          .indexing = choice("indexing", o.indexing, {Indexing::xy, Indexing::ij}),
+          .fill = o.fill,
+          .derivative = std::to_array(o.derivative)};
+}
+
+AffineSampleOptions Arguments::options(const VoxlaneAffineSampleOptions* given) const {
+  const VoxlaneAffineSampleOptions o = tagged("options", given);
+  return {.mode = mode(o.mode),
+          .padding = padding(o.padding),
+          .align_corners = flag("align_corners", o.align_corners),
+          .fill = o.fill};
+}
+
+Dims Arguments::output_size(const VoxlaneAffineSampleOptions* given, int rank) const {
+  const VoxlaneAffineSampleOptions o = tagged("options", given);
+  return Dims(spatial(o.size, rank));
+}
+
+ResizeOptions Arguments::options(const VoxlaneResizeOptions* given, int rank) const {
+  const VoxlaneResizeOptions o = tagged("options", given);
+  const std::span scale = unless_zero(spatial(o.scale, rank));
+  ResizeOptions result{.size = Dims(unless_zero(spatial(o.size, rank))),
+                       .scale = {scale.begin(), scale.end()},
+                       .mode = mode(o.mode),
+                       .recompute_scale = flag("recompute_scale", o.recompute_scale),
+                       .antialias = flag("antialias", o.antialias)};
+  if (flag("align_corners", o.align_corners)) result.align_corners = true;
+  return result;
+}
+
+MaxPoolOptions Arguments::options(const VoxlaneMaxPoolOptions* given) const {
+  const VoxlaneMaxPoolOptions o = tagged("options", given);
+  int rank = 3;
+  while (rank > 1 && o.kernel[rank - 1] == 0) --rank;
+  MaxPoolOptions result{.kernel = Dims(spatial(o.kernel, rank + 2)),
+                        .stride = Dims(unless_zero(spatial(o.stride, rank + 2))),
+                        .padding = Dims(spatial(o.padding, rank + 2)),
+                        .dilation = Dims(unless_zero(spatial(o.dilation, rank + 2))),
+                        .ceil_mode = flag("ceil_mode", o.ceil_mode),
+                        .rank = rank};
+  if (flag("uneven", o.uneven)) result.padding_end = Dims(spatial(o.padding_end, rank + 2));
+  if (o.index_bits == 32 || o.index_bits == 64) {
+    result.index_dtype = o.index_bits == 32 ? DType::int32 : DType::int64;
+  } else if (o.index_bits != 0) {
+    refuse("index_bits is ", o.index_bits, ", expected 0, 32 or 64");
+  }
+  return result;
+}
+
+StridedView Arguments::options(const VoxlaneStridedCopyOptions* given) const {
+  const VoxlaneStridedCopyOptions o = tagged("options", given);
+  return {.size = list("options", "size", o.size, o.ndim),
+          .stride = list("options", "stride", o.stride, o.ndim),
+          .offset = o.offset};
+}
+
+}  // namespace voxlane::c_api

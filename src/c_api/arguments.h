@@ -1,0 +1,64 @@
+#pragma once
+
+// Turns C structs into descriptors and options. The plans judge the values; this judges only what
+// C++ cannot express: null pointers, sizes of structs, and numbers that name nothing.
+
+#include "core/text.h"
+#include "voxlane/c_api.h"
+#include "voxlane/voxlane.h"
+
+namespace voxlane::c_api {
+
+/// Points into `desc`.
+VoxlaneTensor tensor_of(const TensorDesc& desc, VoxlaneDevice device);
+
+/// Reads the arguments of one call, whose subject heads the errors.
+class Arguments {
+ public:
+  explicit Arguments(const char* subject) : subject_(subject) {}
+
+  template <class... Parts>
+  [[noreturn]] void refuse(const Parts&... parts) const {
+    fail(subject_, parts...);
+  }
+
+  template <class T>
+  T& required(const char* name, T* pointer) const {
+    if (pointer == nullptr) refuse(name, " is null, expected a pointer");
+    return *pointer;
+  }
+
+  /// Copies a struct that starts with its size. A newer caller's may be longer, if all that this
+  /// library does not know of is zero. None is shorter, as no struct has grown yet.
+  template <class Struct>
+  Struct tagged(const char* name, const Struct* given) const {
+    check_size(name, given, required(name, given).struct_size, sizeof(Struct));
+    return *given;
+  }
+
+  TensorDesc desc(const char* name, const VoxlaneTensor* tensor) const;
+  Device device(const char* name, VoxlaneDevice device) const;
+  Tuning tuning(const VoxlaneTuning* given, Device device) const;
+
+  GridSampleOptions options(const VoxlaneGridSampleOptions* given) const;
+  AffineSampleOptions options(const VoxlaneAffineSampleOptions* given) const;
+  /// `rank` is that of the input.
+  ResizeOptions options(const VoxlaneResizeOptions* given, int rank) const;
+  MaxPoolOptions options(const VoxlaneMaxPoolOptions* given) const;
+  StridedView options(const VoxlaneStridedCopyOptions* given) const;
+  Dims output_size(const VoxlaneAffineSampleOptions* given, int rank) const;
+
+ private:
+  void check_size(const char* name, const void* given, std::size_t size, std::size_t known) const;
+  Dims list(const char* name, const char* member, const std::int64_t* values,
+            std::int64_t count) const;
+  template <class Value>
+  Value choice(const char* name, std::int64_t number, std::initializer_list<Value> values) const;
+  bool flag(const char* name, std::int64_t number) const;
+  Mode mode(std::int32_t number) const;
+  Padding padding(std::int32_t number) const;
+
+  const char* subject_;
+};
+
+}  // namespace voxlane::c_api
