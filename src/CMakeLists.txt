@@ -2,8 +2,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(voxlane STATIC ${sources})
 add_library(voxlane::voxlane ALIAS voxlane)
 
-target_include_directories(voxlane PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE .)
-target_link_libraries(voxlane PRIVATE hwy::hwy Threads::Threads)
+target_include_directories(voxlane PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+                           PRIVATE .)
+target_link_libraries(voxlane PRIVATE $<BUILD_INTERFACE:hwy::hwy> Threads::Threads)
 target_compile_features(voxlane PUBLIC cxx_std_20)
 # Fused multiply-adds only where the code asks for them, so that each path rounds alike. Without
 # Highway's debug assertions, nothing of it is linked.
@@ -13,3 +14,31 @@ target_compile_definitions(voxlane PRIVATE HWY_IS_DEBUG_BUILD=0
 # The kernels are vectorised by hand, and -O3 would only multiply their code and build time.
 target_compile_options(voxlane PRIVATE $<$<CONFIG:Release>:-O2>)
 voxlane_warnings(voxlane)
+set_source_files_properties(c_api/functions.cc PROPERTIES
+                            COMPILE_DEFINITIONS VOXLANE_VERSION="${PROJECT_VERSION}")
+
+# The C compiler does not link the C++ runtime by itself.
+set(runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
+list(REMOVE_DUPLICATES runtime)
+set_target_properties(voxlane PROPERTIES CXX_RUNTIME "${runtime}")
+list(TRANSFORM runtime REPLACE ".+" "$<$<LINK_LANGUAGE:C>:\\0>")
+target_link_libraries(voxlane INTERFACE ${runtime})
+
+# The same objects once more, with only the public names exported. Until 1.0, a minor release may
+# break the C++ ABI, so the soname counts those too.
+add_library(voxlane_shared SHARED $<TARGET_OBJECTS:voxlane>)
+add_library(voxlane::shared ALIAS voxlane_shared)
+target_link_libraries(voxlane_shared PRIVATE $<BUILD_INTERFACE:voxlane>)
+target_include_directories(voxlane_shared INTERFACE
+                           "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_compile_features(voxlane_shared INTERFACE cxx_std_20)
+set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+set_target_properties(voxlane_shared PROPERTIES
+  OUTPUT_NAME voxlane EXPORT_NAME shared LINKER_LANGUAGE CXX LINK_DEPENDS "${exports}"
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+if(NOT APPLE)
+  # It stays loaded after `dlclose`, since its sleeping threads run its code.
+  target_link_options(voxlane_shared PRIVATE "LINKER:--version-script=${exports}"
+                      LINKER:--as-needed LINKER:-z,nodelete)
+endif()
