@@ -1,0 +1,52 @@
+"""The `voxlane` command. Its options are public; the modules here are not."""
+
+import signal
+from argparse import Namespace
+from collections.abc import Sequence
+
+import voxlane
+from voxlane.cli._arguments import parse
+from voxlane.cli._failure import Failure, tell
+
+__all__ = ["main"]
+
+_EXTRA = ("matplotlib", "nibabel", "tqdm")
+
+
+def _run(args: Namespace) -> None:
+    if args.command == "info":
+        for name, value in voxlane.info().items():
+            print(f"{name}: {' '.join(value) if isinstance(value, list) else value}")
+        return
+    try:
+        from voxlane.cli._commands import run  # noqa: PLC0415
+
+        run(args)
+    except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
+        if package not in _EXTRA:
+            raise
+        raise Failure(f"{package} is missing; run: pip install 'voxlane[cli]'") from error
+
+
+def _fail(message: object, status: int = 1) -> int:
+    tell(message)
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    args = parse(argv)
+    # A job that is told to stop removes its temporary files, as after Ctrl-C.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _run(args)
+    except (Failure, voxlane.Error) as error:
+        return _fail(error)
+    except MemoryError as error:
+        return _fail(f"out of memory. {error}".strip())
+    except KeyboardInterrupt:
+        return _fail("interrupted", 128 + signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0

@@ -1,0 +1,170 @@
+"""The options and their help."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import voxlane
+
+_FILES = """\
+Files are NIfTI (.nii, .nii.gz) or NumPy (.npy). Axes are in the file's order: i j k for
+NIfTI, 0 1 2 for NumPy. Further axes are a series, whose volumes are resampled alike.
+The element type is kept."""
+
+_RESIZING = "The affine of OUT keeps the anatomy at the same place in the world."
+
+_TRANSFORMS = """\
+Both transforms pull: they lead from a point x of OUT to the point of IN that it shows.
+
+--affine        OUT(x) = IN(MATRIX x), on the grid of IN.
+                MATRIX is 4 lines of 4 numbers, with the translation in the last column;
+                the last line, 0 0 0 1, may be left out. For a 2D image it is 3 by 3.
+                For NIfTI, x is (x, y, z, 1) in millimetres in the world, RAS+: x grows to
+                the right, y to the front and z upwards. For .npy, x is in voxels, along
+                axes 0 1 2, from the centre of the first voxel.
+
+--displacement  OUT(x) = IN(x + FIELD(x)), on the grid of FIELD.
+                FIELD has the shape (i, j, k, 3) or (i, j, k, 1, 3). In a NIfTI field, the
+                vectors are (x, y, z) in millimetres, RAS+. In a .npy field, they are in
+                voxels along the axes of IN, in that order, and its grid is that of IN."""
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
+
+
+def _positive(kind: Callable[[str], float], name: str) -> Callable[[str], float]:
+    def convert(text: str) -> float:
+        try:
+            value = kind(text)
+        except ValueError:
+            value = 0
+        if not 1e-9 <= value <= 1e9:
+            raise ArgumentTypeError(
+                f"{text!r} is not a positive {name} within a factor of 1e9 of 1"
+            )
+        return value
+
+    return convert
+
+
+def _add_shared_options(parser: ArgumentParser) -> None:
+    parser.add_argument("input", type=Path, metavar="IN")
+    parser.add_argument("output", type=Path, metavar="OUT")
+    parser.add_argument(
+        "--mode",
+        choices=["nearest", "linear", "cubic"],
+        default="linear",
+        help="linear by default; nearest keeps labels exactly",
+    )
+    parser.add_argument(
+        "--padding",
+        choices=["constant", "zeros", "border", "reflection", "wrap"],
+        help="what lies outside IN; constant by default",
+    )
+    parser.add_argument(
+        "--fill",
+        type=float,
+        metavar="VALUE",
+        help="the constant, after slope and intercept; 0 by default, or the nearest value IN holds",
+    )
+    parser.add_argument(
+        "--series",
+        choices=["first", "last"],
+        help="where a .npy file has its channels or time points; needed with over 3 axes",
+    )
+    parser.add_argument(
+        "--preview", type=Path, metavar="FILE.png", help="draw three slices, before and after"
+    )
+    parser.add_argument("--force", action="store_true", help="replace files that exist")
+
+
+def _add_resize_options(parser: ArgumentParser) -> None:
+    number = _positive(float, "number")
+    grid = parser.add_mutually_exclusive_group(required=True)
+    grid.add_argument(
+        "--size",
+        type=_positive(int, "whole number"),
+        nargs="+",
+        metavar="N",
+        help="voxels, for all axes or for each, over the same field of view",
+    )
+    grid.add_argument(
+        "--scale",
+        type=number,
+        nargs="+",
+        metavar="FACTOR",
+        help="new voxels per old one, for all axes or for each; sizes are rounded down",
+    )
+    grid.add_argument(
+        "--spacing",
+        type=number,
+        nargs="+",
+        metavar="MM",
+        help="a voxel's size in millimetres, for all axes or for each; sizes are rounded down",
+    )
+    grid.add_argument(
+        "--like",
+        type=Path,
+        metavar="REF",
+        help="the grid of this NIfTI file, through both affines; takes --padding and --fill",
+    )
+    parser.add_argument("--antialias", action="store_true", help="smooth the axes that shrink")
+    _add_shared_options(parser)
+
+
+def _add_warp_options(parser: ArgumentParser) -> None:
+    transform = parser.add_mutually_exclusive_group(required=True)
+    transform.add_argument("--affine", type=Path, metavar="MATRIX.txt", help="see above")
+    transform.add_argument("--displacement", type=Path, metavar="FIELD", help="see above")
+    parser.add_argument(
+        "--vectors",
+        choices=["ras", "lps", "voxels"],
+        help="FIELD holds millimetres in RAS+, millimetres in LPS+ (ITK, ANTs), or its own voxels",
+    )
+    _add_shared_options(parser)
+
+
+def _conflict(args: Namespace) -> str | None:
+    if args.fill is not None and args.padding not in (None, "constant"):
+        return f"--fill goes with --padding constant, not {args.padding}"
+    if args.preview and args.preview.suffix.lower() != ".png":
+        return f"--preview is {args.preview}, expected a name that ends in .png"
+    if args.command == "warp":
+        return "--vectors goes with --displacement" if args.vectors and args.affine else None
+    if args.antialias and args.mode == "nearest":
+        return "--antialias goes with --mode linear or cubic"
+    if not args.like and (args.padding or args.fill is not None):
+        return "--padding and --fill go with --like"
+    return None
+
+
+def parse(argv: Sequence[str] | None) -> Namespace:
+    """Return the options, or exit with a message."""
+    parser = _Parser(prog="voxlane", description="Resample volumes.")
+    parser.add_argument("--version", action="version", version=voxlane.__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def add_command(name: str, choices: str, summary: str, details: str) -> ArgumentParser:
+        return commands.add_parser(
+            name,
+            usage=f"%(prog)s IN OUT ({choices}) [options]",
+            help=summary,
+            description=f"{summary.capitalize()}.\n\n{details}",
+            epilog=_FILES,
+            formatter_class=RawDescriptionHelpFormatter,
+            allow_abbrev=False,  # Or each new option could break a script.
+        )
+
+    grids = "--size N | --scale FACTOR | --spacing MM | --like REF"
+    _add_resize_options(add_command("resize", grids, "put a volume on another grid", _RESIZING))
+    transforms = "--affine MATRIX.txt | --displacement FIELD"
+    _add_warp_options(add_command("warp", transforms, "move a volume", _TRANSFORMS))
+    commands.add_parser("info", help="print the version, instruction set, threads and CUDA state")
+
+    args = parser.parse_args(argv)
+    if args.command != "info" and (conflict := _conflict(args)):
+        commands.choices[args.command].error(conflict)
+    return args

@@ -1,0 +1,35 @@
+"""Chooses a file's format by its name."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+from voxlane.cli import _nifti, _npy
+from voxlane.cli._failure import Failure, blaming
+from voxlane.cli._volume import Volume
+
+
+def extension_of(path: Path) -> str:
+    """Return a known extension, in lower case."""
+    for extension in (".nii", ".nii.gz", ".npy"):
+        if path.name.lower().endswith(extension):
+            return extension
+    raise Failure(f"{path}: unknown format, expected a name that ends in .nii, .nii.gz or .npy")
+
+
+def is_npy(path: Path) -> bool:
+    """Whether the file is NumPy's rather than NIfTI."""
+    return extension_of(path) == ".npy"
+
+
+def read(path: Path, series: str | None, hollow: bool = False) -> Volume:
+    """Return a file's volume. A `hollow` one comes at once, with zeros for its voxels."""
+    return _npy.read(path, series, hollow) if is_npy(path) else _nifti.read(path, hollow)
+
+
+def write(path: Path, file: BinaryIO, volume: Volume, series: str | None) -> None:
+    """Write to `file` what `path` is to hold."""
+    with blaming(path):
+        if is_npy(path):
+            _npy.write(file, volume, series)
+        else:
+            _nifti.write(file, volume, packed=extension_of(path) == ".nii.gz")

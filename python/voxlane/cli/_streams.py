@@ -1,0 +1,127 @@
+"""Moves bytes in pieces, for the progress bar, and lets no half-written file be seen."""
+
+import math
+import os
+import secrets
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from tqdm import tqdm
+
+import voxlane
+from voxlane._arrays import Array
+from voxlane.cli._failure import Failure, blaming, by, require_memory
+
+GZIP_MAGIC = b"\x1f\x8b"
+_PIECE_BYTES = 1 << 20
+
+
+def progress(verb: str, size: int) -> "tqdm[Any]":
+    """Return a bar over some bytes, which shows only on a terminal and for a step that lasts."""
+    return tqdm(
+        desc=verb, total=size, unit="B", unit_scale=True, leave=False, disable=None, delay=0.2
+    )
+
+
+def _pieces(verb: str, array: Array) -> Iterator[memoryview]:
+    data = array.reshape(-1).view(np.uint8).data
+    with progress(verb, len(data)) as bar:
+        for start in range(0, len(data), _PIECE_BYTES):
+            yield (piece := data[start : start + _PIECE_BYTES])
+            bar.update(len(piece))
+
+
+def read_array(
+    stream: BufferedIOBase,
+    shape: Sequence[int],
+    dtype: np.dtype[Any],
+    bytes_left: int,
+    hollow: bool,
+) -> Array:
+    """Read an array in C order, from a stream that holds at most `bytes_left`.
+
+    If `hollow`, check as much as can be checked at once, and return zeros that take no memory.
+    """
+    if not shape or min(shape) < 1:
+        raise Failure(f"its shape is {tuple(shape)}, expected at least one voxel on each axis")
+    size = math.prod(shape) * dtype.itemsize
+    truncated = Failure(f"the file is truncated: its header promises {size:,} bytes of voxels")
+    if size > bytes_left:
+        raise truncated
+    require_memory(f"its data of {by(shape)} voxels", size)
+    if hollow:
+        return np.broadcast_to(np.zeros((), dtype), shape)
+    array = np.empty(shape, dtype)
+    for piece in _pieces("reading", array):
+        if stream.readinto(piece) != len(piece):
+            raise truncated
+    return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder())
+
+
+def write_array(file: BinaryIO, head: bytes, array: Array) -> None:
+    """Write a header, and then an array in C order."""
+    file.write(head)
+    file.writelines(_pieces("writing", np.ascontiguousarray(array)))
+
+
+def _deflate(piece: bytes | memoryview, end: int = zlib.Z_SYNC_FLUSH) -> bytes:
+    compressor = zlib.compressobj(level=1, wbits=-zlib.MAX_WBITS)
+    return compressor.compress(piece) + compressor.flush(end)
+
+
+def write_gzipped_array(file: BinaryIO, head: bytes, array: Array) -> None:
+    """Write as `write_array` does, into one gzip member.
+
+    Compressing takes far longer than resampling, and the gzip module has one thread. Pieces that
+    end on a byte boundary can be compressed apart and joined.
+    """
+    deflate, no_flags_or_time, unknown_system = 8, bytes(6), 255
+    file.write(GZIP_MAGIC + bytes([deflate, *no_flags_or_time, unknown_system]) + _deflate(head))
+    checksum = zlib.crc32(head)
+    threads = voxlane.get_num_threads()
+    with ThreadPoolExecutor(threads) as pool:
+        pending = []
+        for piece in _pieces("writing", np.ascontiguousarray(array)):
+            pending.append(pool.submit(_deflate, piece))
+            checksum = zlib.crc32(piece, checksum)
+            if len(pending) > 2 * threads:
+                file.write(pending.pop(0).result())
+        file.writelines(future.result() for future in pending)
+    file.write(_deflate(b"", zlib.Z_FINISH))
+    file.write(struct.pack("<II", checksum, (len(head) + array.nbytes) % 2**32))
+
+
+def _require_room(path: Path, force: bool) -> None:
+    if path.is_dir():
+        raise Failure("it is a folder, expected the name of a file")
+    if not path.parent.is_dir():
+        raise Failure(f"there is no folder {path.parent}")
+    if os.path.lexists(path) and not force:
+        raise Failure("it exists; give --force to replace it")
+
+
+@contextmanager
+def replacing(path: Path, force: bool) -> Iterator[BinaryIO]:
+    """Open a temporary file, which takes the place of `path` if the block succeeds."""
+    temporary = path.parent / f".voxlane-{secrets.token_hex(8)}.part"
+    with blaming(path):
+        _require_room(path, force)
+        file = temporary.open("xb")
+    try:
+        yield file
+        with blaming(path):
+            file.flush()
+            os.fsync(file.fileno())
+            file.close()
+            _require_room(path, force)  # It may have appeared meanwhile.
+            temporary.replace(path)
+    finally:
+        file.raw.close()  # Drops what is buffered, which a full disk would refuse again.
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,107 @@
+"""A volume and its place in the world, whatever file it came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from nibabel.affines import from_matvec, voxel_sizes
+
+from voxlane.cli._failure import Failure, by
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from nibabel.nifti1 import Nifti1Header
+
+    from voxlane._arrays import Array
+
+#: Headers hold float32, so a ratio of spacings that should be whole may miss by this much.
+_HEADER_ERROR = 1e-6
+
+
+def in_3d(values: Sequence[int]) -> tuple[int, ...]:
+    """Return the shape of a volume that holds an image or a line."""
+    return (*values, 1, 1)[:3]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where voxels lie. It always has three axes, of which a file shows the first `rank`."""
+
+    shape: tuple[int, ...]
+    rank: int
+    #: From voxel indices to millimetres. A grid from a .npy file counts in its own voxels.
+    affine: Array = field(default_factory=lambda: np.eye(4))
+    #: NIfTI's second affine, which may lead to another space, and so is carried along.
+    qform: Array = field(default_factory=lambda: np.eye(4))
+    #: The header that names those spaces and their unit.
+    header: Nifti1Header | None = None
+
+    @property
+    def spacing(self) -> Array:
+        """The size of a voxel along each axis."""
+        return np.asarray(voxel_sizes(self.affine))
+
+    def snapped(self, scales: Array) -> Array:
+        """Return `scales`, made exact where they all but give a whole number of voxels."""
+        sizes = self.shape * scales
+        whole = np.isclose(sizes, np.rint(sizes), rtol=_HEADER_ERROR, atol=0)
+        return np.where(whole, np.rint(sizes) / self.shape, scales)
+
+    def scaled(self, scales: Array) -> Grid:
+        """Return the grid from the same corner with `scales` voxels for each, as many as fit."""
+        scales = self.snapped(scales)
+        shape = tuple(int(size) for size in self.shape * np.nextafter(scales, np.inf))
+        if min(shape) < 1:
+            raise Failure(f"the output would have {by(shape[: self.rank])} voxels")
+        to_old = from_matvec(np.diag(1 / scales), (1 / scales - 1) / 2)
+        return replace(self, shape=shape, affine=self.affine @ to_old, qform=self.qform @ to_old)
+
+    def indices_of(self, affine: Array) -> Array:
+        """Return the map to this grid's indices from those that `affine` places in the world."""
+        return np.linalg.solve(self.affine, affine)
+
+
+@dataclass(frozen=True)
+class Volume:
+    """Voxels as they are stored, in the shape (*grid.shape, *series)."""
+
+    data: Array
+    grid: Grid
+    slope: float = 1.0
+    intercept: float = 0.0
+    #: The source of all that a NIfTI file says besides the grid.
+    header: Nifti1Header | None = None
+
+    @property
+    def series(self) -> tuple[int, ...]:
+        """The shape of the axes that are not space."""
+        return tuple(self.data.shape[3:])
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether the voxels stand for other values than they hold."""
+        return (self.slope, self.intercept) != (1, 0)
+
+    def values(self) -> Array:
+        """Return the voxels with slope and intercept applied."""
+        if not self.is_scaled:
+            return self.data
+        values = self.data.astype(np.result_type(self.data.dtype, np.float32))
+        values *= self.slope
+        values += self.intercept
+        return values
+
+    def __str__(self) -> str:
+        rank = self.grid.rank
+        spacing = f" at {by(self.grid.spacing[:rank])} mm" if self.grid.header else ""
+        return by((*self.grid.shape[:rank], *self.series)) + spacing
+
+
+def components(array: Array) -> list[Array]:
+    """Return views of the real numbers in complex or RGB voxels, or else the array itself."""
+    if array.dtype.names:
+        return [array[name] for name in array.dtype.names]
+    return [array.real, array.imag] if array.dtype.kind == "c" else [array]

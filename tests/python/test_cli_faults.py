@@ -1,0 +1,187 @@
+"""The `voxlane` command names each fault in one line, and leaves the files as they were."""
+
+import errno
+import gzip
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+import voxlane
+from voxlane.cli import main
+
+IDENTITY = "1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n"
+
+
+def nifti(shape=(8, 8, 8), **fields):
+    data = np.random.default_rng(0).integers(100, size=shape, dtype=np.int16)
+    content = nib.Nifti1Image(data, np.eye(4)).to_bytes()
+    header = nib.Nifti1Header(content[:348])
+    for field, value in fields.items():
+        header[field] = value
+    return header.binaryblock + content[348:]
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    packed = gzip.compress(nifti())
+    for name, content in {
+        "in.nii": nifti(),
+        "old.nii": b"precious",
+        "old.png": b"precious",
+        "empty.nii": b"",
+        "cut.nii": nifti()[:-1],
+        "cut.nii.gz": packed[:-100],
+        "short.nii.gz": gzip.compress(nifti()[:-1]),
+        "rotten.nii.gz": packed[:-8] + bytes(4) + packed[-4:],
+        "text.nii": b"words " * 200,
+        "boast.nii.gz": gzip.compress(nifti(dim=[3, 30000, 30000, 30000, 1, 1, 1, 1])),
+        "untyped.nii": nifti(datatype=3),
+        "flat.nii": nifti(srow_x=0),
+        "nowhere.nii": nifti(sform_code=0),
+        "mirrored.nii": nifti(qform_code=1, srow_x=[-1, 0, 0, 0]),
+        "itk.nii": nifti((8, 8, 8, 1, 3), intent_code=1007),
+        "identity.txt": IDENTITY.encode(),
+    }.items():
+        Path(name).write_bytes(content)
+    np.save("in.npy", np.zeros((8, 8, 8), np.float16))
+    np.save("four.npy", np.zeros((3, 8, 8, 8)))
+    np.save("objects.npy", np.array([None]))
+    Path("cut.npy").write_bytes(Path("in.npy").read_bytes()[:-1])
+
+
+def contents():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+def assert_fails(command, message, capfd):
+    before = contents()
+    try:
+        status = main(shlex.split(command))
+    except SystemExit as exit:
+        status = exit.code
+    assert status != 0
+    (line,) = capfd.readouterr().err.splitlines()
+    assert message in line
+    assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("gone.nii", "No such file"),
+        ("empty.nii", "truncated"),
+        ("cut.nii", "truncated"),
+        ("cut.nii.gz", "truncated"),
+        ("short.nii.gz", "truncated"),
+        ("boast.nii.gz", "truncated"),
+        ("cut.npy", "truncated"),
+        ("rotten.nii.gz", "compressed data is damaged"),
+        ("text.nii", "not NIfTI"),
+        ("untyped.nii", "header is damaged"),
+        ("flat.nii", "singular"),
+        ("objects.npy", "type is object"),
+        ("four.npy", "ambiguous; give --series"),
+        ("scan.mha", "unknown format"),
+    ],
+)
+def test_bad_input(name, message, capfd):
+    assert_fails(f"resize {name} old.nii --force --scale 2", message, capfd)
+    assert_fails(f"warp {name} out.nii --affine identity.txt", f"voxlane: {name}: ", capfd)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("resize in.nii old.nii --scale 2", "old.nii: it exists; give --force"),
+        ("resize in.nii out.nii --scale 2 --preview old.png", "old.png: it exists"),
+        ("resize in.nii no/out.nii --scale 2 --preview new.png", "there is no folder no"),
+        ("resize in.nii out.img --scale 2", "out.img: unknown format"),
+        ("resize in.nii out.nii --size 30000", "30000 x 30000 x 30000 voxels needs 50,291.4 GiB"),
+        ("resize rotten.nii.gz out.nii --size 30000", "GiB of memory"),  # Before it is read.
+        ("resize in.nii out.nii --spacing 1e-9", "GiB of memory"),
+        ("resize in.nii out.nii --like boast.nii.gz", "GiB of memory"),
+        ("resize in.nii out.nii --size 40000 2 2", "cannot hold 40000 x 2 x 2"),
+        ("resize in.npy out.nii --size 4", "cannot hold 4 x 4 x 4 voxels of float16"),
+        ("resize in.nii out.nii --size 4 4", "--size has 2 values, expected 1 or 3"),
+        ("resize in.nii out.nii --spacing 9", "would have 0 x 0 x 0 voxels"),
+        ("resize in.nii out.nii --scale nan", "'nan' is not a positive number"),
+        ("resize in.nii out.nii --scale 2 --size 4", "not allowed with"),
+        ("resize in.nii out.nii --scale 2 --fill 1", "go with --like"),
+        ("resize in.nii out.nii --scale 2 --mode nearest --antialias", "--antialias goes with"),
+        ("resize in.npy out.npy --spacing 2", "in.npy: a .npy file has no affine"),
+        ("resize in.nii out.nii --like in.npy", "in.npy: a .npy file has no affine"),
+        ("resize in.nii out.nii --like nowhere.nii", "nowhere.nii: its place in the world"),
+        ("warp in.nii out.nii --affine gone.txt", "gone.txt: No such file"),
+        ("warp in.nii out.nii --affine identity.txt --fill 1e6", "values -32768 to 32767"),
+        ("warp in.nii out.nii --affine identity.txt --fill 0.5", "--fill is 0.5"),
+        ("warp in.nii out.nii --affine identity.txt --fill nan", "--fill is nan"),
+        ("warp in.nii out.nii --affine identity.txt --fill 1 --padding wrap", "--fill goes with"),
+        ("warp in.nii out.nii --displacement itk.nii", "give --vectors lps"),
+        ("warp in.nii out.nii --displacement in.nii", "expected i x j x k x 3"),
+        ("warp in.npy out.npy --displacement four.npy", "expected 8 x 8 x 8 x 3"),
+        ("warp in.npy out.npy --displacement itk.nii", "in.npy: a .npy file has no affine"),
+    ],
+)
+def test_bad_request(command, message, capfd):
+    assert_fails(command, message, capfd)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "it has 0 rows"),
+        (IDENTITY[:20], "line 3: it has 2 numbers, expected 4"),
+        ("#" + IDENTITY, "singular; is a row missing?"),
+        (IDENTITY * 2, "it has 8 rows"),
+        (IDENTITY.replace("0 1 0 0", "0 1 0,5"), "line 2: its commas are ambiguous"),
+        (IDENTITY.replace("0 1 0 0", "0 1 0 nan"), "line 2: 'nan' is not a finite number"),
+        (IDENTITY.replace("0 0 0 1", "5 6 7 1"), "is the matrix transposed?"),
+        ("#Insight Transform File V1.0\nTransform: Affine", "line 2: 'Transform:' is not"),
+    ],
+)
+def test_bad_matrix(text, message, capfd):
+    Path("matrix.txt").write_text(text)
+    assert_fails("warp in.nii out.nii --affine matrix.txt", message, capfd)
+
+
+def test_mirrored_affines_get_a_warning(capfd):
+    assert main(["resize", "in.nii", "out.nii", "--like", "mirrored.nii"]) == 0
+    assert "mirrored.nii: warning: its qform mirrors its sform" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_loses_nothing(number, monkeypatch, capfd):
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's & ignores it.
+    assert_fails("resize in.nii old.nii --scale 2 --force --preview old.png", "interrupted", capfd)
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_a_full_disk_loses_nothing(monkeypatch, capfd):
+    def refuse(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", refuse)
+    assert_fails("resize in.nii in.nii --scale 2 --force", "in.nii: No space left", capfd)
+
+
+def test_without_the_extra():
+    program = "import runpy, sys; sys.modules['nibabel'] = None; runpy.run_module('voxlane.cli')"
+
+    def run(*args):
+        folder = Path(voxlane.__file__).parents[1]
+        command = [sys.executable, "-c", program, *args]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+    assert run("info").returncode == 0
+    failed = run("resize", "in.nii", "out.nii", "--scale", "2")
+    assert failed.returncode == 1
+    assert failed.stderr == "voxlane: nibabel is missing; run: pip install 'voxlane[cli]'\n"
