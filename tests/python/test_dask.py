@@ -1,0 +1,226 @@
+"""voxlane.dask gives the NumPy functions' bits, and reads no more than it needs."""
+
+import itertools
+
+import dask
+import dask.array as da
+import ml_dtypes
+import numpy as np
+import pytest
+import zarr
+from distributed import Client, LocalCluster
+
+import voxlane
+import voxlane.dask as vd
+
+BLENDABLE = [np.float32, np.float64, np.float16, ml_dtypes.bfloat16, np.uint8, np.int16, ">f4"]
+MOVABLE = [*BLENDABLE, bool, np.int32, np.int64]
+TRIALS = 25
+
+
+@pytest.fixture(autouse=True)
+def _one_task_at_a_time():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def pick(rng, options):
+    return options[rng.integers(len(options))]
+
+
+def random_sizes(rng, rank):
+    return [int(size) for size in rng.integers(1, [200, 48, 20][rank - 1], rank, endpoint=True)]
+
+
+def random_input(rng, rank, mode):
+    dtype = np.dtype(pick(rng, MOVABLE if mode.startswith("nearest") else BLENDABLE))
+    shape = [pick(rng, [1, 1, 2]), pick(rng, [1, 1, 2, 9]), *random_sizes(rng, rank)]
+    data = rng.uniform(0, 100, shape)
+    if dtype.kind == "f":
+        data.flat[rng.integers(data.size, size=2)] = np.inf, np.nan
+    return data > 50 if dtype.kind == "b" else data.astype(dtype)
+
+
+def random_chunks(rng, shape):
+    """Up to three uneven chunks an axis, of which some are empty."""
+    cuts = [sorted(rng.integers(0, size + 1, rng.integers(3))) for size in shape]
+    return tuple(
+        tuple(np.diff([0, *at, size]).tolist()) for at, size in zip(cuts, shape, strict=True)
+    )
+
+
+def random_theta(rng, batch, rank):
+    theta = np.eye(rank, rank + 1) + rng.normal(
+        0, pick(rng, [0, 0.05, 0.5]), (batch, rank, rank + 1)
+    )
+    theta[..., -1] += pick(rng, [0, 0, 1, -2, 7.5, 1e5])
+    if rng.random() < 0.2:
+        theta.flat[rng.integers(theta.size)] = pick(rng, [np.nan, np.inf, -np.inf, 1e30, -1e7, 0])
+    return theta
+
+
+def assert_same_bits(lazy, expected):
+    assert isinstance(lazy, da.Array)
+    assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
+    result = lazy.compute()
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    assert result.tobytes() == expected.tobytes()
+
+
+def check_any_chunking(rng, name, data, *args, **options):
+    expected = getattr(voxlane, name)(data, *args, **options)
+    chunks = pick(rng, [None, *[random_chunks(rng, expected.shape)] * 3])
+    array = da.from_array(data, random_chunks(rng, data.shape))
+    assert_same_bits(getattr(vd, name)(array, *args, **options, chunks=chunks), expected)
+
+
+@pytest.mark.parametrize(
+    "mode", ["nearest", "nearest-exact", "linear", "cubic", "lanczos", "area", "inter-area"]
+)
+def test_interpolate_whatever_the_chunking(mode):
+    for seed in range(TRIALS):
+        rng, rank = np.random.default_rng([seed, *mode.encode()]), 1 + seed % 3
+        data = random_input(rng, rank, mode)
+        sizes = random_sizes(rng, rank)
+        scales = ((np.array(sizes) + rng.uniform(0.01, 0.99, rank)) / data.shape[2:]).tolist()
+        options = pick(
+            rng,
+            [
+                {"size": sizes},
+                {"size": [*data.shape[2:-1], sizes[-1]]},
+                {"scale_factor": 2},
+                {"scale_factor": scales, "recompute_scale_factor": pick(rng, [None, True])},
+            ],
+        )
+        if mode in ("linear", "cubic"):
+            options["align_corners"] = pick(rng, [False, True])
+        if mode in ("linear", "cubic", "lanczos"):
+            options["antialias"] = pick(rng, [False, True])
+        check_any_chunking(rng, "interpolate", data, mode=mode, **options)
+
+
+@pytest.mark.parametrize("padding", ["zeros", "constant", "border", "reflection", "wrap"])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_affine_sample_whatever_the_chunking(mode, padding):
+    for seed in range(TRIALS // 2):
+        rng, rank = np.random.default_rng([seed, *(mode + padding).encode()]), 1 + seed % 3
+        data = random_input(rng, rank, mode)
+        theta = random_theta(rng, pick(rng, [1, 2]), rank)
+        theta = theta.astype(np.float64 if data.dtype == np.float64 else np.float32)
+        size = pick(rng, [data.shape[2:], random_sizes(rng, rank)])
+        options = (mode, padding, pick(rng, [False, True]))
+        fill = 0 if padding == "zeros" else 1
+        check_any_chunking(rng, "affine_sample", data, theta, size, *options, fill=fill)
+
+
+class WatchedStore(zarr.storage.WrapperStore):
+    """Notes each chunk that is read."""
+
+    def __init__(self, store):
+        super().__init__(store)
+        self.read = []
+
+    async def get(self, key, *args, **kwargs):
+        if key.startswith("c/"):
+            self.read.append(tuple(map(int, key.split("/")[3:])))
+        return await super().get(key, *args, **kwargs)
+
+
+def shifted_by(x):
+    return np.array([[[1, 0, 0, x], [0, 1, 0, 0], [0, 0, 1, 0]]], np.float32)
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "touched"),
+    [
+        ("interpolate", (16, None, "linear"), [[1], [1], [1]]),
+        ("interpolate", ((32, 32, 64), None, "cubic"), [[1], [1], [0, 1, 2]]),
+        ("affine_sample", (shifted_by(0.75), (16, 16, 16)), [[1], [1], [2, 3]]),
+    ],
+)
+def test_a_chunk_reads_only_its_window_of_a_zarr_array(name, args, touched):
+    data = np.random.default_rng(0).random((1, 1, 32, 32, 32), np.float32)
+    store = WatchedStore(zarr.storage.MemoryStore())
+    stored = zarr.create_array(store, data=data, chunks=(1, 1, 8, 8, 8))
+    store.read.clear()
+    lazy = getattr(vd, name)(da.from_zarr(stored), *args)
+    assert not store.read
+    lazy.blocks[0, 0, 1, 1, 1].compute()
+    assert sorted(store.read) == list(itertools.product(*touched))
+
+    store.read.clear()
+    assert_same_bits(lazy, getattr(voxlane, name)(data, *args))
+    assert len(store.read) == len(set(store.read))
+
+
+def test_two_worker_processes_from_zarr_to_zarr(tmp_path):
+    rng = np.random.default_rng(0)
+    data = rng.random((1, 2, 40, 50, 60), np.float32)
+    theta = (np.eye(3, 4) + rng.normal(0, 0.2, (1, 3, 4))).astype(np.float32)
+    zarr.create_array(tmp_path / "in.zarr", data=data, chunks=(1, 1, 16, 25, 32))
+
+    def pipeline(module, volume):
+        small = module.interpolate(volume, scale_factor=0.7, mode="cubic", antialias=True)
+        return module.affine_sample(small, theta, (30, 31, 32), padding_mode="reflection")
+
+    with (
+        dask.config.set({"temporary-directory": str(tmp_path)}),
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        pipeline(vd, da.from_zarr(tmp_path / "in.zarr")).to_zarr(tmp_path / "out.zarr")
+        done = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert len(done) == 2
+    assert all(done.values())
+    assert zarr.open_array(tmp_path / "out.zarr")[:].tobytes() == pipeline(voxlane, data).tobytes()
+
+
+def test_default_chunks_follow_the_input_and_stay_small():
+    volume = da.zeros((1, 1, 512, 512, 512), chunks=(1, 1, 128, 128, 128), dtype=np.float32)
+    assert vd.interpolate(volume, scale_factor=0.5).chunksize == (1, 1, 64, 64, 64)
+    assert vd.affine_sample(volume, shifted_by(0.1), volume.shape).chunks == volume.chunks
+    enlarged = vd.interpolate(volume.blocks[0, 0, 0, 0, 0], scale_factor=8)
+    assert enlarged.blocks[0, 0, 0, 0, 0].nbytes == 32 << 20
+    assert vd.interpolate(volume, 256, chunks={-1: -1}).chunksize == (1, 1, 64, 64, 256)
+
+
+def test_a_volume_of_terabytes_is_lazy():
+    volume = da.ones((1, 1, *[2**14] * 3), chunks=(1, 1, *[2**12] * 3), dtype=np.float32)
+    assert vd.interpolate(volume, scale_factor=0.5).shape == (1, 1, *[2**13] * 3)
+    assert vd.affine_sample(volume, shifted_by(0), volume.shape).shape == volume.shape
+
+
+def test_results_are_named_by_their_arguments():
+    volume = da.from_array(np.arange(8, dtype=np.float32).reshape(1, 1, 2, 2, 2))
+    theta = shifted_by(0)
+    same = vd.affine_sample(volume, theta, volume.shape)
+    assert same.name == vd.affine_sample(volume, da.from_array(theta), volume.shape).name
+    theta[0, 0, 3] = 1  # The lazy result above must not see this.
+    moved = vd.affine_sample(volume, theta, volume.shape)
+    both = da.stack([same, moved]).compute()
+    assert both.reshape(2, 8).tolist() == [list(range(8)), [1, 0, 3, 0, 5, 0, 7, 0]]
+
+
+def test_empty_batch():
+    volume = da.zeros((0, 2, 4, 4, 4), dtype=np.float32)
+    assert_same_bits(vd.interpolate(volume, 3), np.zeros((0, 2, 3, 3, 3), np.float32))
+    lazy = vd.affine_sample(volume, shifted_by(0), (3, 3, 3))
+    assert_same_bits(lazy, np.zeros((0, 2, 3, 3, 3), np.float32))
+
+
+def test_bad_arguments_are_refused_before_computing():
+    volume = da.zeros((1, 1, 4, 4, 4), chunks=2, dtype=np.float32)
+    with pytest.raises(voxlane.Error, match="mode"):
+        vd.interpolate(volume, 3, mode="quintic")
+    with pytest.raises(voxlane.Error, match=r"input has shape \(4, 4\)"):
+        vd.interpolate(volume[0, 0, 0], 3)
+    with pytest.raises(voxlane.Error, match="theta has type float64"):
+        vd.affine_sample(volume, np.eye(3, 4)[None], volume.shape)
+    with pytest.raises(voxlane.Error, match="compute_chunk_sizes"):
+        vd.interpolate(volume[volume.sum((1, 2, 3, 4)) > 0], 3)
