@@ -2,6 +2,8 @@
 
 venv=${VOXLANE_VENV:-${XDG_CACHE_HOME:-$HOME/.cache}/voxlane/venv}
 jobs=$(getconf _NPROCESSORS_ONLN)
+# Several tasks build the same kernels in different directories.
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
 
 has_header() { echo "#include <$1>" | "${CXX:-c++}" -E -x c++ - >/dev/null 2>&1; }
 
@@ -40,7 +42,7 @@ need_system() {
 need() {
   local group=$1 stamp
   shift
-  need_system g++ cmake ninja-build libhwy-dev python3-venv python3-dev "$@"
+  need_system g++ ccache cmake ninja-build libhwy-dev python3-venv python3-dev "$@"
   stamp=$venv/.$group-$(cksum <"$root/pyproject.toml" | cut -d' ' -f1)
   [ ! -e "$stamp" ] || return 0
   echo "Installing the Python packages of '$group' into $venv"

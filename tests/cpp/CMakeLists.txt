@@ -7,6 +7,6 @@ target_link_libraries(voxlane_tests PRIVATE voxlane::voxlane GTest::gmock GTest:
 target_compile_options(voxlane_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 voxlane_warnings(voxlane_tests)
 
-foreach(suite Contract Core GridSample MaxPool Resize StridedCopy Window)
+foreach(suite CApi Contract Core GridSample MaxPool Resize StridedCopy Window)
   add_test(NAME ${suite} COMMAND voxlane_tests --gtest_filter=${suite}.* --gtest_brief=1)
 endforeach()
