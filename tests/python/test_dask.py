@@ -190,6 +190,12 @@ def test_default_chunks_follow_the_input_and_stay_small():
     assert vd.interpolate(volume, 256, chunks={-1: -1}).chunksize == (1, 1, 64, 64, 256)
 
 
+def test_the_graph_has_at_most_two_tasks_a_chunk():
+    volume = da.zeros((1, 1, 256, 256, 256), chunks=(1, 1, 64, 64, 64), dtype=np.float32)
+    lazy = vd.interpolate(volume, scale_factor=0.5, mode="cubic", antialias=True)
+    assert len(lazy.dask) - len(volume.dask) <= 2 * volume.npartitions
+
+
 def test_a_volume_of_terabytes_is_lazy():
     volume = da.ones((1, 1, *[2**14] * 3), chunks=(1, 1, *[2**12] * 3), dtype=np.float32)
     assert vd.interpolate(volume, scale_factor=0.5).shape == (1, 1, *[2**13] * 3)

@@ -1,0 +1,120 @@
+"""`interpolate` and `affine_sample` on Dask arrays, for volumes that are larger than memory.
+
+Each chunk of a result is computed from only the window of the input that it needs, and has the
+bits that the NumPy function gives on the whole input in C order.
+"""
+
+# Much of Dask has no annotations.
+# mypy: allow-untyped-calls
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import dask.array as da
+import numpy as np
+
+import voxlane
+from voxlane import _windows
+from voxlane.dask._graph import Box, items_of, map_windows, shape_of
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from numpy.typing import ArrayLike
+
+    from voxlane._arrays import Array
+    from voxlane._core import WindowPlan
+
+__all__ = ["affine_sample", "interpolate"]
+
+
+def interpolate(
+    input: da.Array,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+    *,
+    chunks: Any = None,
+) -> da.Array:
+    """Return `voxlane.interpolate` as a lazy array, with `chunks` in any form that Dask takes."""
+    array = _as_dask(input, "interpolate")
+    options = (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
+    shape = voxlane.interpolate(_hollow(array, axis=0), *options).shape
+    planner = _Resize(array.dtype, array.shape, options)
+    return map_windows("interpolate", planner, array, (array.shape[0], *shape[1:]), chunks)
+
+
+def affine_sample(
+    input: da.Array,
+    theta: ArrayLike,
+    size: Sequence[int],
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+    *,
+    fill: float = 0.0,
+    chunks: Any = None,
+) -> da.Array:
+    """Return `voxlane.affine_sample` as a lazy array, with `chunks` in any form that Dask takes.
+
+    `theta` decides which chunks are read, so it is computed now if it is lazy.
+    """
+    array = _as_dask(input, "affine_sample")
+    matrices = np.array(theta)
+    options = (mode, padding_mode, align_corners)
+    shape = voxlane.affine_sample(_hollow(array, axis=1), matrices, size, *options, fill=fill).shape
+    planner = _AffineSample(array.dtype, array.shape, matrices, shape[2:], (*options, fill))
+    shape = (shape[0], array.shape[1], *shape[2:])
+    return map_windows("affine_sample", planner, array, shape, chunks)
+
+
+def _as_dask(input: da.Array, subject: str) -> da.Array:
+    array: da.Array = da.asarray(input)
+    if any(math.isnan(size) for size in array.shape):
+        raise voxlane.Error(
+            f"{subject}: input has shape {array.shape}, expected known sizes; "
+            "call its compute_chunk_sizes()"
+        )
+    return array
+
+
+def _hollow(array: da.Array, axis: int) -> Array:
+    """Return a stand-in with an empty axis, on which an operator checks its arguments for free."""
+    shape = [0 if index == axis and array.ndim > 2 else n for index, n in enumerate(array.shape)]
+    return np.broadcast_to(np.zeros((), array.dtype), shape)
+
+
+def _planes(input_shape: Sequence[int], box: Box) -> tuple[int, ...]:
+    return (*shape_of((items_of(input_shape[0], box), box[1])), *input_shape[2:])
+
+
+@dataclass(frozen=True)
+class _Resize:
+    dtype: np.dtype[Any]
+    input_shape: tuple[int, ...]
+    options: tuple[object, ...]
+
+    def __call__(self, box: Box) -> WindowPlan:
+        planes = _planes(self.input_shape, box)
+        return _windows.plan_interpolate(self.dtype, planes, self.options, box[2:])
+
+
+@dataclass(frozen=True)
+class _AffineSample:
+    dtype: np.dtype[Any]
+    input_shape: tuple[int, ...]
+    theta: Array
+    size: tuple[int, ...]
+    options: tuple[object, ...]
+
+    def __call__(self, box: Box) -> WindowPlan:
+        planes, theta = _planes(self.input_shape, box), self.theta[items_of(len(self.theta), box)]
+        return _windows.plan_affine_sample(
+            self.dtype, planes, theta, self.size, self.options, box[2:]
+        )
