@@ -17,7 +17,8 @@ class Failure(Exception):
 
 def tell(message: object) -> None:
     """Print one line on standard error."""
-    print("voxlane:", *str(message).splitlines(), file=sys.stderr)
+    erase_progress_bar = "\r\033[K" if sys.stderr.isatty() else ""
+    print(f"{erase_progress_bar}voxlane:", *str(message).splitlines(), file=sys.stderr)
 
 
 @contextmanager

@@ -26,6 +26,7 @@ _SPACE_UNIT_BITS = 0b111
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # By the unit's code. Any other is taken as a millimetre.
 _CIFTI_INTENTS = range(3000, 3100)
 _BEST_DEFLATE_RATIO = 1032
+_FARTHEST = 1e15  # Leaves room to scale an affine within float32.
 
 
 def _to_millimetres(header: Nifti1Header | None) -> Array:
@@ -78,8 +79,8 @@ def _grid_of(header: Nifti1Header) -> Grid:
     qform = header.get_qform() if header["qform_code"] else affine
     if len(shape) < 3 and not affine[:3, 2].any():  # An image need not say how thick it is.
         affine[:3, 2] = np.cross(affine[:3, 0], affine[:3, 1])
-    if not all(np.isfinite(m).all() and np.linalg.det(m) != 0 for m in (affine, qform)):
-        raise Failure("its affine is singular or not finite")
+    if not all(np.abs(m).max() < _FARTHEST and np.linalg.det(m) != 0 for m in (affine, qform)):
+        raise Failure("its affine is singular, huge or not finite")
     unit = _to_millimetres(header)
     return Grid(in_3d(shape), len(shape), unit @ affine, unit @ qform, header)
 

@@ -144,24 +144,31 @@ def transform(volume: Volume, grid: Grid, matrix: Array, sampling: Sampling) -> 
     return _apply(kernel, volume, grid, mode, _stored_fill(volume, sampling.fill))
 
 
+def _flow(volume: Volume, vectors: Array, basis: Array, grid: Grid, mode: str) -> Array:
+    """Return a field as `grid_sample` takes it: from each index, in the volume's voxels."""
+    order, real = _memory_order(volume), _coordinate_type(volume, mode)
+    require_memory("the field in voxels", 3 * math.prod(grid.shape) * np.dtype(real).itemsize)
+    per_vector = np.linalg.solve(volume.grid.affine[:3, :3], basis)[order]
+    per_index = (_index_map(volume, grid.affine, mode) - np.eye(4))[:3]
+    factors = np.hstack([per_vector, per_index]).round(12).astype(real)
+    planes = vectors.transpose(order[0], 3, *order[1:])
+    within = np.indices(planes.shape[2:], real, sparse=True)
+    flow = np.zeros((3, len(planes), *planes.shape[2:]), real)
+    # A slice at a time stays in the cache, and most factors are 0 unless a grid is oblique.
+    with np.errstate(all="ignore"):  # A vector that is not finite gives the fill value.
+        for index, plane in enumerate(planes):
+            terms = (*plane, index, *within, 1)
+            for axis, term in zip(*factors.nonzero(), strict=True):
+                flow[axis, index] += factors[axis, term] * terms[term]
+    return np.moveaxis(flow, 0, -1)[None]
+
+
 def displace(
     volume: Volume, vectors: Array, basis: Array, grid: Grid, sampling: Sampling
 ) -> Volume:
     """Return what the volume shows at each point of `grid` plus `basis` times its vector."""
     mode, padding = sampling.mode, sampling.padding
-    order, real = _memory_order(volume), _coordinate_type(volume, mode)
-    require_memory("the field in voxels", 2 * 3 * math.prod(grid.shape) * np.dtype(real).itemsize)
-    to_voxels = np.linalg.solve(volume.grid.affine[:3, :3], basis)[order].astype(real)
-    with np.errstate(all="ignore"):  # A vector that is not finite gives the fill value.
-        shifts = np.tensordot(to_voxels, vectors.transpose(3, *order).astype(real, copy=False), 1)
-
-    # The field's own grid may be another than the volume's.
-    offsets = (_index_map(volume, grid.affine, mode) - np.eye(4))[:3].round(12)
-    for shift, row in zip(shifts, offsets, strict=True):
-        for factor, index in zip(row, (*np.indices(shift.shape, sparse=True), 1), strict=True):
-            if factor:
-                shift += real(factor * index)
-    flow = np.moveaxis(shifts, 0, -1)[None]
+    flow = _flow(volume, vectors, basis, grid, mode)
 
     def kernel(source: Array, target: Array, fill: float) -> None:
         voxlane.grid_sample(
