@@ -152,6 +152,14 @@ def test_bad_matrix(text, message, capfd):
     assert_fails("warp in.nii out.nii --affine matrix.txt", message, capfd)
 
 
+def test_blending_labels_gets_a_warning(capfd):
+    Path("labels.nii").write_bytes(nifti(intent_code=1002))
+    assert main(["resize", "labels.nii", "kept.nii", "--scale", "2", "--mode", "nearest"]) == 0
+    assert not capfd.readouterr().err
+    assert main(["resize", "labels.nii", "blended.nii", "--scale", "2"]) == 0
+    assert "labels.nii: warning: it holds labels" in capfd.readouterr().err
+
+
 def test_mirrored_affines_get_a_warning(capfd):
     assert main(["resize", "in.nii", "out.nii", "--like", "mirrored.nii"]) == 0
     assert "mirrored.nii: warning: its qform mirrors its sform" in capfd.readouterr().err

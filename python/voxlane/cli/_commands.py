@@ -9,7 +9,7 @@ import numpy as np
 
 from voxlane._arrays import Array
 from voxlane.cli import _files, _nifti
-from voxlane.cli._failure import Failure, blaming
+from voxlane.cli._failure import Failure, blaming, tell
 from voxlane.cli._resampling import (
     Sampling,
     displace,
@@ -98,6 +98,8 @@ def run(args: Namespace) -> None:
         outline = _files.read(args.input, args.series, hollow=True)
         grid, job = plan(args, outline.grid)
         require_output_memory(outline, grid, args.mode)
+        if args.mode != "nearest" and _nifti.holds_labels(outline):
+            tell(f"{args.input}: warning: it holds labels, which only --mode nearest keeps")
 
         before = _files.read(args.input, args.series)
         after = job(before)

@@ -24,6 +24,7 @@ from voxlane.cli._volume import Grid, Volume, in_3d
 
 _SPACE_UNIT_BITS = 0b111
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # By the unit's code. Any other is taken as a millimetre.
+_LABEL_INTENT = 1002
 _CIFTI_INTENTS = range(3000, 3100)
 _BEST_DEFLATE_RATIO = 1032
 _FARTHEST = 1e15  # Leaves room to scale an affine within float32.
@@ -103,6 +104,11 @@ def read(path: Path, hollow: bool = False) -> Volume:
         if slope is None or data.dtype.names:  # The standard leaves colours unscaled.
             slope, intercept = 1, 0
         return Volume(data, grid, float(slope), float(intercept), header)
+
+
+def holds_labels(volume: Volume) -> bool:
+    """Whether the volume's header says that its values are labels."""
+    return volume.header is not None and int(volume.header["intent_code"]) == _LABEL_INTENT
 
 
 def require_orientation(grid: Grid, path: Path) -> None:
