@@ -16,6 +16,10 @@ namespace voxlane {
 /// Where the tensors and the workspace lie, and the kernels run.
 enum class Device : std::uint8_t { cpu, cuda };
 
+/// The current CUDA device, or why there is none, as in "not built" or "no driver". Starts the
+/// driver if there is one.
+std::string describe_cuda();
+
 /// The machine that a plan is made for. Only `max_isa` and `device` can change a result's bits.
 struct Tuning {
   int threads = 0;              ///< The most that a run will use; 0 is `get_num_threads()`.
@@ -25,7 +29,8 @@ struct Tuning {
 };
 
 struct RunContext {
-  /// At least `workspace_bytes()`, of any alignment and content. If empty, the run finds its own.
+  /// At least `workspace_bytes()`, of any alignment and content. If empty, a run on the CPU
+  /// finds its own; a CUDA plan allocates nothing, and refuses.
   std::span<std::byte> workspace{};
   /// If null, `default_executor()`.
   Executor* executor = nullptr;

@@ -50,8 +50,8 @@ nb::tuple tuple_of(const Dims& dims) {
 }  // namespace
 
 Host::Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel_for,
-           std::uintptr_t thread_count)
-    : describe_(std::move(describe)), allocate_(std::move(allocate)) {
+           std::uintptr_t thread_count, nb::object enter)
+    : describe_(std::move(describe)), allocate_(std::move(allocate)), enter_(std::move(enter)) {
   if (parallel_for == 0 || thread_count == 0) return;
   executor_ =
       std::make_shared<TorchExecutor>(std::bit_cast<TorchExecutor::ParallelFor>(parallel_for),
@@ -63,7 +63,8 @@ Array Host::view(const char* subject, const char* name, nb::handle array, bool w
   const Arguments read(subject);
   return {parts[0], address_of(parts[1]),
           TensorDesc{static_cast<DType>(nb::cast<int>(parts[2])), read.integers(name, parts[3]),
-                     read.integers(name, parts[4])}};
+                     read.integers(name, parts[4])},
+          parts.size() > 5 ? nb::cast<int>(parts[5]) : cpu_device};
 }
 
 Array Host::input(const char* subject, const char* name, nb::handle array) const {
@@ -74,12 +75,31 @@ Array Host::output(const char* subject, const char* name, nb::handle array) cons
   return array.is_none() ? Array{} : view(subject, name, array, true);
 }
 
-void Host::provide(Array& output, const TensorDesc& desc) const {
+void Host::provide(Array& output, const TensorDesc& desc, int device) const {
   if (output.given) return;
-  const auto parts = nb::cast<nb::tuple>(
-      allocate_(static_cast<int>(desc.dtype), tuple_of(desc.shape), tuple_of(desc.strides)));
-  output = {parts[0], address_of(parts[1]), desc};
+  const auto allocate = [&](auto... place) {
+    const auto parts = nb::cast<nb::tuple>(allocate_(
+        static_cast<int>(desc.dtype), tuple_of(desc.shape), tuple_of(desc.strides), place...));
+    output = {parts[0], address_of(parts[1]), desc, device};
+  };
+  if (device != cpu_device) return allocate(device);
+  allocate();
   advise_huge_pages(output.data, desc.elements() * size_of(desc.dtype));
+}
+
+void Host::run_on(int device, std::size_t workspace_bytes,
+                  const std::function<void(const RunContext&)>& run) const {
+  const nb::object scope = enter_(device, workspace_bytes);
+  const auto parts = nb::cast<nb::tuple>(scope.attr("__enter__")());
+  const auto leave = [&] { scope.attr("__exit__")(nb::none(), nb::none(), nb::none()); };
+  try {
+    run({.workspace = {static_cast<std::byte*>(address_of(parts[1])), workspace_bytes},
+         .stream = address_of(parts[0])});
+  } catch (...) {
+    leave();
+    throw;
+  }
+  leave();
 }
 
 }  // namespace voxlane::python

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <cstring>
@@ -17,29 +18,54 @@ namespace {
 
 using nb::handle;
 
-/// One call of one operator.
+std::string name_of_device(int device) {
+  return device == cpu_device ? "cpu" : text("cuda:", device);
+}
+
+/// One call of one operator, on the device of its first array.
 class Call : public Arguments {
  public:
   Call(const Host& host, const char* subject)
       : Arguments(subject), host_(host), subject_(subject) {}
 
-  Array input(const char* name, handle array) const { return host_.input(subject_, name, array); }
-  Array output(handle array) const { return host_.output(subject_, "out", array); }
-  Tuning tuning() const { return tuning_for(host_.context()); }
+  Array input(const char* name, handle array) {
+    return placed(name, host_.input(subject_, name, array));
+  }
+  Array output(handle array) { return placed("out", host_.output(subject_, "out", array)); }
+  Tuning tuning() const {
+    return device_ == cpu_device ? tuning_for(host_.context()) : Tuning{.device = Device::cuda};
+  }
   void* provide(Array& array, const TensorDesc& desc, bool wanted = true) const {
-    if (wanted) host_.provide(array, desc);
+    if (wanted) host_.provide(array, desc, device_);
     return array.data;
   }
 
   template <class Plan, class... Pointers>
   void run(const Plan& plan, Pointers... data) const {
-    const nb::gil_scoped_release unlocked;
-    plan.run(data..., host_.context());
+    const auto run_in = [&](const RunContext& context) {
+      const nb::gil_scoped_release unlocked;
+      plan.run(data..., context);
+    };
+    if (device_ == cpu_device) return run_in(host_.context());
+    host_.run_on(device_, plan.workspace_bytes(), run_in);
   }
 
  private:
+  Array placed(const char* name, Array array) {
+    if (first_ == nullptr) {
+      first_ = name;
+      device_ = array.device;
+    } else if (array.given && array.device != device_) {
+      fail(subject_, name, " is on ", name_of_device(array.device), ", expected it on ",
+           name_of_device(device_), " with ", first_);
+    }
+    return array;
+  }
+
   const Host& host_;
   const char* subject_;
+  const char* first_ = nullptr;
+  int device_ = cpu_device;
 };
 
 /// A resize plan holds a table per axis, which can take longer to fill than to apply. So each
@@ -47,25 +73,27 @@ class Call : public Arguments {
 template <class Resizer, class... Key>
 Resizer recent_plan(const Tuning& tuning, const Key&... key) {
   struct Entry {
-    std::tuple<int, Key...> key;
+    std::tuple<int, Device, Key...> key;
     Resizer plan;
   };
   thread_local std::deque<Entry> recent;
-  const auto found = std::ranges::find_if(
-      recent, [&](const Entry& entry) { return entry.key == std::tie(tuning.threads, key...); });
+  const auto found = std::ranges::find_if(recent, [&](const Entry& entry) {
+    return entry.key == std::tie(tuning.threads, tuning.device, key...);
+  });
   if (found != recent.end()) return found->plan;
 
   std::erase_if(recent, [](const Entry& entry) { return entry.plan.table_bytes() > (1 << 20); });
   if (recent.size() == 16) recent.pop_front();
   const nb::gil_scoped_release unlocked;
   Resizer plan(key..., tuning);
-  if (plan.table_bytes() <= (64 << 20)) recent.push_back({{tuning.threads, key...}, plan});
+  if (plan.table_bytes() <= (64 << 20))
+    recent.push_back({{tuning.threads, tuning.device, key...}, plan});
   return plan;
 }
 
 nb::object grid_sample(const Host& host, handle input, handle grid, const nb::tuple& options,
                        handle out) {
-  const Call call(host, "grid_sample");
+  Call call(host, "grid_sample");
   const Array x = call.input("input", input);
   const Array points = call.input("grid", grid);
   Array y = call.output(out);
@@ -76,7 +104,7 @@ nb::object grid_sample(const Host& host, handle input, handle grid, const nb::tu
 
 nb::object affine_sample(const Host& host, handle input, handle theta, handle size,
                          const nb::tuple& options, handle out) {
-  const Call call(host, "affine_sample");
+  Call call(host, "affine_sample");
   const Array x = call.input("input", input);
   const Array matrix = call.input("theta", theta);
   Array y = call.output(out);
@@ -90,7 +118,7 @@ nb::object affine_sample(const Host& host, handle input, handle theta, handle si
 template <bool Affine>
 nb::tuple sample_backward(const Host& host, handle grad_output, handle input, handle grid,
                           const nb::tuple& options, const nb::tuple& wanted, const nb::tuple& out) {
-  const Call call(host, Affine ? "affine_sample_backward" : "grid_sample_backward");
+  Call call(host, Affine ? "affine_sample_backward" : "grid_sample_backward");
   const Array dy = call.input("grad_output", grad_output);
   const Array x = call.input("input", input);
   const Array points = call.input(Affine ? "theta" : "grid", grid);
@@ -118,7 +146,7 @@ nb::tuple sample_backward(const Host& host, handle grad_output, handle input, ha
 }
 
 nb::object interpolate(const Host& host, handle input, const nb::tuple& options, handle out) {
-  const Call call(host, "interpolate");
+  Call call(host, "interpolate");
   const Array x = call.input("input", input);
   Array y = call.output(out);
   const auto plan = recent_plan<Resize>(call.tuning(), x.desc(),
@@ -129,7 +157,7 @@ nb::object interpolate(const Host& host, handle input, const nb::tuple& options,
 
 nb::object interpolate_backward(const Host& host, handle grad_output, handle input_shape,
                                 const nb::tuple& options, handle out) {
-  const Call call(host, "interpolate_backward");
+  Call call(host, "interpolate_backward");
   const Array dy = call.input("grad_output", grad_output);
   Array dx = call.output(out);
   const auto plan = recent_plan<ResizeBackward>(
@@ -142,7 +170,7 @@ nb::object interpolate_backward(const Host& host, handle grad_output, handle inp
 /// `index_dtype` is a type code, or None for no indices. `out` and the result are pairs.
 nb::tuple max_pool(const Host& host, handle input, const nb::tuple& options, handle index_dtype,
                    const nb::tuple& out) {
-  const Call call(host, "max_pool");
+  Call call(host, "max_pool");
   const Array x = call.input("input", input);
   Array y = call.output(out[0]);
   Array indices = call.output(out[1]);
@@ -156,7 +184,7 @@ nb::tuple max_pool(const Host& host, handle input, const nb::tuple& options, han
 
 nb::object max_pool_backward(const Host& host, handle grad_output, handle indices,
                              handle input_shape, const nb::tuple& options, handle out) {
-  const Call call(host, "max_pool_backward");
+  Call call(host, "max_pool_backward");
   const Array dy = call.input("grad_output", grad_output);
   const Array argmax = call.input("indices", indices);
   Array dx = call.output(out);
@@ -167,7 +195,7 @@ nb::object max_pool_backward(const Host& host, handle grad_output, handle indice
 }
 
 nb::object as_strided_copy(const Host& host, handle input, const nb::tuple& options, handle out) {
-  const Call call(host, "as_strided_copy");
+  Call call(host, "as_strided_copy");
   const Array x = call.input("input", input);
   Array y = call.output(out);
   const StridedCopy plan(x.desc(), call.strided_view(options), y.given, call.tuning());
@@ -177,7 +205,7 @@ nb::object as_strided_copy(const Host& host, handle input, const nb::tuple& opti
 
 nb::object as_strided_copy_backward(const Host& host, handle grad_output, handle input_shape,
                                     const nb::tuple& options, handle out) {
-  const Call call(host, "as_strided_copy_backward");
+  Call call(host, "as_strided_copy_backward");
   const Array dy = call.input("grad_output", grad_output);
   Array dx = call.output(out);
   const StridedCopyBackward plan(dy.desc(), call.integers("input_shape", input_shape),
@@ -189,7 +217,7 @@ nb::object as_strided_copy_backward(const Host& host, handle grad_output, handle
 /// `dtype` is a type code, and `window` a pair of start and size.
 WindowPlan resize_window(const Host& host, handle dtype, handle input_shape,
                          const nb::tuple& options, const nb::tuple& window) {
-  const Call call(host, "interpolate");
+  Call call(host, "interpolate");
   const Dims shape = call.integers("input_shape", input_shape);
   return ResizeWindow(
       static_cast<DType>(nb::cast<int>(dtype)), shape, call.resize(options, shape.size() - 2),
@@ -198,7 +226,7 @@ WindowPlan resize_window(const Host& host, handle dtype, handle input_shape,
 
 WindowPlan affine_window(const Host& host, handle dtype, handle input_shape, handle theta,
                          handle size, const nb::tuple& options, const nb::tuple& window) {
-  const Call call(host, "affine_sample");
+  Call call(host, "affine_sample");
   const Array matrix = call.input("theta", theta);
   return AffineSampleWindow(
       static_cast<DType>(nb::cast<int>(dtype)), call.integers("input_shape", input_shape),
@@ -207,7 +235,7 @@ WindowPlan affine_window(const Host& host, handle dtype, handle input_shape, han
 }
 
 nb::object run_window(const Host& host, const WindowPlan& plan, handle source) {
-  const Call call(host, "window");
+  Call call(host, "window");
   const Array x = call.input("source", source);
   const TensorDesc& expected = plan.input_desc();
   if (x.desc().dtype != expected.dtype || x.desc().shape != expected.shape ||
@@ -295,11 +323,13 @@ NB_MODULE(_core, module) {
     for (const Isa isa : available_isas()) names.append(name_of(isa));
     return names;
   });
+  module.def("describe_cuda", describe_cuda);
   module.def("bfloat16_bits", bfloat16_bits);
 
   nb::class_<WindowPlan>(module, "WindowPlan").def_prop_ro("source", source_of);
   nb::class_<Host> host(module, "Host");
-  host.def(nb::init<nb::callable, nb::callable, std::uintptr_t, std::uintptr_t>());
+  host.def(nb::init<nb::callable, nb::callable, std::uintptr_t, std::uintptr_t, nb::object>(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("enter") = nb::none());
   define(host, "grid_sample", grid_sample);
   define(host, "grid_sample_backward", sample_backward<false>);
   define(host, "affine_sample", affine_sample);

@@ -47,9 +47,19 @@ class Info(TypedDict):
     isa: str
     available_isas: list[str]
     threads: int
+    cuda: str
 
 
 def info() -> Info:
-    """Return the version, the instruction set in use, those available, and the thread count."""
+    """Return the version, the instruction sets in use and available, the threads and the GPU.
+
+    `cuda` is the current device, or why there is none. Finding out starts the CUDA driver.
+    """
     isas = _core.available_isas()
-    return Info(version=__version__, isa=isas[-1], available_isas=isas, threads=get_num_threads())
+    return Info(
+        version=__version__,
+        isa=isas[-1],
+        available_isas=isas,
+        threads=get_num_threads(),
+        cuda=_core.describe_cuda(),
+    )

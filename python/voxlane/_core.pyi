@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ class Error(ValueError, RuntimeError): ...
 def get_num_threads() -> int: ...
 def set_num_threads(threads: int, /) -> None: ...
 def available_isas() -> list[str]: ...
+def describe_cuda() -> str: ...
 def bfloat16_bits(source: object, /) -> NDArray[np.uint16] | None: ...
 
 class WindowPlan:
@@ -25,11 +27,12 @@ class WindowPlan:
 class Host(Generic[_Array]):
     def __init__(
         self,
-        describe: Callable[[Any, str, str, bool], tuple[_Array, int, int, object, object]],
+        describe: Callable[[Any, str, str, bool], tuple[Any, ...]],
         allocate: Callable[[int, tuple[int, ...], tuple[int, ...]], tuple[_Array, int]],
         parallel_for: int,
         thread_count: int,
         /,
+        enter: Callable[[int, int], AbstractContextManager[tuple[int, int]]] | None = None,
     ) -> None: ...
     def grid_sample(
         self, input: object, grid: object, options: _Options, out: object, /

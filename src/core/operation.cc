@@ -14,7 +14,9 @@ Machine resolve(const char* name, const Tuning& tuning) {
   if (tuning.threads < 0 || tuning.threads > max_threads) {
     fail(name, "tuning.threads is ", tuning.threads, ", expected 0 to ", max_threads);
   }
-  if (tuning.device != Device::cpu) fail(name, "tuning.device is not cpu, expected cpu");
+  if (tuning.device > Device::cuda) {
+    fail(name, "tuning.device is ", int(tuning.device), ", expected a Device");
+  }
   Isa isa = available_isas().front();
   for (const Isa available : available_isas()) {
     if (available <= tuning.max_isa) isa = available;
@@ -31,6 +33,10 @@ bool meet(const void* a, Range a_bytes, const void* b, Range b_bytes) {
          apart > a_bytes.begin - b_bytes.end;
 }
 
+std::byte* aligned(std::byte* workspace) {
+  return workspace + -reinterpret_cast<std::uintptr_t>(workspace) % cache_line;
+}
+
 }  // namespace
 
 int64_t Machine::tasks_for(double work) const {
@@ -41,7 +47,9 @@ int64_t Machine::tasks_for(double work) const {
 }
 
 Operation::Operation(const char* name, const Tuning& tuning)
-    : name_(name), machine_(resolve(name, tuning)) {}
+    : name_(name),
+      machine_(resolve(name, tuning)),
+      backend_(tuning.device == Device::cuda ? &cuda::backend(name) : nullptr) {}
 
 void Operation::check_shape(const char* name, const Dims& shape) const {
   int64_t count = 1;
@@ -65,6 +73,14 @@ void Operation::expect_gradient_type(const char* name, DType dtype) const {
   if (!is_float(dtype)) {
     refuse(name, " has type ", dtype, ", expected a float type: only those have gradients");
   }
+}
+
+void Operation::expect_cpu(const char* what) const {
+  if (on_cuda()) refuse("the device is cuda, expected cpu for ", what);
+}
+
+void Operation::expect_cuda_type(const char* name, DType dtype) const {
+  if (!is_float(dtype)) refuse(name, " has type ", dtype, ", expected a float type on cuda");
 }
 
 void Operation::expect_spatial(const char* name, const Dims& shape, int size_bits) const {
@@ -139,7 +155,8 @@ void Operation::reserve(int64_t tasks, int64_t scratch_bytes) {
 }
 
 size_t Operation::workspace_bytes() const {
-  const int64_t bytes = writes_anything_ ? shared_bytes_ + workers_ * scratch_bytes_ : 0;
+  int64_t bytes = writes_anything_ ? shared_bytes_ + workers_ * scratch_bytes_ : 0;
+  if (program_) bytes = program_->workspace_bytes();
   return bytes > 0 ? bytes + cache_line : 0;  // Room to align it.
 }
 
@@ -148,13 +165,15 @@ std::string Operation::describe() const {
   for (const Operand& operand : std::span(operands_.data(), operand_count_)) {
     if (operand.wanted) line += text(' ', operand.name, '=', operand.desc);
   }
-  return text(line, ' ', options(), " | ", writes_anything_ ? choices() : "kernel=none",
-              " threads=", workers_, " workspace=", workspace_bytes(),
+  line += text(' ', options(), " | ");
+  line += program_ ? program_->choices() : (writes_anything_ ? choices() : "kernel=none");
+  if (on_cuda()) return text(line, " workspace=", workspace_bytes(), " device=cuda");
+  return text(line, " threads=", workers_, " workspace=", workspace_bytes(),
               " isa=", name_of(machine_.isa));
 }
 
 void Operation::check_pointers(const Pointers& data, std::span<std::byte> workspace) const {
-  if (!workspace.empty() && workspace.size() < workspace_bytes()) {
+  if ((on_cuda() || !workspace.empty()) && workspace.size() < workspace_bytes()) {
     refuse("workspace has ", workspace.size(), " bytes, expected at least ", workspace_bytes());
   }
   const Range used{0, workspace.empty() ? 0 : static_cast<int64_t>(workspace_bytes())};
@@ -186,9 +205,14 @@ void Operation::execute_in(std::span<std::byte> workspace, const Pointers& data,
                            Executor* executor) const {
   const BorrowedWorkspace borrowed(name_, workspace.empty() ? workspace_bytes() : 0);
   std::byte* start = workspace.empty() ? borrowed.data() : workspace.data();
-  if (workspace_bytes() > 0) start += -reinterpret_cast<std::uintptr_t>(start) % cache_line;
+  if (workspace_bytes() > 0) start = aligned(start);
   execute(data, Team(executor != nullptr ? *executor : default_executor(), workers_, start,
                      start + shared_bytes_, scratch_bytes_));
+}
+
+void Operation::launch(const Pointers& data, const RunContext& context) const {
+  std::byte* workspace = workspace_bytes() > 0 ? aligned(context.workspace.data()) : nullptr;
+  in_our_name([&] { program_->run({data, workspace, context.stream}); });
 }
 
 void Operation::run(std::initializer_list<const void*> data, const RunContext& context) const {
@@ -199,7 +223,11 @@ void Operation::run(std::initializer_list<const void*> data, const RunContext& c
 
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = verbose() ? Clock::now() : Clock::time_point();
-  if (writes_anything_) execute_in(context.workspace, pointers, context.executor);
+  if (program_) {
+    launch(pointers, context);
+  } else if (writes_anything_) {
+    execute_in(context.workspace, pointers, context.executor);
+  }
   if (verbose()) {
     const std::chrono::duration<double, std::milli> time = Clock::now() - start;
     const std::string line = text("voxlane: ", describe(), " | ", std::fixed, std::setprecision(3),

@@ -7,6 +7,7 @@
 #include "core/layout.h"
 #include "core/team.h"
 #include "core/text.h"
+#include "cuda/backend.h"
 #include "voxlane/plan.h"
 
 namespace voxlane {
@@ -43,7 +44,7 @@ class Operation {
   void run(std::initializer_list<const void*> data, const RunContext& context) const;
   const TensorDesc& desc(int operand) const { return operands_[operand].desc; }
   size_t workspace_bytes() const;
-  virtual size_t table_bytes() const { return 0; }
+  virtual size_t table_bytes() const { return program_ ? program_->table_bytes() : 0; }
   std::string describe() const;
 
  protected:
@@ -75,6 +76,16 @@ class Operation {
   /// Checks (N, C, spatial...), whose 1 to 3 spatial sizes lie in [1, 2^size_bits).
   void expect_spatial(const char* name, const Dims& shape, int size_bits) const;
 
+  bool on_cuda() const { return backend_ != nullptr; }
+  /// For what the CUDA kernels lack.
+  void expect_cpu(const char* what) const;
+  void expect_cuda_type(const char* name, DType dtype) const;
+  /// Hands a valid problem to the CUDA library, in place of all planning for the CPU.
+  template <class Problem>
+  void offload(const Problem& problem) {
+    if (writes_anything_) in_our_name([&] { program_ = backend_->plan(problem); });
+  }
+
   /// Makes room for one phase of the run. Phases follow each other and reuse the scratch memory.
   void reserve(int64_t tasks, int64_t scratch_bytes);
   void reserve_shared(int64_t bytes) { shared_bytes_ = round_up(bytes, cache_line); }
@@ -98,12 +109,25 @@ class Operation {
   /// Not called if every output is empty.
   virtual void execute(const Pointers& data, const Team& team) const = 0;
 
+  /// The CUDA library knows neither the operator nor our Error.
+  template <class Call>
+  void in_our_name(const Call& call) const {
+    try {
+      call();
+    } catch (const std::runtime_error& error) {
+      refuse(error.what());
+    }
+  }
+
   TensorDesc add(Operand operand);
   void check_pointers(const Pointers& data, std::span<std::byte> workspace) const;
   void execute_in(std::span<std::byte> workspace, const Pointers& data, Executor* executor) const;
+  void launch(const Pointers& data, const RunContext& context) const;
 
   const char* name_;
   Machine machine_;
+  const cuda::Backend* backend_;
+  std::unique_ptr<const cuda::Program> program_;
   std::array<Operand, max_operands> operands_;
   int operand_count_ = 0;
   bool writes_anything_ = false;

@@ -3,7 +3,9 @@
 // The maths of one axis, as numbers that any kernel can evaluate: where a grid value lies in the
 // input, and the weight of each tap as a polynomial in the distance from the cell's start.
 
+#include <algorithm>
 #include <array>
+#include <limits>
 
 #include "core/arithmetic.h"
 #include "voxlane/grid_sample.h"
@@ -72,6 +74,18 @@ constexpr double half_span(int64_t size, bool align_corners) {
 }
 
 constexpr double centre(int64_t size) { return static_cast<double>(size - 1) / 2; }
+
+/// The input elements per output element that a 1 in an affine map's theta stands for.
+constexpr double affine_rate(int64_t input_size, int64_t output_size, bool align_corners) {
+  return half_span(input_size, align_corners) /
+         std::max(half_span(output_size, align_corners), 0.5);
+}
+
+/// Keeps the products of a finite entry of theta finite, so that its points are merely far away.
+constexpr double bounded(double entry, double scaled) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  return -infinity < entry && entry < infinity ? std::clamp(scaled, -0x1p100, 0x1p100) : entry;
+}
 
 constexpr Axis make_axis(int index, int rank, int64_t size, const GridSampleOptions& options) {
   Axis axis{.size = size, .component = options.indexing == Indexing::ij ? index : rank - 1 - index};

@@ -17,6 +17,7 @@ Forward::Forward(const char* name, const TensorDesc& input_desc, const Points& p
 
 void Forward::plan(const OutputDesc& output_desc) {
   set_output(add_output("output", TensorDesc::dense(problem().dtype, output_shape()), output_desc));
+  if (on_cuda()) return offload(for_cuda(desc(output)));
   tasks_ = tasks_for(problem().batch * problem().blocks(), problem().channels);
   reserve(tasks_, block_bytes(problem()));
 }
@@ -53,6 +54,13 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   const TensorDesc of_input = add_gradient("grad_input", input_desc, input_gradient);
   const TensorDesc of_grid =
       add_gradient(problem().affine ? "grad_theta" : "grad_grid", points.desc, grid_gradient);
+  if (on_cuda()) {
+    cuda::Sampling sampling = for_cuda(given);
+    if (input_gradient.wanted) sampling.grad_input = of_input;
+    if (grid_gradient.wanted) sampling.grad_grid = of_grid;
+    offload(sampling);
+    return;
+  }
   if (input_gradient.wanted && of_input.elements() > 0) plan_slabs(of_input);
   if (grid_gradient.wanted && of_grid.elements() > 0) plan_grid_gradient(of_grid);
   reserve_shared(shared_.bytes());

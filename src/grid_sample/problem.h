@@ -95,17 +95,10 @@ struct AffineRow {
     const double span = half_span(axis.size, problem.align_corners);
     for (int along = 0; along < problem.rank; ++along) {
       const double entry = row[problem.axes[along].component];
-      const double output_span = half_span(problem.whole_size[along], problem.align_corners);
-      factors[along] = bounded(entry, entry * (span / std::max(output_span, 0.5)));
+      const double rate = affine_rate(axis.size, problem.whole_size[along], problem.align_corners);
+      factors[along] = bounded(entry, entry * rate);
     }
     start = bounded(row[problem.rank], row[problem.rank] * span + centre(axis.size));
-  }
-
- private:
-  /// Keeps a finite entry's products with positions finite, so that its points are merely far away.
-  static double bounded(double entry, double scaled) {
-    constexpr double bound = 0x1p100;
-    return std::isfinite(entry) ? std::clamp(scaled, -bound, bound) : entry;
   }
 };
 

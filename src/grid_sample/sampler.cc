@@ -201,6 +201,12 @@ void Sampler::crop(const Window& window, const Window& source, const TensorDesc&
   }
 }
 
+cuda::Sampling Sampler::for_cuda(const TensorDesc& output) const {
+  expect_cuda_type("input", desc(0).dtype);
+  expect_cuda_type("grid", desc(1).dtype);
+  return {options_, problem_.affine, desc(0), desc(1), output};
+}
+
 Dims Sampler::output_shape() const {
   Dims shape{problem_.batch, problem_.channels};
   for (int axis = 0; axis < problem_.rank; ++axis) shape.push_back(problem_.output_size[axis]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/operation.h"
+#include "grid_sample/cuda/problem.h"
 #include "grid_sample/problem.h"
 #include "voxlane/window.h"
 
@@ -32,6 +33,9 @@ class Sampler : public Operation {
   const Problem& problem() const { return problem_; }
   /// Narrows an affine problem to a window of its output, read from `source` laid out as `input`.
   void crop(const Window& window, const Window& source, const TensorDesc& input);
+
+  /// `output` is the output or its gradient.
+  cuda::Sampling for_cuda(const TensorDesc& output) const;
 
   /// Tasks for a pass over `blocks` that each visit `channels`.
   int64_t tasks_for(int64_t blocks, int64_t channels) const;

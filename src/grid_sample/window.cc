@@ -63,6 +63,7 @@ class WindowSampler final : public Forward, public Windowed {
                 const AffineSampleOptions& options, const Window& window, const Tuning& tuning)
       : Forward("affine_sample", whole, {.desc = theta.desc, .affine_size = size, .held = true},
                 in_pixels(options), tuning) {
+    expect_cpu("a window");
     copy_theta(theta);
     set_window(name(), TensorDesc::dense(whole.dtype, output_shape()), window);
     std::vector<Range> ranges;

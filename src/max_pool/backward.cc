@@ -17,7 +17,8 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
   // The indices have the forward pass's layout, whatever the gradient's.
   const TensorDesc to = batched(
       add_output("grad_input", dense_like(indices_desc, from.dtype, input_shape), grad_input_desc));
-  if (to.elements() == 0) return;
+  if (on_cuda()) plan_for_cuda(true, to, batched(from), batched(argmax));
+  if (on_cuda() || to.elements() == 0) return;
 
   Routing& p = problem_;
   p.order = BoxOrder::of(to);

@@ -21,7 +21,9 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
   const TensorDesc argmax =
       batched(add_output("indices", dense_like(input_desc, index_dtype, output_shape()),
                          indices_desc, p.wants_indices));
-  if (to.elements() == 0) return;
+  if (on_cuda())
+    plan_for_cuda(false, from, to, p.wants_indices ? OutputDesc(argmax) : std::nullopt);
+  if (on_cuda() || to.elements() == 0) return;
 
   p.order = BoxOrder::of(from);
   p.input = Box::of(from, p.order);

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "max_pool/cuda/problem.h"
+
 namespace voxlane::pooling {
 namespace {
 
@@ -116,6 +118,14 @@ void Pooler::expect_index_type(const char* name, DType dtype) const {
   if (dtype == DType::int32 && plane_size() - 1 > int32_max) {
     refuse(name, " is int32, expected int64 for a plane of ", plane_size(), " elements");
   }
+}
+
+void Pooler::plan_for_cuda(bool backward, const TensorDesc& input, const TensorDesc& output,
+                           const std::optional<TensorDesc>& indices) {
+  expect_cuda_type("input", input.dtype);
+  cuda::Pooling pooling{backward, {}, input, output, indices};
+  std::copy_n(axes_.begin(), rank_, pooling.axes.end() - rank_);
+  offload(pooling);
 }
 
 std::string Pooler::options() const {

@@ -23,6 +23,9 @@ class Pooler : public Operation {
   /// A dense tensor in the layout that PyTorch would give it after `like`.
   TensorDesc dense_like(const TensorDesc& like, DType dtype, const Dims& shape) const;
   void expect_index_type(const char* name, DType dtype) const;
+  /// For batched tensors, or in backward their gradients.
+  void plan_for_cuda(bool backward, const TensorDesc& input, const TensorDesc& output,
+                     const std::optional<TensorDesc>& indices);
 
  private:
   std::string options() const override;

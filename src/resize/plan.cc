@@ -6,6 +6,7 @@ namespace voxlane::resizing {
 
 void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter,
                    bool transposed) {
+  if (on_cuda()) return plan_for_cuda(from, to, filter, transposed);
   if (to.elements() == 0) return;
   // The larger tensor sets the order, so that if one must be staged it is the smaller.
   const bool by_source =
@@ -127,7 +128,7 @@ void Resizer::plan_scratch() {
 }
 
 size_t Resizer::table_bytes() const {
-  size_t bytes = 0;
+  size_t bytes = Operation::table_bytes();
   for (const TapTable& table : problem_.tables) bytes += table.bytes();
   return bytes;
 }

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "resize/cuda/problem.h"
+
 namespace voxlane::resizing {
 namespace {
 
@@ -124,6 +126,17 @@ Filter Resizer::filter_for(const TensorDesc& input) const {
           .two_tap_area = std::ranges::any_of(
               axes_, [](const Axis& axis) { return axis.outputs > axis.inputs || axis.scale > 1; }),
           .real = real_for(input.dtype)};
+}
+
+void Resizer::plan_for_cuda(const TensorDesc& from, const TensorDesc& to, const Filter& filter,
+                            bool transposed) {
+  expect_cuda_type("input", from.dtype);
+  if (to.elements() == 0) return;
+  // In this order, the last three axes are depth, height and width.
+  plan_passes(BoxOrder(from.rank() - 2, Layout::channels_first), filter, transposed);
+  cuda::Resizing resizing{transposed, from, to, {}};
+  std::move(problem_.tables.begin() + 2, problem_.tables.end(), resizing.tables.begin());
+  offload(resizing);
 }
 
 std::string Resizer::options() const {

@@ -42,6 +42,8 @@ class Resizer : public Operation {
   /// Fills `axes_`, and returns the output's shape.
   Dims read_sizes(const Dims& input_shape);
   Layout layout_like(const TensorDesc& desc) const;
+  void plan_for_cuda(const TensorDesc& from, const TensorDesc& to, const Filter& filter,
+                     bool transposed);
 
   // plan.cc: how the work is ordered and split.
   void plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter, bool transposed);

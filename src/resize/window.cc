@@ -12,6 +12,7 @@ class WindowResizer final : public resizing::Resizer, public Windowed {
   WindowResizer(DType dtype, const Dims& input_shape, const ResizeOptions& options,
                 const Window& window, const Tuning& tuning)
       : Resizer(options, tuning) {
+    expect_cpu("a window");
     check_shape("input", input_shape);
     const TensorDesc whole = TensorDesc::dense(dtype, input_shape);
     set_window(name(), read_input(whole), window);

@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "strided_copy/cpu/kernels.h"
+#include "strided_copy/cuda/problem.h"
 #include "voxlane/strided_copy.h"
 
 namespace voxlane {
@@ -60,6 +61,10 @@ class Forward final : public Viewer {
         add_output("output", TensorDesc::dense(from.dtype, view.size), output_desc);
     // The view may show the gaps between the input's own elements.
     if (to.elements() > 0) touches(storage, {from.dtype, view.size, strides()}, view.offset);
+    if (on_cuda()) {
+      offload(cuda::Copying{false, view, to});
+      return;
+    }
     copy_ = Copy(view.size, strides(), to.strides, from.dtype, machine());
     reserve(copy_.tasks(), 0);
   }
@@ -90,7 +95,9 @@ class Backward final : public Viewer {
     check_view({0, to.elements()});
     expect_shape("grad_output", from.shape, view.size);
 
-    if (overlaps_itself(view.size, strides())) {
+    if (on_cuda()) {
+      offload(cuda::Copying{true, view, from, to.elements()});
+    } else if (overlaps_itself(view.size, strides())) {
       plan_sums(from, to.elements());
     } else {
       if (from.elements() < to.elements())

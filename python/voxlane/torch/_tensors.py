@@ -1,8 +1,9 @@
-"""PyTorch as the extension's host: its tensors, its allocator and its threads."""
+"""PyTorch as the extension's host: its tensors, allocator, threads and streams."""
 
 import ctypes
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,12 @@ _CPU = torch.device("cpu")
 INT64 = _CODES[torch.int64]
 
 
-def _describe(
-    tensor: Any, subject: str, name: str, _writable: bool
-) -> tuple[Tensor, int, int, object, object]:
+def _describe(tensor: Any, subject: str, name: str, _writable: bool) -> tuple[Any, ...]:
     if not isinstance(tensor, Tensor):
         raise Error(f"{subject}: {name} is a {type(tensor).__name__}, expected a tensor")
-    if not tensor.is_cpu:
-        raise Error(f"{subject}: {name} is on {tensor.device}, expected the CPU")
+    on_cpu = tensor.is_cpu
+    if not on_cpu and not tensor.is_cuda:
+        raise Error(f"{subject}: {name} is on {tensor.device}, expected the CPU or a CUDA device")
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise Error(f"{subject}: {name} is sparse, nested or blocked, expected a strided tensor")
     code = _CODES.get(tensor.dtype)
@@ -34,12 +34,28 @@ def _describe(
         raise Error(f"{subject}: {name} has type {tensor.dtype}, expected one of {expected}")
     if tensor.is_neg() or tensor.is_conj():
         tensor = tensor.resolve_neg().resolve_conj()
-    return tensor, tensor.data_ptr(), code, tensor.shape, tensor.stride()
+    parts = tensor, tensor.data_ptr(), code, tensor.shape, tensor.stride()
+    return parts if on_cpu else (*parts, tensor.get_device())
 
 
-def _allocate(code: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[Tensor, int]:
-    tensor = torch.empty_strided(shape, strides, dtype=_DTYPES[code], device=_CPU)
+def _allocate(
+    code: int, shape: tuple[int, ...], strides: tuple[int, ...], index: int | None = None
+) -> tuple[Tensor, int]:
+    device = _CPU if index is None else torch.device("cuda", index)
+    tensor = torch.empty_strided(shape, strides, dtype=_DTYPES[code], device=device)
     return tensor, tensor.data_ptr()
+
+
+@contextmanager
+def _enter(index: int, workspace_bytes: int) -> Iterator[tuple[int, int]]:
+    """Make a CUDA device current, and give the addresses of its stream and of a workspace.
+
+    The workspace is freed while kernels may still use it. That is safe, as PyTorch hands it on only
+    to later work on the same stream.
+    """
+    with torch.cuda.device(index):
+        _workspace, address = _allocate(_CODES[torch.uint8], (workspace_bytes,), (1,), index)
+        yield torch.cuda.current_stream(index).cuda_stream, address
 
 
 def _thread_functions() -> tuple[int, int]:
@@ -56,7 +72,7 @@ def _thread_functions() -> tuple[int, int]:
     return 0, 0
 
 
-host: "_core.Host[Tensor]" = _core.Host(_describe, _allocate, *_thread_functions())
+host: "_core.Host[Tensor]" = _core.Host(_describe, _allocate, *_thread_functions(), enter=_enter)
 
 
 def suggests_channels_last(tensor: Tensor) -> bool:

@@ -1,0 +1,115 @@
+# The CUDA back end: what can be shown without a GPU, and what needs one.
+
+cuda_tests=$root/tests/cuda/python
+
+need_nvcc() {
+  has "${CUDACXX:-nvcc}" || [ -x /usr/local/cuda/bin/nvcc ] || {
+    echo "nvcc is missing. Install the CUDA toolkit, 12.1 or later; it needs no GPU." >&2
+    exit 1
+  }
+}
+
+task_test_cuda() {
+  need_test_tools
+  need_nvcc
+  build cuda
+  configure dev
+  cmake --build build/dev -j "$jobs" --target _core voxlane_cuda_tests
+  build/dev/tests/cuda/voxlane_cuda_tests --gtest_brief=1
+  # Python is not built with AddressSanitizer, whose runtime must come first and see the C++ one.
+  local preload
+  preload=$(ldd build/dev/tests/cuda/libvoxlane_emulator.so | awk '/asan|stdc\+\+/ { print $3 }' | xargs)
+  LD_PRELOAD=$preload ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$root/tests/python \
+    VOXLANE_CUDA_LIBRARY=$root/build/dev/tests/cuda/libvoxlane_emulator.so \
+    VOXLANE_REAL_LIBRARY=$root/build/cuda/src/libvoxlane_cuda.so \
+    "$venv/bin/python" -m pytest "$cuda_tests"/test_{results,emulated}.py --emulated
+}
+
+# Highway is the one dependency that machines with GPUs tend to lack. Its headers are enough.
+task_gpu_pack() {
+  need_system g++ libhwy-dev
+  local header
+  header=$(echo '#include <hwy/base.h>' | "${CXX:-c++}" -M -x c++ - | grep -o '[^ ]*/hwy/base\.h')
+  rm -rf build/highway
+  mkdir -p build/highway
+  cp -RL "$(dirname "$header")" build/highway/
+  echo "Take build/highway along with the sources, and ./dev gpu needs no network."
+}
+
+# Sets `gpu_python` to an interpreter whose PyTorch sees the GPU, installing one only if none does.
+find_gpu_python() {
+  local probe='import nanobind, numpy, pytest, torch; assert torch.cuda.is_available()'
+  for gpu_python in "$venv/bin/python" python3 python; do
+    "$gpu_python" -c "$probe" >/dev/null 2>&1 || continue
+    gpu_python=$("$gpu_python" -c 'import sys; print(sys.executable)')
+    return
+  done
+  echo "No Python here has nanobind, NumPy, pytest and a PyTorch that sees the GPU."
+  need test
+  gpu_python=$venv/bin/python
+  "$gpu_python" -c "$probe"
+}
+
+# Lays the package out in build/gpu/site as a wheel would.
+gpu_build() {
+  local options=(-DVOXLANE_CUDA=ON -DVOXLANE_PYTHON=ON -DVOXLANE_AVX512=OFF)
+  if [ -d build/highway ]; then
+    options+=(-DFETCHCONTENT_SOURCE_DIR_HIGHWAY="$root/build/highway")
+  elif ! has libhwy-dev; then
+    echo "Highway is missing. Install libhwy-dev, or run ./dev gpu-pack where there is a network." >&2
+    return 1
+  fi
+  cmake -S . -B build/gpu -G Ninja -DPython_EXECUTABLE="$gpu_python" "${options[@]}"
+  cmake --build build/gpu -j "$jobs" --target _core voxlane_cuda
+  rm -rf build/gpu/site
+  mkdir build/gpu/site
+  tar -C python --exclude='*.so' -c voxlane | tar -C build/gpu/site -x
+  cmake --install build/gpu --component python --prefix build/gpu/site
+}
+
+gpu_stage_tests() {
+  timeout 150 "${gpu_pytest[@]}" --tb=short "$cuda_tests"/test_{results,hardware}.py "$@"
+}
+
+# Without PyTorch's caching, each tensor is an allocation whose bounds memcheck knows. Only the
+# transposes share memory, which is all that racecheck looks at.
+gpu_stage_sanitizer() {
+  local sanitize=(timeout 90 compute-sanitizer --error-exitcode 1 --print-limit 10)
+  local run=("${gpu_pytest[@]}" --tb=short "$cuda_tests/test_results.py")
+  PYTORCH_NO_CUDA_MEMORY_CACHING=1 "${sanitize[@]}" --tool memcheck --report-api-errors no \
+    "${run[@]}" "$@" &&
+    "${sanitize[@]}" --tool racecheck "${run[@]}" -k as_strided_copy
+}
+
+gpu_stage_bench() { timeout 220 "$gpu_python" -m bench.gpu "$@"; }
+
+# With a stage, only that one, which gets the other arguments. A failure does not stop the next.
+task_gpu() {
+  local stages=(tests sanitizer bench) stage failed=() gpu_python gpu_pytest
+  if [ $# -gt 0 ]; then
+    declare -F "gpu_stage_$1" >/dev/null || {
+      echo "usage: ./dev gpu [tests | sanitizer | bench] [ARGUMENTS]" >&2
+      exit 2
+    }
+    stages=("$1")
+    shift
+  fi
+  if ! grep '^GPU' <<<"$(nvidia-smi -L 2>/dev/null)"; then
+    echo "No GPU: nvidia-smi is missing or lists none. ./dev test-cuda checks what needs none." >&2
+    exit 1
+  fi
+  need_nvcc
+  need_system g++ cmake ninja-build
+  find_gpu_python
+  gpu_build
+  gpu_pytest=("$gpu_python" -m pytest -o pythonpath= -p no:cacheprovider)
+  export PYTHONPATH=$root/build/gpu/site:$root/tests/python PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+  export PATH=$PATH:/usr/local/cuda/bin
+  mkdir -p out/gpu
+  for stage in "${stages[@]}"; do
+    echo "== $stage, after $SECONDS s"
+    "gpu_stage_$stage" "$@" 2>&1 | tee "out/gpu/$stage.log" || failed+=("$stage")
+  done
+  echo "== done after $SECONDS s; logs are in out/gpu; failed: ${failed[*]:-none}"
+  [ ${#failed[@]} -eq 0 ]
+}

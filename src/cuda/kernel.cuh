@@ -1,0 +1,43 @@
+#pragma once
+
+// What a kernel is: a struct that holds its arguments, names its `Index` type, and has the body of
+// one thread as `operator()(Index thread)`.
+//
+// If its threads share memory, it names that `Shared` and has two bodies instead, `fill` and
+// `drain`, which take (Index block, int thread, Shared&). A barrier stands between them.
+
+#include <string>
+
+#include "cuda/primitives.cuh"
+
+namespace voxlane::cuda {
+
+inline constexpr int block_threads = 256;
+
+template <class Kernel>
+concept Sharing = requires {
+  typename Kernel::Shared;
+};
+
+/// One launch: some of the blocks that `threads` take.
+struct Grid {
+  Range blocks;
+  int64_t threads;
+};
+
+/// What decides how a problem is split. The tests lower these to send small problems down the paths
+/// of large ones.
+struct Limits {
+  /// The most that 32 bits may index, with room for a block and a loop's last step beyond it.
+  int64_t narrow_index = (int64_t{1} << 31) - (1 << 16);
+  int64_t blocks_per_launch = (int64_t{1} << 31) - 1;
+  /// What may be expected to stay in the L2 cache: 40 MB on an A100, 50 MB on an H100.
+  int64_t cached_bytes = 24 << 20;
+};
+
+// The runtime: runtime.cu, or the tests' emulator. Each also has a template `launch_grid`.
+const Limits& limits();
+std::string describe_device();
+void clear_bytes(void* data, int64_t bytes, void* stream);
+
+}  // namespace voxlane::cuda

@@ -1,0 +1,112 @@
+#pragma once
+
+// What the passes share on the host: where the points come from, and which stencil they have.
+
+#include "cuda/program.cuh"
+#include "grid_sample/cuda/locate.cuh"
+#include "grid_sample/cuda/problem.h"
+
+namespace voxlane::cuda {
+
+/// The operands' places in `Run::data`.
+enum Operand : std::uint8_t { input_data, grid_data, output_data, grad_input_data, grad_grid_data };
+
+/// The most channels, or packs of them, that a thread takes. More would spread the cost of locating
+/// its point further, but leave small problems too few threads.
+inline constexpr int channel_steps = 8;
+
+class Points {
+ public:
+  Points(const Sampling& problem, Needs& needs);
+
+  const Sampling& problem() const { return problem_; }
+  const Volume& input() const { return input_; }
+  const Volume& output() const { return output_; }
+  int taps() const { return sampling::taps_of(problem_.options.mode); }
+  int first_axis() const { return 5 - problem_.input.rank(); }
+  /// From `first_axis()` to 2.
+  const sampling::Axis& axis(int index) const { return axes_[index]; }
+
+  /// Turns theta into the maps that `locator` points to.
+  void prepare(const Run& run) const;
+
+  /// For `items` batch items, and channels in `outer` × `inner` parts.
+  template <class Index>
+  Sites<Index> sites(int64_t items, int64_t outer, int64_t inner) const {
+    return Sites<Index>({items, outer, output_.extents[depth_axis], output_.extents[height_axis],
+                         output_.extents[width_axis], inner});
+  }
+
+  /// For a tensor with the grid's shape.
+  template <class Real, class Index>
+  Field<Real, Index> field(const TensorDesc& desc, void* data) const {
+    TensorDesc by_channel = desc;
+    for (Dims* dims : {&by_channel.shape, &by_channel.strides}) {
+      std::rotate(&(*dims)[1], &(*dims)[desc.rank() - 1], &(*dims)[desc.rank()]);
+    }
+    Field<Real, Index> result{{data, desc.dtype}, Volume(by_channel).strides_as<Index>(), {}};
+    for (int index = first_axis(); index < 3; ++index) {
+      result.components[index] = axes_[index].component * result.strides.channel;
+    }
+    return result;
+  }
+
+  template <class Real, class Index>
+  Locator<Real, Index> locator(const Run& run, bool exact = false) const {
+    Locator<Real, Index> result{};
+    result.first_axis = first_axis();
+    for (int index = first_axis(); index < 3; ++index) {
+      result.axes[index] = {axes_[index], problem_.options.padding, exact};
+      result.centre[index] = static_cast<Real>(sampling::centre(output_.extents[2 + index]));
+    }
+    if (problem_.affine) {
+      result.maps = maps_.in<AffineMap<Real>>(run);
+      result.maps_stride = problem_.grid.shape[0] > 1 ? 3 : 0;
+    } else {
+      result.grid = field<Real, Index>(problem_.grid, run.data[grid_data]);
+      result.displaces = problem_.options.coords == Coords::displacement;
+    }
+    return result;
+  }
+
+  /// Calls `visit.template operator()<Shape>()`. To keep the kernels few, all problems with 64-bit
+  /// indices take those of rank 3.
+  template <class Index, class Visitor>
+  void visit_shape(const Visitor& visit) const {
+    const auto of_rank = [&]<int Rank>() {
+      if (taps() == 1) return visit.template operator()<Shape<Rank, 1>>();
+      if (taps() == 2) return visit.template operator()<Shape<Rank, 2>>();
+      visit.template operator()<Shape<Rank, 4>>();
+    };
+    if constexpr (is_narrow<Index>) {
+      if (first_axis() > 0) return of_rank.template operator()<2>();
+    }
+    of_rank.template operator()<3>();
+  }
+
+  /// Calls `visit.template operator()<T, Index, Shape, Width>()` for a kernel that reads the input,
+  /// `Width` channels at a time.
+  template <class Visitor>
+  void visit_reading(const Run& run, const Needs& needs, const Visitor& visit) const {
+    needs.visit_types(input_.dtype, [&]<class T, class Index>() {
+      visit_shape<Index>([&]<class S>() {
+        constexpr int width = pack_width<T>;
+        if constexpr (is_narrow<Index> && S::taps > 1 && S::slices < 4) {
+          if (input_.has_packs(channel_axis, width, run.data[input_data])) {
+            return visit.template operator()<T, Index, S, width>();
+          }
+        }
+        visit.template operator()<T, Index, S, 1>();
+      });
+    });
+  }
+
+ private:
+  Sampling problem_;
+  Volume input_;
+  Volume output_;
+  std::array<sampling::Axis, 3> axes_;
+  Buffer maps_;
+};
+
+}  // namespace voxlane::cuda
