@@ -4,13 +4,14 @@
 # that ccache sees the same commands and the kernels are compiled once at most.
 
 task_package() (
-  need package git gcc ccache pkg-config
+  need package git gcc pkg-config
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
   mkdir "$scratch/voxlane"
   sources | tar -c --null --ignore-failed-read -T - | tar -x -C "$scratch/voxlane"
   cd "$scratch"
-  export TMPDIR=$scratch CCACHE_BASEDIR=$scratch CMAKE_CXX_COMPILER_LAUNCHER=ccache
+  # Left to itself, Python's build calls the same compiler g++, which ccache takes for another.
+  export TMPDIR=$scratch CCACHE_BASEDIR=$scratch CXX=${CXX:-c++}
   export CMAKE_GENERATOR=Ninja CMAKE_BUILD_TYPE=Release SKBUILD_BUILD_DIR=build/wheel
   export CMAKE_ARGS="-DVOXLANE_WERROR=ON -DVOXLANE_CUDA=OFF ${CMAKE_ARGS:-}"
   package_libraries
@@ -45,7 +46,7 @@ package_libraries() {
     -DVOXLANE_SOURCE="$scratch/voxlane" "${options[@]}"
 
   local compile linking
-  for compile in "${CC:-cc} -std=c99 $examples/pool.c" "${CXX:-c++} -std=c++20 $examples/warp.cc"; do
+  for compile in "${CC:-cc} -std=c99 $examples/pool.c" "$CXX -std=c++20 $examples/warp.cc"; do
     for linking in "" --static; do
       $compile -Wall -Wextra -Wpedantic -Werror $linking -o example \
         $(PKG_CONFIG_PATH=prefix/lib/pkgconfig pkg-config $linking --cflags --libs voxlane)
