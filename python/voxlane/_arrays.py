@@ -28,7 +28,10 @@ def code_of(dtype: np.dtype[Any], subject: str, name: str) -> int:
     return code
 
 
-def _import(value: Any, subject: str, name: str) -> Array:
+def as_array(value: Any, subject: str, name: str) -> Array:
+    """Return a NumPy view of any CPU array."""
+    if isinstance(value, np.ndarray):
+        return value
     try:
         if not hasattr(value, "__dlpack__"):
             return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
@@ -45,12 +48,9 @@ def _import(value: Any, subject: str, name: str) -> Array:
 def _describe(
     value: Any, subject: str, name: str, writable: bool
 ) -> tuple[Array, int, int, object, object]:
-    if isinstance(value, np.ndarray):
-        array = value
-    elif writable:
+    if writable and not isinstance(value, np.ndarray):
         raise Error(f"{subject}: {name} is a {type(value).__name__}, expected a NumPy array")
-    else:
-        array = _import(value, subject, name)
+    array = as_array(value, subject, name)
 
     size = array.itemsize or 1
     whole_steps = all(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, overload
 
 import numpy as np
 
-from voxlane._arrays import Array, code_of, host
+from voxlane._arrays import Array, as_array, code_of, host
 from voxlane._core import Error
 
 if TYPE_CHECKING:
@@ -148,7 +148,8 @@ def interpolate_backward(
     With neither `size` nor `scale_factor`, the size is that of `grad_output`.
     """
     if size is None and scale_factor is None:
-        size = np.shape(grad_output)[2:] or 1
+        grad_output = as_array(grad_output, "interpolate_backward", "grad_output")
+        size = grad_output.shape[2:] or 1
     options = (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
     return host.interpolate_backward(grad_output, input_shape, options, out)
 

@@ -137,19 +137,31 @@ def test_gradients_are_optional():
     np.testing.assert_array_equal(out, dgrid)
 
 
+class OnlyDLPack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
 def test_other_kinds_of_array(tmp_path):
     x = random(1, 2, 4, 6)
+    read_only = np.broadcast_to(x, x.shape)
+    gradient = voxlane.interpolate_backward(x, (1, 2, 2, 3))
     expected = voxlane.max_pool(x, 2)
     np.save(tmp_path / "x.npy", x)
     unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
     for array in (
         np.load(tmp_path / "x.npy", mmap_mode="r"),
+        read_only,
         memoryview(x),
+        memoryview(read_only),
+        OnlyDLPack(x),
+        OnlyDLPack(read_only),
         torch.from_numpy(x),
         x.astype(">f4"),
         unaligned,
     ):
         np.testing.assert_array_equal(voxlane.max_pool(array, 2), expected, strict=True)
+        np.testing.assert_array_equal(voxlane.interpolate_backward(array, (1, 2, 2, 3)), gradient)
     narrow = voxlane.max_pool(torch.from_numpy(x).bfloat16(), 2)
     np.testing.assert_array_equal(narrow, expected.astype(ml_dtypes.bfloat16), strict=True)
 
