@@ -12,6 +12,13 @@ ROUNDING = {
     torch.float32: 2**-24,
     torch.float64: 2**-53,
 }
+#: Keeps Inductor from trusting an old graph, and from half a minute of probing the compiler.
+INDUCTOR = {
+    "fx_graph_cache": False,
+    "compile_threads": 1,
+    "cpp.vec_isa_ok": False,
+    "cpp_cache_precompile_headers": False,
+}
 
 
 def seeded(seed):

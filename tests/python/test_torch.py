@@ -1,5 +1,8 @@
 """How `voxlane.torch` lives among the rest of PyTorch."""
 
+import contextlib
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +11,8 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from cases import channels_last, seeded
+from cases import INDUCTOR, channels_last, seeded
+from torch._subclasses import FakeTensorMode
 
 import voxlane
 import voxlane.torch as vt
@@ -64,11 +68,126 @@ def test_opcheck(index):
     torch.library.opcheck(operator.default, arguments)
 
 
-def test_compile_with_dynamic_shapes():
+def test_inductor_compiles_one_graph_for_all_shapes():
     seeded(0)
-    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
-    for inputs in (model_inputs(), model_inputs(5, 9)):
-        torch.testing.assert_close(with_gradients(compiled, inputs), with_gradients(model, inputs))
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, options=INDUCTOR)
+    for inputs, stance in [
+        (model_inputs(8, 11), "default"),
+        (model_inputs(5, 9), "fail_on_recompile"),
+    ]:
+        with torch.compiler.set_stance(stance):
+            actual = with_gradients(compiled, inputs)
+        torch.testing.assert_close(actual, with_gradients(model, inputs))
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        _, grid, theta = model_inputs(batch=1)
+        self.grid, self.theta = torch.nn.Parameter(grid), torch.nn.Parameter(theta)
+
+    def forward(self, x):
+        return model(x, self.grid, self.theta)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_export_with_dynamic_shapes_saves_and_loads(strict, tmp_path):
+    seeded(0)
+    module, free = Model(), torch.export.Dim.DYNAMIC
+    program = torch.export.export(
+        module, (torch.randn(2, 3, 6, 7),), dynamic_shapes=[{0: free, 2: free}], strict=strict
+    )
+    torch.export.save(program, tmp_path / "model.pt2")
+    loaded = torch.export.load(tmp_path / "model.pt2")
+    assert OPS.grid_sample.default in {node.target for node in loaded.graph.nodes}
+    x = torch.randn(5, 3, 9, 7)
+    assert torch.equal(loaded.module()(x), module(x))
+
+
+def test_inference_mode():
+    seeded(0)
+    inputs = model_inputs()
+    with torch.inference_mode():
+        outputs = model(*inputs), model(*[tensor.clone() for tensor in inputs])
+    for output in outputs:
+        assert output.is_inference()
+        assert torch.equal(output, model(*inputs))
+
+
+def test_dataloader_workers_forked_after_use():
+    seeded(0)
+    images = list(torch.randn(4, 1, 4, 300, 300))
+
+    def shrink(image):
+        pooled = torch.from_numpy(voxlane.max_pool(image.numpy(), 2))  # On voxlane's own threads.
+        return F.max_pool2d(vt.interpolate(pooled, 99, mode="cubic", antialias=True), 2)
+
+    with vt.accelerate():
+        expected = [shrink(image) for image in images]
+        loader = torch.utils.data.DataLoader(
+            images, batch_size=None, collate_fn=shrink, num_workers=2, timeout=120
+        )
+        torch.testing.assert_close(list(loader), expected, rtol=0, atol=0)
+
+
+def train_one_shard(rank, module, batch, folder):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    torch.set_num_threads(1)
+    torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    wrapped = torch.nn.parallel.DistributedDataParallel(module)
+    wrapped(batch.chunk(2)[rank]).square().mean().backward()
+    torch.save([parameter.grad for parameter in module.parameters()], folder / f"{rank}.pt")
+    torch.distributed.destroy_process_group()
+
+
+def test_two_processes_average_their_gradients(tmp_path):
+    seeded(0)
+    module, batch = Model(), torch.randn(4, 3, 6, 7)
+    torch.multiprocessing.start_processes(
+        train_one_shard, (module, batch, tmp_path), nprocs=2, start_method="fork"
+    )
+    expected = torch.autograd.grad(module(batch).square().mean(), list(module.parameters()))
+    for rank in range(2):
+        torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), expected)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda new: vt.grid_sample(new(1, 2, 4, 4), new(1, 3, 3, 3)),
+        lambda new: vt.grid_sample(new(1, 2, 4, 4), new(1, 3, 3, 2).double()),
+        lambda new: vt.affine_sample(new(1, 2, 4, 4), new(1, 2, 3), (3, 3), "area"),
+        lambda new: vt.interpolate(new(1, 2, 4)),
+        lambda new: vt.interpolate(new(1, 2, 4), scale_factor=0.1),
+        lambda new: vt.max_pool2d(new(1, 2, 4, 4), 5),
+        lambda new: vt.max_pool2d(new(1, 2, 4, 4), 2, 0, return_indices=True),
+        lambda new: vt.as_strided_copy(new(100), (5, 2), (50, 10)),
+    ],
+)
+def test_meta_and_fake_tensors_get_the_real_errors(call):
+    with pytest.raises(voxlane.Error) as real:
+        call(torch.zeros)
+    message = re.escape(str(real.value))
+    with pytest.raises(voxlane.Error, match=message):
+        call(lambda *shape: torch.zeros(shape, device="meta"))
+    with FakeTensorMode(), pytest.raises(voxlane.Error, match=message):
+        call(torch.zeros)
+
+
+def test_sizes_that_depend_on_data_compile():
+    def resize_chosen(x):
+        return vt.interpolate(x[x[:, 0, 0] > 0], 8, mode="linear")
+
+    x = torch.tensor([1.0, -1, 2]).view(3, 1, 1).expand(3, 2, 4)
+    compiled = torch.compile(resize_chosen, fullgraph=True, backend="aot_eager")
+    assert torch.equal(compiled(x), resize_chosen(x))
+
+
+def test_vmap_over_an_empty_axis():
+    inputs = [tensor.expand(0, *tensor.shape) for tensor in model_inputs()]
+    output, *gradients = with_gradients(torch.vmap(model), inputs)
+    assert output.shape == (0, 2, 4, 3)
+    assert [g.shape for g in gradients] == [tensor.shape for tensor in inputs]
 
 
 def test_vmap_of_grad():
@@ -80,12 +199,21 @@ def test_vmap_of_grad():
     torch.testing.assert_close(mapped, torch.stack(each))
 
 
-def test_autocast_types_are_pytorchs():
-    x, grid = torch.randn(1, 2, 4, 4, 4).bfloat16(), torch.randn(1, 2, 2, 2, 3)
-    with torch.autocast("cpu"):
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_autocast_types_are_pytorchs(device, monkeypatch):
+    if device == "cuda" and not torch.backends.cuda.is_built():
+        pytest.skip("needs a PyTorch built for CUDA, though no GPU")
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "is_available", lambda: True)  # Or autocast turns itself off.
+        autocast = torch.autocast(device, torch.float16)
+    with autocast, FakeTensorMode() if device == "cuda" else contextlib.nullcontext():
+        x = torch.ones(1, 2, 4, 4, 4, dtype=torch.float16, device=device)
+        grid = torch.zeros(1, 2, 2, 2, 3, device=device)
         for name, arguments in [
             ("grid_sample", (grid, "bilinear", "zeros", False)),
+            ("grid_sample", (grid.half(), "bilinear", "zeros", False)),
             ("interpolate", (6, None, "trilinear")),
+            ("interpolate", (2, None, "area")),
             ("max_pool3d", (2,)),
         ]:
             assert getattr(vt, name)(x, *arguments).dtype == getattr(F, name)(x, *arguments).dtype

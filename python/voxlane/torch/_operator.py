@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_map
 _LIBRARY = torch.library.Library("voxlane", "DEF")
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
 _SEQUENCES = (list, tuple, range)
+_NARROW = (torch.float16, torch.bfloat16)
 _PLAIN = (Tensor, torch.nn.Parameter)
 
 
@@ -105,6 +106,9 @@ class Operator:
         if cls.per_item:
             folded = cls.call(tensors[0].flatten(0, 1), *options)
             return tree_map(lambda part: part.unflatten(0, tensors[0].shape[:2]), folded), 0
+        if info.batch_size == 0:  # One item of zeros shows the results' shapes.
+            item = cls.call(*[tensor.sum(0, dtype=tensor.dtype) for tensor in tensors], *options)
+            return tree_map(lambda part: part[None][:0], item), 0
         results = [cls.call(*slices, *options) for slices in zip(*tensors, strict=True)]
         return tree_map(lambda *parts: torch.stack(parts), *results), 0
 
@@ -126,7 +130,9 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, _SEQUENCES) else [value]
 
 
-def autocast_to_float(tensor: Tensor) -> Tensor:
-    """Return the tensor as autocast hands it to an operator that it keeps in float32."""
-    narrow = isinstance(tensor, Tensor) and tensor.dtype in (torch.float16, torch.bfloat16)
-    return tensor.float() if narrow and torch.is_autocast_enabled(tensor.device.type) else tensor
+def autocast_to_float(tensor: Tensor, *devices: str) -> Tensor:
+    """Return the tensor as autocast hands it to an operator that `devices` keep in float32."""
+    if not isinstance(tensor, Tensor) or tensor.dtype not in _NARROW:
+        return tensor
+    device = tensor.device.type
+    return tensor.float() if device in devices and torch.is_autocast_enabled(device) else tensor

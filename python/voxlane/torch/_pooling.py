@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from voxlane.torch._operator import Operator, autocast_to_float, listed
+from voxlane.torch._rehearsal import rehearse
 from voxlane.torch._tensors import INT64, empty, host, suggests_channels_last
 
 _OPTIONS = (
@@ -50,6 +51,7 @@ class _MaxPool(Operator):
 
     @staticmethod
     def fake(input: Tensor, *options: Any) -> Tensor:
+        rehearse("max_pool", input, options, None, (None, None))
         return _dense_like(input, _output_shape(input, options), options[-1], False, input.dtype)
 
     @classmethod
@@ -72,6 +74,7 @@ class _MaxPoolWithIndices(Operator):
 
     @staticmethod
     def fake(input: Tensor, *options: Any) -> tuple[Tensor, ...]:
+        rehearse("max_pool", input, options, INT64, (None, None))
         shape = _output_shape(input, options)
         return tuple(
             _dense_like(input, shape, options[-1], True, dtype)
@@ -153,7 +156,7 @@ def _of_rank(rank: int) -> _MaxPoolFunction:
         return_indices: bool = False,
     ) -> Any:
         if rank == 3 and not return_indices:
-            input = autocast_to_float(input)
+            input = autocast_to_float(input, "cpu")
         options = (
             listed(kernel_size),
             listed(stride),

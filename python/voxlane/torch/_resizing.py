@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Operator, listed
+from voxlane.torch._operator import Operator, autocast_to_float, listed
+from voxlane.torch._rehearsal import rehearse
 from voxlane.torch._tensors import empty, host, suggests_channels_last
 
 _OPTIONS = (
@@ -28,9 +29,9 @@ class _Interpolate(Operator):
         return host.interpolate(input, options, None)
 
     @staticmethod
-    def fake(
-        input: Tensor, size: list[int], scale: list[float], mode: str, *_options: Any
-    ) -> Tensor:
+    def fake(input: Tensor, *options: Any) -> Tensor:
+        rehearse("interpolate", input, options, None)
+        size, scale, mode = options[:3]
         spatial = [
             size[axis % len(size)] if size else torch.sym_int(n * scale[axis % len(scale)])
             for axis, n in enumerate(input.shape[2:])
@@ -80,6 +81,10 @@ def interpolate(
     antialias: bool = False,
 ) -> Tensor:
     """`torch.nn.functional.interpolate`, with every mode and `antialias` in every rank."""
+    if mode not in ("area", "inter-area", "lanczos"):
+        input = autocast_to_float(input, "cuda")
+    elif mode == "area" and getattr(input, "ndim", None) == 5:
+        input = autocast_to_float(input, "cpu")
     options = (
         listed(size),
         listed(scale_factor),

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from voxlane.torch._operator import Operator, autocast_to_float, listed
+from voxlane.torch._rehearsal import rehearse
 from voxlane.torch._tensors import host
 
 _SHARED = "str mode, str padding_mode, bool? align_corners, float fill"
@@ -102,7 +103,8 @@ class _GridSample(_Sample, Operator):
         return host.grid_sample(input, grid, options, None)
 
     @staticmethod
-    def fake(input: Tensor, grid: Tensor, *_options: Any) -> Tensor:
+    def fake(input: Tensor, grid: Tensor, *options: Any) -> Tensor:
+        rehearse("grid_sample", input, grid, options, None)
         return input.new_empty((_batch(input, grid), input.shape[1], *grid.shape[1:-1]))
 
     @staticmethod
@@ -140,7 +142,8 @@ class _AffineSample(_Sample, Operator):
         return host.affine_sample(input, theta, size, options, None)
 
     @staticmethod
-    def fake(input: Tensor, theta: Tensor, size: Sequence[int], *_options: Any) -> Tensor:
+    def fake(input: Tensor, theta: Tensor, size: Sequence[int], *options: Any) -> Tensor:
+        rehearse("affine_sample", input, theta, size, options, None)
         return input.new_empty((_batch(input, theta), input.shape[1], *size[2 - input.dim() :]))
 
     @staticmethod
@@ -210,6 +213,13 @@ class _AffineSampleBackward(_SampleBackward, Operator):
             return *others, None if of_grid is None else mapping.adjoint(of_grid).to(theta.dtype)
 
 
+def _autocast(input: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
+    """On CUDA, autocast widens the two only if their types differ."""
+    same = getattr(input, "dtype", None) is getattr(grid, "dtype", None)
+    devices = ("cpu",) if same else ("cpu", "cuda")
+    return autocast_to_float(input, *devices), autocast_to_float(grid, *devices)
+
+
 def grid_sample(
     input: Tensor,
     grid: Tensor,
@@ -222,7 +232,7 @@ def grid_sample(
     fill: float = 0.0,
 ) -> Tensor:
     """`torch.nn.functional.grid_sample`, with the further options of `voxlane.grid_sample`."""
-    input, grid = autocast_to_float(input), autocast_to_float(grid)
+    input, grid = _autocast(input, grid)
     options = (mode, padding_mode, align_corners, fill, coords, indexing, [0, 0, 0])
     output: Tensor = _GridSample.call(input, grid, *options)
     return output
@@ -239,7 +249,7 @@ def affine_sample(
     fill: float = 0.0,
 ) -> Tensor:
     """`grid_sample(input, affine_grid(theta, size))` in one pass, with no grid in memory."""
-    input, theta = autocast_to_float(input), autocast_to_float(theta)
+    input, theta = _autocast(input, theta)
     output: Tensor = _AffineSample.call(
         input, theta, listed(size), mode, padding_mode, align_corners, fill
     )

@@ -1,0 +1,176 @@
+"""Puts voxlane in the place of PyTorch's own kernels, in its dispatcher."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import DispatchKey, DispatchKeySet, Tensor
+from torch.autograd import forward_ad
+
+from voxlane._core import Error
+from voxlane.torch import _routes
+from voxlane.torch._routes import Route
+from voxlane.torch._striding import StridedCopy
+
+#: Whether a route should be tried, given the dispatch keys that are left and the first argument.
+_Condition = Callable[[DispatchKeySet, Tensor], bool]
+
+_lock = threading.RLock()
+_handles: tuple["Acceleration", ...] = ()
+_libraries: dict[str, torch.library.Library] = {}
+#: The keys of calls on a routed device that no compiler, transform or tensor subclass will see.
+_plain_keys: set[int] = set()
+
+
+class Acceleration:
+    """What `accelerate` returns. It counts the calls of all threads while it is open."""
+
+    def __init__(self, devices: frozenset[str]) -> None:
+        #: The calls that voxlane took, by aten operator.
+        self.routed: Counter[str] = Counter()
+        #: The calls that went to PyTorch's kernel, by aten operator and reason.
+        self.fallbacks: Counter[tuple[str, str]] = Counter()
+        self._devices = devices
+
+    def close(self) -> None:
+        """Give PyTorch its kernels back, unless another handle is open. Closing twice is fine."""
+        with _lock:
+            _set_handles(tuple(handle for handle in _handles if handle is not self))
+
+    def __enter__(self) -> "Acceleration":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __str__(self) -> str:
+        lines = [f"voxlane: {self.routed.total()} routed, {self.fallbacks.total()} left to PyTorch"]
+        lines += [f"{count:8} {name}" for name, count in self.routed.most_common()]
+        lines += [
+            f"{count:8} {name} left to PyTorch: {reason}"
+            for (name, reason), count in self.fallbacks.most_common()
+        ]
+        return "\n".join(lines)
+
+
+def accelerate(*, cuda: bool = False) -> Acceleration:
+    """Route PyTorch's grid sampling, upsampling, max-pooling and strided copy to voxlane.
+
+    It holds for the whole process, forward and backward, until the handle is closed or its `with`
+    block ends. Handles nest, and close in any order. CUDA tensors are left alone without `cuda`.
+    """
+    if not hasattr(torch.library, "get_kernel"):
+        raise Error(
+            f"accelerate: PyTorch is {torch.__version__}, expected one that has"
+            " torch.library.get_kernel, such as 2.13 to 2.16"
+        )
+    if cuda and not torch.backends.cuda.is_built():
+        raise Error("accelerate: cuda is True, expected False for a PyTorch without CUDA")
+    handle = Acceleration(frozenset(("CPU", "CUDA") if cuda else ("CPU",)))
+    with _lock:
+        _set_handles((*_handles, handle))
+    return handle
+
+
+def _count_routed(name: str) -> None:
+    for handle in _handles:
+        handle.routed[name] += 1
+
+
+def _override(
+    name: str, key: str, route: Route, condition: _Condition | None = None, left: str = ""
+) -> Route:
+    """Return a kernel that tries the route first. `left` may rename its fallbacks."""
+    original = torch.library.get_kernel(f"aten::{name}", key)
+
+    def kernel(keys: DispatchKeySet, *arguments: Any) -> Any:
+        if condition is None or condition(keys, arguments[0]):
+            try:
+                result = route(*arguments)
+            except Error as refusal:
+                for handle in _handles:
+                    handle.fallbacks[left or name, str(refusal)] += 1
+            else:
+                _count_routed(name)
+                return result
+        return original.call_boxed(keys, *arguments)
+
+    # Where compiled code falls back to eager, Dynamo would take this for a new function to compile.
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
+    return kernel
+
+
+def _is_plain(keys: DispatchKeySet) -> bool:
+    return keys.raw_repr() in _plain_keys and forward_ad._current_level < 0
+
+
+def _without_gradient(keys: DispatchKeySet, input: Tensor) -> bool:
+    return _is_plain(keys) and not (input.requires_grad and torch.is_grad_enabled())
+
+
+def _with_gradient(keys: DispatchKeySet, input: Tensor) -> bool:
+    return input.requires_grad and torch.is_grad_enabled() and _is_plain(keys)
+
+
+def _as_strided_copy_with_gradient(
+    input: Tensor, size: list[int], stride: list[int], offset: int | None = None
+) -> Tensor:
+    """PyTorch's gradient is a formula, with no kernel to replace, so this brings its own."""
+    _routes.expect_forward_strides(stride)
+    if not input.is_contiguous():
+        raise Error("the input is not contiguous")
+    start = 0 if offset is None else offset - input.storage_offset()
+    output: Any = StridedCopy.call(input, size, stride, start)
+    output.grad_fn.register_prehook(lambda _: _count_routed("as_strided_copy_backward"))
+    return output  # type: ignore[no-any-return]
+
+
+def _overrides(device: str) -> Iterator[tuple[str, str, Route]]:
+    """Yield each operator, the key to register under, and the kernel."""
+    routes = _routes.KERNELS | (_routes.CUDNN_KERNELS if device == "CUDA" else {})
+    for name, route in routes.items():
+        qualified = f"aten::{name}"
+        if hasattr(
+            torch.ops.aten, name
+        ) and torch._C._dispatch_has_computed_kernel_for_dispatch_key(qualified, device):
+            yield name, device, _override(name, device, route)
+    if device != "CPU":
+        return
+    # These serve every device. They take the very keys of PyTorch's own, since a kernel under a new
+    # key would change how autograd and the compiler treat the operator.
+    for name, route in _routes.VALUES_ONLY.items():
+        yield name, "CompositeImplicitAutograd", _override(name, "CPU", route, _without_gradient)
+    name = "as_strided_copy"
+    route = _as_strided_copy_with_gradient
+    yield (
+        name,
+        "Autograd",
+        _override(name, "AutogradCPU", route, _with_gradient, f"{name}_backward"),
+    )
+
+
+def _set_handles(handles: tuple[Acceleration, ...]) -> None:
+    """Register and remove kernels, to route the devices that the handles ask for."""
+    global _handles
+    devices = {device for handle in handles for device in handle._devices}
+    # The originals are all found first, so that a failure leaves nothing half done.
+    added = {device: list(_overrides(device)) for device in devices - _libraries.keys()}
+    for device in _libraries.keys() - devices:
+        _libraries.pop(device)._destroy()
+    for device, overrides in added.items():
+        library = _libraries[device] = torch.library.Library("aten", "IMPL")
+        for name, key, kernel in overrides:
+            library.impl(name, kernel, key, with_keyset=True)
+
+    _plain_keys.clear()
+    for device in devices:
+        keys = DispatchKeySet(getattr(DispatchKey, device))
+        with_autograd = keys.add(getattr(DispatchKey, f"Autograd{device}"))
+        _plain_keys.update((keys.raw_repr(), with_autograd.raw_repr()))
+    # PyTorch's dispatcher in Python remembers which key served a call; this is the one that moves.
+    torch.ops.aten.as_strided_copy.default._dispatch_cache.clear()
+    _handles = handles

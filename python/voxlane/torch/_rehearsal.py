@@ -1,0 +1,45 @@
+"""Validates a call on fake or meta tensors by making its real plan, so that no rule is repeated."""
+
+import contextlib
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from voxlane import _core
+
+
+class _Enough(Exception):
+    """The plan is made, or a size is not known until the program runs."""
+
+
+def _example(size: int | torch.SymInt) -> int:
+    """Return a size's value in the call being traced. `int` would tie the graph to that value."""
+    value = size.node.hint if isinstance(size, torch.SymInt) else size
+    if value is None:
+        raise _Enough
+    return int(value)
+
+
+def _describe(
+    tensor: Tensor, subject: str, name: str, _writable: bool
+) -> tuple[Tensor, int, int, object, object]:
+    shape, strides = ([*map(_example, sizes)] for sizes in (tensor.shape, tensor.stride()))
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    if dtype not in _core.dtypes:
+        raise _core.Error(f"{subject}: {name} has type {tensor.dtype}, expected a standard type")
+    return tensor, 0, _core.dtypes.index(dtype), shape, strides
+
+
+def _allocate(*_: object) -> NoReturn:
+    raise _Enough
+
+
+_host = _core.Host(_describe, _allocate, 0, 0)
+
+
+def rehearse(method: str, *arguments: Any) -> None:
+    """Raise what the host's method would raise before it allocates its result."""
+    with contextlib.suppress(_Enough):
+        getattr(_host, method)(*tree_map_only(torch.SymInt, _example, arguments))
