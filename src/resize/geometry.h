@@ -53,7 +53,7 @@ class TapTable {
   bool is_identity() const { return identity_; }
   int64_t inputs() const { return inputs_; }
   int64_t outputs() const { return std::ssize(spans_); }
-  int64_t taps() const { return spans_.back().weights + spans_.back().count; }
+  int64_t taps() const { return spans_.back().weights + spans_.back().count - spans_[0].weights; }
   int64_t widest() const { return widest_; }
   size_t bytes() const {
     return spans_.size() * sizeof(Span) + floats_.size() * sizeof(float) +

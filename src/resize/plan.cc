@@ -3,6 +3,44 @@
 #include "resize/resizer.h"
 
 namespace voxlane::resizing {
+namespace {
+
+struct Estimate {
+  /// Loads and stores per input element.
+  double cost = 0;
+  int paired = -1;
+};
+
+/// Where runs are short the width costs shuffles, which tends to put it where the data is smallest.
+Estimate estimate(const Problem& p, std::span<const int64_t> order, int64_t run,
+                  const Axis& width) {
+  const auto pairs = [&](int64_t axis) {
+    const int64_t inside = axis == p.order.width_axis() ? 1 : std::min(width.inputs, width.outputs);
+    return is_mostly_pairs(p.tables[axis]) && run * inside >= min_cell_run;
+  };
+  Estimate total;
+  double elements = 1;
+  for (int index = 0; index < std::ssize(order); ++index) {
+    const int64_t axis = order[index];
+    const TapTable& table = p.tables[axis];
+    const double lines = elements / static_cast<double>(table.inputs());
+    const double results = lines * static_cast<double>(table.outputs());
+    total.cost += lines * static_cast<double>(table.taps()) + results;
+    if (axis == p.order.width_axis() && run < Sweep::short_run) {
+      const bool gathers = run == 1 && LaneTable::suits(table);
+      total.cost += gathers ? 5 * results : 3 * (elements + results);
+    }
+    if (total.paired < 0 && index > 0 && axis > order[index - 1] && pairs(order[index - 1]) &&
+        pairs(axis)) {
+      total.paired = index - 1;
+      total.cost -= 2 * elements;
+    }
+    elements = results;
+  }
+  return total;
+}
+
+}  // namespace
 
 void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter,
                    bool transposed) {
@@ -11,11 +49,12 @@ void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Filter& f
   // The larger tensor sets the order, so that if one must be staged it is the smaller.
   const bool by_source =
       from.elements() > to.elements() && Box::of(from, BoxOrder::of(from)).has_rows();
-  plan_passes(BoxOrder::of(by_source ? from : to), filter, transposed);
+  plan_passes(BoxOrder::of(by_source ? from : to), to.shape[1], filter, transposed);
   plan_tiles(from, to);
 }
 
-void Resizer::plan_passes(const BoxOrder& order, const Filter& filter, bool transposed) {
+void Resizer::plan_passes(const BoxOrder& order, int64_t channels, const Filter& filter,
+                          bool transposed) {
   Problem& p = problem_;
   p.order = order;
   const bool unchanged =
@@ -34,7 +73,7 @@ void Resizer::plan_passes(const BoxOrder& order, const Filter& filter, bool tran
   }
   picks_ = p.passes.empty() ||
            (!transposed && (filter.mode == Mode::nearest || filter.mode == Mode::nearest_exact));
-  order_passes();
+  order_passes(order.layout() == Layout::channels_last ? channels : 1);
 }
 
 Range Resizer::crop(int axis, Range outputs) {
@@ -49,6 +88,7 @@ void Resizer::plan_tiles(const TensorDesc& from, const TensorDesc& to) {
   p.input = Box::of(from, p.order);
   p.output = Box::of(to, p.order);
   p.streams = machine().streams(to);
+  if (!picks_) p.lane_table = LaneTable(p.tables[box_rank - 1], real_for(from.dtype));
   const Tiling::Needs needs{
       .window = [&](int axis, Range outputs) { return p.window(axis, outputs); },
       .bytes =
@@ -60,26 +100,17 @@ void Resizer::plan_tiles(const TensorDesc& from, const TensorDesc& to) {
   plan_scratch();
 }
 
-// The order changes the rounding, so it follows from the sizes alone. Filtering the width costs two
-// transposes, which tends to put it where the data is smallest.
-void Resizer::order_passes() {
+// The order changes the rounding, so it follows from the sizes and the layout alone.
+void Resizer::order_passes(int64_t run) {
   Problem& p = problem_;
   std::vector<int64_t> order(p.passes.begin(), p.passes.end());
   double least = std::numeric_limits<double>::infinity();
   do {
-    double elements = 1;
-    double cost = 0;
-    for (const int64_t axis : order) {
-      const TapTable& table = p.tables[axis];
-      const double lines = elements / static_cast<double>(table.inputs());
-      const double results = lines * static_cast<double>(table.outputs());
-      cost += lines * static_cast<double>(table.taps()) + results;
-      if (axis == p.order.width_axis()) cost += 3 * (elements + results);
-      elements = results;
-    }
+    const auto [cost, paired] = estimate(p, order, run, axes_.back());
     if (cost < least) {
       least = cost;
       p.passes = Dims(order);
+      p.paired = paired;
     }
   } while (std::ranges::next_permutation(order).found);
 }
@@ -100,7 +131,7 @@ std::array<int64_t, 2> Resizer::buffer_bytes(Extents from, const Extents& to) co
   if (!p.input.has_rows()) use();
   for (int pass = 0; pass < p.passes.size(); ++pass) {
     from[p.passes[pass]] = to[p.passes[pass]];
-    if (pass + 1 < p.passes.size() || !p.output.has_rows()) use();
+    if (pass != p.paired && (pass + 1 < p.passes.size() || !p.output.has_rows())) use();
   }
   return bytes;
 }
@@ -109,6 +140,7 @@ void Resizer::plan_scratch() {
   Problem& p = problem_;
   ScratchLayout scratch;
   const auto [even, odd] = buffer_bytes(tiling_.window(), tiling_.tile());
+  scratch.add(cache_line);
   p.buffers = {scratch.add(even), scratch.add(odd)};
   if (!picks_) {
     // A strip of every line, and on the input's side the widest span beyond it.
@@ -128,7 +160,7 @@ void Resizer::plan_scratch() {
 }
 
 size_t Resizer::table_bytes() const {
-  size_t bytes = Operation::table_bytes();
+  size_t bytes = Operation::table_bytes() + problem_.lane_table.bytes();
   for (const TapTable& table : problem_.tables) bytes += table.bytes();
   return bytes;
 }
@@ -136,6 +168,7 @@ size_t Resizer::table_bytes() const {
 std::string Resizer::choices() const {
   std::string passes;
   for (const int64_t axis : problem_.passes) passes += "WHD"[problem_.order.width_axis() - axis];
+  if (problem_.paired >= 0) passes.insert(passes.begin() + problem_.paired + 1, '+');
   return text("kernel=", picks_ ? "pick" : "blend-" + passes,
               " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(),
               " index=64");

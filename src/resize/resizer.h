@@ -27,7 +27,7 @@ class Resizer : public Operation {
   TensorDesc read_input(const TensorDesc& input);
   Filter filter_for(const TensorDesc& input) const;
 
-  void plan_passes(const BoxOrder& order, const Filter& filter, bool transposed);
+  void plan_passes(const BoxOrder& order, int64_t channels, const Filter& filter, bool transposed);
   /// Keeps some outputs of a spatial axis, and returns the inputs that they read.
   Range crop(int axis, Range outputs);
   void plan_tiles(const TensorDesc& from, const TensorDesc& to);
@@ -47,7 +47,8 @@ class Resizer : public Operation {
 
   // plan.cc: how the work is ordered and split.
   void plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter, bool transposed);
-  void order_passes();
+  /// `run` counts the elements inside the width.
+  void order_passes(int64_t run);
   std::array<int64_t, 2> buffer_bytes(Extents from, const Extents& to) const;
   void plan_scratch();
 

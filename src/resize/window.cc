@@ -17,7 +17,7 @@ class WindowResizer final : public resizing::Resizer, public Windowed {
     const TensorDesc whole = TensorDesc::dense(dtype, input_shape);
     set_window(name(), read_input(whole), window);
     const int rank = window.size.size();
-    plan_passes(BoxOrder(rank, Layout::channels_first), filter_for(whole), false);
+    plan_passes(BoxOrder(rank, Layout::channels_first), input_shape[1], filter_for(whole), false);
 
     std::vector<Range> ranges(rank);
     for (int axis = 0; axis < rank; ++axis)

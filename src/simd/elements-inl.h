@@ -41,6 +41,14 @@ using Narrow = hn::CappedTag<T, 32 / sizeof(T)>;
 template <class T>
 using Single = hn::CappedTag<T, 1>;
 
+/// Hides how an address or offset was made. GCC would otherwise derive a counter from it for every
+/// access of a loop, and spill them.
+template <class T>
+HWY_INLINE T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 template <class D>
 inline constexpr int lanes = static_cast<int>(hn::MaxLanes(D()));
 
@@ -150,6 +158,53 @@ HWY_INLINE void store(hn::Vec<D> value, D d, T* to) {
   }
 }
 
+/// Consecutive vectors, `Streamed` around the cache if aligned and of the lanes' type. Narrow types
+/// are packed four vectors at a time, for fewer shuffles and stores.
+template <int Vectors, bool Streamed = false, class D, class T>
+HWY_INLINE void store_all(const hn::Vec<D>* values, D d, T* to) {
+  if constexpr (Streamed) {
+    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) hn::Stream(values[i], d, to + i * lanes<D>);
+    return;
+  }
+#if HWY_TARGET == HWY_AVX2
+  // Highway 1.0.3 has no ordered demotion of two vectors.
+  constexpr bool bytes = std::is_same_v<T, uint8_t>;
+  if constexpr (Vectors == 4 && lanes<D> == 8 && (bytes || std::is_same_v<T, BFloat16>)) {
+    const auto bits = [&](int i) HWY_ATTR VOXLANE_INLINED {
+      if constexpr (bytes) return _mm256_cvtps_epi32(hn::Min(values[i], hn::Set(d, 255)).raw);
+      return to_bfloat16(d, values[i]).raw;
+    };
+    const __m256i low = _mm256_packs_epi32(bits(0), bits(1));
+    const __m256i high = _mm256_packs_epi32(bits(2), bits(3));
+    auto* target = reinterpret_cast<__m256i*>(to);
+    if constexpr (bytes) {
+      const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+      _mm256_storeu_si256(target,
+                          _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high), order));
+    } else {
+      _mm256_storeu_si256(target, _mm256_permute4x64_epi64(low, 0xd8));
+      _mm256_storeu_si256(target + 1, _mm256_permute4x64_epi64(high, 0xd8));
+    }
+    return;
+  }
+#endif
+  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) store(values[i], d, to + i * lanes<D>);
+}
+
+template <class D>
+HWY_INLINE void store_as_int64(hn::Vec<D> value, D d, int64_t* to) {
+  if constexpr (std::is_same_v<hn::TFromD<D>, int64_t>) {
+    hn::StoreU(value, d, to);
+  } else if constexpr (lanes<D> == 1) {
+    *to = hn::GetLane(value);
+  } else {
+    const hn::Half<D> half;
+    const hn::Rebind<int64_t, hn::Half<D>> wide;
+    hn::StoreU(hn::PromoteTo(wide, hn::LowerHalf(half, value)), wide, to);
+    hn::StoreU(hn::PromoteTo(wide, hn::UpperHalf(half, value)), wide, to + lanes<D> / 2);
+  }
+}
+
 template <class Real, class T>
 HWY_INLINE Real load_one(const T* from) {
   return hn::GetLane(load(Single<Real>(), from));
@@ -201,6 +256,21 @@ HWY_INLINE void cover(D d, int64_t count, const Step& step) {
   for (; at < count; at += width) {
     step.template operator()<1>(d, std::min(at, count - width));
   }
+}
+
+/// Likewise for a step whose cost is mostly per call: a long remainder is one more call of the full
+/// size.
+template <int Unroll, class D, class Step>
+HWY_INLINE void cover_evenly(D d, int64_t count, const Step& step) {
+  constexpr int chunk = Unroll * lanes<D>;
+  int64_t at = 0;
+  for (; count >= chunk && count - at > chunk / 2; at += chunk)
+    step.template operator()<Unroll>(d, std::min(at, count - chunk));
+  if (at >= count) return;
+  at = std::max<int64_t>(0, std::min(at, count - lanes<D>));
+  cover<1>(d, count - at, [&]<int>(auto part, int64_t i) HWY_ATTR VOXLANE_INLINED {
+    step.template operator()<1>(part, at + i);
+  });
 }
 
 }  // namespace voxlane::simd::HWY_NAMESPACE

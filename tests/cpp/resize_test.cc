@@ -114,5 +114,37 @@ TEST(Resize, RefusesBadArguments) {
       refuses("uint8", "gradients"));
 }
 
+TEST(Resize, StagesShortAxesThatArePermuted) {
+  const Tensor x(TensorDesc{DType::float32, {2, 13, 2, 2}, {52, 1, 13, 26}});
+  const Tensor dense(TensorDesc::dense(DType::float32, x.desc().shape));
+  Random random(0);
+  x.generate([&] { return random.real(-1, 1); });
+  dense.assign(x.values());
+  const Tensor y(TensorDesc::dense(DType::float32, {2, 13, 6, 6}));
+  const ResizeOptions options{.size = {6}, .mode = Mode::cubic};
+  resize(dense, y, options);
+  check(
+      [&](const Tuning& tuning) {
+        return planned(Resize(x.desc(), options, y.desc(), tuning), x.data(), y.data());
+      },
+      {{y, y.values(), 32}});
+}
+
+TEST(Resize, AnInfinityReachesOnlyTheOutputsThatTapIt) {
+  for (const Mode mode : {Mode::linear, Mode::cubic}) {
+    for (const int64_t outputs : {17, 64}) {
+      // Lanes load a whole window at each end, where the last outputs have fewer taps.
+      const Tensor x(TensorDesc::dense(DType::float32, {1, 1, 20}));
+      const int hidden = mode == Mode::linear ? 18 : 16;
+      x.generate([at = 0, hidden]() mutable { return at++ == hidden ? INFINITY : 1; });
+      const Tensor y(TensorDesc::dense(DType::float32, {1, 1, outputs}));
+      resize(x, y, {.size = {outputs}, .mode = mode, .align_corners = true});
+      EXPECT_EQ(y.values().data.back(), 1);
+      EXPECT_TRUE(
+          std::ranges::any_of(y.values().data, [](double value) { return std::isinf(value); }));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace voxlane::testing

@@ -1,21 +1,19 @@
+// Filters one axis by any table.
+
 #include "core/team.h"
-#include "resize/cpu/kernels.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "resize/cpu/blend.cc"
 #include <hwy/foreach_target.h>
 
+#include "resize/cpu/passes-inl.h"
 #include "simd/convert-inl.h"
 #include "simd/stream-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::resizing::HWY_NAMESPACE {
 namespace {
-
-using namespace simd::HWY_NAMESPACE;
-
-using simd::prefetch;
 
 /// The one sum of every mode, over `count` taps that lie `step` apart.
 template <int Vectors, bool Streams = false, class D, class From, class To>
@@ -33,13 +31,7 @@ HWY_INLINE void sum_taps(D d, const From* tap, int64_t step, const hn::TFromD<D>
       sums[i] = hn::MulAdd(load(d, tap + i * lanes<D>), weight, sums[i]);
     }
   }
-  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
-    if constexpr (Streams) {
-      hn::Stream(sums[i], d, to + i * lanes<D>);
-    } else {
-      store(sums[i], d, to + i * lanes<D>);
-    }
-  }
+  store_all<Vectors, Streams>(sums, d, to);
 }
 
 /// Beyond this many taps, a running sum would lose more than its terms' own rounding.
@@ -70,18 +62,6 @@ HWY_NOINLINE void blend_wide(const From* from, To* to, Offsets step, int64_t run
             to + at);
     });
   }
-}
-
-/// Which sides of a pass are the caller's tensors, and so worth prefetching.
-struct Cold {
-  bool from = false;
-  bool to = false;
-  bool streams = false;
-};
-
-template <int Bytes>
-HWY_INLINE void prefetch_lines(const void* data, int64_t offset) {
-  VOXLANE_UNROLL for (int at = 0; at < Bytes; at += cache_line) prefetch(data, offset + at);
 }
 
 /// For runs of a few vectors: each vector goes down all the outputs.
@@ -124,35 +104,27 @@ HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run
         prefetch_lines<Elements * sizeof(From)>(first + at, k * from_bytes);
       }
     };
-    const auto along = [=](auto count, const Real* own) HWY_ATTR VOXLANE_INLINED {
-      Range streamed;
-      if constexpr (std::is_same_v<To, Real>) {
-        constexpr int chunk = 4 * lanes<Wide<Real>>;
-        if (cold.streams && run >= 8 * chunk) streamed = whole_lines(to, run);
-        streamed.end -= streamed.size() % chunk;
-        for (int64_t at = streamed.begin; at < streamed.end; at += chunk) {
-          prefetch_fresh.template operator()<chunk>(at);
-          sum_taps<4, true>(Wide<Real>(), first + at, step.from, own, count, to + at);
-        }
+    Range streamed;
+    if constexpr (std::is_same_v<To, Real>) {
+      constexpr int chunk = 4 * lanes<Wide<Real>>;
+      if (cold.streams && run >= 8 * chunk) streamed = whole_lines(to, run);
+      streamed.end -= streamed.size() % chunk;
+      for (int64_t at = streamed.begin; at < streamed.end; at += chunk) {
+        prefetch_fresh.template operator()<chunk>(at);
+        sum_taps<4, true>(Wide<Real>(), first + at, step.from, weights, span.count, to + at);
       }
-      for (const Range part : {Range{0, streamed.begin}, Range{streamed.end, run}}) {
-        if (part.empty()) continue;
-        cover<4>(Wide<Real>(), part.size(),
-                 [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-                   at += part.begin;
-                   prefetch_fresh.template operator()<Vectors * lanes<D>>(at);
-                   if (cold.to)
-                     prefetch_lines<Vectors * lanes<D> * sizeof(To)>(to + at,
-                                                                     step.to * int64_t{sizeof(To)});
-                   sum_taps<Vectors>(d, first + at, step.from, own, count, to + at);
-                 });
-      }
-    };
-    if (span.count == 2) {
-      const Real pair[] = {weights[0], weights[1]};  // A copy can stay in registers.
-      along(std::integral_constant<int, 2>(), pair);
-    } else {
-      along(span.count, weights);
+    }
+    for (const Range part : {Range{0, streamed.begin}, Range{streamed.end, run}}) {
+      if (part.empty()) continue;
+      cover<4>(Wide<Real>(), part.size(),
+               [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                 at += part.begin;
+                 prefetch_fresh.template operator()<Vectors * lanes<D>>(at);
+                 if (cold.to)
+                   prefetch_lines<Vectors * lanes<D> * sizeof(To)>(to + at,
+                                                                   step.to * int64_t{sizeof(To)});
+                 sum_taps<Vectors>(d, first + at, step.from, weights, span.count, to + at);
+               });
     }
   }
 }
@@ -206,92 +178,27 @@ void blend_across_lines(const Box& from, const Box& to, const Sweep& sweep, cons
   }
 }
 
-template <class Real, class From, class To>
-void blend_along_runs(const Box& from, const Box& to, const Sweep& sweep, const TapTable& table,
-                      Range outputs, Cold cold) {
-  for (const Offsets at : sweep.outer) {
-    blend<Real>(static_cast<const From*>(from.data) + at.from, static_cast<To*>(to.data) + at.to,
-                sweep.step, sweep.run, table, outputs, cold);
-  }
-}
+}  // namespace
 
-template <class T>
-void filter(const Problem& problem, const Box& from, const Box& to, int axis, Range outputs,
-            Cold cold, std::byte* scratch) {
-  using Real = RealFor<T>;
-  const Sweep sweep(from, to, axis);
+void blend_axis(const Pass& pass, int axis, std::byte* scratch) {
+  const Problem& problem = pass.problem;
+  const Sweep sweep(pass.from, pass.to, axis);
   const TapTable& table = problem.tables[axis];
-  if (sweep.transposes()) {
-    return blend_across_lines(from, to, sweep, table, outputs,
-                              buffer_at<Real>(scratch, problem.transposed_input),
-                              buffer_at<Real>(scratch, problem.transposed_output));
-  }
-  const bool reads_real = from.dtype == dtype_of<Real>;
-  if (to.dtype == dtype_of<Real>) {
-    (reads_real ? blend_along_runs<Real, Real, Real>
-                : blend_along_runs<Real, T, Real>)(from, to, sweep, table, outputs, cold);
-  } else {
-    (reads_real ? blend_along_runs<Real, Real, T>
-                : blend_along_runs<Real, T, T>)(from, to, sweep, table, outputs, cold);
-  }
-}
-
-template <class T>
-void blend_tile_of(const Problem& problem, void* input, void* output, const Region& tile,
-                   std::byte* scratch) {
-  using Real = RealFor<T>;
-  Region window;
-  for (int axis = 0; axis < box_rank; ++axis) window[axis] = problem.window(axis, tile[axis]);
-  const Box target = problem.output.at(output, tile);
-  if (volume(extents_of(window)) == 0) {
-    // A gradient that no output sends anything to.
-    Real zero = 0;
-    return write_box<Real>({&zero, dtype_of<Real>, target.extents, {}}, target);
-  }
-
-  int turn = 0;
-  const auto next_buffer = [&](const Extents& extents) {
-    return Box::dense(scratch + problem.buffers[turn++ % 2], dtype_of<Real>, extents);
-  };
-  Box from = problem.input.at(input, window);
-  if (!problem.input.has_rows()) {
-    const Box staged = next_buffer(from.extents);
-    read_box<Real>(from, staged);
-    from = staged;
-  }
-  const bool direct = problem.output.has_rows();
-  for (int pass = 0; pass < problem.passes.size(); ++pass) {
-    const auto axis = static_cast<int>(problem.passes[pass]);
-    Extents extents = from.extents;
-    extents[axis] = tile[axis].size();
-    const bool last = direct && pass + 1 == problem.passes.size();
-    const Cold cold{turn == 0, last, last && problem.streams};
-    const Box to = cold.to ? target : next_buffer(extents);
-    filter<T>(problem, from, to, axis, tile[axis], cold, scratch);
-    from = to;
-  }
-  if (!direct) write_box<Real>(from, target);
-  if (problem.streams) hwy::FlushStream();
-}
-
-void blend_any_tile(const Problem& problem, void* input, void* output, const Region& tile,
-                    std::byte* scratch) {
-  visit_blendable(problem.input.dtype, [&]<class T>() HWY_ATTR {
-    blend_tile_of<T>(problem, input, output, tile, scratch);
+  const Range outputs = pass.tile[axis];
+  if (sweep.run >= min_cell_run && is_mostly_pairs(table)) return blend_cells(pass, 0, axis);
+  visit_types(pass, [&]<class Real, class From, class To>() HWY_ATTR {
+    if (sweep.transposes()) {
+      return blend_across_lines(pass.from, pass.to, sweep, table, outputs,
+                                buffer_at<Real>(scratch, problem.transposed_input),
+                                buffer_at<Real>(scratch, problem.transposed_output));
+    }
+    for (const Offsets at : sweep.outer) {
+      blend<Real>(static_cast<const From*>(pass.from.data) + at.from,
+                  static_cast<To*>(pass.to.data) + at.to, sweep.step, sweep.run, table, outputs,
+                  pass.cold);
+    }
   });
 }
 
-}  // namespace
 }  // namespace voxlane::resizing::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace voxlane::resizing {
-
-void blend_tile(Isa isa, const Problem& problem, void* input, void* output, const Region& tile,
-                std::byte* scratch) {
-  VOXLANE_CHOOSE(isa, blend_any_tile)(problem, input, output, tile, scratch);
-}
-
-}  // namespace voxlane::resizing
-#endif

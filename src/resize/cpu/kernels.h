@@ -4,13 +4,20 @@
 // first pass reads the input and the last writes the output, so each is touched once.
 
 #include "core/box.h"
-#include "resize/geometry.h"
+#include "resize/cpu/lane_table.h"
 #include "voxlane/isa.h"
 
 namespace voxlane::resizing {
 
 /// A line is transposed this many elements at a time, so that both copies stay in L1.
 inline constexpr int64_t strip_elements = 96;
+
+/// `blend_cells` is the fastest way for runs of at least this many elements, and such tables.
+inline constexpr int64_t min_cell_run = 16;
+
+inline bool is_mostly_pairs(const TapTable& table) {
+  return table.widest() == 2 && 4 * table.taps() >= 7 * table.outputs();
+}
 
 struct Problem {
   BoxOrder order;
@@ -20,10 +27,14 @@ struct Problem {
   std::array<TapTable, box_rank> tables;
   /// The axes to filter, in order.
   Dims passes;
+  /// The pass that runs together with the one after it, if any.
+  int paired = -1;
+  /// Of the innermost axis.
+  LaneTable lane_table;
   /// Whether the output is written around the cache.
   bool streams = false;
 
-  /// Offsets into scratch memory.
+  /// Offsets into scratch memory. A LaneTable's empty slots may lie just outside a buffer.
   std::array<int64_t, 2> buffers{};
   int64_t transposed_input = 0;
   int64_t transposed_output = 0;

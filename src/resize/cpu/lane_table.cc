@@ -1,0 +1,48 @@
+#include "resize/cpu/lane_table.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace voxlane::resizing {
+namespace {
+
+int slots_for(const TapTable& table) { return table.widest() <= 2 ? 2 : 4; }
+
+}  // namespace
+
+// On a longer axis, a second table would cost more memory than it is worth.
+bool LaneTable::suits(const TapTable& table) {
+  return !table.is_identity() && table.widest() <= 4 && table.inputs() >= slots_for(table) &&
+         table.outputs() <= 1 << 22;
+}
+
+LaneTable::LaneTable(const TapTable& table, DType real) {
+  if (!suits(table)) return;
+  slots_ = slots_for(table);
+  inputs_ = table.inputs();
+  firsts_.resize(table.outputs());
+  weights_.resize(table.outputs() * slots_ * size_of(real));
+  if (real == DType::float64) {
+    fill<double>(table);
+  } else {
+    fill<float>(table);
+  }
+}
+
+template <class Real>
+void LaneTable::fill(const TapTable& table) {
+  constexpr Real nan = std::numeric_limits<Real>::quiet_NaN();
+  auto* slotted = reinterpret_cast<Real*>(weights_.data());
+  for (int64_t output = 0; output < outputs(); ++output) {
+    const Span span = table.spans()[output];
+    firsts_[output] = std::min(span.first, static_cast<int32_t>(table.inputs() - slots_));
+    for (int slot = 0; slot < slots_; ++slot) {
+      const int tap = firsts_[output] + slot - span.first;
+      const Real none = span.count == 0 ? nan : -nan;
+      slotted[slot * outputs() + output] =
+          tap >= 0 && tap < span.count ? table.weights<Real>()[span.weights + tap] : none;
+    }
+  }
+}
+
+}  // namespace voxlane::resizing

@@ -1,0 +1,80 @@
+// Takes one tile through its passes.
+
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "resize/cpu/tile.cc"
+#include <hwy/foreach_target.h>
+
+#include "resize/cpu/passes-inl.h"
+#include "simd/convert-inl.h"
+#include "simd/stream-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::resizing::HWY_NAMESPACE {
+namespace {
+
+template <class Real>
+void blend_tile_of(const Problem& problem, void* input, void* output, const Region& tile,
+                   std::byte* scratch) {
+  Region window;
+  for (int axis = 0; axis < box_rank; ++axis) window[axis] = problem.window(axis, tile[axis]);
+  const Box target = problem.output.at(output, tile);
+  if (volume(extents_of(window)) == 0) {
+    // A gradient that no output sends anything to.
+    Real zero = 0;
+    return write_box<Real>({&zero, dtype_of<Real>, target.extents, {}}, target);
+  }
+
+  int turn = 0;
+  const auto next_buffer = [&](const Extents& extents) {
+    return Box::dense(scratch + problem.buffers[turn++ % 2], dtype_of<Real>, extents);
+  };
+  Box from = problem.input.at(input, window);
+  if (!problem.input.has_rows()) {
+    const Box staged = next_buffer(from.extents);
+    read_box<Real>(from, staged);
+    from = staged;
+  }
+  const bool direct = problem.output.has_rows();
+  for (int index = 0; index < problem.passes.size(); ++index) {
+    const bool paired = index == problem.paired;
+    const auto first = static_cast<int>(problem.passes[index]);
+    const auto axis = static_cast<int>(problem.passes[paired ? ++index : index]);
+    Extents extents = from.extents;
+    for (const int filtered : {first, axis}) extents[filtered] = tile[filtered].size();
+    const bool last = direct && index + 1 == problem.passes.size();
+    const Cold cold{turn == 0, last, last && problem.streams};
+    const Pass pass{problem, tile, from, last ? target : next_buffer(extents), cold};
+    if (paired) {
+      blend_cells(pass, first, axis);
+    } else if (axis != box_rank - 1 || !blend_rows(pass)) {
+      blend_axis(pass, axis, scratch);
+    }
+    from = pass.to;
+  }
+  if (!direct) write_box<Real>(from, target);
+  if (problem.streams) hwy::FlushStream();
+}
+
+void blend_any_tile(const Problem& problem, void* input, void* output, const Region& tile,
+                    std::byte* scratch) {
+  (problem.input.dtype == DType::float64
+       ? blend_tile_of<double>
+       : blend_tile_of<float>)(problem, input, output, tile, scratch);
+}
+
+}  // namespace
+}  // namespace voxlane::resizing::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxlane::resizing {
+
+void blend_tile(Isa isa, const Problem& problem, void* input, void* output, const Region& tile,
+                std::byte* scratch) {
+  VOXLANE_CHOOSE(isa, blend_any_tile)(problem, input, output, tile, scratch);
+}
+
+}  // namespace voxlane::resizing
+#endif
