@@ -1,4 +1,5 @@
 #include <cstdlib>
+#include <limits>
 #include <utility>
 
 #include "simd/targets.h"
@@ -20,9 +21,10 @@ template <class Real, class From, class To>
 void copy_rows(const From* from, To* to, Loop rows, int64_t columns) {
   for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
     cover<4>(Wide<Real>(), columns, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR {
-      VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i, at += lanes<D>) {
-        store(load(d, from + at), d, to + at);
-      }
+      hn::Vec<D> values[Vectors];
+      VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) values[i] =
+          load(d, from + at + i * lanes<D>);
+      store_all<Vectors>(values, d, to + at);
     });
   }
 }
@@ -141,11 +143,15 @@ HWY_NOINLINE void copy_matrix(const From* from, To* to, Loop rows, Loop columns,
 
 /// Calls `copy(offsets, rows, columns)` for matrices that hold the shortest strides of both boxes.
 template <class Copy>
-void for_each_matrix(const Box& from, const Box& to, const Copy& copy) {
+void for_each_matrix(const Box& from, const Box& to, int64_t Loop::*in_scratch, const Copy& copy) {
   LoopNest nest = loops_over(from, to);
   const Loop columns = nest.pop();
-  const Loop rows = nest.pop_least(
-      [](const Loop& loop) { return std::min(std::abs(loop.from), std::abs(loop.to)); });
+  const Loop rows = nest.pop_least([&](const Loop& loop) {
+    // A matrix may spill into short gaps, so no other loop may lie in them.
+    const bool straddles = loop.*in_scratch <= 4 && &loop != &nest[nest.depth() - 1];
+    return straddles ? std::numeric_limits<int64_t>::max()
+                     : std::min(std::abs(loop.from), std::abs(loop.to));
+  });
   for (const Offsets at : nest) copy(at, rows, columns);
 }
 
@@ -183,7 +189,7 @@ void write_matrix(const Real* from, void* to, DType dtype, Loop rows, Loop colum
 
 template <class Real>
 void read_box(const Box& tensor, const Box& scratch) {
-  for_each_matrix(tensor, scratch, [&](Offsets at, Loop rows, Loop columns) HWY_ATTR {
+  for_each_matrix(tensor, scratch, &Loop::to, [&](Offsets at, Loop rows, Loop columns) HWY_ATTR {
     read_matrix(advance(tensor.data, tensor.dtype, at.from), tensor.dtype,
                 static_cast<Real*>(scratch.data) + at.to, rows, columns);
   });
@@ -191,7 +197,7 @@ void read_box(const Box& tensor, const Box& scratch) {
 
 template <class Real>
 void write_box(const Box& scratch, const Box& tensor) {
-  for_each_matrix(scratch, tensor, [&](Offsets at, Loop rows, Loop columns) HWY_ATTR {
+  for_each_matrix(scratch, tensor, &Loop::from, [&](Offsets at, Loop rows, Loop columns) HWY_ATTR {
     write_matrix(static_cast<const Real*>(scratch.data) + at.from,
                  advance(tensor.data, tensor.dtype, at.to), tensor.dtype, rows, columns);
   });
