@@ -272,7 +272,8 @@ template <int Taps, bool Masked, class Real, class Value>
 HWY_INLINE auto weigh(const Real (*weights)[pitch], const Real (*masks)[pitch], int at,
                       const Value& value) {
   const Narrow<Real> d;
-  auto sum = hn::Mul(value(0), hn::Load(d, weights[0] + at));
+  // From +0, so that a point gives the same zero whether or not its vector is skipped as outside.
+  auto sum = hn::MulAdd(value(0), hn::Load(d, weights[0] + at), hn::Zero(d));
   if constexpr (Masked) sum = hn::IfThenZeroElse(hn::IsNaN(hn::Load(d, masks[0] + at)), sum);
   VOXLANE_UNROLL for (int k = 1; k < Taps; ++k) {
     sum = add_tap<Masked>(sum, value(k), hn::Load(d, weights[k] + at), hn::Load(d, masks[k] + at));
