@@ -45,6 +45,11 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
     if (needed || index == rank() - 1) p.passes.push_back(place);
   }
 
+  scans_ = scans();
+  if (scans_) {
+    plan_scan();
+    return;
+  }
   const Tiling::Needs needs{
       .window = [&](int index, Range outputs) { return p.axes[index].window(outputs); },
       .bytes =
@@ -54,6 +59,45 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
           }};
   tiling_ = Tiling(p.output.extents, p.order, needs, machine());
   plan_scratch();
+}
+
+// Counted in taps per output, where a pass costs about four more for its buffer.
+bool Forward::scans() const {
+  const Reduction& p = problem_;
+  const bool has_rows = p.input.strides[4] == 1 && p.output.strides[4] == 1 &&
+                        p.output.extents[4] >= Sweep::short_run;
+  const bool indices_fit = !p.wants_indices || (p.indices.strides[4] == 1 &&
+                                                size_of(p.indices.dtype) >= size_of(p.real));
+  if (!is_float(p.input.dtype) || !has_rows || !indices_fit || plane_size() > int64_t{1} << 30)
+    return false;
+
+  double taps = 1;
+  double passes = 0;
+  for (const int64_t index : p.passes) {
+    const Axis& a = p.axes[index];
+    taps *= static_cast<double>(index == 4 ? 1 : a.kernel);
+    passes = passes * static_cast<double>(std::min(a.stride, a.kernel)) +
+             static_cast<double>(a.kernel + 4);
+  }
+  if (taps > max_scanned_taps) return false;
+  if (p.order.layout() == Layout::channels_last) return taps <= passes;
+  // Columns come first, so it takes indices to tell which of two equal zeros is the earlier.
+  const Axis& width = p.axes[4];
+  return p.wants_indices && width.stride <= 2 && width.extent() <= max_scanned_extent &&
+         taps * static_cast<double>(width.stride) + 2 * static_cast<double>(width.kernel) <= passes;
+}
+
+void Forward::plan_scan() {
+  const Reduction& p = problem_;
+  const auto bytes = [&](const Extents& /*window*/, const Extents& tile) {
+    if (p.order.layout() == Layout::channels_last) return int64_t{0};
+    const int64_t pitch = scanned_pitch(p.axes[4], tile[4]);
+    return 2 * std::max(pitch, scanned_elements) * size_of(p.real);
+  };
+  tiling_ = Tiling(p.output.extents, p.order,
+                   {[&](int index, Range outputs) { return p.axes[index].window(outputs); }, bytes},
+                   machine());
+  reserve(tiling_.tasks(), bytes(tiling_.window(), tiling_.tile()));
 }
 
 // Mirrors the turns that `reduce_tile` takes with its two buffers.
@@ -96,14 +140,16 @@ void Forward::plan_scratch() {
 std::string Forward::choices() const {
   std::string passes;
   for (const int64_t index : problem_.passes) passes += "WHD"[problem_.order.width_axis() - index];
-  return text("kernel=reduce-", passes, " tile=", problem_.order.restore(tiling_.tile()),
-              " tasks=", tiling_.tasks(), " index=", 8 * size_of(problem_.real));
+  return text("kernel=", scans_ ? "scan" : "reduce-" + passes,
+              " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(),
+              " index=", 8 * size_of(problem_.real));
 }
 
 void Forward::execute(const Pointers& data, const Team& team) const {
   team.for_each(tiling_.tasks(), [&](int64_t task, std::byte* scratch) {
-    reduce_tile(machine().isa, problem_, {data[input], data[output], data[indices]},
-                tiling_.region(task), scratch);
+    (scans_ ? scan_tile : reduce_tile)(machine().isa, problem_,
+                                       {data[input], data[output], data[indices]},
+                                       tiling_.region(task), scratch);
   });
 }
 

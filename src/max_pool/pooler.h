@@ -52,10 +52,13 @@ class Forward final : public Pooler {
   std::string choices() const override;
   void execute(const Pointers& data, const Team& team) const override;
 
+  bool scans() const;
+  void plan_scan();
   std::array<int64_t, 2> buffer_bytes(Extents from, const Extents& to) const;
   void plan_scratch();
 
   Reduction problem_;
+  bool scans_ = false;
   Tiling tiling_;
 };
 

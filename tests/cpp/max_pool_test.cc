@@ -66,6 +66,42 @@ TEST(MaxPool, MatchesTheReference) {
   });
 }
 
+TEST(MaxPool, SettlesTiesInSmallDenseWindows) {
+  int scanned = 0;
+  for_each_seed(80, [&](Random& random) {
+    const bool last = random.chance(0.5);
+    Dims spatial{random.between(3, 7), last ? random.between(3, 7) : random.between(20, 90)};
+    if (random.chance(0.5)) spatial = join({random.between(3, 5)}, spatial);
+    MaxPoolOptions options{.ceil_mode = random.chance(0.5), .index_dtype = random.pick({DType::int32, DType::int64})};
+    for (int axis = 0; axis < spatial.size(); ++axis) {
+      options.kernel.push_back(random.between(2, 3));
+      options.stride.push_back(random.pick({1, 2, 2}));
+      options.dilation.push_back(1);
+      options.padding.push_back(random.between(0, 1));
+      options.padding_end.push_back(random.between(0, 1));
+    }
+    const Tensor x(TensorDesc::dense(random.float_type(),
+                                     join({2, last ? random.between(8, 70) : 2}, spatial),
+                                     last ? Layout::channels_last : Layout::channels_first));
+    const auto special = random.pick<double>({NAN, -INFINITY, -0.0});
+    const double share = random.pick({0.1, 0.9});
+    x.generate([&] { return random.chance(share) ? special : std::round(random.real(-2, 1)); });
+    const auto expected = reference::max_pool(x.values(), options);
+    if (!expected) FAIL();
+    const MaxPool plan(x.desc(), options);
+    scanned += static_cast<int>(plan.describe().find("kernel=scan") != std::string::npos);
+    const Tensor y(plan.output_desc());
+    const Tensor indices(plan.indices_desc());
+    check(
+        [&](const Tuning& tuning) {
+          return planned(MaxPool(x.desc(), options, {}, {}, tuning), x.data(), y.data(),
+                         indices.data());
+        },
+        {{y, expected->output}, {indices, expected->indices}});
+  });
+  EXPECT_GT(scanned, 40);
+}
+
 TEST(MaxPool, CountsPast32BitsInAWidePlane) {
   // One row stands for all 70,000, so the plane has 2.8 billion elements and takes no memory.
   const Tensor x(TensorDesc{DType::float32, {1, 1, 70000, 40000}, {0, 0, 0, 1}});

@@ -43,6 +43,22 @@ struct ReductionData {
 void reduce_tile(Isa isa, const Reduction& problem, const ReductionData& data, const Region& tile,
                  std::byte* scratch);
 
+inline constexpr int max_scanned_taps = 32;
+inline constexpr int max_scanned_extent = 64;
+inline constexpr int64_t scanned_elements = 1024;
+
+/// In channels-first, `scan_tile` needs this many lines of values and of indices, this far apart.
+constexpr int64_t scanned_pitch(const Axis& width, int64_t outputs) {
+  return (outputs - 1) * width.stride + width.extent();
+}
+constexpr int64_t scanned_lines(int64_t pitch) {
+  return std::max<int64_t>(scanned_elements / pitch, 1);
+}
+
+/// Without passes, for the problems that `Forward::scans` accepts.
+void scan_tile(Isa isa, const Reduction& problem, const ReductionData& data, const Region& tile,
+               std::byte* scratch);
+
 /// A task owns a tile of the gradient, zeroes it, and adds the outputs whose argmax lies in it in
 /// ascending order. A tile's part of each plane is one range of indices.
 struct Routing {

@@ -8,43 +8,12 @@
 #define HWY_TARGET_INCLUDE "max_pool/cpu/reduce.cc"
 #include <hwy/foreach_target.h>
 
+#include "max_pool/cpu/best-inl.h"
 #include "simd/convert-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::pooling::HWY_NAMESPACE {
 namespace {
-
-using namespace simd::HWY_NAMESPACE;
-
-/// What a pass does about the argmax.
-enum class Indices { none, start, carry };
-
-/// Indices travel as the bits of a Real, through the same shuffles as their values.
-template <class D>
-HWY_INLINE hn::Vec<D> add_index(D d, hn::Vec<D> bits, int64_t amount) {
-  const hn::RebindToSigned<D> di;
-  using Index = hn::TFromD<decltype(di)>;
-  return hn::BitCast(d, hn::Add(hn::BitCast(di, bits), hn::Set(di, static_cast<Index>(amount))));
-}
-
-/// The running maximum of one vector of windows.
-template <class D>
-struct Best {
-  hn::Vec<D> value;
-  hn::Vec<D> index;
-
-  HWY_INLINE void offer(hn::Vec<D> other, hn::Vec<D> other_index) {
-    const auto wins = hn::Or(hn::Gt(other, value), hn::IsNaN(other));
-    value = hn::IfThenElse(wins, other, value);
-    index = hn::IfThenElse(wins, other_index, index);
-  }
-
-  template <Indices Mode>
-  HWY_INLINE void save(hn::TFromD<D>* to, int64_t gap) const {
-    hn::StoreU(value, D(), to);
-    if constexpr (Mode != Indices::none) hn::StoreU(index, D(), to + gap);
-  }
-};
 
 /// One window of `Vectors` at `tap`. Indices lie `gap` elements after their values.
 template <Indices Mode, int Vectors, class D, class T>
@@ -91,18 +60,6 @@ HWY_NOINLINE void reduce(const Real* from, Real* to, int64_t gap, Offsets step, 
       }
       window.template operator()<Vectors>(d, at, output);
     });
-  }
-}
-
-/// Tap `k` of a vector of consecutive windows. Reads nothing outside them.
-template <int Stride, class D, class T>
-HWY_INLINE hn::Vec<D> load_taps(D d, const T* start, int64_t k) {
-  if constexpr (Stride == 1) {
-    return load(d, start + k);
-  } else if (k == 0) {
-    return hn::ConcatEven(d, load(d, start + lanes<D>), load(d, start));
-  } else {
-    return hn::ConcatOdd(d, load(d, start + k - 1 + lanes<D>), load(d, start + k - 1));
   }
 }
 

@@ -1,0 +1,288 @@
+// Small windows are scanned whole, from the input straight to the output. That repeats a few
+// comparisons, but spares the passes their buffers and keeps memory busy throughout.
+
+#include <bit>
+#include <limits>
+
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "max_pool/cpu/scan.cc"
+#include <hwy/foreach_target.h>
+
+#include "max_pool/cpu/best-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::pooling::HWY_NAMESPACE {
+namespace {
+
+using simd::prefetch;
+
+/// The taps of a window on the axes that lanes do not run along, in row-major order and counted
+/// from the first. Neighbouring windows mostly have the same.
+template <class Real>
+class TapList {
+ public:
+  struct Tap {
+    int64_t offset;
+    Real index_bits;
+  };
+  static constexpr int axes = 3;
+
+  explicit TapList(const Reduction& problem) : problem_(problem) {}
+
+  /// `lengths` are those of the window's ranges on box axes 1 to 3.
+  HWY_INLINE std::span<const Tap> of(const std::array<int64_t, axes>& lengths) {
+    if (HWY_UNLIKELY(((lengths[0] ^ lengths_[0]) | (lengths[1] ^ lengths_[1]) |
+                      (lengths[2] ^ lengths_[2])) != 0))
+      fill(lengths);
+    return {taps_.data(), count_};
+  }
+
+ private:
+  HWY_NOINLINE void fill(const std::array<int64_t, axes>& lengths) {
+    lengths_ = lengths;
+    count_ = 0;
+    add(0, 0, 0);
+  }
+
+  void add(int level, int64_t offset, int64_t index) {
+    if (level == axes) {
+      taps_[count_++] = {offset, std::bit_cast<Real>(static_cast<hwy::MakeSigned<Real>>(index))};
+      return;
+    }
+    const Axis& axis = problem_.axes[level + 1];
+    for (int64_t at = 0; at < lengths_[level]; at += axis.dilation)
+      add(level + 1, offset + at * problem_.input.strides[level + 1], index + at * axis.index_step);
+  }
+
+  const Reduction& problem_;
+  std::array<int64_t, axes> lengths_{};
+  std::array<Tap, max_scanned_taps> taps_{};
+  size_t count_ = 0;
+};
+
+template <int Vectors, class D, class T, class Tap>
+HWY_INLINE void scan(D d, const T* first, std::span<const Tap> taps, Best<D>* best) {
+  const auto read = [d](const T* tap, int i) HWY_ATTR VOXLANE_INLINED {
+    if (i * lanes<D> * sizeof(T) % cache_line == 0) prefetch(tap + i * lanes<D>, 2048);
+    return load(d, tap + i * lanes<D>);
+  };
+  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i] = {read(first, i), hn::Zero(d)};
+  for (const Tap& tap : taps.subspan(1)) {
+    const T* from = opaque(first + tap.offset);
+    const auto index = hn::Set(d, tap.index_bits);
+    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i].offer(read(from, i), index);
+  }
+}
+
+/// A contiguous part of the results.
+template <class T>
+struct Target {
+  T* values;
+  void* indices;
+  bool long_indices;
+
+  template <bool Indexed, class D>
+  HWY_INLINE void write(D d, const Best<D>& best, int64_t at) const {
+    constexpr int64_t ahead = 1024;
+    prefetch(values + at, ahead);
+    store(best.value, d, values + at);
+    if constexpr (Indexed) {
+      const hn::RebindToSigned<D> di;
+      const auto index = hn::BitCast(di, best.index);
+      if constexpr (sizeof(hn::TFromD<D>) == sizeof(int32_t)) {
+        if (!long_indices) return hn::StoreU(index, di, static_cast<int32_t*>(indices) + at);
+      }
+      prefetch(static_cast<int64_t*>(indices) + at, 2 * ahead);
+      store_as_int64(index, di, static_cast<int64_t*>(indices) + at);
+    }
+  }
+};
+
+template <class T>
+class TileScanner {
+  using Real = RealFor<T>;
+  using Index = hwy::MakeSigned<Real>;
+
+ public:
+  TileScanner(const Reduction& problem, const ReductionData& data, const Region& tile,
+              std::byte* scratch)
+      : problem_(problem),
+        data_(data),
+        tile_(tile),
+        list_(problem),
+        lines_(reinterpret_cast<Real*>(scratch)) {}
+
+  void run() {
+    const bool over_channels = problem_.order.channel_axis() == 4;
+    if (!over_channels) pad_lines();
+    for (int64_t item = tile_[0].begin; item < tile_[0].end; ++item) {
+      for (int64_t i = tile_[1].begin; i < tile_[1].end; ++i) {
+        for (int64_t j = tile_[2].begin; j < tile_[2].end; ++j) {
+          const Strip strip = strip_at(item, i, j);
+          if (!over_channels) {
+            scan_rows(strip);
+          } else if (problem_.wants_indices) {
+            scan_channels<true>(strip);
+          } else {
+            scan_channels<false>(strip);
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  /// The tile's outputs on its last two axes, and their first taps on the others.
+  struct Strip {
+    const T* first;
+    int64_t first_index;
+    std::array<int64_t, 2> lengths;
+    int64_t values;
+    int64_t indices;
+  };
+
+  Strip strip_at(int64_t item, int64_t i, int64_t j) const {
+    const auto offset = [item](const Box& box, int64_t a, int64_t b, int64_t last) {
+      return item * box.strides[0] + a * box.strides[1] + b * box.strides[2] + last;
+    };
+    const auto& axes = problem_.axes;
+    const Range a = axes[1].taps(i);
+    const Range b = axes[2].taps(j);
+    return {static_cast<const T*>(data_.input) +
+                offset(problem_.input, a.begin, b.begin, axes[4].window(tile_[4]).begin),
+            a.begin * axes[1].index_step + b.begin * axes[2].index_step,
+            {a.size(), b.size()},
+            offset(problem_.output, i, j, tile_[4].begin),
+            offset(problem_.indices, i, j, tile_[4].begin)};
+  }
+
+  HWY_INLINE Target<T> target_at(const Strip& strip, int64_t k) const {
+    const Box& indices = problem_.indices;
+    return {static_cast<T*>(data_.output) + strip.values + k * problem_.output.strides[3],
+            problem_.wants_indices
+                ? advance(data_.indices, indices.dtype, strip.indices + k * indices.strides[3])
+                : nullptr,
+            indices.dtype == DType::int64};
+  }
+
+  /// Calls `finish<Vectors>(d, best, at)` along the `run` at position `k` of a strip.
+  template <class Finish>
+  HWY_INLINE void scan_run(const Strip& strip, int64_t k, int64_t run, const Finish& finish) {
+    const Axis& axis = problem_.axes[3];
+    const Range range = axis.taps(k);
+    const auto taps = list_.of({strip.lengths[0], strip.lengths[1], range.size()});
+    const T* first = strip.first + range.begin * problem_.input.strides[3];
+    const int64_t first_index = strip.first_index + range.begin * axis.index_step;
+    cover_evenly<4>(
+        Wide<Real>(), run, [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+          Best<D> best[Vectors];
+          scan<Vectors>(d, first + at, taps, best);
+          VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i)
+              finish(d, Best<D>{best[i].value, add_index(d, best[i].index, first_index)},
+                     at + i * lanes<D>);
+        });
+  }
+
+  template <bool Indexed>
+  HWY_NOINLINE void scan_channels(const Strip strip) {
+    for (int64_t k = tile_[3].begin; k < tile_[3].end; ++k) {
+      scan_run(strip, k, tile_[4].size(),
+               [target = target_at(strip, k)](auto d, const auto& best, int64_t at)
+                   HWY_ATTR VOXLANE_INLINED { target.template write<Indexed>(d, best, at); });
+    }
+  }
+
+  // In channels-first, the columns of a few rows of windows are scanned into lines of scratch
+  // memory, which needs no shuffle. The padding there loses every comparison.
+
+  int64_t pitch() const { return scanned_pitch(problem_.axes[4], tile_[4].size()); }
+  int64_t lines() const { return std::min(scanned_lines(pitch()), tile_[3].size()); }
+
+  void pad_lines() const {
+    const int64_t gap = lines() * pitch();
+    std::fill_n(lines_, gap, -std::numeric_limits<Real>::infinity());
+    std::fill_n(lines_ + gap, gap,
+                std::bit_cast<Real>(
+                    static_cast<Index>(std::numeric_limits<Index>::max() - max_scanned_extent)));
+  }
+
+  void scan_rows(const Strip& strip) {
+    const int64_t count = lines();
+    for (int64_t k = tile_[3].begin; k < tile_[3].end; k += count) {
+      const Range rows{k, std::min(k + count, tile_[3].end)};
+      scan_columns(strip, rows, count * pitch());
+      if (problem_.axes[4].stride == 1) {
+        join_columns<1>(strip, rows, count * pitch());
+      } else {
+        join_columns<2>(strip, rows, count * pitch());
+      }
+    }
+  }
+
+  HWY_NOINLINE void scan_columns(const Strip strip, Range rows, int64_t gap) {
+    const Range columns = problem_.axes[4].window(tile_[4]);
+    Real* line = lines_ + (columns.begin - problem_.axes[4].start(tile_[4].begin));
+    for (int64_t k = rows.begin, step = pitch(); k < rows.end; ++k, line += step) {
+      scan_run(strip, k, columns.size(),
+               [=]<class D>(D, const Best<D>& best, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                 best.template save<Indices::start>(line + at, gap);
+               });
+    }
+  }
+
+  template <int Stride>
+  HWY_NOINLINE void join_columns(const Strip strip, Range rows, int64_t gap) const {
+    const Axis axis = problem_.axes[4];
+    const Range outputs = tile_[4];
+    const Real* line = lines_;
+    for (int64_t k = rows.begin, step = pitch(); k < rows.end; ++k, line += step) {
+      const Target<T> target = target_at(strip, k);
+      cover<1>(Narrow<Real>(), outputs.size(),
+               [=]<int, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                 const Real* start = line + at * Stride;
+                 // Until the end, an index counts columns from its window's start.
+                 Best<D> best{load_taps<Stride>(d, start, 0), load_taps<Stride>(d, start + gap, 0)};
+                 for (int64_t tap = axis.dilation; tap < axis.extent(); tap += axis.dilation) {
+                   best.offer_unordered(
+                       load_taps<Stride>(d, start + tap - 1, 1),
+                       add_index(d, load_taps<Stride>(d, start + gap + tap - 1, 1), tap));
+                 }
+                 const hn::RebindToSigned<D> di;
+                 const auto starts = hn::ShiftLeft<Stride - 1>(hn::Iota(di, 0));
+                 best.index =
+                     add_index(d, hn::BitCast(d, hn::Add(hn::BitCast(di, best.index), starts)),
+                               axis.start(outputs.begin + at));
+                 target.template write<true>(d, best, at);
+               });
+    }
+  }
+
+  const Reduction& problem_;
+  const ReductionData& data_;
+  const Region& tile_;
+  TapList<Real> list_;
+  Real* lines_;
+};
+
+void scan_any_tile(const Reduction& problem, const ReductionData& data, const Region& tile,
+                   std::byte* scratch) {
+  visit_float(problem.input.dtype,
+              [&]<class T>() HWY_ATTR { TileScanner<T>(problem, data, tile, scratch).run(); });
+}
+
+}  // namespace
+}  // namespace voxlane::pooling::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxlane::pooling {
+
+void scan_tile(Isa isa, const Reduction& problem, const ReductionData& data, const Region& tile,
+               std::byte* scratch) {
+  VOXLANE_CHOOSE(isa, scan_any_tile)(problem, data, tile, scratch);
+}
+
+}  // namespace voxlane::pooling
+#endif
