@@ -133,7 +133,7 @@ void Resizer::plan_for_cuda(const TensorDesc& from, const TensorDesc& to, const 
   expect_cuda_type("input", from.dtype);
   if (to.elements() == 0) return;
   // In this order, the last three axes are depth, height and width.
-  plan_passes(BoxOrder(from.rank() - 2, Layout::channels_first), filter, transposed);
+  plan_passes(BoxOrder(from.rank() - 2, Layout::channels_first), from.shape[1], filter, transposed);
   cuda::Resizing resizing{transposed, from, to, {}};
   std::move(problem_.tables.begin() + 2, problem_.tables.end(), resizing.tables.begin());
   offload(resizing);

@@ -52,6 +52,18 @@ HWY_INLINE T opaque(T value) {
 template <class D>
 inline constexpr int lanes = static_cast<int>(hn::MaxLanes(D()));
 
+/// IfThenElse on lanes of 32 or 64 bits, for hot loops: GCC 12 puts a needless comparison before
+/// each blend that it can see.
+template <class Mask, class V>
+HWY_INLINE V blend_lanes(Mask mask, V yes, V no) {
+#if HWY_TARGET == HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
+  asm("vblendvps %3, %2, %1, %0" : "=x"(no.raw) : "x"(no.raw), "x"(yes.raw), "x"(mask.raw));
+  return no;
+#else
+  return hn::IfThenElse(mask, yes, no);
+#endif
+}
+
 // Where Highway 1.0.3 emulates float16, it truncates and knows no infinity.
 inline constexpr bool has_float16 = HWY_TARGET != HWY_SSSE3 && HWY_TARGET != HWY_EMU128;
 

@@ -126,6 +126,13 @@ HWY_INLINE hn::Vec<D> alternate_lanes(D d, hn::Vec<D> low, hn::Vec<D> high) {
   return Parity == 0 ? hn::ConcatEven(d, high, low) : hn::ConcatOdd(d, high, low);
 }
 
+/// Of eight float lanes: what takes `alternate_lanes` to the order of ConcatEven.
+template <class D>
+HWY_INLINE hn::Vec<D> swap_middle_pairs(D d, hn::Vec<D> value) {
+  alignas(32) static constexpr int32_t order[] = {0, 1, 4, 5, 2, 3, 6, 7};
+  return hn::TableLookupLanes(value, hn::SetTableIndices(d, order));
+}
+
 template <class Word, int Size = sizeof(Word)>
 HWY_INLINE Word read_word(const void* from) {
   std::conditional_t<Size == 1, uint8_t, std::conditional_t<Size == 2, uint16_t, Word>> word;

@@ -72,7 +72,8 @@ TEST(MaxPool, SettlesTiesInSmallDenseWindows) {
     const bool last = random.chance(0.5);
     Dims spatial{random.between(3, 7), last ? random.between(3, 7) : random.between(20, 90)};
     if (random.chance(0.5)) spatial = join({random.between(3, 5)}, spatial);
-    MaxPoolOptions options{.ceil_mode = random.chance(0.5), .index_dtype = random.pick({DType::int32, DType::int64})};
+    MaxPoolOptions options{.ceil_mode = random.chance(0.5),
+                           .index_dtype = random.pick({DType::int32, DType::int64})};
     for (int axis = 0; axis < spatial.size(); ++axis) {
       options.kernel.push_back(random.between(2, 3));
       options.stride.push_back(random.pick({1, 2, 2}));

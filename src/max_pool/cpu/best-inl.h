@@ -8,7 +8,7 @@
 #endif
 
 #include "max_pool/cpu/kernels.h"
-#include "simd/elements-inl.h"
+#include "simd/shuffle-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::pooling::HWY_NAMESPACE {
@@ -24,6 +24,25 @@ HWY_INLINE hn::Vec<D> add_index(D d, hn::Vec<D> bits, int64_t amount) {
   const hn::RebindToSigned<D> di;
   using Index = hn::TFromD<decltype(di)>;
   return hn::BitCast(d, hn::Add(hn::BitCast(di, bits), hn::Set(di, static_cast<Index>(amount))));
+}
+
+/// Whether taps two apart are picked within each 128-bit block, which is cheaper but swaps the two
+/// middle pairs of lanes.
+template <int Stride, class D>
+inline constexpr bool swaps_pairs = Stride == 2 && lanes<D> == 8;
+
+/// Tap 0 or 1 of a vector of consecutive windows. Reads nothing outside them.
+template <int Stride, int Tap, class D, class T>
+HWY_INLINE hn::Vec<D> load_taps(D d, const T* start) {
+  if constexpr (Stride == 1 || lanes<D> == 1) {
+    return load(d, start + Tap);
+  } else if constexpr (swaps_pairs<Stride, D>) {
+    return alternate_lanes<Tap>(d, load(d, start), load(d, start + lanes<D>));
+  } else if constexpr (Tap == 0) {
+    return hn::ConcatEven(d, load(d, start + lanes<D>), load(d, start));
+  } else {
+    return hn::ConcatOdd(d, load(d, start + lanes<D>), load(d, start));
+  }
 }
 
 /// The running maximum of one vector of windows.
@@ -47,8 +66,22 @@ struct Best {
   }
 
   HWY_INLINE void take(hn::Mask<D> wins, hn::Vec<D> other, hn::Vec<D> other_index) {
-    value = hn::IfThenElse(wins, other, value);
-    index = hn::IfThenElse(wins, other_index, index);
+    value = blend_lanes(wins, other, value);
+    index = blend_lanes(wins, other_index, index);
+  }
+
+  /// For windows from `load_taps` whose indices count from their own starts, the first of which is
+  /// column `start`.
+  template <int Stride>
+  HWY_INLINE Best finish_row(int64_t start) const {
+    const D d;
+    const hn::RebindToSigned<D> di;
+    Best row = *this;
+    if constexpr (swaps_pairs<Stride, D>)
+      row = {swap_middle_pairs(d, value), swap_middle_pairs(d, index)};
+    const auto starts = hn::ShiftLeft<Stride - 1>(hn::Iota(di, 0));
+    return {row.value,
+            add_index(d, hn::BitCast(d, hn::Add(hn::BitCast(di, row.index), starts)), start)};
   }
 
   template <Indices Mode>
@@ -57,18 +90,6 @@ struct Best {
     if constexpr (Mode != Indices::none) hn::StoreU(index, D(), to + gap);
   }
 };
-
-/// Tap `k` of a vector of consecutive windows. Reads nothing outside them.
-template <int Stride, class D, class T>
-HWY_INLINE hn::Vec<D> load_taps(D d, const T* start, int64_t k) {
-  if constexpr (Stride == 1 || lanes<D> == 1) {
-    return load(d, start + k);
-  } else if (k == 0) {
-    return hn::ConcatEven(d, load(d, start + lanes<D>), load(d, start));
-  } else {
-    return hn::ConcatOdd(d, load(d, start + k - 1 + lanes<D>), load(d, start + k - 1));
-  }
-}
 
 }  // namespace voxlane::pooling::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -70,9 +70,6 @@ HWY_NOINLINE void reduce_rows(const T* from, Real* to, int64_t gap, Loop rows, A
                               Range outputs, Range whole) {
   const Narrow<Real> d;
   constexpr int width = lanes<Narrow<Real>>;
-  const hn::RebindToSigned<Narrow<Real>> di;
-  const auto starts =
-      hn::BitCast(d, Stride == 1 ? hn::Iota(di, 0) : hn::ShiftLeft<1>(hn::Iota(di, 0)));
   const int64_t origin = axis.window(outputs).begin;
   const int64_t ahead = std::max<int64_t>(rows.from * int64_t{sizeof(T)}, 2048);
   for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
@@ -87,13 +84,14 @@ HWY_NOINLINE void reduce_rows(const T* from, Real* to, int64_t gap, Loop rows, A
       const int64_t position = output * Stride - axis.padding;
       const T* start = from + (position - origin);
       simd::prefetch(start, ahead);
-      auto index = add_index(d, starts, position);
-      Best<Narrow<Real>> best{load_taps<Stride>(d, start, 0), index};
+      auto index = hn::Zero(d);
+      Best<Narrow<Real>> best{load_taps<Stride, 0>(d, start), index};
       for (int64_t k = axis.dilation; k < axis.extent(); k += axis.dilation) {
         index = add_index(d, index, axis.dilation);
-        best.offer(load_taps<Stride>(d, start + k - 1, 1), index);
+        best.offer(load_taps<Stride, 1>(d, start + k - 1), index);
       }
-      best.template save<Mode>(to + (output - outputs.begin), gap);
+      best.template finish_row<Stride>(position).template save<Mode>(to + (output - outputs.begin),
+                                                                     gap);
     }
     for (int64_t output = whole.end; output < outputs.end; ++output) cut_off(output);
   }

@@ -243,18 +243,14 @@ class TileScanner {
                [=]<int, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
                  const Real* start = line + at * Stride;
                  // Until the end, an index counts columns from its window's start.
-                 Best<D> best{load_taps<Stride>(d, start, 0), load_taps<Stride>(d, start + gap, 0)};
+                 Best<D> best{load_taps<Stride, 0>(d, start), load_taps<Stride, 0>(d, start + gap)};
                  for (int64_t tap = axis.dilation; tap < axis.extent(); tap += axis.dilation) {
                    best.offer_unordered(
-                       load_taps<Stride>(d, start + tap - 1, 1),
-                       add_index(d, load_taps<Stride>(d, start + gap + tap - 1, 1), tap));
+                       load_taps<Stride, 1>(d, start + tap - 1),
+                       add_index(d, load_taps<Stride, 1>(d, start + gap + tap - 1), tap));
                  }
-                 const hn::RebindToSigned<D> di;
-                 const auto starts = hn::ShiftLeft<Stride - 1>(hn::Iota(di, 0));
-                 best.index =
-                     add_index(d, hn::BitCast(d, hn::Add(hn::BitCast(di, best.index), starts)),
-                               axis.start(outputs.begin + at));
-                 target.template write<true>(d, best, at);
+                 target.template write<true>(
+                     d, best.template finish_row<Stride>(axis.start(outputs.begin + at)), at);
                });
     }
   }
