@@ -40,7 +40,11 @@ struct alignas(cache_line) Block {
   /// Each point's own index in the output, for displacements and affine maps.
   PerAxis<Real> position;
 
-  PerTap<Real> weight;
+  /// Theta of one batch item, by component, as AffineRow has it.
+  Real map[max_axes][max_axes + 1];
+  int64_t mapped_item;
+
+  alignas(cache_line) PerTap<Real> weight;
   PerTap<Real> slope;
   /// Without windows: each tap's index on its axis.
   PerTap<int32_t> index;
@@ -83,7 +87,9 @@ struct Scratch {
         runs(reinterpret_cast<Fixed*>(memory)->runs),
         offsets(memory + sizeof(Fixed)),
         weights(reinterpret_cast<Real*>(memory + sizeof(Fixed) + table_bytes(problem))),
-        dots(reinterpret_cast<Real*>(memory + sizeof(Fixed) + 2 * table_bytes(problem))) {}
+        dots(reinterpret_cast<Real*>(memory + sizeof(Fixed) + 2 * table_bytes(problem))) {
+    blocks[0].mapped_item = blocks[1].mapped_item = -1;
+  }
 
   Block<Real>* blocks;
   /// Some channels of the output, or of its gradient.

@@ -12,16 +12,19 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
-/// Affine maps count from the output's centre.
-template <int Rank, class Real>
-void find_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
+/// Calls `visit(positions, at, end)` for each part of the block that lies in one row of the output,
+/// with the positions of its first vector. Affine maps count from the output's centre.
+template <int Rank, class Real, class Visit>
+HWY_INLINE void for_each_output_row(const Problem& problem, std::span<const Run> runs,
+                                    const Visit& visit) {
   const Narrow<Real> d;
   constexpr int last = Rank - 1;
   const std::array size = problem.output_size;
   std::array<Real, Rank> centres{};
-  for (int axis = 0; problem.affine && axis < Rank; ++axis)
+  for (int axis = 0; problem.affine && axis < Rank; ++axis) {
     centres[axis] = static_cast<Real>(centre(problem.whole_size[axis]) -
                                       static_cast<double>(problem.window_start[axis]));
+  }
 
   std::array<int64_t, Rank> index{};
   int64_t point = 0;
@@ -35,16 +38,12 @@ void find_positions(const Problem& problem, std::span<const Run> runs, Block<Rea
         index[axis] -= carry * size[axis];
         index[axis - 1] += carry;
       }
-      hn::Vec<Narrow<Real>> values[Rank];
-      VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) values[axis] =
+      hn::Vec<Narrow<Real>> positions[Rank];
+      VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) positions[axis] =
           hn::Set(d, static_cast<Real>(index[axis]) - centres[axis]);
-      values[last] = hn::Add(values[last], hn::Iota(d, 0));
+      positions[last] = hn::Add(positions[last], hn::Iota(d, 0));
       const auto count = static_cast<int>(std::min<int64_t>(end - at, size[last] - index[last]));
-      for (int i = at; i < at + count; i += group<Real>) {
-        VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis)
-            hn::StoreU(values[axis], d, block.position[axis] + i);
-        values[last] = hn::Add(values[last], hn::Set(d, group<Real>));
-      }
+      visit(positions, at, at + count);
       at += count;
       index[last] += count;
     }
@@ -52,11 +51,17 @@ void find_positions(const Problem& problem, std::span<const Run> runs, Block<Rea
   }
 }
 
-template <class Real>
-void find_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
-  if (problem.rank == 1) return find_positions<1>(problem, runs, block);
-  if (problem.rank == 2) return find_positions<2>(problem, runs, block);
-  find_positions<3>(problem, runs, block);
+template <int Rank, class Real>
+void store_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
+  const Narrow<Real> d;
+  for_each_output_row<Rank, Real>(
+      problem, runs, [&](auto* positions, int at, int end) HWY_ATTR VOXLANE_INLINED {
+        for (; at < end; at += group<Real>) {
+          VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis)
+              hn::StoreU(positions[axis], d, block.position[axis] + at);
+          positions[Rank - 1] = hn::Add(positions[Rank - 1], hn::Set(d, group<Real>));
+        }
+      });
 }
 
 template <class Real>
@@ -72,32 +77,44 @@ void add_positions(const Problem& problem, Block<Real>& block) {
 }
 
 template <class Real>
-void apply_theta(const Call& call, int64_t item, Block<Real>& block) {
+void read_map(const Call& call, int64_t item, Block<Real>& block) {
   const Problem& problem = call.problem;
   const int rank = problem.rank;
-  const Narrow<Real> d;
   constexpr int columns = max_axes + 1;
   double theta[max_axes * columns];
   const PointTensor& tensor = problem.grid;
   read_matrix(advance(call.grid, tensor.dtype, item * tensor.batch_stride), tensor.dtype, theta,
               {rank, tensor.row.from, columns}, {rank + 1, tensor.component_stride, 1});
-
   for (const Axis& axis : std::span(problem.axes.data(), rank)) {
     const AffineRow row(problem, axis, theta + axis.component * columns);
-    hn::Vec<Narrow<Real>> factors[max_axes];
-    for (int along = 0; along < max_axes; ++along)
-      factors[along] = hn::Set(d, static_cast<Real>(row.factors[along]));
-    const auto start = hn::Set(d, static_cast<Real>(row.start));
-    Real* coordinate = block.coordinate[axis.component];
-    for (int at = 0, count = block.count; at < count; at += group<Real>) {
-      auto sum = start;
-      VOXLANE_UNROLL for (int along = 0; along < max_axes; ++along) {
-        if (along < rank)
-          sum = hn::MulAdd(hn::Load(d, block.position[along] + at), factors[along], sum);
-      }
-      hn::Store(sum, d, coordinate + at);
-    }
+    std::copy_n(row.factors.begin(), rank, block.map[axis.component]);
+    block.map[axis.component][rank] = static_cast<Real>(row.start);
   }
+  block.mapped_item = item;
+}
+
+template <int Rank, class Real>
+void apply_map(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
+  const Narrow<Real> d;
+  constexpr int last = Rank - 1;
+  for_each_output_row<Rank, Real>(
+      problem, runs, [&](auto* positions, int at, int end) HWY_ATTR VOXLANE_INLINED {
+        hn::Vec<Narrow<Real>> starts[Rank];
+        hn::Vec<Narrow<Real>> steps[Rank];
+        VOXLANE_UNROLL for (int component = 0; component < Rank; ++component) {
+          const Real* row = block.map[component];
+          steps[component] = hn::Set(d, row[last]);
+          starts[component] = hn::Set(d, row[Rank]);
+          VOXLANE_UNROLL for (int along = 0; along < last; ++along) starts[component] =
+              hn::MulAdd(positions[along], hn::Set(d, row[along]), starts[component]);
+        }
+        for (auto x = positions[last]; at < end;
+             at += group<Real>, x = hn::Add(x, hn::Set(d, group<Real>))) {
+          VOXLANE_UNROLL for (int component = 0; component < Rank; ++component)
+              hn::StoreU(hn::MulAdd(x, steps[component], starts[component]), d,
+                         block.coordinate[component] + at);
+        }
+      });
 }
 
 /// A slab's points come in short runs, for which `read_matrix` would spend longer choosing a loop
@@ -168,14 +185,22 @@ void write_points(const Staging<Real>& from, const PointTensor& tensor, void* da
 }
 
 template <class Real>
+void find_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
+  const auto store =
+      std::array{store_positions<1, Real>, store_positions<2, Real>, store_positions<3, Real>};
+  store[problem.rank - 1](problem, runs, block);
+}
+
+template <class Real>
 void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block) {
   const Problem& problem = call.problem;
   block.count = 0;
   for (const Run& run : runs) block.count += run.count;
 
   if (problem.affine) {
-    find_positions(problem, runs, block);
-    apply_theta(call, item, block);
+    if (block.mapped_item != item) read_map(call, item, block);
+    const auto apply = std::array{apply_map<1, Real>, apply_map<2, Real>, apply_map<3, Real>};
+    apply[problem.rank - 1](problem, runs, block);
   } else {
     read_points(problem.grid, call.grid, item, runs, {0, problem.rank},
                 Staging<Real>::by_component(block.coordinate[0]));
@@ -198,6 +223,7 @@ void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real
                             const Staging<Real>&);                                                 \
   template void write_points(const Staging<Real>&, const PointTensor&, void*, int64_t, Run,        \
                              Range);                                                               \
+  template void find_positions(const Problem&, std::span<const Run>, Block<Real>&);                \
   template void fetch(const Call&, int64_t, std::span<const Run>, Block<Real>&);
 VOXLANE_INSTANTIATE(float)
 VOXLANE_INSTANTIATE(double)

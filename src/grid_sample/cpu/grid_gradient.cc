@@ -177,6 +177,7 @@ class Differentiator {
       const Place& place = turn.place;
       differentiate(turn);
       if (problem_.affine) {
+        find_positions(problem_, place.runs(), turn.block);
         return sum_moments(
             problem_, turn.block,
             static_cast<Real*>(gradient_.partials) + place.index * rank * (rank + 1));

@@ -64,16 +64,17 @@ HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, const Block<Re
     const int32_t* origins = block.origin + at;
     prefetch(plane, (origins[0] + far) * size);
     prefetch(next_out, at * size);
-    if constexpr (sizeof(Element) == sizeof(Real)) {
-      // Loads, shuffles and selections keep the bits of any type.
+    if constexpr (sizeof(Element) <= sizeof(Real)) {
+      // Loads, shuffles and selections keep the bits of any type, and a lane holds a short integer.
+      using Short = std::conditional_t<sizeof(Element) == 1, uint8_t, uint16_t>;
+      using Lane = std::conditional_t<sizeof(Element) == sizeof(Real), Real, Short>;
       auto value = hn::Zero(d);
       if (cover != Cover::none)
-        gather_runs<1>(d, reinterpret_cast<const Real*>(plane), origins, &value);
-      if (cover != Cover::whole) {
-        value = hn::IfThenElse(hn::IsNaN(hn::Load(d, weights)), hn::Set(d, read_word<Real>(fill)),
-                               value);
-      }
-      hn::StoreU(value, d, reinterpret_cast<Real*>(out + at));
+        gather_runs<1>(d, reinterpret_cast<const Lane*>(plane), origins, &value);
+      if (cover != Cover::whole)
+        value =
+            blend_lanes(hn::IsNaN(hn::Load(d, weights)), hn::Set(d, read_word<Lane>(fill)), value);
+      store(value, d, reinterpret_cast<Lane*>(out + at));
     } else if (cover == Cover::whole) {
       VOXLANE_UNROLL for (int i = 0; i < width; ++i) out[at + i] = plane[origins[i]];
     } else {

@@ -95,7 +95,11 @@ template <class Real>
 void write_points(const Staging<Real>& from, const PointTensor& tensor, void* data, int64_t item,
                   Run run, Range components);
 
-/// Fills `count`, `coordinate` and `next_grid`, and `position` where they need it.
+/// Fills `position`.
+template <class Real>
+void find_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block);
+
+/// Fills `count`, `coordinate` and `next_grid`.
 template <class Real>
 void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block);
 
@@ -262,7 +266,7 @@ HWY_INLINE void visit_stencil(const Problem& problem, const Visit& visit) {
 template <bool Masked, class V>
 HWY_INLINE V add_tap(V sum, V value, V weight, V mask_weight) {
   const V result = hn::MulAdd(value, weight, sum);
-  if constexpr (Masked) return hn::IfThenElse(hn::IsNaN(mask_weight), sum, result);
+  if constexpr (Masked) return blend_lanes(hn::IsNaN(mask_weight), sum, result);
   return result;
 }
 

@@ -28,11 +28,9 @@ void sum_partials(const Problem& problem, const GridGradient& gradient) {
     for (int entry = 0; entry < entries; ++entry) {
       const int column = entry % (rank + 1);
       const int64_t size = problem.axes[rank - 1 - entry / (rank + 1)].size;
-      double scale = half_span(size, problem.align_corners);
-      if (column < rank) {
-        scale /=
-            std::max(half_span(problem.output_size[rank - 1 - column], problem.align_corners), 0.5);
-      }
+      const double scale = column < rank ? affine_rate(size, problem.output_size[rank - 1 - column],
+                                                       problem.align_corners)
+                                         : half_span(size, problem.align_corners);
       theta[entry] = static_cast<Real>(sums[entry] * scale);
     }
     write_matrix(theta, advance(gradient.data, tensor.dtype, item * tensor.batch_stride),
