@@ -214,6 +214,9 @@ nb::object as_strided_copy_backward(const Host& host, handle grad_output, handle
   return dx.object;
 }
 
+/// Whoever cuts a tensor into windows runs one on each core.
+constexpr Tuning one_thread{.threads = 1};
+
 /// `dtype` is a type code, and `window` a pair of start and size.
 WindowPlan resize_window(const Host& host, handle dtype, handle input_shape,
                          const nb::tuple& options, const nb::tuple& window) {
@@ -221,7 +224,7 @@ WindowPlan resize_window(const Host& host, handle dtype, handle input_shape,
   const Dims shape = call.integers("input_shape", input_shape);
   return ResizeWindow(
       static_cast<DType>(nb::cast<int>(dtype)), shape, call.resize(options, shape.size() - 2),
-      {call.integers("start", window[0]), call.integers("size", window[1])}, call.tuning());
+      {call.integers("start", window[0]), call.integers("size", window[1])}, one_thread);
 }
 
 WindowPlan affine_window(const Host& host, handle dtype, handle input_shape, handle theta,
@@ -231,7 +234,7 @@ WindowPlan affine_window(const Host& host, handle dtype, handle input_shape, han
   return AffineSampleWindow(
       static_cast<DType>(nb::cast<int>(dtype)), call.integers("input_shape", input_shape),
       {matrix.data, matrix.desc()}, call.integers("size", size), call.affine_sample(options),
-      {call.integers("start", window[0]), call.integers("size", window[1])}, call.tuning());
+      {call.integers("start", window[0]), call.integers("size", window[1])}, one_thread);
 }
 
 nb::object run_window(const Host& host, const WindowPlan& plan, handle source) {
