@@ -1,12 +1,14 @@
 """Checks each workload's result, then times voxlane, PyTorch and a copy of the same bytes."""
 
 import argparse
+import importlib
 import re
+from pathlib import Path
 
 import torch
 
 import voxlane
-from bench import report, workloads
+from bench import chart, peers, report, workloads
 from bench.memory import peak_over_results
 from bench.problems import Problem, check, functions_of, tensors_of
 from bench.timing import race
@@ -17,22 +19,34 @@ SUITES = {
     "families": workloads.FAMILIES,
     "sweep": workloads.sweep(),
 }
+#: Modules that print tables of their own, and take no option.
+SCRIPTS = ["scaling", "models", "volumes", "chunks"]
 
 
-def measure(work: Workload, seconds: float) -> dict[str, float]:
+def measure(work: Workload, args: argparse.Namespace) -> report.Result:
     """Return the milliseconds that each rival takes."""
     problem = Problem(work, tensors_of(work))
     ours, theirs = functions_of(work)
     call = problem.call(ours)
-    results = call()
-    check(problem, results, problem.expected(theirs))
+    results, expected = call(), problem.expected(theirs)
+    check(problem, results, expected)
+    others, wrong = (
+        peers.set_up(problem, results, expected, args.threads) if args.peers else ({}, [])
+    )
+    if peers.REUSED in wrong:
+        raise SystemExit(f"{work.name}: the NumPy API's result is wrong")
     source = torch.ones(problem.bytes_moved(results) // 8)
     target = source.clone()
-    del results
-    return race(
-        {"voxlane": call, "PyTorch": problem.call(theirs), "copy": lambda: target.copy_(source)},
-        seconds,
-    )
+    del results, expected
+    rivals = {
+        "voxlane": call,
+        "PyTorch": problem.call(theirs),
+        "copy": lambda: target.copy_(source),
+    }
+    times = race(rivals, args.seconds)
+    if others:
+        times |= race(others, args.seconds, pools=True)
+    return report.Result(work, times, wrong)
 
 
 def print_memory(work: Workload) -> None:
@@ -45,13 +59,18 @@ def print_memory(work: Workload) -> None:
 def main() -> None:
     """Run the command line."""
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("suite", nargs="?", default="headline", choices=SUITES)
+    parser.add_argument("suite", nargs="?", default="headline", choices=[*SUITES, *SCRIPTS])
     parser.add_argument("--only", default="", metavar="REGEX", help="rows whose name matches")
     parser.add_argument("--threads", type=int, default=min(2, voxlane.get_num_threads()))
     parser.add_argument("--seconds", type=float, default=1, help="the least time per row")
     parser.add_argument("--memory", action="store_true", help="peak extra memory, not time")
+    parser.add_argument("--peers", action="store_true", help="other libraries too, if installed")
+    parser.add_argument("--chart", type=Path, metavar="FILE.png", help="draw the results")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
+    if args.suite in SCRIPTS:
+        importlib.import_module(f"bench.{args.suite}").main()
+        return
 
     chosen = [work for work in SUITES[args.suite] if re.search(args.only, work.name)]
     if not chosen:
@@ -60,12 +79,15 @@ def main() -> None:
         for work in chosen:
             print_memory(work)
         return
-    print(report.header(args.threads))
+    print(f"{report.machine(args.threads)}\n\n{report.header(args.peers)}")
     results = []
     for work in chosen:
-        results.append(report.Result(work, measure(work, args.seconds)))
-        print(report.row(results[-1]), flush=True)
+        results.append(measure(work, args))
+        print(report.row(results[-1], args.peers), flush=True)
     print(f"\n{report.summary(results)}")
+    if args.chart:
+        chart.draw(results, report.machine(args.threads), args.chart)
 
 
-main()
+if __name__ == "__main__":  # Dask's workers import this module again.
+    main()

@@ -144,8 +144,8 @@ class Problem:
         return self.call(theirs, torch.promote_types(self.tensors[0].dtype, least))()
 
 
-def check(problem: Problem, actual: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
-    """Raise unless the results agree to within what PyTorch's own arithmetic allows."""
+def mistake(problem: Problem, actual: Sequence[Tensor], expected: Sequence[Tensor]) -> str | None:
+    """Return what is wrong, unless the results agree to within what PyTorch's own arithmetic allows."""
     name, shape = problem.work.name, problem.work.shape
     # Sampling's slope jumps at each cell's edge, and rounding puts a few points on either side.
     sampled = len(problem.tensors) > 1
@@ -160,4 +160,11 @@ def check(problem: Problem, actual: Sequence[Tensor], expected: Sequence[Tensor]
             slack = (1e-3 + misplaced) * theirs.abs().max()
             wrong = ~((ours - theirs).abs() <= slack + torch.finfo(ours.dtype).eps * theirs.abs())
         if ours.shape != theirs.shape or wrong.sum() > (1e-3 * wrong.numel() if sampled else 0):
-            raise SystemExit(f"{name}: {int(wrong.sum())} of {wrong.numel()} results are wrong")
+            return f"{name}: {int(wrong.sum())} of {wrong.numel()} results are wrong"
+    return None
+
+
+def check(problem: Problem, actual: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
+    """End the benchmark if there is a mistake."""
+    if message := mistake(problem, actual, expected):
+        raise SystemExit(message)

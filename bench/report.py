@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 import voxlane
+from bench.peers import PEERS, REUSED
 from bench.workloads import Workload
 
 
@@ -19,6 +20,14 @@ class Result:
 
     work: Workload
     times: Mapping[str, float]
+    #: The peers whose results failed the check.
+    wrong: Sequence[str] = ()
+
+    @property
+    def best_peer(self) -> float | None:
+        """The least time of a peer whose result is right."""
+        right = [name for name in PEERS if name in self.times and name not in self.wrong]
+        return min((self.times[name] for name in right), default=None)
 
     @property
     def speedup(self) -> float:
@@ -46,22 +55,29 @@ def _milliseconds(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
 
 
-def header(threads: int) -> str:
-    """Return the machine, and the head of the table."""
-    info = voxlane.info()
-    return "\n".join(
-        [
-            f"{_processor()}, {info['isa']}, {threads} threads, PyTorch {torch.__version__}\n",
-            _line("Workload", "voxlane, ms", "PyTorch, ms", "Copy, ms", "Over PyTorch"),
-            _line("---", *["---:"] * 4),
-        ]
-    )
+def machine(threads: int) -> str:
+    """Return what the figures are from."""
+    isa = voxlane.info()["isa"]
+    return f"{_processor()}, {isa}, {threads} threads, PyTorch {torch.__version__}"
 
 
-def row(result: Result) -> str:
-    """Return one line of the table."""
-    times = [_milliseconds(result.times[name]) for name in ("voxlane", "PyTorch", "copy")]
-    return _line(result.work.name, *times, f"{result.speedup:.2f}x")
+def header(peers: bool) -> str:
+    """Return the head of the table."""
+    names = ["voxlane, ms", "PyTorch, ms", "Copy, ms", "Over PyTorch"]
+    names += [*PEERS, REUSED, "Over the best"] if peers else []
+    return f"{_line('Workload', *names)}\n{_line('---', *['---:'] * len(names))}"
+
+
+def row(result: Result, peers: bool) -> str:
+    """Return one line of the table. The time of a wrong result is in brackets."""
+    times = {name: _milliseconds(value) for name, value in result.times.items()}
+    times |= {name: f"({times[name]})" for name in result.wrong}
+    cells = [times["voxlane"], times["PyTorch"], times["copy"], f"{result.speedup:.2f}x"]
+    if peers:
+        cells += [times.get(name, "") for name in [*PEERS, REUSED]]
+        best = result.best_peer
+        cells.append(f"{best / result.times[REUSED]:.2f}x" if best else "")
+    return _line(result.work.name, *cells)
 
 
 def summary(results: Sequence[Result]) -> str:

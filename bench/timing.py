@@ -6,8 +6,22 @@ import time
 from collections.abc import Callable, Mapping
 
 
-def race(rivals: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, float]:
-    """Return each rival's median time in milliseconds, over at least five turns."""
+def _settle() -> None:
+    """Wait until no thread spins for more work, and so takes a core from another library's pool."""
+    for _ in range(100):
+        busy = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - busy < 0.001:
+            return
+
+
+def race(
+    rivals: Mapping[str, Callable[[], object]], seconds: float, *, pools: bool = False
+) -> dict[str, float]:
+    """Return each rival's median time in milliseconds, over at least five turns.
+
+    `pools` says that the rivals do not all use the same threads.
+    """
     times: dict[str, list[float]] = {name: [] for name in rivals}
     deadline = time.perf_counter() + seconds
     order = random.Random(0)
@@ -16,6 +30,11 @@ def race(rivals: Mapping[str, Callable[[], object]], seconds: float) -> dict[str
         turns += 1
         # In a fixed order, one rival would always inherit the output buffer that another warmed.
         for name, call in order.sample(list(rivals.items()), len(rivals)):
+            if pools:
+                _settle()
+                warm = time.perf_counter() + 0.01
+                while time.perf_counter() < warm:
+                    call()
             # The first call of a turn pays for the caches, heap and threads that a rival left.
             for repeat in range(3):
                 start = time.perf_counter()

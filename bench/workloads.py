@@ -154,6 +154,22 @@ FAMILIES = [
           channels_last=True),
     _pool("pool1d", _SIGNALS, (3, 2, 1), return_indices=False),
 ]
+
+ONE_PLANE = [
+    _sample("warp3d_bwd", _BRAIN, "smooth", "bwd"),
+    _sample("warp2d_bwd", (1, 1, 1080, 1920), "smooth", "bwd"),
+]
+
+_LARGE = (1, 1, 208, 224, 240)
+GROWING = [
+    _sample("warp_fwd", _LARGE, "smooth"),
+    _sample("warp_bwd", _LARGE, "smooth", "bwd"),
+    _resize("resize_fwd", _LARGE, (260, 280, 300)),
+    _resize("resize_bwd", _LARGE, (260, 280, 300), "bwd"),
+    _pool("pool_fwd", _LARGE, (3, 2, 1)),
+    _pool("pool_bwd", _LARGE, (3, 2, 1), "bwd"),
+    _view("transpose", 208 * 224 * 240, (208, 224, 240), (1, 208, 208 * 224)),
+]
 # fmt: on
 
 
