@@ -1,4 +1,4 @@
-"""Times voxlane on a GPU beside PyTorch, default and deterministic, and a copy of the same bytes."""
+"""Times voxlane on a GPU beside PyTorch, default and deterministic, and beside a copy."""
 
 import argparse
 import math

@@ -86,9 +86,10 @@ set(run_path "$<BUILD_INTERFACE:${cuda_folder}>$<INSTALL_INTERFACE:${installed}>
 target_link_options(voxlane INTERFACE
                     "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:LINKER:-rpath,${run_path}>")
 
-if(VOXLANE_INSTALL OR NOT DEFINED VOXLANE_INSTALL)
+if(VOXLANE_INSTALL)
   install(TARGETS voxlane_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 endif()
 if(VOXLANE_PYTHON)
+  add_dependencies(_core voxlane_cuda)  # A wheel builds only the extension by name.
   install(TARGETS voxlane_cuda LIBRARY DESTINATION voxlane COMPONENT python)
 endif()

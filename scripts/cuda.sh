@@ -59,8 +59,8 @@ gpu_build() {
     echo "Highway is missing. Install libhwy-dev, or run ./dev gpu-pack where there is a network." >&2
     return 1
   fi
-  cmake -S . -B build/gpu -G Ninja -DPython_EXECUTABLE="$gpu_python" "${options[@]}"
-  cmake --build build/gpu -j "$jobs" --target _core voxlane_cuda
+  cmake -S . -B build/gpu -G Ninja --no-warn-unused-cli -DPython_EXECUTABLE="$gpu_python" "${options[@]}"
+  cmake --build build/gpu -j "$jobs" --target _core
   rm -rf build/gpu/site
   mkdir build/gpu/site
   tar -C python --exclude='*.so' -c voxlane | tar -C build/gpu/site -x

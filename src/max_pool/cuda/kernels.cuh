@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/volume.cuh"
-#include "max_pool/geometry.h"
+#include "max_pool/cuda/windows.cuh"
 
 namespace voxlane::cuda {
 
@@ -42,7 +42,7 @@ struct Reduce {
   using Values = Pack<RealFor<T>, Width>;
 
   Sites<Index> sites;
-  std::array<pooling::Axis, 3> axes;
+  Axes<Index> axes;
   const T* input;
   Strides<Index> input_strides;
   T* output;
@@ -51,50 +51,28 @@ struct Reduce {
   /// Null if they are not wanted.
   Indices<Index> indices;
 
-  struct Taps {
-    Index begin;
-    Index end;
-    Index step;
-    Index index_step;
-
-    /// Past the window's end the last tap repeats, which changes neither maximum nor argmax.
-    template <int Count>
-    VOXLANE_BODY std::array<Index, Count> from(Index tap) const {
-      std::array<Index, Count> taps;
-      VOXLANE_UNROLLED for (int k = 0; k < Count; ++k) {
-        taps[k] = tap;
-        if (tap + step < end) tap += step;
-      }
-      return taps;
-    }
-  };
-
-  VOXLANE_BODY Taps taps_of(int axis, Index window) const {
-    const Range taps = axes[axis].taps(window);
-    return {static_cast<Index>(taps.begin), static_cast<Index>(taps.end),
-            static_cast<Index>(axes[axis].dilation), static_cast<Index>(axes[axis].index_step)};
-  }
-
   VOXLANE_BODY void operator()(Index thread) const {
     const auto [item, outer, d, h, w, inner] = sites[thread];
     const Index channel = (outer + inner) * Width;
-    const Taps depth = taps_of(0, d);
-    const Taps height = taps_of(1, h);
-    const Taps width = taps_of(2, w);
+    const auto depth = axes[0].taps(d);
+    const auto height = axes[1].taps(h);
+    const auto width = axes[2].taps(w);
 
     auto best = Values::of(-INFINITY);
-    auto argmax = Pack<Index, Width>::of(depth.begin * depth.index_step +
-                                         height.begin * height.index_step + width.begin);
+    auto argmax = Pack<Index, Width>::of(cell_at(axes, depth.begin, height.begin, width.begin));
     VOXLANE_UNROLLED_BY(1) for (Index z = depth.begin; z < depth.end; z += depth.step) {
       VOXLANE_UNROLLED_BY(1) for (Index y = height.begin; y < height.end; y += Rows * height.step) {
         VOXLANE_UNROLLED_BY(1)
         for (Index x = width.begin; x < width.end; x += Columns * width.step) {
           const auto ys = height.template from<Rows>(y);
           const auto xs = width.template from<Columns>(x);
+          Values patch[Rows * Columns];
           VOXLANE_UNROLLED for (int k = 0; k < Rows * Columns; ++k) {
             const Point<Index> tap{z, ys[k / Columns], xs[k % Columns]};
-            keep_larger(load<Width>(input + input_strides.at(item, channel, tap)),
-                        z * depth.index_step + tap[1] * height.index_step + tap[2], best, argmax);
+            patch[k] = load<Width>(input + input_strides.at(item, channel, tap));
+          }
+          VOXLANE_UNROLLED for (int k = 0; k < Rows * Columns; ++k) {
+            keep_larger(patch[k], cell_at(axes, z, ys[k / Columns], xs[k % Columns]), best, argmax);
           }
         }
       }
@@ -107,51 +85,12 @@ struct Reduce {
   static VOXLANE_BODY void keep_larger(const Values& values, Index cell, Values& best,
                                        Pack<Index, Width>& argmax) {
     VOXLANE_UNROLLED for (int lane = 0; lane < Width; ++lane) {
-      const bool wins = values[lane] > best[lane] || std::isnan(values[lane]);
+      // With `||` the compiler would branch.
+      const bool wins = (values[lane] > best[lane]) | std::isnan(values[lane]);
       best[lane] = wins ? values[lane] : best[lane];
       argmax[lane] = wins ? cell : argmax[lane];
     }
   }
-};
-
-/// One axis of the windows, seen from the input.
-template <class Index>
-class Readers {
- public:
-  Readers(const pooling::Axis& axis, int64_t windows)
-      : size_(axis.size),
-        stride_(axis.stride),
-        padding_(static_cast<Index>(axis.padding)),
-        extent_(static_cast<Index>(axis.extent())),
-        windows_(static_cast<Index>(windows)) {}
-
-  // `pooling::Axis::readers`, without its divisions.
-  VOXLANE_BODY Index first(Index input) const {
-    return input + padding_ < extent_ ? 0 : stride_.divide(input + padding_ - extent_) + 1;
-  }
-  VOXLANE_BODY Index end(Index last_input) const {
-    return std::min<Index>(stride_.divide(last_input + padding_) + 1, windows_);
-  }
-
-  /// The first input that a window spans.
-  VOXLANE_BODY Index corner(Index window) const { return std::max<Index>(start(window), 0); }
-
-  /// Takes this axis's digit off a flat index, and says whether the window spans it.
-  VOXLANE_BODY bool spans(Index window, Index& cell) const {
-    const Index within = size_.take_digit(cell) - start(window);
-    return within >= 0 && within < extent_;
-  }
-
-  VOXLANE_BODY Index size() const { return size_.divisor(); }
-
- private:
-  VOXLANE_BODY Index start(Index window) const { return window * stride_.divisor() - padding_; }
-
-  Divider<Index> size_;
-  Divider<Index> stride_;
-  Index padding_;
-  Index extent_;
-  Index windows_;
 };
 
 /// The gradient as a gather. A thread owns a pack of it, along the channels or the width, and adds
@@ -167,7 +106,7 @@ struct Route {
   static constexpr int columns = Along == width_axis ? width : 1;
 
   Sites<Index> sites;
-  std::array<Readers<Index>, 3> axes;
+  Axes<Index> axes;
   Index plane;
   /// Along the pack's axis.
   Index extent;
@@ -185,9 +124,11 @@ struct Route {
     const Index x = pack * columns;
     const Index left = extent - (Along == width_axis ? x : channel);
     const int count = left < width ? static_cast<int>(left) : width;
-    const Index cell = (z * axes[1].size() + y) * axes[2].size() + x;
-    const Point<Index> first{axes[0].first(z), axes[1].first(y), axes[2].first(x)};
-    const Point<Index> end{axes[0].end(z), axes[1].end(y), axes[2].end(x + columns - 1)};
+    const Index cell = cell_at(axes, z, y, x);
+    const Point<Index> first{axes[0].first_reader(z), axes[1].first_reader(y),
+                             axes[2].first_reader(x)};
+    const Point<Index> end{axes[0].end_of_readers(z), axes[1].end_of_readers(y),
+                           axes[2].end_of_readers(x + columns - 1)};
 
     auto sums = Pack<Real, width>::of(0);
     VOXLANE_UNROLLED_BY(1) for (Index d = first[0]; d < end[0]; ++d) {

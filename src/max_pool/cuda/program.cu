@@ -36,6 +36,13 @@ class Pool final : public BasicProgram {
   std::string kernel() const override { return backward_ ? "route" : "reduce"; }
 
   template <class Index>
+  Axes<Index> axes() const {
+    return {{{axes_[0], output_.extents[depth_axis]},
+             {axes_[1], output_.extents[height_axis]},
+             {axes_[2], output_.extents[width_axis]}}};
+  }
+
+  template <class Index>
   Indices<Index> indices(void* data, int width) const {
     if (!indices_) return {};
     return {data, indices_->dtype == DType::int64, indices_->strides_as<Index>(),
@@ -59,7 +66,7 @@ class Pool final : public BasicProgram {
   void reduce(const Run& run) const {
     const Reduce<T, Index, Width, Rows, Columns> kernel{
         output_.sites<Index>(Width, 1, 1),
-        axes_,
+        axes<Index>(),
         static_cast<const T*>(run.data[0]),
         input_.strides_as<Index>(),
         static_cast<T*>(run.data[1]),
@@ -72,11 +79,8 @@ class Pool final : public BasicProgram {
   template <class T, class Index, Axis Along>
   void route(const Run& run) const {
     using Kernel = Route<T, Index, Along>;
-    const auto readers = [&](int axis) {
-      return Readers<Index>(axes_[axis], output_.extents[depth_axis + axis]);
-    };
     const Kernel kernel{input_.sites<Index>(Kernel::channels, 1, Kernel::columns),
-                        {readers(0), readers(1), readers(2)},
+                        axes<Index>(),
                         static_cast<Index>(input_.plane()),
                         static_cast<Index>(input_.extents[Along]),
                         static_cast<const T*>(run.data[0]),
