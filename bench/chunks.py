@@ -82,7 +82,6 @@ def time_on_cluster(result: da.Array, target: Path) -> str:
             n_workers=WORKERS,
             threads_per_worker=1,
             memory_limit="512MiB",
-            env={"VOXLANE_NUM_THREADS": "1"},
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
