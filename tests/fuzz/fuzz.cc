@@ -50,11 +50,14 @@ void run_in_reverse(void* /*pool*/, int count, VoxlaneJob job, void* argument) {
 /// A plan's tensors, in memory.
 class Operands {
  public:
-  Operands(Choices& c, const std::vector<Maybe>& described, size_t inputs) : inputs_(inputs) {
+  Operands(Choices& c, const std::vector<Maybe>& described, size_t inputs)
+      : described_(described), inputs_(inputs) {
     for (const Maybe& operand : described) {
       std::optional<Tensor>& tensor = tensors_.emplace_back();
       if (!operand) continue;
-      tensor.emplace(desc_of(operand->tensor()), c.below(2) == 0);
+      TensorDesc desc = desc_of(operand->tensor());
+      if (desc.dtype == DType::uint32) desc.dtype = DType::int32;  // Which Tensor can fill.
+      tensor.emplace(desc, c.below(2) == 0);
       const double scale = c.among({1.0, 0.5, 4.0, 32.0});
       if (tensors_.size() > inputs) continue;
       const bool whole = !is_float(tensor->desc().dtype);  // Mostly good indices, then.
@@ -71,8 +74,9 @@ class Operands {
     std::vector<const VoxlaneTensor*> pointers(tensors_.size());
     for (size_t i = 0; i < tensors_.size(); ++i) {
       const std::optional<Tensor>& tensor = tensors_[i];
-      if (!tensor) continue;
-      seen[i] = c_api::tensor_of(tensor->desc(), {VOXLANE_CPU, 0});
+      const Maybe& described = described_[i];
+      if (!tensor || !described) continue;
+      seen[i] = described->tensor();
       seen[i].data = tensor->data();
       pointers[i] = &seen[i];
     }
@@ -100,6 +104,7 @@ class Operands {
   }
 
  private:
+  std::vector<Maybe> described_;
   size_t inputs_;
   std::vector<std::optional<Tensor>> tensors_;
 };
