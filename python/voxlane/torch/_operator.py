@@ -13,6 +13,7 @@ _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
 _SEQUENCES = (list, tuple, range)
 _NARROW = (torch.float16, torch.bfloat16)
 _PLAIN = (Tensor, torch.nn.Parameter)
+autocasting = torch._C._is_any_autocast_enabled
 
 
 class Operator:
@@ -125,6 +126,10 @@ def listed(value: Any) -> list[Any]:
     """Return an option as the list that a schema takes: a new one, since autograd keeps it."""
     if value is None:
         return []
+    if type(value) is int:
+        return [value]
+    if type(value) is tuple:
+        return list(value)
     if not isinstance(value, _NUMBERS) and hasattr(value, "tolist"):
         value = value.tolist()
     return list(value) if isinstance(value, _SEQUENCES) else [value]
@@ -132,7 +137,7 @@ def listed(value: Any) -> list[Any]:
 
 def autocast_to_float(tensor: Tensor, *devices: str) -> Tensor:
     """Return the tensor as autocast hands it to an operator that `devices` keep in float32."""
-    if not isinstance(tensor, Tensor) or tensor.dtype not in _NARROW:
+    if not (autocasting() and isinstance(tensor, Tensor) and tensor.dtype in _NARROW):
         return tensor
     device = tensor.device.type
     return tensor.float() if device in devices and torch.is_autocast_enabled(device) else tensor

@@ -41,7 +41,7 @@ def _sampling(
 ) -> tuple[Any, ...]:
     _expect(input, (rank + 2,))
     _expect(grid, (rank + 2,), (input.dtype,))
-    if len(input) != len(grid):
+    if input.shape[0] != grid.shape[0]:
         raise Error("the batches differ")
     return _MODES.get(mode), _PADDINGS.get(padding), align_corners, 0.0, "normalized", "xy", None
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Operator, autocast_to_float, listed
+from voxlane.torch._operator import Operator, autocast_to_float, autocasting, listed
 from voxlane.torch._rehearsal import rehearse
 from voxlane.torch._tensors import host
 
@@ -215,6 +215,8 @@ class _AffineSampleBackward(_SampleBackward, Operator):
 
 def _autocast(input: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
     """On CUDA, autocast widens the two only if their types differ."""
+    if not autocasting():
+        return input, grid
     same = getattr(input, "dtype", None) is getattr(grid, "dtype", None)
     devices = ("cpu",) if same else ("cpu", "cuda")
     return autocast_to_float(input, *devices), autocast_to_float(grid, *devices)
