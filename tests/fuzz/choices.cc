@@ -42,9 +42,8 @@ int Choices::next() {
 int64_t Choices::number(int64_t low, int64_t high) {
   if (!rarely()) return low + below(static_cast<int>(high - low + 1));
   constexpr int64_t one = 1;
-  const int64_t wild =
-      among<int64_t>({0, -1, (one << 23) - 1, one << 23, (one << 31) - 1, one << 31, one << 32,
-                      one << 56, Integer::max(), Integer::min()});
+  const auto wild = among<int64_t>({0, -1, (one << 23) - 1, one << 23, (one << 31) - 1, one << 31,
+                                    one << 32, one << 56, Integer::max(), Integer::min()});
   return !long_axes_ && wild > 0 && wild < one << 31 ? 1000 : wild;
 }
 
