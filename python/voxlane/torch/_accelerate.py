@@ -1,6 +1,7 @@
 """Puts voxlane in the place of PyTorch's own kernels, in its dispatcher."""
 
 import threading
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -163,8 +164,10 @@ def _set_handles(handles: tuple[Acceleration, ...]) -> None:
         _libraries.pop(device)._destroy()
     for device, overrides in added.items():
         library = _libraries[device] = torch.library.Library("aten", "IMPL")
-        for name, key, kernel in overrides:
-            library.impl(name, kernel, key, with_keyset=True)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+            for name, key, kernel in overrides:
+                library.impl(name, kernel, key, with_keyset=True)
 
     _plain_keys.clear()
     for device in devices:

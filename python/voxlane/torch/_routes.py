@@ -21,6 +21,7 @@ Route = Callable[..., Any]
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _MODES = dict(enumerate(("linear", "nearest", "cubic")))
 _PADDINGS = dict(enumerate(("zeros", "border", "reflection")))
+_HAS_TRICUBIC = torch.__version__ >= "2.16"
 
 
 def _expect(tensor: Tensor, dims: Sequence[int], dtypes: Sequence[torch.dtype] = _FLOATS) -> None:
@@ -43,6 +44,8 @@ def _sampling(
     _expect(grid, (rank + 2,), (input.dtype,))
     if input.shape[0] != grid.shape[0]:
         raise Error("the batches differ")
+    if rank == 3 and _MODES.get(mode) == "cubic" and not _HAS_TRICUBIC:
+        raise Error("this PyTorch may not sample volumes cubically")
     return _MODES.get(mode), _PADDINGS.get(padding), align_corners, 0.0, "normalized", "xy", None
 
 
