@@ -85,8 +85,8 @@ struct Reduce {
   static VOXLANE_BODY void keep_larger(const Values& values, Index cell, Values& best,
                                        Pack<Index, Width>& argmax) {
     VOXLANE_UNROLLED for (int lane = 0; lane < Width; ++lane) {
-      // With `||` the compiler would branch.
-      const bool wins = (values[lane] > best[lane]) | std::isnan(values[lane]);
+      bool wins = std::isnan(values[lane]);
+      wins |= values[lane] > best[lane];  // With `||` the compiler would branch.
       best[lane] = wins ? values[lane] : best[lane];
       argmax[lane] = wins ? cell : argmax[lane];
     }
