@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 _Array = TypeVar("_Array")
 _Options = tuple[object, ...]
 _Pair = tuple[object, object]
+_OnCpu: TypeAlias = tuple[_Array, int, int, object, object]
+_OnCuda: TypeAlias = tuple[_Array, int, int, object, object, int]
 
 version: str
 dtypes: tuple[str, ...]
@@ -27,7 +29,7 @@ class WindowPlan:
 class Host(Generic[_Array]):
     def __init__(
         self,
-        describe: Callable[[Any, str, str, bool], tuple[Any, ...]],
+        describe: Callable[[Any, str, str, bool], _OnCpu[_Array] | _OnCuda[_Array]],
         allocate: Callable[[int, tuple[int, ...], tuple[int, ...]], tuple[_Array, int]],
         parallel_for: int,
         thread_count: int,
