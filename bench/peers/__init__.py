@@ -20,7 +20,7 @@ PEERS: dict[str, Callable[[Case], Peer]] = {
 
 def set_up(
     problem: Problem, results: Sequence[Tensor], expected: Sequence[Tensor], threads: int
-) -> tuple[dict[str, Callable[[], object]], list[str]]:
+) -> tuple[dict[str, Peer], list[str]]:
     """Return the calls of those that can run the problem, and the names of those that get it wrong."""
     case = Case(problem, results, threads)
     calls, wrong = {}, []
@@ -32,7 +32,7 @@ def set_up(
             peer.run()
         except Unsupported:
             continue
-        calls[name] = peer.run
+        calls[name] = peer
         actual = peer.results()
         if mistake(problem, actual, expected[: len(actual)]):
             wrong.append(name)

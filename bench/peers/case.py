@@ -42,6 +42,10 @@ class Peer:
     run: Callable[[], object]
     results: Call
 
+    def __call__(self) -> object:
+        """Run. Holding the Peer, and not `run` alone, keeps alive the buffers that it writes."""
+        return self.run()
+
 
 def require(module: str) -> Any:
     """Import an optional peer."""
