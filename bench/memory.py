@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from bench.problems import Call
+from voxlane.torch import _recycling
 
 
 def _status_bytes(field: str) -> int:
@@ -14,7 +15,9 @@ def _status_bytes(field: str) -> int:
 
 def peak_over_results(call: Call) -> float:
     """Return how far a call raises resident memory, as a multiple of its results' size."""
-    ctypes.CDLL(None).malloc_trim(0)  # Or the call would reuse freed pages unseen.
+    # Or the call would reuse freed pages unseen.
+    _recycling.limit = 0
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = _status_bytes("VmRSS")
     results = call()

@@ -9,6 +9,7 @@ import torch
 from bench.problems import Call, Problem, functions_of, tensors_of
 from bench.timing import race
 from bench.workloads import GROWING, HEADLINE, ONE_PLANE, Workload
+from voxlane.torch import _recycling
 
 
 def _ours(work: Workload) -> Call:
@@ -50,6 +51,7 @@ def _print_growth() -> None:
     print("| Workload | Input, MiB | ms | At ten times, ms | Time per element |")
     print("| --- | ---: | ---: | ---: | ---: |")
     torch.set_num_threads(2)
+    _recycling.limit = 0  # Or the smaller problem alone would be spared its page faults.
     for work in GROWING:
         grown = _grown(work)
         small, large = race({"small": _ours(work), "large": _ours(grown)}, 0).values()

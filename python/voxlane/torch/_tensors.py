@@ -1,6 +1,7 @@
 """PyTorch as the extension's host: its tensors, allocator, threads and streams."""
 
 import ctypes
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from torch._prims_common import suggest_memory_format
 
 from voxlane import _core
 from voxlane._core import Error
+from voxlane.torch import _recycling
 
 _DTYPES = [getattr(torch, name) for name in _core.dtypes]
 _CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
@@ -41,8 +43,13 @@ def _describe(tensor: Any, subject: str, name: str, _writable: bool) -> tuple[An
 def _allocate(
     code: int, shape: tuple[int, ...], strides: tuple[int, ...], index: int | None = None
 ) -> tuple[Tensor, int]:
-    device = _CPU if index is None else torch.device("cuda", index)
-    tensor = torch.empty_strided(shape, strides, dtype=_DTYPES[code], device=device)
+    dtype = _DTYPES[code]
+    size = math.prod(shape) * dtype.itemsize
+    if index is None and _recycling.LEAST_BYTES <= size <= _recycling.limit:
+        tensor = _recycling.empty_strided(shape, strides, dtype, size)
+    else:
+        device = _CPU if index is None else torch.device("cuda", index)
+        tensor = torch.empty_strided(shape, strides, dtype=dtype, device=device)
     return tensor, tensor.data_ptr()
 
 
