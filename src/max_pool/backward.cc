@@ -26,7 +26,10 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
   p.indices = Box::of(batched(argmax), p.order);
   p.grad_input = Box::of(to, p.order);
   for (int index = 0; index < rank(); ++index) p.axes[p.order.spatial_axis(index)] = axis(index);
-  p.in_place = to.dtype == real_for(to.dtype) && is_dense(to, p.order.layout());
+  const bool holds_sums = to.dtype == real_for(to.dtype) && is_dense(to, p.order.layout());
+  // A slice of channels-last is too large to stage.
+  p.streams = holds_sums && machine().streams(to) && p.order.layout() == Layout::channels_first;
+  p.in_place = holds_sums && !p.streams;
 
   tiling_ = Tiling(p.grad_input.extents, choose_tile());
   reserve(tiling_.tasks(), p.in_place ? 0 : volume(tiling_.tile()) * size_of(real_for(to.dtype)));

@@ -68,8 +68,10 @@ struct Routing {
   Box grad_output;
   Box indices;
   Box grad_input;
-  /// Whether sums can be made in the gradient itself.
+  /// Whether sums are made in the gradient itself.
   bool in_place = false;
+  /// Whether they are made in scratch memory, and then written as they are, around the cache.
+  bool streams = false;
 };
 
 struct RoutingData {

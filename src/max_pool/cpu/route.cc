@@ -96,7 +96,12 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
       }
     }
   }
-  if (!problem.in_place) write_box<Real>(sums, target);
+  if (problem.streams) {
+    stream_bytes(sums.data, target.data, volume(sums.extents) * sizeof(Real));
+    hwy::FlushStream();
+  } else if (!problem.in_place) {
+    write_box<Real>(sums, target);
+  }
   return added;
 }
 

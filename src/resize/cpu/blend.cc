@@ -180,7 +180,7 @@ void blend_across_lines(const Box& from, const Box& to, const Sweep& sweep, cons
 
 }  // namespace
 
-void blend_axis(const Pass& pass, int axis, std::byte* scratch) {
+void blend_axis(const Pass& pass, int axis) {
   const Problem& problem = pass.problem;
   const Sweep sweep(pass.from, pass.to, axis);
   const TapTable& table = problem.tables[axis];
@@ -189,8 +189,8 @@ void blend_axis(const Pass& pass, int axis, std::byte* scratch) {
   visit_types(pass, [&]<class Real, class From, class To>() HWY_ATTR {
     if (sweep.transposes()) {
       return blend_across_lines(pass.from, pass.to, sweep, table, outputs,
-                                buffer_at<Real>(scratch, problem.transposed_input),
-                                buffer_at<Real>(scratch, problem.transposed_output));
+                                buffer_at<Real>(pass.scratch, problem.transposed_input),
+                                buffer_at<Real>(pass.scratch, problem.transposed_output));
     }
     for (const Offsets at : sweep.outer) {
       blend<Real>(static_cast<const From*>(pass.from.data) + at.from,

@@ -1,6 +1,7 @@
 // Linear interpolation on two axes at once. Only the result is stored, in the order of memory, and
 // neighbours on the inner axis that lie in one cell share its loads and its first blend.
 
+#include "core/team.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -13,6 +14,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::resizing::HWY_NAMESPACE {
 namespace {
+
+/// As much as `transposed_output` holds.
+constexpr int64_t staged_bytes = strip_elements * Sweep::max_lines * sizeof(float);
 
 /// The outputs along the inner axis for one output of the outer.
 template <class Real, class From, class To>
@@ -127,6 +131,23 @@ HWY_NOINLINE void blend_line(const Line<Real, From, To> line) {
   }
 }
 
+/// For a contiguous line that streaming stores cannot write in place, since it is not aligned or
+/// not of their type: goes through L1 a few outputs at a time.
+template <class Real, class From, class To, class Blend>
+void stream_staged(const Line<Real, From, To>& line, const Blend& blend, To* staged) {
+  const int64_t most = staged_bytes / (line.run * int64_t{sizeof(To)}) / 2 * 2;
+  for (int64_t first = 0, count = std::ssize(line.spans); first < count; first += most) {
+    Line<Real, From, To> part = line;
+    part.spans = line.spans.subspan(first, std::min(most, count - first));
+    part.from = line.first_tap(part.spans[0]);
+    part.to = staged;
+    part.ahead.to = 0;
+    blend(part);
+    stream_bytes(staged, line.to + first * line.run,
+                 std::ssize(part.spans) * line.run * sizeof(To));
+  }
+}
+
 /// Whole steps, so that it lands on a tap, and enough of them to hide the latency.
 int64_t bytes_ahead(int64_t step_bytes) {
   constexpr int64_t least = 1024;
@@ -156,7 +177,16 @@ void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
       .ahead = {bytes_ahead(taps_per_output * sweep.step.from * int64_t{sizeof(From)}),
                 bytes_ahead(2 * sweep.step.to * int64_t{sizeof(To)})}};
   constexpr bool can_stream = std::is_same_v<To, Real>;
-  const bool whole_lines_only = (sweep.run | sweep.step.to) * int64_t{sizeof(To)} % cache_line == 0;
+  const auto cached =
+      paired ? blend_line<true, false, Real, From, To> : blend_line<false, false, Real, From, To>;
+  const auto streamed = paired ? blend_line<true, can_stream, Real, From, To>
+                               : blend_line<false, can_stream, Real, From, To>;
+  const int64_t run_bytes = sweep.run * int64_t{sizeof(To)};
+  const bool streams_in_place = pass.cold.streams && can_stream &&
+                                (sweep.run | sweep.step.to) * int64_t{sizeof(To)} % cache_line == 0;
+  const bool can_stage = pass.cold.streams && sweep.step.to == sweep.run &&
+                         2 * run_bytes <= staged_bytes &&
+                         std::ssize(line.spans) * run_bytes >= 4096;
 
   for (const Offsets at : sweep.outer) {
     for (int64_t output = outputs.begin; output < outputs.end; ++output) {
@@ -169,12 +199,12 @@ void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
         line.outer_taps = span.count;
         line.outer_weights = outer_table.weights<Real>() + span.weights;
       }
-      if (pass.cold.streams && whole_lines_only && whole_lines(line.to, line.run).begin == 0) {
-        (paired ? blend_line<true, can_stream, Real, From, To>
-                : blend_line<false, can_stream, Real, From, To>)(line);
+      if (streams_in_place && whole_lines(line.to, line.run).begin == 0) {
+        streamed(line);
+      } else if (can_stage) {
+        stream_staged(line, cached, buffer_at<To>(pass.scratch, pass.problem.transposed_output));
       } else {
-        (paired ? blend_line<true, false, Real, From, To>
-                : blend_line<false, false, Real, From, To>)(line);
+        cached(line);
       }
     }
   }

@@ -31,10 +31,11 @@ struct Pass {
   Box from;
   Box to;
   Cold cold;
+  std::byte* scratch;
 };
 
 /// Any axis and any table: lanes run along what is contiguous inside the axis, or across lines.
-void blend_axis(const Pass& pass, int axis, std::byte* scratch);
+void blend_axis(const Pass& pass, int axis);
 
 /// The innermost axis by its LaneTable, with lanes along the outputs. Returns whether it could.
 bool blend_rows(const Pass& pass);
