@@ -66,6 +66,39 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   reserve_shared(shared_.bytes());
 }
 
+namespace {
+
+/// How many slabs to cut each plane into, for the threads' sake.
+struct SlabCounts {
+  /// To give each thread one.
+  int64_t needed;
+  /// To even out their speeds.
+  int64_t wanted;
+};
+
+// A point near a slab's edge is located by both neighbours, so a slab is several stencils thick
+// even if that takes it out of L2, the more so where locating is most of the work. Slabs cut the
+// outermost axis that allows both.
+void cut_slabs(const Problem& p, int64_t cells, int64_t cached_cells, SlabCounts counts, Slabs& s) {
+  const int64_t thick = s.width == 1 && p.taps == 2 ? 16 : std::max(1, 4 * (p.taps - 1));
+  for (int axis = 0; axis < p.rank; ++axis) {
+    const int64_t size = p.axes[axis].size;
+    if (size > p.axes[s.axis].size) s.axis = axis;
+    if (size >= counts.needed * p.taps && cells / size * thick <= 4 * cached_cells) {
+      s.axis = axis;
+      break;
+    }
+  }
+  const int64_t size = p.axes[s.axis].size;
+  const int64_t for_threads = size >= counts.wanted * 2 * p.taps ? counts.wanted : counts.needed;
+  s.count = std::max(for_threads, ceil_div(size, std::max(thick, cached_cells / (cells / size))));
+  if (s.count > 1) s.count = round_up(s.count, counts.needed);
+  s.thickness = ceil_div(size, s.count);
+  s.count = ceil_div(size, s.thickness);
+}
+
+}  // namespace
+
 void Backward::plan_slabs(const TensorDesc& gradient) {
   const Problem& p = problem();
   Slabs& s = slabs_;
@@ -75,35 +108,19 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   s.width = p.channels == 1 ? 1 : (p.channels <= 4 ? 4 : (p.channels <= 8 ? 8 : 16));
   s.channel_groups = ceil_div(p.channels, s.width);
 
-  // A point near a slab's edge is located by both neighbours, so a slab is several stencils thick
-  // even if that takes it out of L2, the more so where locating is most of the work. Slabs cut the
-  // outermost axis that allows both.
   const int64_t cells = gradient.elements() / p.input_batch / p.channels;
   const int64_t cell_bytes = int64_t{s.width} * size_of(real_for(p.dtype));
-  const int64_t cached_cells = 2 * machine().cache_bytes / cell_bytes;
-  const int64_t thick = s.width == 1 && p.taps == 2 ? 16 : std::max(1, 4 * (p.taps - 1));
   const int64_t planes = p.input_batch * s.channel_groups;
   const double work = static_cast<double>(p.batch) * static_cast<double>(p.points) *
                       static_cast<double>(p.channels + 4) * p.stencil();
-  const int64_t tasks =
-      std::min(machine().tasks_for(work + static_cast<double>(gradient.elements())),
-               int64_t{2} * machine().threads);
-  const int64_t wanted = planes % machine().threads == 0 ? 1 : ceil_div(tasks, planes);
-  for (int axis = 0; axis < p.rank; ++axis) {
-    const int64_t size = p.axes[axis].size;
-    if (size > p.axes[s.axis].size) s.axis = axis;
-    if (size >= wanted * p.taps && cells / size * thick <= 4 * cached_cells) {
-      s.axis = axis;
-      break;
-    }
-  }
+  const int64_t worthwhile = machine().tasks_for(work + static_cast<double>(gradient.elements()));
+  const auto per_plane = [&](int64_t tasks) {
+    return planes % machine().threads == 0 ? 1 : ceil_div(std::min(worthwhile, tasks), planes);
+  };
+  cut_slabs(p, cells, 2 * machine().cache_bytes / cell_bytes,
+            {per_plane(machine().threads), per_plane(int64_t{2} * machine().threads)}, s);
   const int64_t size = p.axes[s.axis].size;
   const int64_t slice = cells / size;
-  s.count = std::max(wanted, ceil_div(size, std::max(thick, cached_cells / slice)));
-  if (s.count > 1 && planes < machine().threads)
-    s.count = round_up(s.count, ceil_div(machine().threads, planes));
-  s.thickness = ceil_div(size, s.count);
-  s.count = ceil_div(size, s.thickness);
   s.tile_cells = s.thickness * slice + p.stencil();
   if (s.tile_cells > std::numeric_limits<int32_t>::max() / s.width) {
     refuse("input has shape ", gradient.shape,
