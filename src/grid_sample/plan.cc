@@ -20,18 +20,21 @@ void Forward::plan(const OutputDesc& output_desc) {
   if (on_cuda()) return offload(for_cuda(desc(output)));
   tasks_ = tasks_for(problem().batch * problem().blocks(), problem().channels);
   reserve(tasks_, block_bytes(problem()));
+  packing_ = Packing(problem());
+  reserve_shared(packing_.bytes());
 }
 
-std::string Forward::choices() const { return describe_reading(tasks_); }
+std::string Forward::choices() const { return describe_reading(packing_, tasks_); }
 
 void Forward::execute(const Pointers& data, const Team& team) const {
   // Element zero of a window's whole is not in memory, and is never read.
   const void* zero = simd::beyond(data[input], -problem().source_offset * size_of(problem().dtype));
   const Call call{problem(), zero, data[grid], data[output]};
   const auto kernel = problem().reading == Reading::copies ? copy_nearest : interpolate;
-  team.for_each(tasks_, [&](int64_t task, std::byte* scratch) {
-    kernel(machine().isa, call, share(problem().batch * problem().blocks(), tasks_, task), scratch);
-  });
+  packing_.for_each(machine(), team, call, problem().batch * problem().blocks(), tasks_,
+                    [&](const Call& own, Range blocks, std::byte* scratch) {
+                      kernel(machine().isa, own, blocks, scratch);
+                    });
 }
 
 Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
@@ -63,7 +66,8 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   }
   if (input_gradient.wanted && of_input.elements() > 0) plan_slabs(of_input);
   if (grid_gradient.wanted && of_grid.elements() > 0) plan_grid_gradient(of_grid);
-  reserve_shared(shared_.bytes());
+  // The tile is done with before the keys are found, and an affine problem has none.
+  reserve_shared(std::max(shared_.bytes(), packing_.bytes()));
 }
 
 namespace {
@@ -145,12 +149,13 @@ void Backward::plan_grid_gradient(const TensorDesc& gradient) {
   const int64_t blocks = p.grid_batch * p.blocks();
   grid_tasks_ = tasks_for(blocks, p.channels * (p.batch / p.grid_batch));
   reserve(grid_tasks_, block_bytes(p));
+  packing_ = Packing(p);
   if (p.affine)
     partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(real_for(p.dtype)));
 }
 
 std::string Backward::choices() const {
-  std::string line = wants_grid_ ? describe_reading(grid_tasks_) : "";
+  std::string line = wants_grid_ ? describe_reading(packing_, grid_tasks_) : "";
   if (slab_tasks() == 0) return line;
   Dims tile{slabs_.width};
   for (int axis = 0; axis < problem().rank; ++axis) {
@@ -167,9 +172,10 @@ void Backward::execute(const Pointers& data, const Team& team) const {
 
   if (wants_grid_) {
     const GridGradient gradient{grad_grid_, data[grad_grid], team.shared() + partials_at_};
-    team.for_each(grid_tasks_, [&](int64_t task, std::byte* scratch) {
-      grid_gradient(isa, call, gradient, share(blocks, grid_tasks_, task), scratch);
-    });
+    packing_.for_each(machine(), team, call, blocks, grid_tasks_,
+                      [&](const Call& own, Range range, std::byte* scratch) {
+                        grid_gradient(isa, own, gradient, range, scratch);
+                      });
     if (problem().affine) sum_theta_gradient(isa, call, gradient);
   }
 

@@ -219,10 +219,12 @@ int64_t Sampler::tasks_for(int64_t blocks, int64_t channels) const {
   return std::min(blocks, machine().tasks_for(static_cast<double>(blocks) * points * per_point));
 }
 
-std::string Sampler::describe_reading(int64_t tasks) const {
-  return text(
-      "kernel=", name_in(std::array{"windows", "taps", "channels", "copies"}, problem_.reading),
-      " tile=", block_points, " tasks=", tasks, " index=", problem_.wide ? 64 : 32);
+std::string Sampler::describe_reading(const Packing& packing, int64_t tasks) const {
+  return text("kernel=",
+              packing.is_used()
+                  ? "packed"
+                  : name_in(std::array{"windows", "taps", "channels", "copies"}, problem_.reading),
+              " tile=", block_points, " tasks=", tasks, " index=", problem_.wide ? 64 : 32);
 }
 
 std::string Sampler::options() const {

@@ -2,6 +2,7 @@
 
 #include "core/operation.h"
 #include "grid_sample/cuda/problem.h"
+#include "grid_sample/packing.h"
 #include "grid_sample/problem.h"
 #include "voxlane/window.h"
 
@@ -39,7 +40,7 @@ class Sampler : public Operation {
 
   /// Tasks for a pass over `blocks` that each visit `channels`.
   int64_t tasks_for(int64_t blocks, int64_t channels) const;
-  std::string describe_reading(int64_t tasks) const;
+  std::string describe_reading(const Packing& packing, int64_t tasks) const;
 
  private:
   std::string options() const override;
@@ -72,6 +73,7 @@ class Forward : public Sampler {
   std::string choices() const override;
   void execute(const Pointers& data, const Team& team) const override;
 
+  Packing packing_;
   int64_t tasks_ = 0;
 };
 
@@ -97,6 +99,7 @@ class Backward final : public Sampler {
   int64_t key_tasks_ = 0;
   PointTensor grad_grid_;
   bool wants_grid_ = false;
+  Packing packing_;
   int64_t grid_tasks_ = 0;
 
   ScratchLayout shared_;

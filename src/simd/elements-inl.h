@@ -235,6 +235,16 @@ HWY_INLINE auto to_index(D d, hn::Vec<D> whole) {
   }
 }
 
+/// The whole parts of lanes that are not negative, and fit.
+template <class D>
+HWY_INLINE hn::Vec<hn::Rebind<int32_t, D>> truncate(D d, hn::Vec<D> value) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  // ConvertTo spends three more instructions on saturating.
+  if constexpr (lanes<D> == 8) return hn::Vec256<int32_t>{_mm256_cvttps_epi32(value.raw)};
+#endif
+  return to_index(d, hn::Floor(value));
+}
+
 template <class D>
 HWY_INLINE hn::Vec<D> from_int32(D d, hn::Vec<hn::Rebind<int32_t, D>> value) {
   if constexpr (std::is_same_v<hn::TFromD<D>, double>) {

@@ -133,10 +133,10 @@ HWY_INLINE hn::Vec<D> swap_middle_pairs(D d, hn::Vec<D> value) {
   return hn::TableLookupLanes(value, hn::SetTableIndices(d, order));
 }
 
-template <class Word, int Size = sizeof(Word)>
+template <class Word>
 HWY_INLINE Word read_word(const void* from) {
-  std::conditional_t<Size == 1, uint8_t, std::conditional_t<Size == 2, uint16_t, Word>> word;
-  std::memcpy(&word, from, Size);
+  Word word;
+  std::memcpy(&word, from, sizeof word);
   return word;
 }
 
@@ -155,14 +155,14 @@ HWY_INLINE hn::Vec<D> load_halves(D d, const void* low, const void* high) {
 #endif
 }
 
-/// A block of the `Size` bytes at each of four addresses, in 32-bit lanes.
-template <int Size, class D>
-HWY_INLINE hn::Vec<D> load_words(D d, const std::array<const void*, 4>& from) {
-  auto block = hn::Set(hn::Repartition<uint32_t, D>(), read_word<uint32_t, Size>(from[0]));
-  VOXLANE_UNROLL for (int i = 1; i < 4; ++i) {
-    block = hn::InsertLane(block, i, read_word<uint32_t, Size>(from[i]));
-  }
-  return hn::BitCast(d, block);
+/// A vector of the Word at each lane's address.
+template <class D, class Address>
+HWY_INLINE hn::Vec<D> load_words(D d, const Address& address) {
+  using Word = hn::TFromD<D>;
+  auto words = hn::Set(d, read_word<Word>(address(0)));
+  VOXLANE_UNROLL for (int i = 1; i < lanes<D>; ++i) words =
+      hn::InsertLane(words, i, read_word<Word>(address(i)));
+  return words;
 }
 
 /// Element `Index` of the Ts that are packed in each 32-bit lane.
@@ -213,8 +213,14 @@ HWY_INLINE void gather_runs(D d, const T* base, const Index* offsets, hn::Vec<D>
       }
       transpose_blocks(d, out);
     } else {
-      const auto low = from_float16(d, load_words<4>(bits, {run(0), run(1), run(4), run(5)}));
-      const auto high = from_float16(d, load_words<4>(bits, {run(2), run(3), run(6), run(7)}));
+      const auto pairs = [&](int first) HWY_ATTR VOXLANE_INLINED {
+        const auto words = load_words(hn::Full128<uint32_t>(), [&](int i) HWY_ATTR {
+          return run(first + i % 2 + i / 2 * 4);
+        });
+        return from_float16(d, hn::BitCast(bits, words));
+      };
+      const auto low = pairs(0);
+      const auto high = pairs(2);
       out[0] = alternate_lanes<0>(d, low, high);
       out[1] = alternate_lanes<1>(d, low, high);
     }
@@ -230,10 +236,14 @@ HWY_INLINE void gather_runs(D d, const T* base, const Index* offsets, hn::Vec<D>
           d, [&](auto tag, int at) HWY_ATTR { return load_halves(tag, run(at + 2), run(at + 3)); });
       words[0] = alternate_lanes<0>(d, low, high);
       words[1] = alternate_lanes<1>(d, low, high);
-    } else {
+    } else if constexpr (size == 4) {
       words[0] = from_blocks(d, [&](auto tag, int at) HWY_ATTR {
-        return load_words<size>(tag, {run(at), run(at + 1), run(at + 2), run(at + 3)});
+        return hn::BitCast(
+            tag, load_words(hn::Full128<uint32_t>(), [&](int i) HWY_ATTR { return run(at + i); }));
       });
+    } else {
+      const hn::Rebind<std::conditional_t<size == 1, uint8_t, uint16_t>, D> packed;
+      words[0] = hn::BitCast(d, hn::PromoteTo(hn::RebindToSigned<D>(), load_words(packed, run)));
     }
     out[0] = unpack<T, 0>(d, words[0]);
     if constexpr (Count > 1) out[1] = unpack<T, 1 % per_word>(d, words[1 / per_word]);

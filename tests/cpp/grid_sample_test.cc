@@ -67,6 +67,21 @@ struct Shapes {
   int64_t grid_batch;
 };
 
+TEST(GridSample, PacksManyChannelsAFewItemsAtATime) {
+  // Two items fill the tile, so the third takes a second turn. The grid reads each pixel once.
+  const Dims shape{3, 16, 150, 200};
+  const Tensor x(TensorDesc::dense(DType::float16, shape));
+  Random random(0);
+  x.generate([&] { return random.real(-1, 1); });
+  const Tensor still(TensorDesc::dense(DType::float32, {3, 150, 200, 2}));
+  still.generate([] { return 0; });
+  const Tensor y(x.desc());
+  const GridSample plan(x.desc(), still.desc(), {.coords = Coords::displacement});
+  EXPECT_THAT(plan.describe(), ::testing::HasSubstr("kernel=packed"));
+  plan.run(x.data(), still.data(), y.data());
+  EXPECT_EQ(y.bits(), x.bits());
+}
+
 TEST(GridSample, MatchesTheReference) {
   for_each_seed(300, [](Random& random) {
     const Shapes shapes(random);

@@ -158,8 +158,12 @@ def _flow(volume: Volume, vectors: Array, basis: Array, grid: Grid, mode: str) -
     with np.errstate(all="ignore"):  # A vector that is not finite gives the fill value.
         for index, plane in enumerate(planes):
             terms = (*plane, index, *within, 1)
-            for axis, term in zip(*factors.nonzero(), strict=True):
-                flow[axis, index] += factors[axis, term] * terms[term]
+            for axis, row in enumerate(factors):
+                for count, term in enumerate(row.nonzero()[0]):
+                    if count == 0:
+                        np.multiply(terms[term], row[term], out=flow[axis, index])
+                    else:
+                        flow[axis, index] += row[term] * terms[term]
     return np.moveaxis(flow, 0, -1)[None]
 
 

@@ -149,6 +149,10 @@ void look_past(const Call& call, int64_t item, Run last, Block<Real>& block) {
   }
 }
 
+void read_any_box(const Box& from, const Box& to) {
+  (to.dtype == DType::float64 ? read_box<double> : read_box<float>)(from, to);
+}
+
 }  // namespace
 
 template <class Real>
@@ -234,6 +238,10 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace voxlane::sampling {
+
+void pack_box(Isa isa, const Box& from, const Box& to) {
+  VOXLANE_CHOOSE(isa, read_any_box)(from, to);
+}
 
 int64_t block_bytes(const Problem& problem) {
   return problem.dtype == DType::float64 ? Scratch<double>::bytes(problem)

@@ -4,6 +4,7 @@
 // them into taps and weights, and a last stage gathers or scatters. Padding and alignment live in
 // locate alone, and types and strides of the per-point tensors in fetch alone.
 
+#include "core/box.h"
 #include "grid_sample/problem.h"
 
 namespace voxlane::sampling {
@@ -33,6 +34,9 @@ struct InputGradient {
 
 /// The scratch memory that every kernel below needs. `scatter` needs its tile after that.
 int64_t block_bytes(const Problem& problem);
+
+/// Copies part of the input to a dense box of the compute type.
+void pack_box(Isa isa, const Box& from, const Box& to);
 
 // `blocks` count through the batch: the output's in the first two, the grid's in `find_keys` and
 // `grid_gradient`.

@@ -13,6 +13,13 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
+/// Problems whose inner loop leaves out what they do not need.
+enum class Kind {
+  any,
+  plain,      ///< With no derivative, no exact weights and no mirror between elements.
+  in_pixels,  ///< Plain and affine, so that there is no grid to scale or prefetch.
+};
+
 template <int Taps, class Real>
 class AxisLocator {
   using D = Narrow<Real>;
@@ -50,33 +57,38 @@ class AxisLocator {
   struct Spot {
     V unpadded;
     V x;
-    V cell;
     M inside;
   };
 
-  /// `Plain` leaves out what few problems need.
-  template <bool Plain>
-  HWY_INLINE Spot find(int at) const {
-    const V given = hn::Load(d, coordinate_ + at);
-    const V unpadded = hn::MulAdd(hn::Mul(hn::Add(given, shift_), before_), after_, offset_);
+  template <Kind K>
+  HWY_INLINE Spot find(V given) const {
+    V unpadded = given;
+    if (K != Kind::in_pixels)
+      unpadded = hn::MulAdd(hn::Mul(hn::Add(given, shift_), before_), after_, offset_);
     V x = unpadded;
     // Rounds as `reflect` does.
-    if (!Plain && Taps < 4) x = hn::Add(hn::Sub(x, set(mirror_)), set(mirror_));
-    const V cell = cell_of(x);
+    if (K == Kind::any && Taps < 4) x = hn::Add(hn::Sub(x, set(mirror_)), set(mirror_));
     M inside = hn::And(hn::Gt(x, set(lead)), hn::Lt(x, high_));
-    if (!Plain && wanted_.exact) inside = hn::AndNot(hn::Eq(x, cell), inside);
-    return {unpadded, x, cell, inside};
+    if (K == Kind::any && wanted_.exact) inside = hn::AndNot(hn::Eq(x, cell_of(x)), inside);
+    return {unpadded, x, inside};
   }
 
-  bool is_plain() const { return !wanted_.exact && (Taps == 4 || mirror_ == 0); }
+  bool is_plain() const {
+    return !wanted_.exact && (Taps == 4 || mirror_ == 0) && axis_.order == 0;
+  }
+  const Real* coordinate() const { return coordinate_; }
 
   /// For a spot that is inside. Returns the axis's share of the windows' origins.
-  template <bool Windows, bool Slopes>
+  template <Kind K, bool Windows, bool Slopes>
   HWY_INLINE auto place_inside(const Spot& spot, Block<Real>& block, int axis, int at) const {
-    const V t = hn::Sub(spot.x, spot.cell);
-    const auto first = to_index(d, lead > 0 ? hn::Sub(spot.cell, set(lead)) : spot.cell);
+    const auto cell = truncate(d, Taps == 1 ? hn::Round(spot.x) : spot.x);
+    const V t = hn::Sub(spot.x, from_int32(d, cell));
+    const auto first = lead > 0 ? hn::Sub(cell, hn::Set(DI(), lead)) : cell;
     VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
-      hn::Store(evaluate<Taps - 1>(weights_[k], t), d, block.weight[axis][k] + at);
+      // What the polynomials come to where they have not been differentiated.
+      const V line = k == 0 ? hn::Sub(set(1), t) : t;
+      hn::Store(K != Kind::any && Taps == 2 ? line : evaluate<Taps - 1>(weights_[k], t), d,
+                block.weight[axis][k] + at);
       if constexpr (Slopes)
         hn::Store(evaluate<Taps - 2>(slopes_[k], t), d, block.slope[axis][k] + at);
       if constexpr (!Windows)
@@ -88,9 +100,9 @@ class AxisLocator {
   /// For any spot.
   template <bool Windows, bool Slopes>
   HWY_NOINLINE void place(int at) const {
-    const Spot spot = find<false>(at);
+    const Spot spot = find<Kind::any>(hn::Load(d, coordinate_ + at));
     if (hn::AllTrue(d, spot.inside)) {
-      const auto share = place_inside<Windows, Slopes>(spot, block_, index_, at);
+      const auto share = place_inside<Kind::any, Windows, Slopes>(spot, block_, index_, at);
       if constexpr (Windows) add_to_origin(share, at);
     } else {
       locate_near_edge<Windows, Slopes>(hn::Load(d, coordinate_ + at), spot.unpadded, at);
@@ -288,20 +300,23 @@ class AxisLocator {
 };
 
 /// Most vectors lie wholly inside, where padding changes nothing.
-template <int Axes, bool Plain, bool Windows, bool Slopes, int Taps, class Real>
+template <int Axes, Kind K, bool Windows, bool Slopes, int Taps, class Real>
 HWY_NOINLINE void locate_vectors(const AxisLocator<Taps, Real>* locators, int first_axis,
                                  Block<Real>& block) {
   const Narrow<Real> d;
   const hn::Rebind<int32_t, Narrow<Real>> di;
   if constexpr (Axes > 1) first_axis = 0;
+  const Real* coordinates[Axes];
+  for (int axis = 0; axis < Axes; ++axis) coordinates[axis] = locators[axis].coordinate();
+  const auto next_grid = std::to_array(block.next_grid);
   const int64_t step = block.next_grid_step;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     typename AxisLocator<Taps, Real>::Spot spots[Axes];
     auto inside = hn::Not(hn::FirstN(d, 0));
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
-      prefetch(block.next_grid[axis], at * step);
-      spots[axis] = locators[axis].template find<Plain>(at);
-      inside = hn::And(inside, spots[axis].inside);
+      if (K != Kind::in_pixels) prefetch(next_grid[axis], opaque(at * step));
+      spots[axis] = locators[axis].template find<K>(hn::Load(d, coordinates[axis] + at));
+      inside = axis == 0 ? spots[0].inside : hn::And(inside, spots[axis].inside);
     }
     auto origin = hn::Zero(di);
     if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
@@ -310,7 +325,7 @@ HWY_NOINLINE void locate_vectors(const AxisLocator<Taps, Real>* locators, int fi
       continue;
     }
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
-      origin = hn::Add(origin, locators[axis].template place_inside<Windows, Slopes>(
+      origin = hn::Add(origin, locators[axis].template place_inside<K, Windows, Slopes>(
                                    spots[axis], block, first_axis + axis, at));
     }
     if constexpr (Windows) hn::Store(origin, di, block.origin + at);
@@ -323,9 +338,12 @@ void locate_axes(const Problem& problem, const Wanted& wanted, Block<Real>& bloc
   const int first = std::max(wanted.only_axis, 0);
   const AxisLocator<Taps, Real> locators[]{{problem, first + Axis, wanted, block}...};
   const auto run = [&]<bool Windows, bool Slopes>() HWY_ATTR {
-    if (locators[0].is_plain())
-      return locate_vectors<axes, true, Windows, Slopes>(locators, first, block);
-    locate_vectors<axes, false, Windows, Slopes>(locators, first, block);
+    if (!std::ranges::all_of(locators, &AxisLocator<Taps, Real>::is_plain))
+      return locate_vectors<axes, Kind::any, Windows, Slopes>(locators, first, block);
+    if (Windows && problem.affine)
+      return locate_vectors < axes, Windows ? Kind::in_pixels : Kind::plain, Windows,
+             Slopes > (locators, first, block);
+    locate_vectors<axes, Kind::plain, Windows, Slopes>(locators, first, block);
   };
   if constexpr (Taps > 1) {
     if (wanted.slopes && wanted.windows) return run.template operator()<true, true>();

@@ -68,6 +68,12 @@ HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, const Block<Re
       // Loads, shuffles and selections keep the bits of any type, and a lane holds a short integer.
       using Short = std::conditional_t<sizeof(Element) == 1, uint8_t, uint16_t>;
       using Lane = std::conditional_t<sizeof(Element) == sizeof(Real), Real, Short>;
+      if (sizeof(Element) < sizeof(Real) && cover == Cover::whole) {
+        const hn::Rebind<Short, Narrow<Real>> shorts;
+        hn::StoreU(load_words(shorts, [=](int lane) { return plane + origins[lane]; }), shorts,
+                   reinterpret_cast<Short*>(out + at));
+        continue;
+      }
       auto value = hn::Zero(d);
       if (cover != Cover::none)
         gather_runs<1>(d, reinterpret_cast<const Lane*>(plane), origins, &value);

@@ -1,0 +1,68 @@
+#include "grid_sample/packing.h"
+
+#include "simd/lookahead.h"
+
+namespace voxlane::sampling {
+namespace {
+
+/// The threads share the tile, so it is sized for the last-level cache.
+constexpr int64_t tile_bytes = 4 << 20;
+constexpr int64_t least_channels = 16;
+
+}  // namespace
+
+Packing::Packing(const Problem& problem) {
+  // A window of an affine map has to sum as the whole does, whatever their sizes.
+  if (problem.taps == 1 || problem.reading == Reading::channels || problem.affine ||
+      problem.channels < least_channels || problem.input_batch != problem.batch ||
+      problem.grid_batch != problem.batch) {
+    return;
+  }
+  packed_ = problem;
+  packed_.dtype = real_for(problem.dtype);
+  packed_.reading = Reading::channels;
+  packed_.wide = false;
+  packed_.channel_stride = 1;
+  packed_.batch_stride = problem.channels;
+  for (int axis = problem.rank - 1; axis >= 0; --axis) {
+    packed_.strides[axis] = packed_.batch_stride;
+    packed_.batch_stride *= problem.axes[axis].size;
+  }
+  const int64_t cells = packed_.batch_stride / problem.channels;
+  if (problem.points < cells * 2 / problem.stencil()) return;
+  items_ = std::min(problem.batch, tile_bytes / size_of(packed_.dtype) / packed_.batch_stride);
+}
+
+Call Packing::pack(const Machine& machine, const Team& team, const Call& call, Range items) const {
+  const Problem& problem = call.problem;
+  Box from{nullptr,
+           problem.dtype,
+           {problem.batch, 1, 1, 1, problem.channels},
+           {problem.batch_stride, 0, 0, 0, problem.channel_stride}};
+  for (int axis = 0; axis < problem.rank; ++axis) {
+    from.extents[1 + axis] = problem.axes[axis].size;
+    from.strides[1 + axis] = problem.strides[axis];
+  }
+  const Box to = Box::dense(nullptr, packed_.dtype, from.extents);
+  // Item 0 lies before the tile, and is not read.
+  void* zero = const_cast<void*>(
+      simd::beyond(team.shared(), -items.begin * packed_.batch_stride * size_of(packed_.dtype)));
+
+  Region all;
+  std::ranges::transform(from.extents, all.begin(), [](int64_t extent) {
+    return Range{0, extent};
+  });
+  all[0] = items;
+  const int cut = items.size() >= machine.threads ? 0 : 1;
+  const int64_t tasks = std::min(
+      all[cut].size(), machine.tasks_for(static_cast<double>(items.size() * packed_.batch_stride)));
+  team.for_each(tasks, [&](int64_t task, std::byte* /*scratch*/) {
+    Region region = all;
+    const Range part = share(all[cut].size(), tasks, task);
+    region[cut] = {all[cut].begin + part.begin, all[cut].begin + part.end};
+    pack_box(machine.isa, from.at(const_cast<void*>(call.input), region), to.at(zero, region));
+  });
+  return {packed_, zero, call.grid, call.output};
+}
+
+}  // namespace voxlane::sampling

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "core/operation.h"
+#include "grid_sample/cpu/kernels.h"
+
+namespace voxlane::sampling {
+
+/// With many channels, a tap is cheaper to read as one run of them than from each plane. Where
+/// planes are small, a few batch items at a time are therefore copied to a tile that has its
+/// channels last, and are read from there.
+class Packing {
+ public:
+  /// Does not pack.
+  Packing() = default;
+  /// Packs if that pays. It changes the order of sums, so only the problem decides.
+  explicit Packing(const Problem& problem);
+
+  bool is_used() const { return items_ > 0; }
+  int64_t bytes() const { return items_ * packed_.batch_stride * size_of(packed_.dtype); }
+
+  /// Calls `work(call, blocks, scratch)` for about `tasks` ranges that cover `blocks`, with a call
+  /// that reads the tile in shared memory if there is one.
+  template <class Work>
+  void for_each(const Machine& machine, const Team& team, const Call& call, int64_t blocks,
+                int64_t tasks, const Work& work) const {
+    const auto share_out = [&](const Call& own, Range range, int64_t count) {
+      team.for_each(count, [&](int64_t task, std::byte* scratch) {
+        const Range part = share(range.size(), count, task);
+        work(own, Range{range.begin + part.begin, range.begin + part.end}, scratch);
+      });
+    };
+    if (!is_used()) return share_out(call, {0, blocks}, tasks);
+    for (int64_t first = 0; first < packed_.batch; first += items_) {
+      const Range items{first, std::min(first + items_, packed_.batch)};
+      const Range range{items.begin * packed_.blocks(), items.end * packed_.blocks()};
+      share_out(pack(machine, team, call, items), range, std::min(tasks, range.size()));
+    }
+  }
+
+ private:
+  Call pack(const Machine& machine, const Team& team, const Call& call, Range items) const;
+
+  /// Per tile.
+  int64_t items_ = 0;
+  Problem packed_;
+};
+
+}  // namespace voxlane::sampling
