@@ -2,6 +2,7 @@
 
 task_check() {
   need_test_tools
+  need_scans
   build dev
   [ $# -gt 0 ] || ctest --preset dev -j "$jobs"
   run_python -m pytest "$@"

@@ -56,7 +56,7 @@ double Tiling::cost(const BoxOrder& order) const {
       lines *= static_cast<double>(std::min(window_[axis], tile_[axis]));
   }
   const bool transposes = order.width_axis() == 4 || tile_[4] < Sweep::short_run;
-  return reads * (1 + 2048 / stream + (transposes ? 8 / std::max(lines, 1.0) : 0));
+  return reads * (1 + 2048 / stream + (transposes ? 24 / std::max(lines, 1.0) : 0));
 }
 
 Region Tiling::region(int64_t task) const {

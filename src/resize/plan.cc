@@ -18,6 +18,11 @@ Estimate estimate(const Problem& p, std::span<const int64_t> order, int64_t run,
     const int64_t inside = axis == p.order.width_axis() ? 1 : std::min(width.inputs, width.outputs);
     return is_mostly_pairs(p.tables[axis]) && run * inside >= min_cell_run;
   };
+  // Rows are gathered once for each output that reads them, so only if few are shared.
+  const auto halves = [&](int64_t axis) {
+    const TapTable& table = p.tables[axis];
+    return is_mostly_pairs(table) && table.inputs() >= 2 * table.outputs();
+  };
   Estimate total;
   double elements = 1;
   for (int index = 0; index < std::ssize(order); ++index) {
@@ -30,10 +35,13 @@ Estimate estimate(const Problem& p, std::span<const int64_t> order, int64_t run,
       const bool gathers = run == 1 && LaneTable::suits(table);
       total.cost += gathers ? 5 * results : 3 * (elements + results);
     }
-    if (total.paired < 0 && index > 0 && axis > order[index - 1] && pairs(order[index - 1]) &&
-        pairs(axis)) {
-      total.paired = index - 1;
-      total.cost -= 2 * elements;
+    if (total.paired < 0 && index > 0 && axis > order[index - 1]) {
+      const bool by_rows = run == 1 && axis == p.order.width_axis() && LaneTable::suits(table) &&
+                           halves(order[index - 1]) && halves(axis);
+      if (by_rows || (pairs(order[index - 1]) && pairs(axis))) {
+        total.paired = index - 1;
+        total.cost -= 2 * elements;
+      }
     }
     elements = results;
   }

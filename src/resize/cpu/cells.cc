@@ -177,10 +177,6 @@ void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
       .ahead = {bytes_ahead(taps_per_output * sweep.step.from * int64_t{sizeof(From)}),
                 bytes_ahead(2 * sweep.step.to * int64_t{sizeof(To)})}};
   constexpr bool can_stream = std::is_same_v<To, Real>;
-  const auto cached =
-      paired ? blend_line<true, false, Real, From, To> : blend_line<false, false, Real, From, To>;
-  const auto streamed = paired ? blend_line<true, can_stream, Real, From, To>
-                               : blend_line<false, can_stream, Real, From, To>;
   const int64_t run_bytes = sweep.run * int64_t{sizeof(To)};
   const bool streams_in_place = pass.cold.streams && can_stream &&
                                 (sweep.run | sweep.step.to) * int64_t{sizeof(To)} % cache_line == 0;
@@ -199,6 +195,12 @@ void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
         line.outer_taps = span.count;
         line.outer_weights = outer_table.weights<Real>() + span.weights;
       }
+      // At an end of the outer axis, the one tap is taken as it is.
+      const bool lone = line.outer_taps == 1 && line.outer_weights[0] == 1;
+      const auto cached =
+          lone ? blend_line<false, false, Real, From, To> : blend_line<true, false, Real, From, To>;
+      const auto streamed = lone ? blend_line<false, can_stream, Real, From, To>
+                                 : blend_line<true, can_stream, Real, From, To>;
       if (streams_in_place && whole_lines(line.to, line.run).begin == 0) {
         streamed(line);
       } else if (can_stage) {

@@ -37,8 +37,9 @@ struct Pass {
 /// Any axis and any table: lanes run along what is contiguous inside the axis, or across lines.
 void blend_axis(const Pass& pass, int axis);
 
-/// The innermost axis by its LaneTable, with lanes along the outputs. Returns whether it could.
-bool blend_rows(const Pass& pass);
+/// `outer` as in `blend_cells` but with no empty span, and then the innermost axis by its
+/// LaneTable, with lanes along the outputs. Returns whether it could.
+bool blend_rows(const Pass& pass, int outer);
 
 /// `outer` and then `inner`, of at most two taps each, with nothing stored in between. `outer` may
 /// be an axis that is not filtered.

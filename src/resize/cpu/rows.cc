@@ -51,10 +51,49 @@ class Weights {
   hn::Mask<D> empty_[Slots];
 };
 
-/// A few rows share each vector's offsets and weights. `from` is at the first row's input 0, which
-/// need not exist, and `to` at the first of `outputs`.
-template <int Slots, class Real, class From, class To>
-HWY_NOINLINE void filter_rows(const From* from, To* to, Loop rows, const LaneTable& table,
+/// A few rows, which share each vector's offsets and weights.
+template <class Real, class From, class To>
+struct Rows {
+  /// At input 0 of the row, which need not exist, and at the first output.
+  const From* from;
+  To* to;
+  Loop loop;
+  /// In bytes, what to prefetch.
+  Offsets ahead;
+  /// If the rows are filtered too: their spans, for which `from` is at row 0, and their weights.
+  const Span* spans = nullptr;
+  const Real* weights = nullptr;
+};
+
+/// Makes one vector of outputs in each row. `read(row, taps)` loads a row's taps.
+template <bool Paired, int Slots, class Real, class From, class To, class Read>
+HWY_INLINE void filter_column(const Rows<Real, From, To>& rows, const From* from, To* to,
+                              const Weights<Slots, Real>& weights, const Read& read) {
+  const Narrow<Real> d;
+  for (int64_t row = 0; row < rows.loop.extent; ++row, to += rows.loop.to) {
+    hn::Vec<Narrow<Real>> taps[Slots];
+    if constexpr (Paired) {
+      const Span span = rows.spans[row];
+      const Real* own = rows.weights + span.weights;
+      const From* first = from + span.first * rows.loop.from;
+      read(first, taps);
+      VOXLANE_UNROLL for (auto& tap : taps) tap = hn::Mul(tap, hn::Set(d, own[0]));
+      if (HWY_LIKELY(span.count == 2)) {
+        hn::Vec<Narrow<Real>> below[Slots];
+        read(first + rows.loop.from, below);
+        VOXLANE_UNROLL for (int k = 0; k < Slots; ++k) taps[k] =
+            hn::MulAdd(below[k], hn::Set(d, own[1]), taps[k]);
+      }
+    } else {
+      read(from + row * rows.loop.from, taps);
+    }
+    prefetch(to, rows.ahead.to);
+    store(weights.apply(taps), d, to);
+  }
+}
+
+template <bool Paired, int Slots, class Real, class From, class To>
+HWY_NOINLINE void filter_rows(const Rows<Real, From, To> rows, const LaneTable& table,
                               Range outputs) {
   const Narrow<Real> d;
   constexpr int width = lanes<Narrow<Real>>;
@@ -62,74 +101,91 @@ HWY_NOINLINE void filter_rows(const From* from, To* to, Loop rows, const LaneTab
   const int64_t pitch = table.outputs();
   const int32_t* all_firsts = table.firsts();
   const auto last_load = static_cast<int32_t>(table.inputs() - (width + Slots - 1));
-  // The next rows, or where there is one alone, further along it.
-  const Offsets ahead{rows.from != 0 ? rows.extent * rows.from * int64_t{sizeof(From)} : 1024,
-                      rows.to != 0 ? rows.extent * rows.to * int64_t{sizeof(To)} : 1024};
   for (int64_t next = outputs.begin; next < outputs.end; next += width) {
     const int64_t output = std::min(next, outputs.end - width);
     const int32_t* firsts = all_firsts + output;
     const Weights<Slots, Real> weights(slotted + output, pitch);
-    const auto down_rows = [&](const From* row, const auto& read) HWY_ATTR VOXLANE_INLINED {
-      To* target = to + (output - outputs.begin);
-      for (int64_t left = rows.extent; left > 0; --left, row += rows.from, target += rows.to) {
-        hn::Vec<Narrow<Real>> taps[Slots];
-        read(row, taps);
-        prefetch(target, ahead.to);
-        store(weights.apply(taps), d, target);
-      }
-    };
+    To* to = rows.to + (output - outputs.begin);
     const int32_t start = std::min(firsts[0], last_load);
-    if (start >= 0 && firsts[width - 1] - start < width) {
+    if (!Paired && start >= 0 && firsts[width - 1] - start < width) {
       // Where the axis does not shrink, one load holds a tap of every lane.
       const auto picks = lanes_from(d, firsts, start);
-      down_rows(from + start, [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
-        prefetch(row, ahead.from);
-        VOXLANE_UNROLL for (int k = 0; k < Slots; ++k) taps[k] =
-            hn::TableLookupLanes(load(d, row + k), picks);
-      });
+      filter_column<false>(rows, rows.from + start, to, weights,
+                           [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
+                             prefetch(row, rows.ahead.from);
+                             VOXLANE_UNROLL for (int k = 0; k < Slots; ++k) taps[k] =
+                                 hn::TableLookupLanes(load(d, row + k), picks);
+                           });
     } else {
       std::array<int64_t, width> offsets;
       VOXLANE_UNROLL for (int lane = 0; lane < width; ++lane) offsets[lane] = firsts[lane];
-      down_rows(from, [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
-        prefetch(row + offsets[0], ahead.from);
-        gather_runs<Slots>(d, row, offsets.data(), taps);
-      });
+      filter_column<Paired>(rows, rows.from, to, weights,
+                            [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
+                              prefetch(row + offsets[0], rows.ahead.from);
+                              if constexpr (Paired)
+                                prefetch(row + offsets[width / 2], rows.ahead.from);
+                              gather_runs<Slots>(d, row, offsets.data(), taps);
+                            });
+    }
+  }
+}
+
+constexpr int row_axis = box_rank - 1;
+
+template <class Real, class From, class To>
+void filter_box(const Pass& pass, int outer) {
+  const Problem& problem = pass.problem;
+  const TapTable& outer_table = problem.tables[outer];
+  const bool paired = !outer_table.is_identity();
+  const Range outputs = pass.tile[row_axis];
+  const auto loop_of = [&](int axis) {
+    return Loop{pass.to.extents[axis], pass.from.strides[axis], pass.to.strides[axis]};
+  };
+  LoopNest nest;
+  for (int axis = 0; axis < row_axis; ++axis) {
+    if (!paired || axis != outer) nest.push(loop_of(axis));
+  }
+  const Loop all = paired ? loop_of(outer) : nest.pop();
+  const int64_t origin = problem.window(row_axis, outputs).begin +
+                         (paired ? outer_table.window(pass.tile[outer]).begin * all.from : 0);
+  const auto* from =
+      static_cast<const From*>(simd::beyond(pass.from.data, -origin * int64_t{sizeof(From)}));
+  const auto filter = paired                            ? filter_rows<true, 2, Real, From, To>
+                      : problem.lane_table.slots() == 2 ? filter_rows<false, 2, Real, From, To>
+                                                        : filter_rows<false, 4, Real, From, To>;
+
+  // Long rows may all fall into one set of the cache. The longest are prefetched along themselves.
+  const int64_t together = outputs.size() <= 256 && !paired ? 16 : 4;
+  const int64_t rows_read =
+      paired ? together * outer_table.inputs() / outer_table.outputs() : together;
+  const Offsets ahead = outputs.size() > 2048 || all.extent == 1
+                            ? Offsets{1024, 1024}
+                            : Offsets{rows_read * all.from * int64_t{sizeof(From)},
+                                      together * all.to * int64_t{sizeof(To)}};
+  for (const Offsets at : nest) {
+    for (int64_t row = 0; row < all.extent;) {
+      const int64_t count = all.extent - row < together * 3 / 2 ? all.extent - row : together;
+      filter({from + at.from + (paired ? 0 : row * all.from),
+              static_cast<To*>(pass.to.data) + at.to + row * all.to,
+              {count, all.from, all.to},
+              ahead,
+              paired ? outer_table.spans() + pass.tile[outer].begin + row : nullptr,
+              outer_table.weights<Real>()},
+             problem.lane_table, outputs);
+      row += count;
     }
   }
 }
 
 }  // namespace
 
-bool blend_rows(const Pass& pass) {
-  constexpr int axis = box_rank - 1;
-  const LaneTable& table = pass.problem.lane_table;
-  const Range outputs = pass.tile[axis];
-  if (table.slots() == 0 || outputs.size() < lanes<Narrow<float>> || pass.from.strides[axis] != 1 ||
-      pass.to.strides[axis] != 1) {
+bool blend_rows(const Pass& pass, int outer) {
+  if (pass.problem.lane_table.slots() == 0 || pass.tile[row_axis].size() < lanes<Narrow<float>> ||
+      pass.from.strides[row_axis] != 1 || pass.to.strides[row_axis] != 1) {
     return false;
   }
-  const int64_t origin = pass.problem.window(axis, outputs).begin;
-  LoopNest nest;
-  for (int other = 0; other < axis; ++other)
-    nest.push({pass.to.extents[other], pass.from.strides[other], pass.to.strides[other]});
-  const Loop rows = nest.pop();
-  // Long rows may all fall into one set of the cache.
-  const int64_t together = outputs.size() <= 256 ? 16 : 4;
-  visit_types(pass, [&]<class Real, class From, class To>() HWY_ATTR {
-    const auto filter =
-        table.slots() == 2 ? filter_rows<2, Real, From, To> : filter_rows<4, Real, From, To>;
-    const auto* from =
-        static_cast<const From*>(simd::beyond(pass.from.data, -origin * int64_t{sizeof(From)}));
-    for (const Offsets at : nest) {
-      for (int64_t row = 0; row < rows.extent;) {
-        const int64_t count = rows.extent - row < together * 3 / 2 ? rows.extent - row : together;
-        filter(from + at.from + row * rows.from,
-               static_cast<To*>(pass.to.data) + at.to + row * rows.to, {count, rows.from, rows.to},
-               table, outputs);
-        row += count;
-      }
-    }
-  });
+  visit_types(pass, [&]<class Real, class From, class To>()
+                        HWY_ATTR { filter_box<Real, From, To>(pass, outer); });
   return true;
 }
 

@@ -31,7 +31,14 @@ HWY_INLINE void for_each_row(const Element* from, Element* to, const Tile& tile,
 
 template <class Element>
 void gather(const Element* from, Element* to, Tile tile) {
-  if (tile[2].extent < 8 && tile[1].extent > tile[2].extent) std::swap(tile[1], tile[2]);
+  // A short row gives way to a longer loop: the one that goes on where it ends, if there is one.
+  if (const auto [upper, middle, last] = tile; last.extent < 8) {
+    if (upper.extent >= 8 && upper.to == last.to * last.extent) {
+      tile = {middle, last, upper};
+    } else if (middle.extent > last.extent) {
+      tile = {upper, last, middle};
+    }
+  }
   const Loop row = tile[2];
   for_each_row(from, to, tile, [=](const Element* source, Element* target) {
     _Pragma("GCC unroll 4") for (int64_t i = 0; i < row.extent; ++i) target[i * row.to] =
