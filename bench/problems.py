@@ -145,7 +145,7 @@ class Problem:
 
 
 def mistake(problem: Problem, actual: Sequence[Tensor], expected: Sequence[Tensor]) -> str | None:
-    """Return what is wrong, unless the results agree to within what PyTorch's own arithmetic allows."""
+    """Return what is wrong, if the results differ by more than PyTorch's own rounding allows."""
     name, shape = problem.work.name, problem.work.shape
     # Sampling's slope jumps at each cell's edge, and rounding puts a few points on either side.
     sampled = len(problem.tensors) > 1

@@ -21,9 +21,10 @@ PEERS: dict[str, Callable[[Case], Peer]] = {
 def set_up(
     problem: Problem, results: Sequence[Tensor], expected: Sequence[Tensor], threads: int
 ) -> tuple[dict[str, Peer], list[str]]:
-    """Return the calls of those that can run the problem, and the names of those that get it wrong."""
+    """Return the peers that can run the problem, and the names of those that get it wrong."""
     case = Case(problem, results, threads)
-    calls, wrong = {}, []
+    calls: dict[str, Peer] = {}
+    wrong = []
     for name, prepare in [*PEERS.items(), (REUSED, ours.reusing)]:
         if name == REUSED and not calls:
             break

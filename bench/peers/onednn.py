@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -66,7 +67,7 @@ class _Library:
 
     def bind(self, plan: _Handle, memories: dict[int, _Handle], output: Tensor) -> Peer:
         primitive = self.create("primitive_create", plan)
-        arguments = (_Argument * len(memories))(*memories.items())
+        arguments = (_Argument * len(memories))(*itertools.starmap(_Argument, memories.items()))
 
         def run() -> None:
             if (

@@ -1,6 +1,6 @@
 """Hands the memory of a large result that its user has dropped to the next result of that size.
 
-malloc returns large blocks to the system, and faulting them in again takes longer than most kernels.
+malloc returns large blocks to the system, and faulting them in again outlasts most kernels.
 The storages here are PyTorch's own, so a result behaves as any other tensor does.
 """
 
