@@ -109,6 +109,9 @@ def test_bad_input(name, message, capfd):
         ("resize in.nii out.nii --spacing 1e-9", "GiB of memory"),
         ("resize in.nii out.nii --like boast.nii.gz", "GiB of memory"),
         ("resize in.nii out.nii --size 40000 2 2", "cannot hold 40000 x 2 x 2"),
+        ("resize rotten.nii.gz out.nii --size 40000 1 1", "cannot hold"),  # Before it is read.
+        ("resize --scale 2 in.nii out.nii", "give IN and OUT before this option"),
+        ("warp in.npy out.npy --affine identity.txt --fill 1e5", "too large for float16"),
         ("resize in.npy out.nii --size 4", "cannot hold 4 x 4 x 4 voxels of float16"),
         ("resize in.nii out.nii --size 4 4", "--size has 2 values, expected 1 or 3"),
         ("resize in.nii out.nii --spacing 9", "would have 0 x 0 x 0 voxels"),
@@ -143,6 +146,7 @@ def test_bad_request(command, message, capfd):
         (IDENTITY * 2, "it has 8 rows"),
         (IDENTITY.replace("0 1 0 0", "0 1 0,5"), "line 2: its commas are ambiguous"),
         (IDENTITY.replace("0 1 0 0", "0 1 0 nan"), "line 2: 'nan' is not a finite number"),
+        (IDENTITY.replace("1 0 0 0", "1e300 0 0 0"), "line 1: 1e300 is too large"),
         (IDENTITY.replace("0 0 0 1", "5 6 7 1"), "is the matrix transposed?"),
         ("#Insight Transform File V1.0\nTransform: Affine", "line 2: 'Transform:' is not"),
     ],
@@ -150,6 +154,22 @@ def test_bad_request(command, message, capfd):
 def test_bad_matrix(text, message, capfd):
     Path("matrix.txt").write_text(text)
     assert_fails("warp in.nii out.nii --affine matrix.txt", message, capfd)
+
+
+def test_a_sagittal_image_needs_a_matrix_for_the_whole_world(capfd):
+    image = np.arange(1, 13, dtype=np.float32).reshape(4, 3)
+    nib.save(nib.Nifti1Image(image, np.eye(4)[:, [1, 2, 0, 3]]), "sagittal.nii")
+    Path("flat.txt").write_text("1 0 1\n0 1 0")
+    assert_fails("warp sagittal.nii out.nii --affine flat.txt", "give a 4 x 4 matrix", capfd)
+    Path("forwards.txt").write_text(IDENTITY.replace("0 1 0 0", "0 1 0 1"))
+    assert main(shlex.split("warp sagittal.nii out.nii --affine forwards.txt --fill -1e3")) == 0
+    np.testing.assert_allclose(nib.load("out.nii").dataobj, [*image[1:], [-1e3] * 3], atol=1e-3)
+
+
+def test_a_replaced_file_stays_private():
+    Path("old.nii").chmod(0o600)
+    assert main(shlex.split("resize in.nii old.nii --scale 2 --force")) == 0
+    assert Path("old.nii").stat().st_mode & 0o777 == 0o600
 
 
 def test_blending_labels_gets_a_warning(capfd):
@@ -165,12 +185,20 @@ def test_mirrored_affines_get_a_warning(capfd):
     assert "mirrored.nii: warning: its qform mirrors its sform" in capfd.readouterr().err
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_loses_nothing(number, monkeypatch, capfd):
     monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's & ignores it.
+    usual = signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL
+    previous = signal.signal(number, usual)  # A shell's & ignores one, and nohup another.
     assert_fails("resize in.nii old.nii --scale 2 --force --preview old.png", "interrupted", capfd)
-    signal.signal(signal.SIGINT, previous)
+    assert signal.signal(number, previous) is usual
+
+
+def test_nohup_is_respected(monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGHUP))
+    previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    assert main(shlex.split("resize in.nii out.nii --scale 2")) == 0
+    signal.signal(signal.SIGHUP, previous)
 
 
 def test_a_full_disk_loses_nothing(monkeypatch, capfd):

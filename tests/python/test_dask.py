@@ -213,6 +213,13 @@ def test_results_are_named_by_their_arguments():
     assert both.reshape(2, 8).tolist() == [list(range(8)), [1, 0, 3, 0, 5, 0, 7, 0]]
 
 
+def test_a_lazy_result_keeps_its_own_copy_of_a_list():
+    volume, size = np.arange(8, dtype=np.float32).reshape(1, 1, 8), [4]
+    lazy = vd.interpolate(da.from_array(volume), size)
+    size[0] = 5
+    assert_same_bits(lazy, volume[..., ::2])
+
+
 def test_empty_batch():
     volume = da.zeros((0, 2, 4, 4, 4), dtype=np.float32)
     assert_same_bits(vd.interpolate(volume, 3), np.zeros((0, 2, 3, 3, 3), np.float32))
@@ -226,6 +233,8 @@ def test_bad_arguments_are_refused_before_computing():
         vd.interpolate(volume, 3, mode="quintic")
     with pytest.raises(voxlane.Error, match=r"input has shape \(4, 4\)"):
         vd.interpolate(volume[0, 0, 0], 3)
+    with pytest.raises(voxlane.Error, match=r"input of shape \(4, 4, 4\)"):
+        vd.interpolate(volume[0, 0], (3, 3, 3))
     with pytest.raises(voxlane.Error, match="theta has type float64"):
         vd.affine_sample(volume, np.eye(3, 4)[None], volume.shape)
     with pytest.raises(voxlane.Error, match="compute_chunk_sizes"):

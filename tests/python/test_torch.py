@@ -143,9 +143,8 @@ def train_one_shard(rank, module, batch, folder):
 def test_two_processes_average_their_gradients(tmp_path):
     seeded(0)
     module, batch = Model(), torch.randn(4, 3, 6, 7)
-    torch.multiprocessing.start_processes(
-        train_one_shard, (module, batch, tmp_path), nprocs=2, start_method="fork"
-    )
+    # Not forked: PyTorch refuses a backward pass there if an earlier one started its threads.
+    torch.multiprocessing.spawn(train_one_shard, (module, batch, tmp_path), nprocs=2)
     expected = torch.autograd.grad(module(batch).square().mean(), list(module.parameters()))
     for rank in range(2):
         torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), expected)

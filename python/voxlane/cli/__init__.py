@@ -2,7 +2,8 @@
 
 import signal
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import voxlane
 from voxlane.cli._arguments import parse
@@ -29,6 +30,19 @@ def _run(args: Namespace) -> None:
         raise Failure(f"{package} is missing; run: pip install 'voxlane[cli]'") from error
 
 
+@contextmanager
+def _stopping_as_by_ctrl_c() -> Iterator[None]:
+    """A job that is told to stop, or loses its terminal, removes its temporary files too."""
+    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def _fail(message: object, status: int = 1) -> int:
     tell(message)
     return status
@@ -37,16 +51,13 @@ def _fail(message: object, status: int = 1) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     args = parse(argv)
-    # A job that is told to stop removes its temporary files, as after Ctrl-C.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _run(args)
+        with _stopping_as_by_ctrl_c():
+            _run(args)
     except (Failure, voxlane.Error) as error:
         return _fail(error)
     except MemoryError as error:
         return _fail(f"out of memory. {error}".strip())
     except KeyboardInterrupt:
         return _fail("interrupted", 128 + signal.SIGINT)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     return 0

@@ -1,9 +1,10 @@
 """The options and their help."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import voxlane
 
@@ -19,7 +20,7 @@ Both transforms pull: they lead from a point x of OUT to the point of IN that it
 
 --affine        OUT(x) = IN(MATRIX x), on the grid of IN.
                 MATRIX is 4 lines of 4 numbers, with the translation in the last column;
-                the last line, 0 0 0 1, may be left out. For a 2D image it is 3 by 3.
+                the last line, 0 0 0 1, may be left out. For a 2D image it may be 3 by 3.
                 For NIfTI, x is (x, y, z, 1) in millimetres in the world, RAS+: x grows to
                 the right, y to the front and z upwards. For .npy, x is in voxels, along
                 axes 0 1 2, from the centre of the first voxel.
@@ -31,12 +32,19 @@ Both transforms pull: they lead from a point x of OUT to the point of IN that it
 
 
 class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        # Left to itself, argparse takes -1e3 and -inf for options.
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
 
 
 def _positive(kind: Callable[[str], float], name: str) -> Callable[[str], float]:
     def convert(text: str) -> float:
+        if re.search(r"\.(nii|npy)", text, re.IGNORECASE):
+            raise ArgumentTypeError(f"{text!r} is not a {name}; give IN and OUT before this option")
         try:
             value = kind(text)
         except ValueError:

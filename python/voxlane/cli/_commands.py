@@ -71,7 +71,7 @@ def _plan_warp(args: Namespace, source: Grid) -> tuple[Grid, Job]:
     if args.affine:
         if source.header:
             _nifti.require_orientation(source, args.input)
-        matrix = read_matrix(args.affine, source.rank)
+        matrix = read_matrix(args.affine, source)
         return source, lambda volume: transform(volume, source, matrix, _sampling(args))
     if not _files.is_npy(args.displacement) or args.vectors in ("ras", "lps"):
         _require_world(args.input, source, "a field in the world")
@@ -98,6 +98,7 @@ def run(args: Namespace) -> None:
         outline = _files.read(args.input, args.series, hollow=True)
         grid, job = plan(args, outline.grid)
         require_output_memory(outline, grid, args.mode)
+        _files.require_capacity(args.output, outline, grid)
         if args.mode != "nearest" and _nifti.holds_labels(outline):
             tell(f"{args.input}: warning: it holds labels, which only --mode nearest keeps")
 

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from voxlane.cli import _nifti, _npy
 from voxlane.cli._failure import Failure, blaming
-from voxlane.cli._volume import Volume
+from voxlane.cli._volume import Grid, Volume
 
 
 def extension_of(path: Path) -> str:
@@ -24,6 +24,13 @@ def is_npy(path: Path) -> bool:
 def read(path: Path, series: str | None, hollow: bool = False) -> Volume:
     """Return a file's volume. A `hollow` one comes at once, with zeros for its voxels."""
     return _npy.read(path, series, hollow) if is_npy(path) else _nifti.read(path, hollow)
+
+
+def require_capacity(path: Path, volume: Volume, grid: Grid) -> None:
+    """Fail unless the file's format can hold the volume once it is on `grid`."""
+    if not is_npy(path):
+        with blaming(path):
+            _nifti.header_for(volume, grid)
 
 
 def write(path: Path, file: BinaryIO, volume: Volume, series: str | None) -> None:

@@ -133,21 +133,28 @@ def _place(header: Nifti1Header, grid: Grid) -> None:
         header[name] = 0  # The slices are no longer those that were acquired.
 
 
-def write(file: BinaryIO, volume: Volume, packed: bool) -> None:
-    """Write a volume, in the byte order and NIfTI version that it came in."""
-    header = volume.header.copy() if volume.header else Nifti1Header()
-    grid = volume.grid
-    shape = volume.data.shape if volume.series else grid.shape[: grid.rank]
+def header_for(volume: Volume, grid: Grid) -> Nifti1Header:
+    """Return the volume's header on `grid`, in the byte order and NIfTI version that it came in."""
+    header: Nifti1Header = volume.header.copy() if volume.header else Nifti1Header()
+    shape = (*grid.shape, *volume.series) if volume.series else grid.shape[: grid.rank]
     try:
         header.set_data_dtype(volume.data.dtype)
-        header.set_data_shape(shape)
-    except HeaderDataError as error:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")  # Or a long line gets a header that few programs read.
+            header.set_data_shape(shape)
+    except (HeaderDataError, UserWarning) as error:
         raise Failure(
             f"this kind of NIfTI cannot hold {by(shape)} voxels of {volume.data.dtype}; write .npy"
         ) from error
     _place(header, grid)
     header.set_slope_inter(volume.slope, volume.intercept)
     header.set_data_offset(0)  # For nibabel to work out.
+    return header
+
+
+def write(file: BinaryIO, volume: Volume, packed: bool) -> None:
+    """Write a volume."""
+    header = header_for(volume, volume.grid)
     head = BytesIO()
     header.write_to(head)
     (write_gzipped_array if packed else write_array)(

@@ -58,6 +58,8 @@ def _stored_fill(volume: Volume, fill: float | None) -> float:
     stored = ((fill or 0) - volume.intercept) / volume.slope
     dtype = components(volume.data)[0].dtype
     if dtype.kind == "f":
+        if math.isfinite(stored) and abs(stored) > float(np.finfo(dtype).max):
+            raise Failure(f"--fill is {fill or 0:g}, which is too large for {dtype}")
         return stored
     nearest = float(np.clip(np.rint(stored), *_limits(dtype)))
     if fill is not None and not abs(nearest - stored) <= (0.5 if volume.is_scaled else 0):

@@ -3,11 +3,12 @@
 import math
 import os
 import secrets
+import shutil
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -115,6 +116,8 @@ def replacing(path: Path, force: bool) -> Iterator[BinaryIO]:
         _require_room(path, force)
         file = temporary.open("xb")
     try:
+        with suppress(OSError):  # A private scan stays private. Not every file system has modes.
+            shutil.copymode(path, temporary)
         yield file
         with blaming(path):
             file.flush()

@@ -10,6 +10,7 @@ bits that the NumPy function gives on the whole input in C order.
 from __future__ import annotations
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,10 +19,10 @@ import numpy as np
 
 import voxlane
 from voxlane import _windows
-from voxlane.dask._graph import Box, items_of, map_windows, shape_of
+from voxlane.dask._graph import Box, Index, items_of, map_windows, shape_of
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from numpy.typing import ArrayLike
 
@@ -45,8 +46,8 @@ def interpolate(
     """Return `voxlane.interpolate` as a lazy array, with `chunks` in any form that Dask takes."""
     array = _as_dask(input, "interpolate")
     options = (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
-    shape = voxlane.interpolate(_hollow(array, axis=0), *options).shape
-    planner = _Resize(array.dtype, array.shape, options)
+    shape = _hollow_shape(lambda x: voxlane.interpolate(x, *options), array, axis=0)
+    planner = _Resize(array.dtype, array.shape, deepcopy(options))  # The caller's lists may change.
     return map_windows("interpolate", planner, array, (array.shape[0], *shape[1:]), chunks)
 
 
@@ -68,7 +69,9 @@ def affine_sample(
     array = _as_dask(input, "affine_sample")
     matrices = np.array(theta)
     options = (mode, padding_mode, align_corners)
-    shape = voxlane.affine_sample(_hollow(array, axis=1), matrices, size, *options, fill=fill).shape
+    shape = _hollow_shape(
+        lambda x: voxlane.affine_sample(x, matrices, size, *options, fill=fill), array, axis=1
+    )
     planner = _AffineSample(array.dtype, array.shape, matrices, shape[2:], (*options, fill))
     shape = (shape[0], array.shape[1], *shape[2:])
     return map_windows("affine_sample", planner, array, shape, chunks)
@@ -84,10 +87,13 @@ def _as_dask(input: da.Array, subject: str) -> da.Array:
     return array
 
 
-def _hollow(array: da.Array, axis: int) -> Array:
-    """Return a stand-in with an empty axis, on which an operator checks its arguments for free."""
+def _hollow_shape(operator: Callable[[Array], Array], array: da.Array, axis: int) -> Index:
+    """Return the result's shape once an axis is emptied, which checks the arguments for free."""
     shape = [0 if index == axis and array.ndim > 2 else n for index, n in enumerate(array.shape)]
-    return np.broadcast_to(np.zeros((), array.dtype), shape)
+    try:
+        return tuple(operator(np.broadcast_to(np.zeros((), array.dtype), shape)).shape)
+    except voxlane.Error as error:
+        raise voxlane.Error(str(error).replace(str(tuple(shape)), str(array.shape))) from None
 
 
 def _planes(input_shape: Sequence[int], box: Box) -> tuple[int, ...]:
