@@ -114,6 +114,25 @@ def test_results_layouts_and_errors_are_pytorchs():
     }
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: F.max_pool2d(x, 2, padding=2, dilation=3),
+        lambda x: F.max_pool1d(x[0], 3, padding=2, dilation=2),
+        lambda x: F.max_pool2d(x, 2, padding=[], return_indices=True),
+        lambda x: F.max_pool2d(x, 2, dilation=[]),
+        lambda x: torch._adaptive_avg_pool2d(x, [2]),
+        lambda x: torch.as_strided_copy(x, [0], [1], -1),
+    ],
+)
+def test_what_only_voxlane_would_take_is_still_refused(call):
+    with pytest.raises((RuntimeError, ValueError)) as theirs:
+        call(torch.ones(1, 2, 8, 8))
+    with vt.accelerate(), pytest.raises(theirs.type) as routed:
+        call(torch.ones(1, 2, 8, 8))
+    assert str(routed.value) == str(theirs.value)
+
+
 def test_the_bits_are_voxlanes():
     seeded(0)
     x, grid = torch.randn(2, 3, 9, 9).bfloat16(), torch.randn(2, 5, 5, 2).bfloat16()
@@ -219,6 +238,9 @@ def autocast(x, grid):
         autocast,
         torch.inference_mode()(model),
         torch.func.grad(model, (0, 1)),
+        lambda *inputs: torch.autograd.functional.jacobian(model, inputs, vectorize=True),
+        lambda x, grid: torch.autograd.functional.jacobian(lambda x: model(x, grid).sgn(), x),
+        lambda x, grid: torch.vmap(torch.func.grad(model))(x[None], grid[None]),
         lambda x, grid: torch.vmap(model, (0, None))(torch.stack([x, -x]), grid),
         lambda x, grid: torch.fx.experimental.proxy_tensor.make_fx(model)(x, grid)(x, -grid),
     ],

@@ -114,6 +114,24 @@ def test_inference_mode():
         assert torch.equal(output, model(*inputs))
 
 
+def test_a_vectorized_jacobian():
+    seeded(0)
+    inputs, jacobian = tuple(model_inputs()), torch.autograd.functional.jacobian
+    torch.testing.assert_close(jacobian(model, inputs, vectorize=True), jacobian(model, inputs))
+
+
+def test_a_gradient_that_autograd_knows_to_be_zero():
+    inputs = model_inputs()
+    for gradient in torch.autograd.grad(model(*inputs).sgn().sum(), inputs):
+        assert not gradient.any()
+
+
+def test_functionalize():
+    seeded(0)
+    inputs = [tensor.detach() for tensor in model_inputs()]
+    assert torch.equal(torch.func.functionalize(model)(*inputs), model(*inputs))
+
+
 def test_dataloader_workers_forked_after_use():
     seeded(0)
     images = list(torch.randn(4, 1, 4, 300, 300))

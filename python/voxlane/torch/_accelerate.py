@@ -121,7 +121,7 @@ def _as_strided_copy_with_gradient(
     input: Tensor, size: list[int], stride: list[int], offset: int | None = None
 ) -> Tensor:
     """PyTorch's gradient is a formula, with no kernel to replace, so this brings its own."""
-    _routes.expect_forward_strides(stride)
+    _routes.expect_forward_view(stride, offset)
     if not input.is_contiguous():
         raise Error("the input is not contiguous")
     start = 0 if offset is None else offset - input.storage_offset()

@@ -80,7 +80,7 @@ class Operator:
             if torch.compiler.is_compiling():
                 return registered(*inputs)
             if torch._C._are_functorch_transforms_active():
-                return transformed(*inputs)
+                return (registered if _functionalizing() else transformed)(*inputs)
             watched = torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state()
             needs_grad = False
             for tensor in inputs[:count]:
@@ -90,10 +90,16 @@ class Operator:
                 needs_grad = needs_grad or tensor.requires_grad
             if watched:
                 return registered(*inputs)
-            # A Function refuses forward-mode tangents, which the bare kernel would drop.
-            if (needs_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
-                return eager(*inputs)
-            return kernel(*inputs)
+            try:
+                # A Function refuses forward-mode tangents, which the bare kernel would drop.
+                if (needs_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
+                    return eager(*inputs)
+                return kernel(*inputs)
+            except RuntimeError:
+                # These are rare, so no call pays to look for them first.
+                if not any(map(_lacks_memory, inputs[:count])):
+                    raise
+            return registered(*inputs)
 
         cls.call = staticmethod(call)
 
@@ -112,6 +118,17 @@ class Operator:
             return tree_map(lambda part: part[None][:0], item), 0
         results = [cls.call(*slices, *options) for slices in zip(*tensors, strict=True)]
         return tree_map(lambda *parts: torch.stack(parts), *results), 0
+
+
+def _lacks_memory(tensor: Tensor) -> bool:
+    """Whether autograd made it as a symbol: of zeros, or of a batch of gradients."""
+    return tensor._is_zerotensor() or torch._C._functorch.is_legacy_batchedtensor(tensor)
+
+
+def _functionalizing() -> bool:
+    """This transform takes operators, but no Function."""
+    levels = torch._C._functorch.get_interpreter_stack()
+    return any(level.key() == torch._C._functorch.TransformType.Functionalize for level in levels)
 
 
 def _function(name: str, **methods: Callable[..., Any]) -> Callable[..., Any]:

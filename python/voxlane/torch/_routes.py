@@ -46,7 +46,9 @@ def _sampling(
         raise Error("the batches differ")
     if rank == 3 and _MODES.get(mode) == "cubic" and not _HAS_TRICUBIC:
         raise Error("this PyTorch may not sample volumes cubically")
-    return _MODES.get(mode), _PADDINGS.get(padding), align_corners, 0.0, "normalized", "xy", None
+    if mode not in _MODES or padding not in _PADDINGS:
+        raise Error("the mode or the padding is unknown")
+    return _MODES[mode], _PADDINGS[padding], align_corners, 0.0, "normalized", "xy", None
 
 
 def _grid_sample(rank: int, input: Tensor, grid: Tensor, *options: Any) -> Tensor:
@@ -113,6 +115,8 @@ class _Upsample:
 
 def _area(rank: int, input: Tensor, size: list[int]) -> Tensor:
     _expect(input, (rank + 2,))
+    if len(size) != rank:
+        raise Error("the size has another rank")
     return host.interpolate(input, (size, None, "area", None, None, False), None)
 
 
@@ -134,6 +138,10 @@ def _max_pool(
     ceil_mode: bool = False,
 ) -> Any:
     _expect(input, (rank + 1, rank + 2))
+    if not (padding and dilation):
+        raise Error("the padding or the dilation is empty")
+    if any(2 * p > k for p, k in zip([*padding] * rank, [*kernel_size] * rank, strict=False)):
+        raise Error("the padding is more than half of the undilated kernel")
     options = (kernel_size, stride, padding, dilation, ceil_mode, rank)
     results = host.max_pool(input, options, index_dtype, (None, None))
     return results[0] if index_dtype is None else results
@@ -146,16 +154,16 @@ def _max_pool_backward(rank: int, grad: Tensor, input: Tensor, *rest: Any) -> Te
     return host.max_pool_backward(grad, indices, input.shape, (*options, rank), out)
 
 
-def expect_forward_strides(stride: Sequence[int]) -> None:
-    """PyTorch has no negative strides."""
-    if min(stride, default=0) < 0:
-        raise Error("a stride is negative")
+def expect_forward_view(stride: Sequence[int], offset: int | None) -> None:
+    """PyTorch has no negative strides or offsets, even in an empty view."""
+    if min([*stride, offset or 0]) < 0:
+        raise Error("a stride or the offset is negative")
 
 
 def _as_strided_copy(
     input: Tensor, size: list[int], stride: list[int], offset: int | None = None
 ) -> Tensor:
-    expect_forward_strides(stride)
+    expect_forward_view(stride, offset)
     storage, start = whole_storage(input)
     return host.as_strided_copy(storage, (size, stride, start if offset is None else offset), None)
 
