@@ -200,6 +200,16 @@ def test_fallbacks_are_counted_with_reasons():
     assert str(handle).startswith("voxlane: 1 routed, 2 left to PyTorch\n")
 
 
+def test_out_variants_are_routed_only_where_they_call_the_plain_operator():
+    x, aten = torch.arange(16.0).view(1, 1, 4, 4), torch.ops.aten
+    copied, resized = torch.empty(0), torch.empty(0)
+    with vt.accelerate() as handle:
+        torch.as_strided_copy(x, [2], [5], out=copied)
+        aten.upsample_nearest2d.out(x, [2, 2], out=resized)
+    assert (copied.tolist(), resized.flatten().tolist()) == ([0, 5], [0, 2, 8, 10])
+    assert (handle.routed, handle.fallbacks) == ({"as_strided_copy": 1}, {})
+
+
 def test_other_threads_are_routed_too():
     with vt.accelerate() as handle:
         thread = threading.Thread(target=F.max_pool2d, args=(torch.ones(1, 4, 4), 2))
