@@ -29,7 +29,7 @@ struct alignas(Width * sizeof(T) < 16 ? Width * sizeof(T) : 16) Pack {
 template <class T>
 VOXLANE_BODY T read(const T* from) {
   using Unit = Word<alignof(T)>;
-  constexpr int count = sizeof(T) / alignof(T);
+  constexpr int count = sizeof(T) / alignof(T);  // NOLINT(misc-redundant-expression): may be 1
   Unit words[count];
   VOXLANE_UNROLLED for (int i = 0; i < count; ++i) {
     words[i] = read_word(reinterpret_cast<const Unit*>(from) + i);
@@ -42,7 +42,7 @@ VOXLANE_BODY T read(const T* from) {
 template <class T>
 VOXLANE_BODY void write(const T& value, T* to) {
   using Unit = Word<alignof(T)>;
-  constexpr int count = sizeof(T) / alignof(T);
+  constexpr int count = sizeof(T) / alignof(T);  // NOLINT(misc-redundant-expression): may be 1
   Unit words[count];
   memcpy(words, &value, sizeof value);
   VOXLANE_UNROLLED for (int i = 0; i < count; ++i) reinterpret_cast<Unit*>(to)[i] = words[i];

@@ -34,8 +34,8 @@ struct SumParts {
         const int64_t term = next + int64_t{k} * parts;
         values[k] = term < terms ? widen(read(first + summed[static_cast<Index>(term)].from)) : 0;
       }
-      VOXLANE_UNROLLED for (int k = 0; k < together; ++k) {
-        sum += magnitudes ? (std::isfinite(values[k]) ? std::abs(values[k]) : 0) : values[k];
+      VOXLANE_UNROLLED for (const auto value : values) {
+        sum += magnitudes ? (std::isfinite(value) ? std::abs(value) : 0) : value;
       }
     }
     sums[(outer + inner) * parts + part] = sum;

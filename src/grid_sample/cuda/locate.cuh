@@ -106,7 +106,7 @@ class AxisLocator {
  private:
   template <int Degree>
   static VOXLANE_BODY Real evaluate(const Real* coefficients, Real t) {
-    Real sum = coefficients[Degree > 0 ? Degree : 0];
+    Real sum = coefficients[Degree > 0 ? Degree : 0];  // NOLINT(bugprone-branch-clone): may be 0
     VOXLANE_UNROLLED for (int power = Degree - 1; power >= 0; --power) {
       sum = std::fma(sum, t, coefficients[power]);
     }
@@ -193,7 +193,7 @@ template <int Rank, int Count>
 struct Shape {
   static constexpr int rank = Rank;
   static constexpr int taps = Count;
-  static constexpr int slices = Rank == 3 ? Count : 1;
+  static constexpr int slices = Rank == 3 ? Count : 1;  // NOLINT(bugprone-branch-clone): may be 1
   /// Tricubic's 64 taps would outgrow the registers.
   static constexpr int unrolled_slices = Count == 4 ? 1 : slices;
 };

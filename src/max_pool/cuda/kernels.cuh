@@ -127,8 +127,9 @@ struct Route {
     const Index cell = cell_at(axes, z, y, x);
     const Point<Index> first{axes[0].first_reader(z), axes[1].first_reader(y),
                              axes[2].first_reader(x)};
-    const Point<Index> end{axes[0].end_of_readers(z), axes[1].end_of_readers(y),
-                           axes[2].end_of_readers(x + columns - 1)};
+    const Point<Index> end{axes[0].end_of_readers(z, axes[0].count),
+                           axes[1].end_of_readers(y, axes[1].count),
+                           axes[2].end_of_readers(x + columns - 1, axes[2].count)};
 
     auto sums = Pack<Real, width>::of(0);
     VOXLANE_UNROLLED_BY(1) for (Index d = first[0]; d < end[0]; ++d) {

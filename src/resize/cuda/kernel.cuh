@@ -85,6 +85,7 @@ struct Blend {
     const TapSpan entries = read(height.spans + band);
 
     Sums sums[band_rows];
+    // NOLINTNEXTLINE(modernize-loop-convert): by row, like the other loops over the band.
     VOXLANE_UNROLLED for (int row = 0; row < band_rows; ++row) sums[row] = Sums::of(zero);
     VOXLANE_UNROLLED_BY(1) for (int entry = 0; entry < entries.count; ++entry) {
       const Index y = read(height.rows + entries.first + entry);
