@@ -62,23 +62,18 @@ HWY_NOINLINE void dot_windows(Planes<T> planes, std::array<int64_t, max_axes> st
 }
 
 template <class Index, class T, class Real>
-HWY_NOINLINE void dot_taps(Planes<T> planes, int stencil, const Block<Real>& block,
-                           Gradients<Real> gradients, bool first, const Scratch<Real>& scratch) {
+HWY_NOINLINE void dot_taps(const T* plane, int stencil, const Block<Real>& block,
+                           const Real* gradients, bool first, const Scratch<Real>& scratch) {
   const Narrow<Real> d;
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   Real* dots = scratch.dots;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     if (block.cover[at / group<Real>] == Cover::none) continue;
-    hn::Vec<Narrow<Real>> factors[planes_at_once];
-    VOXLANE_UNROLL for (int c = 0; c < planes_at_once; ++c) factors[c] =
-        c < planes.count ? hn::LoadU(d, gradients.first + c * gradients.stride + at) : hn::Zero(d);
+    const auto gradient = hn::LoadU(d, gradients + at);
     for (int entry = at * stencil; entry < (at + group<Real>)*stencil; entry += group<Real>) {
-      hn::Vec<Narrow<Real>> values[planes_at_once];
-      gather_planes(planes, offsets + entry, values);
-      auto sum = first ? hn::Zero(d) : hn::Load(d, dots + entry);
-      VOXLANE_UNROLL for (int c = 0; c < planes_at_once; ++c) sum =
-          hn::MulAdd(values[c], factors[c], sum);
-      hn::Store(sum, d, dots + entry);
+      hn::Vec<Narrow<Real>> value;
+      gather_runs<1>(d, plane, offsets + entry, &value);
+      add_product(d, value, gradient, first, dots + entry);
     }
   }
 }
@@ -283,8 +278,10 @@ class Differentiator {
         });
       }
       const auto dot = problem_.wide ? dot_taps<int64_t, T, Real> : dot_taps<int32_t, T, Real>;
-      dot(planes, problem_.stencil(), turn.block, gradients, std::exchange(first_, false),
-          scratch_);
+      for (int c = 0; c < planes.count; ++c) {
+        dot(planes.first + c * planes.stride, problem_.stencil(), turn.block,
+            gradients.first + c * gradients.stride, std::exchange(first_, false), scratch_);
+      }
     });
   }
 

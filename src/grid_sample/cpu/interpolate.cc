@@ -54,25 +54,21 @@ HWY_NOINLINE void blend_windows(Planes<T> planes, std::array<int64_t, max_axes> 
 }
 
 template <class Index, class T, class Real>
-HWY_NOINLINE void blend_taps(Planes<T> planes, int stencil, const Block<Real>& block,
-                             const Scratch<Real>& scratch, Real* out, int64_t out_stride) {
+HWY_NOINLINE void blend_taps(const T* plane, int stencil, const Block<Real>& block,
+                             const Scratch<Real>& scratch, Real* out) {
   const Narrow<Real> d;
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   const Real* weights = scratch.weights;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    hn::Vec<Narrow<Real>> sums[planes_at_once];
-    VOXLANE_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
+    auto sum = hn::Zero(d);
     const int end = block.cover[at / group<Real>] == Cover::none ? 0 : (at + group<Real>)*stencil;
     for (int entry = at * stencil; entry < end; entry += group<Real>) {
-      hn::Vec<Narrow<Real>> values[planes_at_once];
-      gather_planes(planes, offsets + entry, values);
+      hn::Vec<Narrow<Real>> value;
+      gather_runs<1>(d, plane, offsets + entry, &value);
       const auto weight = hn::Load(d, weights + entry);
-      VOXLANE_UNROLL for (int c = 0; c < planes_at_once; ++c) sums[c] =
-          add_tap<true>(sums[c], values[c], weight, weight);
+      sum = add_tap<true>(sum, value, weight, weight);
     }
-    VOXLANE_UNROLL for (int c = 0; c < planes_at_once; ++c) {
-      if (c < planes.count) hn::StoreU(sums[c], d, out + c * out_stride + at);
-    }
+    hn::StoreU(sum, d, out + at);
   }
 }
 
@@ -183,7 +179,10 @@ class Interpolator {
     } else {
       const auto blend =
           problem_.wide ? blend_taps<int64_t, T, Real> : blend_taps<int32_t, T, Real>;
-      blend(planes, problem_.stencil(), block, scratch_, out, out_stride);
+      for (int c = 0; c < planes.count; ++c) {
+        blend(planes.first + c * planes.stride, problem_.stencil(), block, scratch_,
+              out + c * out_stride);
+      }
     }
     const Narrow<Real> d;
     for (int c = 0; filled_ && c < planes.count; ++c, out += out_stride) {

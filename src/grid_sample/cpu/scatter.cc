@@ -140,8 +140,6 @@ class TileOwner {
     const Range items =
         problem_.input_batch == 1 ? Range{0, problem_.batch} : Range{owned_item_, owned_item_ + 1};
     for (item_ = items.begin; item_ < items.end; ++item_) {
-      if (problem_.points <= block_points)
-        prefetch_small_item({problem_, gradient_.data, call_.grid, call_.output}, item_ + 1);
       for (int64_t index = 0; index < problem_.blocks(); ++index) {
         const Range points = piece(problem_.points, block_points, index);
         if (slabs_.count > 1) {

@@ -190,27 +190,6 @@ struct Planes {
   }
 };
 
-/// One tap of a vector of points in each of the planes. Channels that lie side by side come in
-/// pairs.
-template <class T, class Index>
-HWY_INLINE void gather_planes(const Planes<T>& planes, const Index* offsets,
-                              hn::Vec<Narrow<RealFor<T>>>* values) {
-  const Narrow<RealFor<T>> d;
-  std::array<int64_t, group<RealFor<T>>> held;
-  VOXLANE_UNROLL for (size_t lane = 0; lane < held.size(); ++lane) held[lane] = offsets[lane];
-  VOXLANE_UNROLL for (int c = 0; c < planes_at_once; c += 2) {
-    const T* plane = planes.first + c * planes.stride;
-    values[c] = values[c + 1] = hn::Zero(d);
-    if (c + 1 < planes.count && planes.stride == 1) {
-      gather_runs<2>(d, plane, held.data(), values + c);
-    } else if (c < planes.count) {
-      gather_runs<1>(d, plane, held.data(), values + c);
-      if (c + 1 < planes.count)
-        gather_runs<1>(d, plane + planes.stride, held.data(), values + c + 1);
-    }
-  }
-}
-
 /// A block, and the one after it if the task has one; otherwise itself again.
 template <class Real>
 struct Turn {
@@ -250,26 +229,12 @@ HWY_INLINE std::array<int64_t, group<Real>> origins_at(const Block<Real>& block,
   return origins;
 }
 
-/// With one block to a batch item, everything that the next item needs is new to the cache.
-HWY_INLINE void prefetch_small_item(const Call& call, int64_t item) {
-  const Problem& problem = call.problem;
-  const auto fetch_item = [&](const void* data, DType dtype, int64_t batch_stride) {
-    const int64_t bytes = batch_stride * size_of(dtype);
-    for (int64_t at = 0; at < bytes && bytes <= 4096; at += cache_line)
-      prefetch(data, item * bytes + at);
-  };
-  fetch_item(call.input, problem.dtype, problem.batch_stride);
-  fetch_item(call.grid, problem.grid.dtype, problem.grid.batch_stride);
-  fetch_item(call.output, problem.output.dtype, problem.output.batch_stride);
-}
-
 /// Calls `finish(turn)` for each block, after fetching and locating the next.
 template <class Real, class Finish>
 HWY_INLINE void for_each_block(const Call& call, Range blocks, const Wanted& wanted,
                                const Scratch<Real>& scratch, const Finish& finish) {
   const auto prepare = [&](int64_t index) HWY_ATTR {
     const Place place(call.problem, index);
-    if (call.problem.points <= block_points) prefetch_small_item(call, place.item + 1);
     fetch(call, place.item, place.runs(), scratch.blocks[index % 2]);
     locate(call.problem, wanted, scratch.blocks[index % 2]);
     return place;
