@@ -122,7 +122,8 @@ void print_splits() {
   constexpr int64_t threads = 64;
   const Dims size{160, 192, 224};
   std::puts(
-      "| 160x192x224 on 64 threads | Tile | Tasks | Threads' busy share | Read twice | Workspace, "
+      "| 160x192x224 on 64 threads | Tile | Tasks | Threads' busy share | Read twice, estimated | "
+      "Workspace, "
       "MiB | At ten "
       "times |");
   std::puts("| --- | --- | ---: | ---: | ---: | ---: | ---: |");

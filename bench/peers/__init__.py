@@ -1,5 +1,6 @@
 """Other libraries that can run a workload, each into outputs that it reuses."""
 
+import sys
 from collections.abc import Callable, Sequence
 
 from torch import Tensor
@@ -31,7 +32,9 @@ def set_up(
         try:
             peer = prepare(case)
             peer.run()
-        except Unsupported:
+        except Unsupported as reason:
+            if reason.__cause__ is not None:
+                print(f"{problem.work.name}: {name}: {reason!s:.150}", file=sys.stderr)
             continue
         calls[name] = peer
         actual = peer.results()

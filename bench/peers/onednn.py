@@ -44,7 +44,7 @@ class _Library:
     def create(self, function: str, *arguments: object) -> _Handle:
         handle = _Handle()
         if getattr(self.c, f"dnnl_{function}")(ctypes.byref(handle), *arguments) != 0:
-            raise Unsupported(function)
+            raise Unsupported(function) from NotImplementedError()
         return handle
 
     def describe(self, tensor: Tensor) -> _Handle:

@@ -90,6 +90,9 @@ class TapMaker {
     const bool cubic = filter_.mode == Mode::cubic;
     const auto index = static_cast<double>(output);
     double position = filter_.align_corners ? step_ * index : step_ * (index + 0.5) - 0.5;
+    // A rounding short of an element, a position would also tap the one before it.
+    if (const double whole = std::round(position); std::abs(position - whole) <= 0x1p-50 * whole)
+      position = whole;
     if (!cubic) position = std::max(position, 0.0);
     const int64_t cell = std::min(static_cast<int64_t>(position + 1) - 1, last_);
     const double t = std::clamp(position - static_cast<double>(cell), 0.0, 1.0);

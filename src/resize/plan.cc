@@ -161,8 +161,8 @@ void Resizer::plan_scratch() {
       beyond = std::max(beyond, p.tables[axis].widest() * others);
     }
     const int64_t real = size_of(real_for(p.input.dtype));
-    p.transposed_input = scratch.add((strip_elements * Sweep::max_lines + beyond) * real);
-    p.transposed_output = scratch.add(strip_elements * Sweep::max_lines * real);
+    p.transposed_input = scratch.add((staged_elements + beyond) * real);
+    p.transposed_output = scratch.add(staged_elements * real);
   }
   reserve(tiling_.tasks(), scratch.bytes());
 }

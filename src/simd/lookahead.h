@@ -8,7 +8,7 @@
 
 namespace voxlane::simd {
 
-/// An address that may lie outside any buffer, as that of a prefetch may: it never faults.
+/// An address that may lie outside any buffer: a prefetch's, or a base whose offsets lead back in.
 [[gnu::always_inline]] inline const void* beyond(const void* data, int64_t bytes) {
   return std::bit_cast<const void*>(std::bit_cast<std::uintptr_t>(data) + bytes);
 }

@@ -130,6 +130,15 @@ TEST(Resize, StagesShortAxesThatArePermuted) {
       {{y, y.values(), 32}});
 }
 
+TEST(Resize, AnAlignedCornerIsTheLastElementAlone) {
+  // 47 times 96 / 47 comes to just under 96.
+  const Tensor x(TensorDesc::dense(DType::float64, {1, 1, 97}));
+  x.generate([at = 0]() mutable { return at++ == 95 ? INFINITY : 1; });
+  const Tensor y(TensorDesc::dense(DType::float64, {1, 1, 48}));
+  resize(x, y, {.size = {48}, .align_corners = true});
+  EXPECT_EQ(y.values().data.back(), 1);
+}
+
 TEST(Resize, AnInfinityReachesOnlyTheOutputsThatTapIt) {
   for (const Mode mode : {Mode::linear, Mode::cubic}) {
     for (const int64_t outputs : {17, 64}) {

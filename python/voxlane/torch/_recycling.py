@@ -1,7 +1,7 @@
 """Hands the memory of a large result that its user has dropped to the next result of that size.
 
 malloc returns large blocks to the system, and faulting them in again outlasts most kernels.
-The storages here are PyTorch's own, so a result behaves as any other tensor does.
+The storages here are PyTorch's own, so a result can be resized or shared as any other can.
 """
 
 import os

@@ -340,9 +340,9 @@ void locate_axes(const Problem& problem, const Wanted& wanted, Block<Real>& bloc
   const auto run = [&]<bool Windows, bool Slopes>() HWY_ATTR {
     if (!std::ranges::all_of(locators, &AxisLocator<Taps, Real>::is_plain))
       return locate_vectors<axes, Kind::any, Windows, Slopes>(locators, first, block);
-    if (Windows && problem.affine)
-      return locate_vectors < axes, Windows ? Kind::in_pixels : Kind::plain, Windows,
-             Slopes > (locators, first, block);
+    constexpr Kind of_affine = Windows ? Kind::in_pixels : Kind::plain;
+    if (problem.affine)
+      return locate_vectors<axes, of_affine, Windows, Slopes>(locators, first, block);
     locate_vectors<axes, Kind::plain, Windows, Slopes>(locators, first, block);
   };
   if constexpr (Taps > 1) {

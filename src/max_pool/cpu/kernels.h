@@ -49,7 +49,7 @@ inline constexpr int64_t scanned_elements = 1024;
 
 /// In channels-first, `scan_tile` needs this many lines of values and of indices, this far apart.
 constexpr int64_t scanned_pitch(const Axis& width, int64_t outputs) {
-  return (outputs - 1) * width.stride + width.extent();
+  return (outputs - 1) * width.stride + std::max(width.extent(), width.stride);
 }
 constexpr int64_t scanned_lines(int64_t pitch) {
   return std::max<int64_t>(scanned_elements / pitch, 1);

@@ -185,7 +185,8 @@ void blend_axis(const Pass& pass, int axis) {
   const Sweep sweep(pass.from, pass.to, axis);
   const TapTable& table = problem.tables[axis];
   const Range outputs = pass.tile[axis];
-  if (sweep.run >= min_cell_run && is_mostly_pairs(table)) return blend_cells(pass, 0, axis);
+  if (sweep.run >= min_cell_run && is_mostly_pairs(table))
+    return blend_cells(pass, unfiltered, axis);
   visit_types(pass, [&]<class Real, class From, class To>() HWY_ATTR {
     if (sweep.transposes()) {
       return blend_across_lines(pass.from, pass.to, sweep, table, outputs,

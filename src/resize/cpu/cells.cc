@@ -15,9 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::resizing::HWY_NAMESPACE {
 namespace {
 
-/// As much as `transposed_output` holds.
-constexpr int64_t staged_bytes = strip_elements * Sweep::max_lines * sizeof(float);
-
 /// The outputs along the inner axis for one output of the outer.
 template <class Real, class From, class To>
 struct Line {
@@ -135,7 +132,7 @@ HWY_NOINLINE void blend_line(const Line<Real, From, To> line) {
 /// not of their type: goes through L1 a few outputs at a time.
 template <class Real, class From, class To, class Blend>
 void stream_staged(const Line<Real, From, To>& line, const Blend& blend, To* staged) {
-  const int64_t most = staged_bytes / (line.run * int64_t{sizeof(To)}) / 2 * 2;
+  const int64_t most = staged_elements / line.run / 2 * 2;
   for (int64_t first = 0, count = std::ssize(line.spans); first < count; first += most) {
     Line<Real, From, To> part = line;
     part.spans = line.spans.subspan(first, std::min(most, count - first));
@@ -181,7 +178,7 @@ void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
   const bool streams_in_place = pass.cold.streams && can_stream &&
                                 (sweep.run | sweep.step.to) * int64_t{sizeof(To)} % cache_line == 0;
   const bool can_stage = pass.cold.streams && sweep.step.to == sweep.run &&
-                         2 * run_bytes <= staged_bytes &&
+                         2 * sweep.run <= staged_elements &&
                          std::ssize(line.spans) * run_bytes >= 4096;
 
   for (const Offsets at : sweep.outer) {

@@ -12,6 +12,12 @@ namespace voxlane::resizing {
 /// A line is transposed this many elements at a time, so that both copies stay in L1.
 inline constexpr int64_t strip_elements = 96;
 
+/// A strip of every line, which is also where `blend_cells` stages what it streams.
+inline constexpr int64_t staged_elements = strip_elements * Sweep::max_lines;
+
+/// Stands for no axis in a pair: the batch is never filtered.
+inline constexpr int unfiltered = 0;
+
 /// `blend_cells` is the fastest way for runs of at least this many elements, and such tables.
 inline constexpr int64_t min_cell_run = 16;
 

@@ -42,7 +42,7 @@ void blend_axis(const Pass& pass, int axis);
 bool blend_rows(const Pass& pass, int outer);
 
 /// `outer` and then `inner`, of at most two taps each, with nothing stored in between. `outer` may
-/// be an axis that is not filtered.
+/// be `unfiltered`.
 void blend_cells(const Pass& pass, int outer, int inner);
 
 /// Calls `visit<Real, From, To>()`.

@@ -46,8 +46,7 @@ void blend_tile_of(const Problem& problem, void* input, void* output, const Regi
     const bool last = direct && index + 1 == problem.passes.size();
     const Cold cold{turn == 0, last, last && problem.streams};
     const Pass pass{problem, tile, from, last ? target : next_buffer(extents), cold, scratch};
-    // The batch, axis 0, is never filtered.
-    if (axis != box_rank - 1 || !blend_rows(pass, paired ? first : 0)) {
+    if (axis != box_rank - 1 || !blend_rows(pass, paired ? first : unfiltered)) {
       paired ? blend_cells(pass, first, axis) : blend_axis(pass, axis);
     }
     from = pass.to;
