@@ -16,8 +16,10 @@ task_lint() {
   run_python -m mypy
   configure dev
   # The kernels are the same text for every instruction set, so one is enough to read.
-  sources '*.cc' | xargs -0 -n 1 -P "$jobs" clang-tidy -p build/dev --quiet \
-    --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-fno-caret-diagnostics
+  # runtime.cu is for nvcc alone.
+  sources '*.cc' '*.cu' ':!src/cuda/runtime.cu' |
+    xargs -0 -n 1 -P "$jobs" clang-tidy -p build/dev --quiet \
+      --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-fno-caret-diagnostics
 }
 
 task_sanitize() {

@@ -116,7 +116,8 @@ typedef struct VoxlaneAffineSampleOptions {
   double fill;
 } VoxlaneAffineSampleOptions;
 
-/// Exactly one of `size` and `scale` is given, for each of the input's spatial axes.
+/// Exactly one of `size` and `scale` is given, for each of the input's spatial axes. Any values
+/// after those are ignored.
 typedef struct VoxlaneResizeOptions {
   size_t struct_size;
   int64_t size[3];
@@ -127,7 +128,7 @@ typedef struct VoxlaneResizeOptions {
   int32_t antialias;
 } VoxlaneResizeOptions;
 
-/// Each list has a value for each spatial axis.
+/// Each list has a value for each spatial axis; any after those are ignored.
 typedef struct VoxlaneMaxPoolOptions {
   size_t struct_size;
   int64_t kernel[3];    ///< As many values as are not 0 make the number of spatial axes.
@@ -240,7 +241,8 @@ typedef struct VoxlaneExecutor {
 
 typedef struct VoxlaneRunContext {
   size_t struct_size;
-  void* workspace;  ///< On the plan's device, of any content. If null, the run finds its own.
+  /// On the plan's device, of any content. If null and of 0 bytes, a run on the CPU finds its own.
+  void* workspace;
   size_t workspace_bytes;
   const VoxlaneExecutor* executor;  ///< If null, the library's own threads.
   void* stream;                     ///< The `cudaStream_t` of a CUDA plan.

@@ -80,8 +80,8 @@ Dims Resizer::read_sizes(const Dims& input_shape) {
   const bool by_size = !options_.size.empty();
   const int64_t given = by_size ? options_.size.size() : std::ssize(options_.scale);
   if (given != 1 && given != rank) {
-    refuse(by_size ? "size" : "scale_factor", " has ", given, " values, expected 1 or ", rank,
-           " for input of shape ", input_shape);
+    refuse(by_size ? "size" : "scale_factor", " has ", given, " values, expected ",
+           rank == 1 ? "" : "1 or ", rank, " for input of shape ", input_shape);
   }
 
   Dims shape{input_shape[0], input_shape[1]};
