@@ -191,7 +191,10 @@ class AxisLocator {
 
   template <bool Windows, bool Slopes>
   HWY_INLINE void locate_near_edge(V given, V x, int at) const {
-    if (padding_ == Padding::zeros && is_far_outside(x, at)) return mask_all(at);
+    // A constant is like zeros, unless its share of each point has to be found.
+    const bool empty_outside =
+        padding_ == Padding::zeros || (padding_ == Padding::constant && !wanted_.inside);
+    if (empty_outside && is_far_outside(x, at)) return mask_all(at);
     const M valid = padding_ == Padding::border ? hn::Not(hn::IsNaN(given)) : hn::IsFinite(given);
     // A huge value may have overflowed, and on an axis without extent it has become NaN.
     const V far = set(sizeof(Real) == 4 ? 0x1p30 : 0x1p52);
