@@ -256,3 +256,13 @@ def test_importing_leaves_pytorch_alone_and_exit_is_clean():
     code += "assert 'torch' not in sys.modules"
     result = run_python(code, VOXLANE_NUM_THREADS="4")
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_point_outside_is_plus_zero_beside_any_neighbour():
+    # Outside along x, at rows where cubic weights are negative. Every other point is inside.
+    rows = np.linspace(-3, 9, 97, dtype=np.float32)
+    grid = np.stack([np.full_like(rows, -20), rows], -1)[:, None].repeat(2, 1)
+    grid[:, 1] = 3.5
+    y = voxlane.grid_sample(np.ones((1, 1, 7, 7), np.float32), grid[None], "cubic", coords="pixel")
+    assert not y[..., 0].any()
+    assert not np.signbit(y[..., 0]).any()
