@@ -215,13 +215,13 @@ class TileReducer {
       Index* target = static_cast<Index*>(to.data) + at.to;
       if constexpr (sizeof(Index) >= sizeof(Lane)) {
         if (row.to == 1) {
-          cover<1>(Wide<Index>(), row.extent, [=]<int, class D>(D d, int64_t i) HWY_ATTR {
-            const auto bits =
-                hn::BitCast(hn::Rebind<Lane, D>(), hn::LoadU(hn::Rebind<Real, D>(), source + i));
-            if constexpr (sizeof(Index) == sizeof(Lane)) {
-              hn::StoreU(bits, d, target + i);
+          cover<1>(Wide<Real>(), row.extent, [=]<int, class D>(D d, int64_t i) HWY_ATTR {
+            const hn::RebindToSigned<D> di;
+            const auto bits = hn::BitCast(di, hn::LoadU(d, source + i));
+            if constexpr (std::is_same_v<Index, int64_t>) {
+              store_as_int64(bits, di, target + i);
             } else {
-              hn::StoreU(hn::PromoteTo(d, bits), d, target + i);
+              hn::StoreU(bits, di, target + i);
             }
           });
           continue;
