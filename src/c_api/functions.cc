@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "c_api/handle.h"
+#include "core/workspace.h"
 
 using namespace voxlane;
 using c_api::Arguments;
@@ -22,6 +23,8 @@ VoxlaneStatus guarded(const Body& body) noexcept {
   try {
     body();
     return VOXLANE_OK;
+  } catch (const OutOfMemory& error) {
+    return report(VOXLANE_OUT_OF_MEMORY, error.what());
   } catch (const Error& error) {
     return report(VOXLANE_REFUSED, error.what());
   } catch (const std::bad_alloc&) {

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "core/arithmetic.h"
+#include "core/lasting.h"
 #include "core/text.h"
 #include "simd/targets.h"
 #include "voxlane/executor.h"
@@ -90,23 +91,21 @@ int default_thread_count() {
 }
 
 size_t l2_cache_bytes() {
-  static const size_t bytes = [] {
+  return lasting([] {
     int64_t reported = 0;
 #ifdef _SC_LEVEL2_CACHE_SIZE
     reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif
     // Where it is very large, several cores share it.
     return reported > 0 ? std::clamp<size_t>(reported, 256 << 10, 2 << 20) : 512 << 10;
-  }();
-  return bytes;
+  });
 }
 
 bool verbose() {
-  static const bool asked = [] {
+  return lasting([] {
     const std::string_view value = environment("VOXLANE_VERBOSE");
     return !value.empty() && value != "0";
-  }();
-  return asked;
+  });
 }
 
 void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
@@ -123,14 +122,13 @@ std::string_view name_of(Isa isa) {
 }
 
 const std::vector<Isa>& available_isas() {
-  static const std::vector<Isa> available = [] {
+  return lasting([] {
     std::vector<Isa> isas = simd::runnable_isas();
     if (isas.empty()) fail("voxlane", "this processor lacks SSSE3, the least that it needs");
     const Isa cap = std::max(isa_cap(), isas.front());
     std::erase_if(isas, [cap](Isa isa) { return isa > cap; });
     return isas;
-  }();
-  return available;
+  });
 }
 
 }  // namespace voxlane

@@ -49,6 +49,7 @@ int64_t Machine::tasks_for(double work) const {
 Operation::Operation(const char* name, const Tuning& tuning)
     : name_(name),
       machine_(resolve(name, tuning)),
+      logs_(verbose()),
       backend_(tuning.device == Device::cuda ? &cuda::backend(name) : nullptr) {}
 
 void Operation::check_shape(const char* name, const Dims& shape) const {
@@ -222,13 +223,13 @@ void Operation::run(std::initializer_list<const void*> data, const RunContext& c
   check_pointers(pointers, context.workspace);
 
   using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = verbose() ? Clock::now() : Clock::time_point();
+  const Clock::time_point start = logs_ ? Clock::now() : Clock::time_point();
   if (program_) {
     launch(pointers, context);
   } else if (writes_anything_) {
     execute_in(context.workspace, pointers, context.executor);
   }
-  if (verbose()) {
+  if (logs_) {
     const std::chrono::duration<double, std::milli> time = Clock::now() - start;
     const std::string line = text("voxlane: ", describe(), " | ", std::fixed, std::setprecision(3),
                                   time.count(), " ms\n");

@@ -126,6 +126,7 @@ class Operation {
 
   const char* name_;
   Machine machine_;
+  bool logs_;
   const cuda::Backend* backend_;
   std::unique_ptr<const cuda::Program> program_;
   std::array<Operand, max_operands> operands_;

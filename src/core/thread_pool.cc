@@ -4,10 +4,10 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <vector>
 
+#include "core/lasting.h"
 #include "core/machine.h"
 #include "core/text.h"
 #include "voxlane/executor.h"
@@ -18,11 +18,8 @@ namespace {
 thread_local bool inside_job = false;
 
 /// Counts the forks between the first process and this one.
-int fork_depth() {
-  static std::atomic<int> depth = 0;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++depth; });
-  return depth.load(std::memory_order_relaxed);
-}
+constinit std::atomic<int> fork_depth = 0;
+[[maybe_unused]] const int counting_forks = pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
 
 /// Waking a sleeper takes as long as a small kernel, so a thread looks for a moment first.
 template <class Condition>
@@ -49,7 +46,7 @@ class ThreadPool::Crew {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  bool survived_no_fork() const { return born_at_ == fork_depth(); }
+  bool survived_no_fork() const { return born_at_ == fork_depth; }
 
   void run(int count, Job job, void* context, int helpers) {
     Batch batch{.job = job, .context = context, .unclaimed = count, .unfinished = count};
@@ -79,8 +76,8 @@ class ThreadPool::Crew {
   void hire(int helpers) {
     try {
       while (std::ssize(threads_) < helpers) threads_.emplace_back([this] { serve(); });
-    } catch (const std::system_error&) {
-      // The caller does whatever the threads that we have leave over.
+    } catch (const std::exception&) {
+      // Out of threads or memory. The caller does whatever the threads that we have leave over.
     }
   }
 
@@ -116,7 +113,7 @@ class ThreadPool::Crew {
     before->next = batch.next;
   }
 
-  const int born_at_ = fork_depth();
+  const int born_at_ = fork_depth;
   std::mutex mutex_;
   std::condition_variable work_arrived_;
   std::condition_variable batch_finished_;
@@ -159,9 +156,7 @@ void ThreadPool::run(int count, Job job, void* context) {
 namespace {
 
 ThreadPool& default_pool() {
-  // Never destroyed: other threads may still be in a call when the process exits.
-  static auto* const pool = new ThreadPool(default_thread_count());
-  return *pool;
+  return lasting([] { return ThreadPool(default_thread_count()); });
 }
 
 }  // namespace

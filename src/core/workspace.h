@@ -1,10 +1,18 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
 
+#include "voxlane/error.h"
+
 namespace voxlane {
+
+/// No memory for a workspace or a table, whose sizes the caller's arguments set. The C interface
+/// has a status for it.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
 
 /// The workspace of a run that brought none. Each calling thread keeps its last one, unless it is
 /// large, since fresh memory costs a fault per page.
@@ -19,15 +27,13 @@ class BorrowedWorkspace {
   std::byte* data() const { return block_.memory.get(); }
 
  private:
-  struct Free {
-    void operator()(std::byte* memory) const { std::free(memory); }
-  };
   struct Block {
-    std::unique_ptr<std::byte, Free> memory;
+    std::unique_ptr<std::byte[]> memory;
     std::size_t bytes = 0;
   };
 
-  static Block& spare();
+  /// Null once the thread is ending, as it is for the destructors of statics.
+  static Block* spare();
 
   Block block_;
 };

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "core/lasting.h"
 #include "core/text.h"
 #include "cuda/backend.h"
 #include "voxlane/plan.h"
@@ -52,8 +53,7 @@ Library load() {
 }
 
 const Library& library() {
-  static const Library loaded = load();
-  return loaded;
+  return lasting([] { return load(); });
 }
 
 }  // namespace

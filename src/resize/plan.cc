@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "core/workspace.h"
 #include "resize/resizer.h"
 
 namespace voxlane::resizing {
@@ -76,8 +77,8 @@ void Resizer::plan_passes(const BoxOrder& order, int64_t channels, const Filter&
       if (!p.tables[axis].is_identity()) p.passes.push_back(axis);
     }
   } catch (const std::bad_alloc&) {
-    refuse("no memory for the taps of an axis of ",
-           std::ranges::max(axes_, {}, &Axis::outputs).outputs, " outputs");
+    throw OutOfMemory(text(name(), ": no memory for the taps of an axis of ",
+                           std::ranges::max(axes_, {}, &Axis::outputs).outputs, " outputs"));
   }
   picks_ = p.passes.empty() ||
            (!transposed && (filter.mode == Mode::nearest || filter.mode == Mode::nearest_exact));
