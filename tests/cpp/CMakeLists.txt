@@ -1,12 +1,35 @@
 find_package(GTest REQUIRED)
+include(GoogleTest)
 
-file(GLOB sources CONFIGURE_DEPENDS *_test.cc support/*.cc reference/*.cc)
-add_executable(voxlane_tests ${sources})
-target_include_directories(voxlane_tests PRIVATE . "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(voxlane_tests PRIVATE voxlane::voxlane GTest::gmock GTest::gtest_main)
-target_compile_options(voxlane_tests PRIVATE $<$<CONFIG:Release>:-O1>)
-voxlane_warnings(voxlane_tests)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cc reference/*.cc)
+add_library(voxlane_testing STATIC ${sources})
+target_include_directories(voxlane_testing PUBLIC . "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(voxlane_testing PUBLIC voxlane::voxlane GTest::gmock GTest::gtest_main)
+target_compile_options(voxlane_testing PUBLIC $<$<CONFIG:Release>:-O1>)
+voxlane_warnings(voxlane_testing)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  # The references would take most of the time.
+  target_compile_options(voxlane_testing PRIVATE -fno-sanitize=all INTERFACE -fno-sanitize=undefined)
+  target_compile_definitions(voxlane_testing INTERFACE VOXLANE_SANITIZED)
+endif()
 
-foreach(suite CApi Contract Core GridSample MaxPool Resize StridedCopy Window)
-  add_test(NAME ${suite} COMMAND voxlane_tests --gtest_filter=${suite}.* --gtest_brief=1)
-endforeach()
+function(voxlane_test_program target pattern)
+  file(GLOB sources CONFIGURE_DEPENDS ${pattern})
+  add_executable(${target} ${ARGN} ${sources})
+  target_link_libraries(${target} PRIVATE voxlane_testing)
+  voxlane_warnings(${target})
+endfunction()
+
+# Each test runs in a process of its own.
+set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 600 EXTRA_ARGS --gtest_brief=1)
+
+voxlane_test_program(voxlane_tests *_test.cc)
+gtest_discover_tests(voxlane_tests ${discovery})
+
+# These replace `operator new`, which ThreadSanitizer does not allow.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  voxlane_test_program(voxlane_memory_tests memory/*.cc)
+  gtest_discover_tests(voxlane_memory_tests ${discovery})
+endif()
+
+voxlane_test_program(voxlane_large_tests large/*.cc EXCLUDE_FROM_ALL)

@@ -1,72 +1,16 @@
-// Promises that random problems would rarely test, most of which another library has broken.
+// Promises that random problems would rarely test.
 
 #include <cmath>
 
-#include "support/trials.h"
+#include "reference/reference.h"
+#include "support/variants.h"
 
 namespace voxlane::testing {
 namespace {
 
-using Numbers = std::vector<double>;
 using ::testing::Each;
 
-constexpr std::array paddings{Padding::zeros, Padding::border, Padding::reflection, Padding::wrap,
-                              Padding::constant};
-constexpr std::array modes{Mode::nearest, Mode::linear, Mode::cubic};
 constexpr DType f32 = DType::float32;
-
-void on_each_isa(const std::function<void(const Tuning&)>& test) {
-  for (const Isa isa : available_isas()) {
-    SCOPED_TRACE(name_of(isa));
-    test({.max_isa = isa});
-  }
-}
-
-struct Sampled {
-  Numbers output;
-  Numbers grad_input;
-  Numbers grad_grid;
-};
-
-/// Forward, and backward from gradients of one.
-Sampled sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options,
-               const Tuning& tuning) {
-  const GridSample forward(x.desc(), grid.desc(), options, {}, tuning);
-  const Tensor y(forward.output_desc());
-  forward.run(x.data(), grid.data(), y.data());
-  const Tensor dy(x.desc().dtype, y.desc().shape, {1});
-  const GridSampleBackward backward(dy.desc(), x.desc(), grid.desc(), options, {}, {}, tuning);
-  const Tensor dx(backward.grad_input_desc());
-  const Tensor dgrid(backward.grad_grid_desc());
-  backward.run(dy.data(), x.data(), grid.data(), dx.data(), dgrid.data());
-  return {y.values().data, dx.values().data, dgrid.values().data};
-}
-
-void expect_nothing(const Sampled& result) {
-  EXPECT_THAT(result.output, Each(0));
-  EXPECT_THAT(result.grad_input, Each(0));
-  EXPECT_THAT(result.grad_grid, Each(0));
-}
-
-TEST(Contract, HalfTypesAreStorageOnly) {
-  on_each_isa([](const Tuning& tuning) {
-    for (const DType half : {DType::float16, DType::bfloat16}) {
-      EXPECT_EQ(sample({half, {1, 1, 160, 256}, {1}}, {half, {1, 1, 1, 2}, {0.5, 1}},
-                       {.align_corners = true}, tuning)
-                    .output,
-                Numbers{1});
-      EXPECT_EQ(sample({half, {1, 1, 1, 1, 1}, {1}}, {half, {1, 16, 16, 16, 3}, {0}}, {}, tuning)
-                    .grad_input,
-                Numbers{4096});
-
-      const Tensor dy(half, {1, 1, 128, 128}, {1});
-      const Tensor dx(half, {1, 1, 1, 1}, {0});
-      ResizeBackward(dy.desc(), {1, 1, 1, 1}, {.size = {128}, .mode = Mode::cubic}, {}, tuning)
-          .run(dy.data(), dx.data());
-      EXPECT_EQ(dx.values().data, Numbers{16384});
-    }
-  });
-}
 
 TEST(Contract, EveryHalfValueAndEveryTieRoundsToEven) {
   on_each_isa([](const Tuning& tuning) {
@@ -90,32 +34,42 @@ TEST(Contract, EveryHalfValueAndEveryTieRoundsToEven) {
   });
 }
 
-TEST(Contract, HugeCoordinatesAreFarOutside) {
+TEST(Contract, TapsOutsideAreMaskedNotMultiplied) {
   on_each_isa([](const Tuning& tuning) {
-    const Tensor x(f32, {1, 1, 48, 64}, {7});
-    const Tensor grid(f32, {1, 1, 4, 2}, {3e38, -3.2e38, -1e7, 6.8e7, 2.5e38, 0, 0, -4e9});
-    for (const Mode mode : modes) {
-      expect_nothing(sample(x, grid, {.mode = mode}, tuning));
-      for (const Padding padding : {Padding::border, Padding::reflection, Padding::wrap}) {
-        EXPECT_THAT(sample(x, grid, {.mode = mode, .padding = padding}, tuning).output, Each(7));
+    for (const Mode mode : sampling_modes) {
+      // Left of the first column, a window inside the input holds more than the stencil.
+      const Tensor x(f32, {1, 1, 6, 6}, {1, 1, INFINITY, NAN, 1, 1});
+      for (const Padding padding : {Padding::zeros, Padding::border}) {
+        const Sampled result =
+            run_sampling(x, {f32, {1, 1, 1, 2}, {mode == Mode::cubic ? -0.75 : -0.25, 2.5}},
+                         {.mode = mode, .padding = padding, .coords = Coords::pixel}, tuning);
+        EXPECT_TRUE(std::isfinite(result.output[0] + result.grad_grid[0] + result.grad_grid[1]));
       }
     }
   });
 }
 
-TEST(Contract, TapsOutsideAreMaskedNotMultiplied) {
-  on_each_isa([](const Tuning& tuning) {
-    for (const Mode mode : modes) {
-      expect_nothing(sample({f32, {1, 1, 6, 6}, {INFINITY}},
-                            {f32, {1, 1, 3, 2}, {-9, -9, 0, 9, NAN, 0}}, {.mode = mode}, tuning));
-      // Left of the first column, a window inside the input holds columns that the stencil does
-      // not.
-      const Tensor x(f32, {1, 1, 6, 6}, {1, 1, INFINITY, NAN, 1, 1});
-      for (const Padding padding : {Padding::zeros, Padding::border}) {
-        const Sampled result =
-            sample(x, {f32, {1, 1, 1, 2}, {mode == Mode::cubic ? -0.75 : -0.25, 2.5}},
-                   {.mode = mode, .padding = padding, .coords = Coords::pixel}, tuning);
-        EXPECT_TRUE(std::isfinite(result.output[0] + result.grad_grid[0] + result.grad_grid[1]));
+TEST(Contract, AnInfinityReachesOnlyTheResizedElementsThatTapIt) {
+  for_each_variant([](const Variant& variant) {
+    // At these scales, and this far from the first row and column, no tap has a weight of zero.
+    Numbers values(6 * 22, 1);
+    values[3 * 22 + 19] = INFINITY;
+    const Tensor x = variant.image(6, 22, values);
+    for (const Mode mode : {Mode::nearest, Mode::linear, Mode::cubic, Mode::area}) {
+      for (const double scale : {0.5, 2.0}) {
+        const ResizeOptions options{.scale = {scale}, .mode = mode};
+        const Resize plan(x.desc(), options, {}, variant.tuning);
+        const Tensor y(plan.output_desc());
+        plan.run(x.data(), y.data());
+        Values expected = x.values();
+        for (int axis = 2; axis < x.desc().rank(); ++axis) {
+          const Values matrix =
+              reference::resize_matrix(x.desc().shape[axis], y.desc().shape[axis], scale, options);
+          expected = reference::multiply_axis(expected, axis, matrix, false);
+        }
+        const auto finite = [](double value) { return std::isfinite(value); };
+        EXPECT_TRUE(std::ranges::equal(y.values().data, expected.data, {}, finite, finite))
+            << plan.describe();
       }
     }
   });
@@ -125,41 +79,14 @@ TEST(Contract, AWholeGridReturnsTheInputExactly) {
   on_each_isa([](const Tuning& tuning) {
     const Tensor x(f32, {1, 2, 5, 6, 21}, {0.1, INFINITY, -3.7, 1e-30, NAN, 5, 1e30});
     const Tensor zero(f32, {1, 5, 6, 21, 3}, {0});
-    for (const Mode mode : modes) {
+    for (const Mode mode : sampling_modes) {
       for (const Padding padding : paddings) {
         const double fill = padding == Padding::constant ? NAN : 0;
         const GridSampleOptions options{
             .mode = mode, .padding = padding, .coords = Coords::displacement, .fill = fill};
-        EXPECT_THAT(sample(x, zero, options, tuning).output,
+        EXPECT_THAT(run_sampling(x, zero, options, tuning).output,
                     ::testing::Pointwise(::testing::NanSensitiveDoubleEq(), x.values().data));
       }
-    }
-  });
-}
-
-TEST(Contract, BordersHaveNoSlopeAndTiesGoToEven) {
-  on_each_isa([](const Tuning& tuning) {
-    const Tensor x(f32, {1, 1, 5, 5}, {0, 1, 2, 3, 4});
-    const Tensor row(f32, {1, 1, 5, 2}, {-1, 0, -0.5, 0, 0, 0, 0.5, 0, 1, 0});
-    EXPECT_EQ(sample(x, row, {.padding = Padding::border, .align_corners = true}, tuning).grad_grid,
-              (Numbers{0, 0, 2, 0, 2, 0, 2, 0, 0, 0}));
-    const Tensor ties(f32, {1, 1, 4, 2}, {-0.75, 0, -0.25, 0, 0.25, 0, 0.75, 0});
-    EXPECT_EQ(sample(x, ties, {.mode = Mode::nearest, .align_corners = true}, tuning).output,
-              (Numbers{0, 2, 2, 4}));
-  });
-}
-
-TEST(Contract, TheLastNanAndTheFirstMaximumWin) {
-  on_each_isa([](const Tuning& tuning) {
-    for (const double value : {double{NAN}, -double{INFINITY}}) {
-      const Tensor x(f32, {1, 2, 2, 2}, {value});
-      const MaxPool plan(x.desc(), {.kernel = {2, 2, 2}, .index_dtype = DType::int32}, {}, {},
-                         tuning);
-      const Tensor y(plan.output_desc());
-      const Tensor index(plan.indices_desc());
-      plan.run(x.data(), y.data(), index.data());
-      EXPECT_THAT(y.values().data, Each(::testing::NanSensitiveDoubleEq(value)));
-      EXPECT_EQ(index.values().data, Numbers{std::isnan(value) ? 7.0 : 0.0});
     }
   });
 }
@@ -194,6 +121,82 @@ TEST(Contract, BadBuffersAreRefusedBeforeAnythingIsWritten) {
   // The even and the odd elements of one buffer do not overlap.
   const TensorDesc alternate{f32, {1, 1, 64}, {0, 0, 2}};
   EXPECT_NO_THROW(resize({data, alternate}, {data + 1, alternate}, {.size = {64}}));
+}
+
+TEST(Contract, ComplexNumbersNeedOnlyTheAlignmentOfTheirParts) {
+  on_each_isa([](const Tuning& tuning) {
+    for (const DType complex : {DType::complex64, DType::complex128}) {
+      // An odd number of parts, against the end of a page. The last is spare.
+      const Tensor x(complex == DType::complex64 ? f32 : DType::float64, {2 * 35 * 35 + 1}, {1, 2});
+      const Tensor y(x.desc());
+      const auto expect_copied = [&] {
+        y.set({2 * 35 * 35}, 1);
+        EXPECT_TRUE(y.bits() == x.bits());
+        y.wipe();
+      };
+      const TensorDesc square = TensorDesc::dense(complex, {1, 1, 35, 35});
+      const StridedView transposed{square.shape, {0, 0, 1, 35}};
+      StridedCopy(square, transposed, {}, tuning).run(x.data(), y.data());
+      expect_copied();
+      StridedCopyBackward(square, square.shape, transposed, {}, tuning).run(x.data(), y.data());
+      expect_copied();
+      Resize(TensorDesc::dense(complex, {1, 1, 20, 20}), {.size = {35}, .mode = Mode::nearest}, {},
+             tuning)
+          .run(x.data(), y.data());
+      expect_copied();
+    }
+  });
+}
+
+TEST(Contract, TheLongestAxisToSampleHasEveryHalfElement) {
+  for (const DType dtype : {f32, DType::float64}) {
+    const int64_t size = (1 << (dtype == f32 ? 23 : 30)) - 1;
+    const auto last = static_cast<double>(size - 1);
+    const Tensor x(TensorDesc::dense(dtype, {1, 1, size}), true, true);
+    for (const int back : {1, 2, 3}) x.set({0, 0, size - back}, 16 >> back);
+    const Tensor grid(dtype, {1, 4, 1}, {last - 1.5, last - 0.5, last, last + 0.5});
+    const Tensor y(TensorDesc::dense(dtype, {1, 1, 4}));
+    const auto sampled = [&](Mode mode, Padding padding, const Tuning& tuning) {
+      GridSample(x.desc(), grid.desc(), {.mode = mode, .padding = padding, .coords = Coords::pixel},
+                 {}, tuning)
+          .run(x.data(), grid.data(), y.data());
+      return y.values().data;
+    };
+    on_each_isa([&](const Tuning& tuning) {
+      for (const Padding padding : paddings) {
+        const bool repeats = padding == Padding::border || padding == Padding::reflection;
+        SCOPED_TRACE(name_of(padding));
+        EXPECT_EQ(sampled(Mode::linear, padding, tuning), (Numbers{3, 6, 8, repeats ? 8.0 : 4}));
+        EXPECT_EQ(sampled(Mode::nearest, padding, tuning), (Numbers{2, 8, 8, 8}));
+      }
+    });
+  }
+}
+
+// None of these could be planned, or even held in memory, if the checks came later.
+TEST(Contract, WhatIsBeyondALimitIsRefused) {
+  constexpr int64_t one = 1;
+  const auto row = [](int64_t size, DType dtype = f32) {
+    return TensorDesc::dense(dtype, {1, 1, size});
+  };
+  EXPECT_THAT([&] { GridSample(row(one << 23), row(1)); }, refuses("input", "below 2^23"));
+  EXPECT_THAT([&] { GridSample(row(one << 30, DType::float64), row(1, DType::float64)); },
+              refuses("input", "below 2^30"));
+  EXPECT_THAT([&] { AffineSample(row(1), row(2), {one << 23}); }, refuses("output", "below 2^23"));
+  EXPECT_THAT([&] { Resize(row(one << 31), {.size = {1}}); }, refuses("input", "below 2^31"));
+  EXPECT_THAT([&] { Resize(row(1), {.size = {one << 31}}); }, refuses("size", "below 2^31"));
+  EXPECT_THAT([&] { MaxPool(row(one << 40), {.kernel = {one << 31}}); },
+              refuses("kernel_size", "below 2^31"));
+  EXPECT_THAT([&] { MaxPool(row((one << 56) + 1), {.kernel = {1}}); }, refuses("input", "2^56"));
+  EXPECT_THAT([&] { StridedCopy(row(1), {{(one << 56) + 1}, {0}}); }, refuses("size", "2^56"));
+
+  const TensorDesc four_axes = TensorDesc::dense(f32, {1, 1, 4, 4, 4, 4});
+  EXPECT_THAT([&] { GridSample(four_axes, four_axes); }, refuses("1 to 3 spatial axes"));
+  EXPECT_THAT([&] { Resize(four_axes, {.size = {2}}); }, refuses("1 to 3 spatial axes"));
+  EXPECT_THAT([&] { MaxPool(four_axes, {.kernel = {2}}); }, refuses("4 spatial axes", "1 to 3"));
+  const Dims deepest(std::vector<int64_t>(max_rank, 1));
+  EXPECT_NO_THROW(StridedCopy(row(1), {deepest, deepest}));
+  EXPECT_THAT([&] { join(deepest, {1}); }, refuses("axis 17", "at most 16"));
 }
 
 TEST(Contract, OnePlaneKeepsEveryThreadBusyInLittleMemory) {

@@ -1,11 +1,8 @@
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <cfenv>
 #include <fstream>
 #include <numeric>
 #include <set>
-#include <thread>
 
 #include "core/layout.h"
 #include "core/machine.h"
@@ -13,109 +10,6 @@
 
 namespace voxlane::testing {
 namespace {
-
-/// A resize that splits into many tasks, and what it should give.
-class Job {
- public:
-  Job()
-      : x_(Random(0).input(DType::float32, {2, 3, 30, 30})),
-        plan_(x_.desc(), {.size = {47}}, {}, {.threads = 4, .cache_bytes = 1024}) {}
-
-  std::vector<std::byte> run(Executor& executor) const {
-    const Tensor y(plan_.output_desc());
-    plan_.run(x_.data(), y.data(), {.executor = &executor});
-    return y.bits();
-  }
-
-  std::vector<std::byte> alone() const {
-    ThreadPool one(1);
-    return run(one);
-  }
-
- private:
-  Tensor x_;
-  Resize plan_;
-};
-
-TEST(Core, ThreadsShareAPlanAndAPoolThatIsResized) {
-  const Job job;
-  const auto expected = job.alone();
-  ThreadPool pool(3);
-  std::vector<std::jthread> callers;
-  callers.reserve(8);
-  for (int caller = 0; caller < 8; ++caller) {
-    callers.emplace_back([&, caller] {
-      for (int i = 0; i < 20; ++i) {
-        pool.resize(1 + (caller + i) % 5);
-        EXPECT_TRUE(job.run(pool) == expected);
-      }
-    });
-  }
-}
-
-TEST(Core, ACallInsideAJobRunsInline) {
-  static ThreadPool pool(4);
-  Job job;
-  pool.run(
-      4,
-      [](void* context, int) {
-        const auto& inner = *static_cast<const Job*>(context);
-        EXPECT_EQ(pool.concurrency(), 1);
-        EXPECT_TRUE(inner.run(pool) == inner.alone());
-      },
-      &job);
-}
-
-TEST(Core, APoolRunsItsJobsAtOnce) {
-  ThreadPool pool(3);
-  std::atomic<int> arrived = 0;
-  pool.run(
-      3,
-      [](void* context, int) {
-        auto& count = *static_cast<std::atomic<int>*>(context);
-        ++count;
-        for (int waited = 0; count < 3 && waited < 10000; ++waited) usleep(1000);
-        EXPECT_EQ(count, 3);
-      },
-      &arrived);
-}
-
-TEST(Core, APoolSurvivesAForkDuringACall) {
-#ifdef __has_feature
-#if __has_feature(address_sanitizer)
-  GTEST_SKIP() << "the child can inherit a held lock of the sanitizer's own allocator";
-#endif
-#endif
-  const Job job;
-  const auto expected = job.alone();
-  ThreadPool pool(3);
-  const std::jthread busy([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) job.run(pool);
-  });
-  for (int i = 0; i < 10; ++i) {
-    job.run(pool);
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(20);
-      _exit(job.run(pool) == expected ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    EXPECT_EQ(status, 0);
-  }
-}
-
-TEST(Core, WorkersRoundAsTheirCallerDoes) {
-  const Job job;
-  ThreadPool pool(4);
-  const auto nearest = job.run(pool);
-  std::fesetround(FE_TOWARDZERO);
-  const auto truncated = job.alone();
-  for (int i = 0; i < 20; ++i) EXPECT_TRUE(job.run(pool) == truncated);
-  std::fesetround(FE_TONEAREST);
-  EXPECT_FALSE(truncated == nearest);
-  EXPECT_TRUE(job.run(pool) == nearest);
-}
 
 TEST(Core, TheTightestCgroupQuotaCounts) {
   const std::filesystem::path root =

@@ -1,5 +1,4 @@
 # The CUDA kernels on the host. This needs no CUDA toolkit.
-find_package(GTest REQUIRED)
 
 # On a device, a misaligned access is a fault, and an index that overflows reads the wrong element.
 set(sanitizers -fsanitize=address,alignment,bounds,float-cast-overflow,shift,signed-integer-overflow
@@ -12,14 +11,13 @@ target_compile_options(voxlane_emulator PRIVATE ${sanitizers} -O0 -ffp-contract=
 target_link_options(voxlane_emulator PRIVATE ${sanitizers})
 voxlane_warnings(voxlane_emulator)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc ../cpp/support/*.cc ../cpp/reference/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(voxlane_cuda_tests ${sources})
 add_dependencies(voxlane_cuda_tests voxlane_emulator)
-target_include_directories(voxlane_cuda_tests PRIVATE . ../cpp "${PROJECT_SOURCE_DIR}/src")
+target_include_directories(voxlane_cuda_tests PRIVATE .)
 target_compile_definitions(voxlane_cuda_tests PRIVATE
                            VOXLANE_EMULATOR="$<TARGET_FILE:voxlane_emulator>")
-target_link_libraries(voxlane_cuda_tests PRIVATE voxlane::voxlane GTest::gmock GTest::gtest_main)
-target_compile_options(voxlane_cuda_tests PRIVATE $<$<CONFIG:Release>:-O1>)
+target_link_libraries(voxlane_cuda_tests PRIVATE voxlane_testing)
 file(GLOB cases *_test.cc)
 set_source_files_properties(${cases} PROPERTIES COMPILE_OPTIONS -O0)
 target_link_options(voxlane_cuda_tests PRIVATE ${sanitizers})

@@ -146,8 +146,8 @@ Tensor::Tensor(const TensorDesc& desc, bool flush_with_end, bool sparse)
   if (!sparse) memory_.poison();
 }
 
-Tensor::Tensor(DType dtype, const Dims& shape, const std::vector<double>& values)
-    : Tensor(TensorDesc::dense(dtype, shape)) {
+Tensor::Tensor(DType dtype, const Dims& shape, const std::vector<double>& values, Layout layout)
+    : Tensor(TensorDesc::dense(dtype, shape, layout)) {
   std::size_t next = 0;
   generate([&] { return values[next++ % values.size()]; });
 }
@@ -157,9 +157,13 @@ std::byte* Tensor::element(const Dims& index) const {
                      size_of(desc_.dtype);
 }
 
+double Tensor::get(const Dims& index) const { return read(element(index), desc_.dtype); }
+void Tensor::set(const Dims& index, double value) const {
+  write(value, desc_.dtype, element(index));
+}
+
 void Tensor::generate(const std::function<double()>& next) const {
-  for_each_index(desc_.shape,
-                 [&](const Dims& index) { write(next(), desc_.dtype, element(index)); });
+  for_each_index(desc_.shape, [&](const Dims& index) { set(index, next()); });
 }
 
 void Tensor::assign(const Values& values) const {
@@ -169,8 +173,7 @@ void Tensor::assign(const Values& values) const {
 Values Tensor::values() const {
   Values result(desc_.shape);
   auto next = result.data.begin();
-  for_each_index(desc_.shape,
-                 [&](const Dims& index) { *next++ = read(element(index), desc_.dtype); });
+  for_each_index(desc_.shape, [&](const Dims& index) { *next++ = get(index); });
   return result;
 }
 

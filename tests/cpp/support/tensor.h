@@ -52,14 +52,18 @@ class Tensor {
  public:
   /// Poisoned, unless `sparse`.
   explicit Tensor(const TensorDesc& desc, bool flush_with_end = true, bool sparse = false);
-  Tensor(DType dtype, const Dims& shape, const std::vector<double>& values);
+  /// Dense. The values repeat, in row-major order.
+  Tensor(DType dtype, const Dims& shape, const std::vector<double>& values,
+         Layout layout = Layout::channels_first);
 
   const TensorDesc& desc() const { return desc_; }
   void* data() const { return data_; }
   operator TensorView() const { return {data_, desc_}; }
   operator ConstTensorView() const { return {data_, desc_}; }
 
-  /// Rounds to the type.
+  double get(const Dims& index) const;
+  // These round to the type.
+  void set(const Dims& index, double value) const;
   void assign(const Values& values) const;
   void generate(const std::function<double()>& next) const;
   Values values() const;

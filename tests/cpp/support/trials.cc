@@ -75,6 +75,20 @@ Tensor Random::input(DType dtype, const Dims& shape) {
   return tensor;
 }
 
+Tensor Random::tangled(DType dtype, const Dims& shape, int64_t reach) {
+  TensorDesc layout{dtype, shape, {}};
+  while (layout.strides.size() < shape.size())
+    layout.strides.push_back(chance(0.2) ? 1 : between(-reach, reach));
+  return Tensor(layout, chance(0.5));
+}
+
+void on_each_isa(const std::function<void(const Tuning&)>& test) {
+  for (const Isa isa : available_isas()) {
+    SCOPED_TRACE(name_of(isa));
+    test({.max_isa = isa});
+  }
+}
+
 void for_each_seed(int count, const std::function<void(Random&)>& trial) {
   for (int seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
@@ -96,6 +110,7 @@ void expect_close(const Expected& expected) {
   for (std::size_t i = 0; i < actual.data.size(); ++i) {
     const double exact = expected.values.data[i];
     const double value = actual.data[i];
+    if (expected.only_where_finite && !std::isfinite(exact)) continue;
     if (value == rounded(exact, dtype) || (std::isnan(value) && std::isnan(exact))) continue;
     ASSERT_TRUE(slack > 0 && std::abs(value - exact) <= rounding_of(dtype, exact) + slack)
         << "element " << i << " of " << expected.tensor.desc() << " is " << value << ", expected "
@@ -115,9 +130,13 @@ void check(const std::function<Planned(const Tuning&)>& make,
       const Planned planned =
           make({.threads = threads, .max_isa = isa, .cache_bytes = cache_bytes});
       SCOPED_TRACE(planned.plan.describe());
-      const GuardedMemory workspace(planned.plan.workspace_bytes(), threads != 2);
+      // One that starts a byte after a cache line is aligned by skipping all of its slack but the
+      // last byte. With that byte in the guard page, nothing lies between the two.
+      const std::size_t bytes = planned.plan.workspace_bytes();
+      const bool at_end = threads != 2 && bytes > 0;
+      const GuardedMemory workspace(at_end ? bytes - 1 : bytes, at_end);
       workspace.poison();
-      planned.run({.workspace = workspace.bytes(), .executor = &pool});
+      planned.run({.workspace = {workspace.bytes().data(), bytes}, .executor = &pool});
       for (std::size_t i = 0; i < results.size(); ++i) {
         if (threads == 1) {
           expect_close(results[i]);

@@ -38,6 +38,8 @@ class Random {
   Tensor output(DType dtype, const Dims& shape);
   /// Likewise or broadcast, with values in [-1, 1] or across an integer type's range.
   Tensor input(DType dtype, const Dims& shape);
+  /// Poisoned, with any strides of up to `reach`, so that elements may coincide.
+  Tensor tangled(DType dtype, const Dims& shape, int64_t reach);
 
  private:
   TensorDesc desc(DType dtype, const Dims& shape);
@@ -48,6 +50,8 @@ class Random {
 /// Runs `trial` with each seed below `count`, until one fails.
 void for_each_seed(int count, const std::function<void(Random&)>& trial);
 
+void on_each_isa(const std::function<void(const Tuning&)>& test);
+
 /// A result, and what it should be.
 struct Expected {
   Tensor tensor;
@@ -55,6 +59,8 @@ struct Expected {
   /// Beyond one rounding to the type, it may err by this many roundings, in the compute type, of
   /// the largest expected value or of 1. With 0 it must be exact.
   double roundings = 0;
+  /// Leaves open what an inf or NaN in a stencil makes of its output, where a weight may be zero.
+  bool only_where_finite = false;
 };
 
 void expect_close(const Expected& expected);
