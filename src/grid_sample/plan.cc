@@ -81,21 +81,25 @@ struct SlabCounts {
 };
 
 // A point near a slab's edge is located by both neighbours, so a slab is several stencils thick
-// even if that takes it out of L2, the more so where locating is most of the work. Slabs cut the
-// outermost axis that allows both.
+// even if that takes it out of L2, and thinner only to stay in the last-level cache. Slabs cut the
+// outermost axis that allows it, since that leaves the longest runs of points.
 void cut_slabs(const Problem& p, int64_t cells, int64_t cached_cells, SlabCounts counts, Slabs& s) {
-  const int64_t thick = s.width == 1 && p.taps == 2 ? 16 : std::max(1, 4 * (p.taps - 1));
+  const int64_t thin = std::max(1, 4 * (p.taps - 1));
+  const int64_t most_cells = 8 * cached_cells;
+  int64_t least_cost = std::numeric_limits<int64_t>::max();
   for (int axis = 0; axis < p.rank; ++axis) {
     const int64_t size = p.axes[axis].size;
-    if (size > p.axes[s.axis].size) s.axis = axis;
-    if (size >= counts.needed * p.taps && cells / size * thick <= 4 * cached_cells) {
-      s.axis = axis;
-      break;
-    }
+    const bool too_short = size < counts.needed * p.taps;
+    const int64_t cost =
+        too_short ? max_elements - size : std::max(cells / size * thin, most_cells) * (1 + axis);
+    if (cost < least_cost) s.keying.axis = axis;
+    least_cost = std::min(cost, least_cost);
   }
-  const int64_t size = p.axes[s.axis].size;
+  const int64_t slice = cells / p.axes[s.keying.axis].size;
+  const int64_t thick = std::clamp(most_cells / slice, thin, 4 * thin);
+  const int64_t size = p.axes[s.keying.axis].size;
   const int64_t for_threads = size >= counts.wanted * 2 * p.taps ? counts.wanted : counts.needed;
-  s.count = std::max(for_threads, ceil_div(size, std::max(thick, cached_cells / (cells / size))));
+  s.count = std::max(for_threads, ceil_div(size, std::max(thick, cached_cells / slice)));
   if (s.count > 1) s.count = round_up(s.count, counts.needed);
   s.thickness = ceil_div(size, s.count);
   s.count = ceil_div(size, s.thickness);
@@ -110,6 +114,7 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   s.channel_stride = gradient.strides[1];
   std::ranges::copy(tail(gradient.strides, 2), s.strides.begin());
   s.width = p.channels == 1 ? 1 : (p.channels <= 4 ? 4 : (p.channels <= 8 ? 8 : 16));
+  s.windows = p.has_windows();
   s.channel_groups = ceil_div(p.channels, s.width);
 
   const int64_t cells = gradient.elements() / p.input_batch / p.channels;
@@ -123,17 +128,17 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   };
   cut_slabs(p, cells, 2 * machine().cache_bytes / cell_bytes,
             {per_plane(machine().threads), per_plane(int64_t{2} * machine().threads)}, s);
-  const int64_t size = p.axes[s.axis].size;
-  const int64_t slice = cells / size;
-  s.tile_cells = s.thickness * slice + p.stencil();
-  if (s.tile_cells > std::numeric_limits<int32_t>::max() / s.width) {
+  const int64_t size = p.axes[s.keying.axis].size;
+  while ((size - 1) >> s.keying.shift >= std::numeric_limits<Key>::max()) ++s.keying.shift;
+  const int64_t tile_cells =
+      std::min(size, s.thickness + 2 * s.margin(p.taps)) * (cells / size) + p.stencil();
+  if (tile_cells > std::numeric_limits<int32_t>::max() / s.width) {
     refuse("input has shape ", gradient.shape,
            ", expected a slab of it to hold fewer than 2^31 sums");
   }
-  reserve(slab_tasks(), block_bytes(p) + s.tile_cells * cell_bytes);
+  reserve(slab_tasks(), block_bytes(p) + tile_cells * cell_bytes);
 
   if (s.count == 1) return;
-  while ((size - 1) >> s.key_shift >= std::numeric_limits<Key>::max()) ++s.key_shift;
   const int64_t blocks = p.grid_batch * p.blocks();
   key_tasks_ = tasks_for(blocks, 0);
   reserve(key_tasks_, block_bytes(p));
@@ -159,7 +164,7 @@ std::string Backward::choices() const {
   if (slab_tasks() == 0) return line;
   Dims tile{slabs_.width};
   for (int axis = 0; axis < problem().rank; ++axis) {
-    tile.push_back(axis == slabs_.axis ? slabs_.thickness : problem().axes[axis].size);
+    tile.push_back(axis == slabs_.keying.axis ? slabs_.thickness : problem().axes[axis].size);
   }
   return text(line, wants_grid_ ? " then " : "", "kernel=slabs tile=", tile,
               " tasks=", slab_tasks(), " index=32");
@@ -179,8 +184,11 @@ void Backward::execute(const Pointers& data, const Team& team) const {
     if (problem().affine) sum_theta_gradient(isa, call, gradient);
   }
 
-  const InputGradient gradient{slabs_, data[grad_input], buffer_at<Key>(team.shared(), keys_at_),
-                               buffer_at<KeyRange>(team.shared(), key_ranges_at_)};
+  InputGradient gradient{slabs_, data[grad_input], {}};
+  if (key_tasks_ > 0) {
+    gradient.keys = {buffer_at<Key>(team.shared(), keys_at_),
+                     buffer_at<KeyRange>(team.shared(), key_ranges_at_)};
+  }
   team.for_each(key_tasks_, [&](int64_t task, std::byte* scratch) {
     find_keys(isa, call, gradient, share(blocks, key_tasks_, task), scratch);
   });

@@ -180,8 +180,7 @@ Reading Sampler::choose_reading() const {
   const Problem& p = problem_;
   if (p.taps == 1) return Reading::copies;
   if (p.channel_stride == 1 && p.channels >= min_channel_lanes) return Reading::channels;
-  bool windows = !p.wide && p.padding != Padding::wrap && p.strides[p.rank - 1] == 1;
-  for (int axis = 0; axis < p.rank; ++axis) windows &= p.axes[axis].size >= p.taps;
+  const bool windows = p.has_windows() && !p.wide && p.strides[p.rank - 1] == 1;
   return windows ? Reading::windows : Reading::taps;
 }
 

@@ -2,6 +2,8 @@
 
 // The scratch memory through which the stages pass one block of points.
 
+#include <span>
+
 #include "grid_sample/problem.h"
 
 namespace voxlane::sampling {
@@ -25,6 +27,12 @@ struct Run {
   int64_t first;
   int count;
 };
+
+inline int count_points(std::span<const Run> runs) {
+  int count = 0;
+  for (const Run& run : runs) count += run.count;
+  return count;
+}
 
 /// A tap that must not be read has the weight NaN, so masks take no memory and pass through
 /// products unaided. Its index is still inside the input.
@@ -75,7 +83,7 @@ struct Scratch {
   };
 
   static int64_t table_bytes(const Problem& problem) {
-    return int64_t{problem.stencil()} * block_points * sizeof(int64_t) + cache_line;
+    return int64_t{problem.stencil()} * pitch * sizeof(int64_t) + cache_line;
   }
   static int64_t bytes(const Problem& problem) {
     return int64_t{sizeof(Fixed)} + 3 * table_bytes(problem);

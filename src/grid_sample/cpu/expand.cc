@@ -26,19 +26,19 @@ class Expansion {
 
  public:
   Expansion(const Block<Real>& block, const std::array<int64_t, max_axes>& strides,
-            const SlabView* slab)
-      : block_(block), strides_(strides), slab_(slab) {}
+            const TileView* tile)
+      : block_(block), strides_(strides), tile_(tile) {}
 
-  template <int Rank, int Taps, bool IntoSlab>
+  template <int Rank, int Taps, bool IntoTile>
   HWY_NOINLINE void write(const Scratch<Real>& scratch) const {
     constexpr int stencil = stencil_size(Rank, Taps);
     for (int at = 0, count = block_.count; at < count; at += width) {
-      if (IntoSlab && block_.cover[at / width] == Cover::none) continue;
+      if (IntoTile && block_.cover[at / width] == Cover::none) continue;
       hn::Vec<D> weights[Rank][Taps];
       Offset offsets[Rank][Taps];
       VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) {
         VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
-          load_tap<IntoSlab>(axis, k, at, weights[axis][k], offsets[axis][k]);
+          load_tap<IntoTile>(axis, k, at, weights[axis][k], offsets[axis][k]);
         }
       }
       VOXLANE_UNROLL for (int tap = 0; tap < stencil; ++tap) {
@@ -51,22 +51,22 @@ class Expansion {
         }
         const int entry = at * stencil + tap * width;
         hn::Store(weight, D(), scratch.weights + entry);
-        store_offset<IntoSlab>(offset, tap, scratch.weights + entry,
+        store_offset<IntoTile>(offset, tap, scratch.weights + entry,
                                static_cast<Index*>(scratch.offsets) + entry);
       }
     }
   }
 
  private:
-  template <bool IntoSlab>
+  template <bool IntoTile>
   HWY_INLINE void load_tap(int axis, int k, int at, hn::Vec<D>& weight, Offset& offset) const {
     const D d;
     weight = hn::Load(d, block_.weight[axis][k] + at);
     auto index = hn::Load(DI(), block_.index[axis][k] + at);
-    if (IntoSlab && axis == slab_->axis) {
-      index = hn::Sub(index, hn::Set(DI(), static_cast<int32_t>(slab_->range.begin)));
+    if (IntoTile && axis == tile_->axis) {
+      index = hn::Sub(index, hn::Set(DI(), static_cast<int32_t>(tile_->range.begin)));
       const auto position = from_int32(d, index);
-      const auto end = hn::Set(d, static_cast<Real>(slab_->range.size()));
+      const auto end = hn::Set(d, static_cast<Real>(tile_->range.size()));
       weight = hn::IfThenElse(hn::And(hn::Ge(position, hn::Zero(d)), hn::Lt(position, end)), weight,
                               hn::NaN(d));
     }
@@ -89,7 +89,7 @@ class Expansion {
   }
 
   /// Each tap has a dump cell of its own, or the additions to one would wait for each other.
-  template <bool IntoSlab>
+  template <bool IntoTile>
   HWY_INLINE void store_offset(const Offset& offset, int tap, const Real* weights,
                                Index* to) const {
     if constexpr (narrow) {
@@ -97,8 +97,8 @@ class Expansion {
     } else {
       std::ranges::copy(offset, to);
     }
-    if constexpr (IntoSlab) {
-      const auto dump = static_cast<Index>(slab_->dump + int64_t{tap} * slab_->width);
+    if constexpr (IntoTile) {
+      const auto dump = static_cast<Index>(tile_->dump + int64_t{tap} * tile_->width);
       if constexpr (narrow && sizeof(Real) == sizeof(Index)) {
         const auto masked = hn::RebindMask(DI(), hn::IsNaN(hn::Load(D(), weights)));
         hn::Store(hn::IfThenElse(masked, hn::Set(DI(), dump), offset), DI(), to);
@@ -111,15 +111,17 @@ class Expansion {
 
   const Block<Real>& block_;
   std::array<int64_t, max_axes> strides_;
-  const SlabView* slab_;
+  const TileView* tile_;
 };
 
-template <bool IntoSlab, class Real, class Index>
+template <bool IntoTile, class Real, class Index>
 void write_tables(const Problem& problem, const Expansion<Real, Index>& expansion,
                   const Scratch<Real>& scratch) {
   visit_stencil(problem, [&]<int Rank, int Taps>() HWY_ATTR {
-    if (problem.taps == 1) return expansion.template write<Rank, 1, IntoSlab>(scratch);
-    expansion.template write<Rank, Taps, IntoSlab>(scratch);
+    if constexpr (!IntoTile) {
+      if (problem.taps == 1) return expansion.template write<Rank, 1, false>(scratch);
+    }
+    expansion.template write<Rank, Taps, IntoTile>(scratch);
   });
 }
 
@@ -137,16 +139,16 @@ void expand(const Problem& problem, const Block<Real>& block, const Scratch<Real
 }
 
 template <class Real>
-void expand_into_slab(const Problem& problem, const SlabView& slab, const Block<Real>& block,
+void expand_into_tile(const Problem& problem, const TileView& tile, const Block<Real>& block,
                       const Scratch<Real>& scratch) {
-  write_tables<true>(problem, Expansion<Real, int32_t>(block, slab.strides, &slab), scratch);
+  write_tables<true>(problem, Expansion<Real, int32_t>(block, tile.strides, &tile), scratch);
 }
 
 template void expand(const Problem&, const Block<float>&, const Scratch<float>&);
 template void expand(const Problem&, const Block<double>&, const Scratch<double>&);
-template void expand_into_slab(const Problem&, const SlabView&, const Block<float>&,
+template void expand_into_tile(const Problem&, const TileView&, const Block<float>&,
                                const Scratch<float>&);
-template void expand_into_slab(const Problem&, const SlabView&, const Block<double>&,
+template void expand_into_tile(const Problem&, const TileView&, const Block<double>&,
                                const Scratch<double>&);
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE

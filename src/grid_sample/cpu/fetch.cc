@@ -120,17 +120,40 @@ void apply_map(const Problem& problem, std::span<const Run> runs, Block<Real>& b
 /// A slab's points come in short runs, for which `read_matrix` would spend longer choosing a loop
 /// than running it.
 template <class Real>
-HWY_INLINE void copy_run(const Real* from, Loop points, Loop across, Real* to) {
-  if (points.extent < 4) {
-    for (int64_t i = 0; i < points.extent; ++i, from += points.from, to += points.to) {
-      for (int64_t c = 0; c < across.extent; ++c) to[c * across.to] = from[c * across.from];
+HWY_INLINE void copy_run(const Real* from, int64_t count, Loop across, Real* to) {
+  for (int64_t c = 0; c < across.extent; ++c, from += across.from, to += across.to) {
+    cover<1>(Narrow<Real>(), count, [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+      hn::StoreU(hn::LoadU(d, from + at), d, to + at);
+    });
+  }
+}
+
+/// Scattered points come in runs of one or two. Many misses are in flight at once only if no branch
+/// depends on their lengths, so they are listed first.
+constexpr int short_run = 4;
+
+template <class T, class Real>
+HWY_NOINLINE void gather_points(const T* from, std::span<const Run> runs, Loop points, Loop across,
+                                Real* to) {
+  int64_t offsets[block_points + short_run];
+  int64_t* next = offsets;
+  for (const Run& run : runs) {
+    VOXLANE_UNROLL for (int i = 0; i < short_run; ++i) next[i] = (run.first + i) * points.from;
+    for (int i = short_run; i < run.count; ++i) next[i] = (run.first + i) * points.from;
+    next += run.count;
+  }
+  if (across.from == 1 && across.to == 1 && across.extent >= 4) {
+    for (int64_t i = 0; i < points.extent; ++i, to += points.to) {
+      cover<1>(Narrow<Real>(), across.extent,
+               [&]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                 hn::StoreU(load(d, from + offsets[i] + at), d, to + at);
+               });
     }
     return;
   }
   for (int64_t c = 0; c < across.extent; ++c, from += across.from, to += across.to) {
-    cover<1>(Narrow<Real>(), points.extent, [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-      hn::StoreU(hn::LoadU(d, from + at), d, to + at);
-    });
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < points.extent; ++i) to[i * points.to] =
+        load_one<Real>(from + offsets[i]);
   }
 }
 
@@ -160,13 +183,21 @@ void read_points(const PointTensor& tensor, const void* data, int64_t item,
                  std::span<const Run> runs, Range components, const Staging<Real>& to) {
   const int64_t start = item * tensor.batch_stride + components.begin * tensor.component_stride;
   const Loop across{components.size(), tensor.component_stride, to.component_stride};
-  const bool plain = tensor.rows.depth() == 0 && tensor.dtype == dtype_of<Real>;
+  const bool flat = tensor.rows.depth() == 0;
+  const Loop points{count_points(runs), tensor.row.from, to.point_stride};
+  if (flat && is_float(tensor.dtype) && real_for(tensor.dtype) == dtype_of<Real> &&
+      points.extent < 8 * (std::ssize(runs) - 1)) {
+    return visit_float(tensor.dtype, [&]<class T>() HWY_ATTR {
+      if constexpr (std::is_same_v<RealFor<T>, Real>)
+        gather_points(static_cast<const T*>(data) + start, runs, points, across, to.data);
+    });
+  }
+  const bool plain = flat && tensor.dtype == dtype_of<Real> && points.from == 1 && points.to == 1;
   Real* next = to.data;
   for (const Run& run : runs) {
-    if (plain && (run.count < 4 || (to.point_stride == 1 && tensor.row.from == 1))) {
-      copy_run(static_cast<const Real*>(data) + start + run.first * tensor.row.from,
-               {run.count, tensor.row.from, to.point_stride}, across, next);
-      next += run.count * to.point_stride;
+    if (plain) {
+      copy_run(static_cast<const Real*>(data) + start + run.first, run.count, across, next);
+      next += run.count;
       continue;
     }
     for_each_row(tensor, run, [&](int64_t offset, int64_t done, int64_t count) HWY_ATTR {
@@ -198,8 +229,7 @@ void find_positions(const Problem& problem, std::span<const Run> runs, Block<Rea
 template <class Real>
 void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block) {
   const Problem& problem = call.problem;
-  block.count = 0;
-  for (const Run& run : runs) block.count += run.count;
+  block.count = count_points(runs);
 
   if (problem.affine) {
     if (block.mapped_item != item) read_map(call, item, block);

@@ -25,11 +25,17 @@ struct GridGradient {
   void* partials = nullptr;
 };
 
+/// Through the grid's batch.
+struct Keys {
+  Key* of_points = nullptr;
+  KeyRange* of_blocks = nullptr;
+};
+
 struct InputGradient {
   const Slabs& slabs;
   void* data = nullptr;
-  Key* keys = nullptr;
-  KeyRange* key_ranges = nullptr;
+  /// Only with several slabs.
+  Keys keys;
 };
 
 /// The scratch memory that every kernel below needs. `scatter` needs its tile after that.

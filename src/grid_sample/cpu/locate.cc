@@ -34,7 +34,9 @@ class AxisLocator {
         after_(set(problem.axes[axis].after)),
         offset_(set(problem.axes[axis].offset)),
         high_(set(static_cast<Real>(problem.axes[axis].size - 1 - lead))),
-        stride_(hn::Set(DI(), static_cast<int32_t>(problem.strides[axis]))),
+        stride_(
+            hn::Set(DI(), static_cast<int32_t>(wanted.strides != nullptr ? wanted.strides[axis]
+                                                                         : problem.strides[axis]))),
         axis_(problem.axes[axis]),
         index_(axis),
         padding_(problem.padding),

@@ -1,0 +1,144 @@
+// Sorts points into slabs of the input without moving them: see Keying.
+
+#include <bit>
+
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "grid_sample/cpu/keys.cc"
+#include <hwy/foreach_target.h>
+
+#include "grid_sample/cpu/stages-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::sampling::HWY_NAMESPACE {
+namespace {
+
+template <class Real>
+void find_block_keys(const Call& call, const InputGradient& gradient, Range blocks,
+                     std::byte* memory) {
+  const Problem& problem = call.problem;
+  const auto [axis, shift] = gradient.slabs.keying;
+  Block<Real>& block = *Scratch<Real>(problem, memory).blocks;
+  const hn::Rebind<int32_t, Narrow<Real>> di;
+  const hn::Rebind<Key, Narrow<Real>> dk;
+  constexpr int64_t units[max_axes]{1, 1, 1};
+  const Wanted wanted{.windows = gradient.slabs.windows, .only_axis = axis, .strides = units};
+  // A masked tap's index is that of the nearest element, which is in the stencil if any is. So the
+  // first is the least, except under wrap, where the others follow it around.
+  const int32_t* firsts = wanted.windows ? block.origin : block.index[axis][0];
+  const int candidates = wanted.windows || problem.padding == Padding::wrap ? 1 : problem.taps;
+
+  for (int64_t index = blocks.begin; index < blocks.end; ++index) {
+    const Place place(problem, index);
+    fetch(call, place.item, place.runs(), block);
+    locate(problem, wanted, block);
+    Key keys[block_points];
+    auto least = hn::Set(di, std::numeric_limits<int32_t>::max());
+    auto most = hn::Zero(di);
+    for (int at = 0; at < block.count; at += group<Real>) {
+      auto first = hn::Load(di, firsts + at);
+      for (int k = 1; k < candidates; ++k)
+        first = hn::Min(first, hn::Load(di, block.index[axis][k] + at));
+      auto key = hn::ShiftRightSame(first, shift);
+      if (block.cover[at / group<Real>] == Cover::none) {
+        key = hn::Set(di, -1);
+      } else {
+        least = hn::Min(least, key);
+        most = hn::Max(most, key);
+      }
+      hn::StoreU(hn::DemoteTo(dk, key), dk, keys + at);
+    }
+    std::copy_n(keys, block.count,
+                gradient.keys.of_points + place.item * problem.points + place.run.first);
+    gradient.keys.of_blocks[index] = {hn::GetLane(hn::DemoteTo(dk, hn::MinOfLanes(di, least))),
+                                      hn::GetLane(hn::DemoteTo(dk, hn::MaxOfLanes(di, most)))};
+  }
+}
+
+void find_keys_of(const Call& call, const InputGradient& gradient, Range blocks,
+                  std::byte* memory) {
+  if (call.problem.dtype == DType::float64)
+    return find_block_keys<double>(call, gradient, blocks, memory);
+  find_block_keys<float>(call, gradient, blocks, memory);
+}
+
+}  // namespace
+
+Selection::Selection(const Problem& problem, const Keys& keys, int64_t item, Filter filter,
+                     Run* runs)
+    : points_(problem.points), filter_(filter), runs_(runs) {
+  if (keys.of_points == nullptr) return;
+  if (problem.grid_batch == 1) item = 0;
+  keys_ = keys.of_points + item * problem.points;
+  ranges_ = keys.of_blocks + item * problem.blocks();
+}
+
+Selection::Bits Selection::test_keys(Range points) const {
+  const Wide<Key> d;
+  Bits words{};
+  uint64_t* word = words.data();
+  for (int64_t first = points.begin; first < points.end; first += 64, ++word) {
+    for (int at = 0; at < 64; at += lanes<Wide<Key>>) {
+      const auto key = hn::LoadU(d, keys_ + first + at);
+      const auto apart = hn::Or(hn::Lt(key, hn::Set(d, filter_.range.least)),
+                                hn::Gt(key, hn::Set(d, filter_.range.most)));
+      uint64_t hits = 0;
+      hn::StoreMaskBits(d, hn::Not(hn::And(apart, hn::Lt(key, hn::Set(d, filter_.beyond)))),
+                        reinterpret_cast<uint8_t*>(&hits));
+      *word |= hits << at;
+    }
+    if (points.end - first < 64) *word &= (uint64_t{1} << (points.end - first)) - 1;
+  }
+  return words;
+}
+
+std::span<const Run> Selection::next() {
+  const auto [least, most] = filter_.range;
+  Run* end = runs_;
+  for (int64_t room = block_points; room > 0 && block_ * block_points < points_; ++block_) {
+    const KeyRange keys = keys_ == nullptr ? filter_.range : ranges_[block_];
+    if (keys.most < filter_.beyond && (keys.most < least || keys.least > most)) continue;
+    const Range points = piece(points_, block_points, block_);
+    if (least <= keys.least && keys.most <= most) {
+      if ((room -= points.size()) < 0) break;
+      *end++ = {points.begin, static_cast<int>(points.size())};
+      continue;
+    }
+
+    const Bits words = test_keys(points);
+    for (const uint64_t word : words) room -= std::popcount(word);
+    if (room < 0) break;
+    int64_t first = points.begin;
+    bool open = false;  // Whether the last run reaches `first`.
+    for (const uint64_t word : words) {
+      uint64_t bits = word;
+      if (open) {
+        end[-1].count += std::countr_one(bits);
+        bits &= bits + 1;
+      }
+      while (bits != 0) {
+        const int start = std::countr_zero(bits);
+        *end++ = {first + start, std::countr_one(bits >> start)};
+        bits &= bits + (uint64_t{1} << start);  // The carry clears the run.
+      }
+      open = word >> 63 != 0;
+      first += 64;
+    }
+  }
+  return {runs_, end};
+}
+
+}  // namespace voxlane::sampling::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxlane::sampling {
+
+void find_keys(Isa isa, const Call& call, const InputGradient& gradient, Range blocks,
+               std::byte* memory) {
+  VOXLANE_CHOOSE(isa, find_keys_of)(call, gradient, blocks, memory);
+}
+
+}  // namespace voxlane::sampling
+#endif
