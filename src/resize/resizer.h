@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/operation.h"
+#include "core/streaming.h"
 #include "core/tiling.h"
 #include "resize/cpu/kernels.h"
 #include "voxlane/resize.h"
@@ -57,6 +58,7 @@ class Resizer : public Operation {
   bool picks_ = false;
   Problem problem_;
   Tiling tiling_;
+  Streaming streaming_;
 };
 
 }  // namespace voxlane::resizing

@@ -19,10 +19,8 @@ Copy::Copy(const Dims& shape, const Dims& from, const Dims& to, DType dtype, con
   }
   choose_kernel();
   cut_tile(machine);
-  if (machine.streams({dtype, shape, to})) {
-    if (kernel_ == Kernel::fill) kernel_ = Kernel::stream_fill;
-    if (kernel_ == Kernel::rows) kernel_ = Kernel::stream_rows;
-  }
+  if (kernel_ == Kernel::fill || kernel_ == Kernel::rows)
+    streaming_ = Streaming(machine, {dtype, shape, to});
 }
 
 void Copy::choose_kernel() {
@@ -70,11 +68,9 @@ void Copy::cut_tile(const Machine& machine) {
 }
 
 std::string Copy::describe() const {
-  return text(
-      "kernel=",
-      name_in(std::array{"fill", "rows", "stream-fill", "stream-rows", "transpose", "gather"},
-              kernel_),
-      " tile=", Dims(tile_), " tasks=", tasks_, " index=64");
+  return text("kernel=", streaming_.is_used() ? "stream-" : "",
+              name_in(std::array{"fill", "rows", "transpose", "gather"}, kernel_),
+              " tile=", Dims(tile_), " tasks=", tasks_, " index=64");
 }
 
 void Copy::run(const void* from, void* to, const Team& team) const {
@@ -91,8 +87,9 @@ void Copy::run(const void* from, void* to, const Team& team) const {
         at.to += part.begin * tile[level].to;
       }
       const Offsets outer = *outer_.slice({rest, rest + 1});
-      copy_tile(isa_, kernel_, dtype_, advance(from, dtype_, outer.from + at.from),
-                advance(to, dtype_, outer.to + at.to), tile);
+      copy_tile(isa_, kernel_, streaming_.includes(task), dtype_,
+                advance(from, dtype_, outer.from + at.from), advance(to, dtype_, outer.to + at.to),
+                tile);
     }
   });
 }

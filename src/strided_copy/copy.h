@@ -3,15 +3,13 @@
 #include <string>
 
 #include "core/loop_nest.h"
-#include "core/operation.h"
+#include "core/streaming.h"
 
 namespace voxlane::striding {
 
 enum class Kernel : std::uint8_t {
-  fill,         ///< The source stands still along the innermost loop.
-  rows,         ///< Both are contiguous along it.
-  stream_fill,  ///< The same two, around the cache.
-  stream_rows,
+  fill,       ///< The source stands still along the innermost loop.
+  rows,       ///< Both are contiguous along it.
   transpose,  ///< The target is contiguous along it, and the source along the next.
   gather,     ///< One element at a time.
 };
@@ -36,6 +34,7 @@ class Copy {
   Isa isa_ = Isa::fallback;
   DType dtype_ = DType::uint8;
   Kernel kernel_ = Kernel::gather;
+  Streaming streaming_;
   LoopNest outer_;
   Tile inner_;
   /// How `inner_` is cut: the extent of a tile on each loop, and how many that makes.

@@ -37,8 +37,6 @@ struct Problem {
   int paired = -1;
   /// Of the innermost axis.
   LaneTable lane_table;
-  /// Whether the output is written around the cache.
-  bool streams = false;
 
   /// Offsets into scratch memory. A LaneTable's empty slots may lie just outside a buffer.
   std::array<int64_t, 2> buffers{};
@@ -50,12 +48,19 @@ struct Problem {
   }
 };
 
-void blend_tile(Isa isa, const Problem& problem, void* input, void* output, const Region& tile,
-                std::byte* scratch);
+/// One task. It `streams` its tile of the output around the cache, or writes through it.
+struct Task {
+  void* input;
+  void* output;
+  Region tile;
+  bool streams;
+  std::byte* scratch;
+};
+
+void blend_tile(Isa isa, const Problem& problem, const Task& task);
 
 /// For tables of one tap: moves elements of any type. For each element of a tile's row, it needs an
 /// offset in the first buffer and two elements in the second.
-void pick_tile(Isa isa, const Problem& problem, void* input, void* output, const Region& tile,
-               std::byte* scratch);
+void pick_tile(Isa isa, const Problem& problem, const Task& task);
 
 }  // namespace voxlane::resizing

@@ -24,7 +24,7 @@ class RowPicker {
   static constexpr int64_t per_block = 16 / size;
 
  public:
-  RowPicker(const Problem& problem, const Region& tile, std::byte* scratch)
+  RowPicker(const Problem& problem, const Region& tile, bool streams, std::byte* scratch)
       : offsets_(buffer_at<int64_t>(scratch, problem.buffers[0])),
         shuffles_(buffer_at<uint8_t>(scratch, problem.buffers[1])),
         width_(tile[problem.order.width_axis()].size()) {
@@ -36,7 +36,7 @@ class RowPicker {
     step_ = problem.output.strides[axis];
     dense_ = channels_.to == 1 && (step_ == channels_.extent || width_ == 1);
     by_pixel_ = !dense_ || (channels_.from == 1 && channels_.extent * size >= 32);
-    if (problem.streams && dense_ && count_ * size >= 1024) {
+    if (streams && dense_ && count_ * size >= 1024) {
       staged_ = buffer_at<Element>(scratch, problem.buffers[1] + round_up(count_ * size, 16));
     }
 
@@ -146,14 +146,13 @@ void pick_rows(const Problem& problem, const Region& tile, int axis, const Eleme
   }
 }
 
-void pick_any_tile(const Problem& problem, void* input, void* output, const Region& tile,
-                   std::byte* scratch) {
+void pick_any_tile(const Problem& problem, const Task& task) {
   visit_size(problem.input.dtype, [&]<class Element>() HWY_ATTR {
-    RowPicker<Element> picker(problem, tile, scratch);
-    pick_rows(problem, tile, 0, static_cast<const Element*>(input),
-              static_cast<Element*>(problem.output.at(output, tile).data), picker);
+    RowPicker<Element> picker(problem, task.tile, task.streams, task.scratch);
+    pick_rows(problem, task.tile, 0, static_cast<const Element*>(task.input),
+              static_cast<Element*>(problem.output.at(task.output, task.tile).data), picker);
   });
-  if (problem.streams) hwy::FlushStream();
+  if (task.streams) hwy::FlushStream();
 }
 
 }  // namespace
@@ -163,9 +162,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::resizing {
 
-void pick_tile(Isa isa, const Problem& problem, void* input, void* output, const Region& tile,
-               std::byte* scratch) {
-  VOXLANE_CHOOSE(isa, pick_any_tile)(problem, input, output, tile, scratch);
+void pick_tile(Isa isa, const Problem& problem, const Task& task) {
+  VOXLANE_CHOOSE(isa, pick_any_tile)(problem, task);
 }
 
 }  // namespace voxlane::resizing

@@ -15,11 +15,12 @@ namespace voxlane::resizing::HWY_NAMESPACE {
 namespace {
 
 template <class Real>
-void blend_tile_of(const Problem& problem, void* input, void* output, const Region& tile,
-                   std::byte* scratch) {
+void blend_tile_of(const Problem& problem, const Task& task) {
+  const Region& tile = task.tile;
+  std::byte* scratch = task.scratch;
   Region window;
   for (int axis = 0; axis < box_rank; ++axis) window[axis] = problem.window(axis, tile[axis]);
-  const Box target = problem.output.at(output, tile);
+  const Box target = problem.output.at(task.output, tile);
   if (volume(extents_of(window)) == 0) {
     // A gradient that no output sends anything to.
     Real zero = 0;
@@ -30,7 +31,7 @@ void blend_tile_of(const Problem& problem, void* input, void* output, const Regi
   const auto next_buffer = [&](const Extents& extents) {
     return Box::dense(scratch + problem.buffers[turn++ % 2], dtype_of<Real>, extents);
   };
-  Box from = problem.input.at(input, window);
+  Box from = problem.input.at(task.input, window);
   if (!problem.input.has_rows()) {
     const Box staged = next_buffer(from.extents);
     read_box<Real>(from, staged);
@@ -44,7 +45,7 @@ void blend_tile_of(const Problem& problem, void* input, void* output, const Regi
     Extents extents = from.extents;
     for (const int filtered : {first, axis}) extents[filtered] = tile[filtered].size();
     const bool last = direct && index + 1 == problem.passes.size();
-    const Cold cold{turn == 0, last, last && problem.streams};
+    const Cold cold{turn == 0, last, last && task.streams};
     const Pass pass{problem, tile, from, last ? target : next_buffer(extents), cold, scratch};
     if (axis != box_rank - 1 || !blend_rows(pass, paired ? first : unfiltered)) {
       paired ? blend_cells(pass, first, axis) : blend_axis(pass, axis);
@@ -52,14 +53,12 @@ void blend_tile_of(const Problem& problem, void* input, void* output, const Regi
     from = pass.to;
   }
   if (!direct) write_box<Real>(from, target);
-  if (problem.streams) hwy::FlushStream();
+  if (task.streams) hwy::FlushStream();
 }
 
-void blend_any_tile(const Problem& problem, void* input, void* output, const Region& tile,
-                    std::byte* scratch) {
-  (problem.input.dtype == DType::float64
-       ? blend_tile_of<double>
-       : blend_tile_of<float>)(problem, input, output, tile, scratch);
+void blend_any_tile(const Problem& problem, const Task& task) {
+  (problem.input.dtype == DType::float64 ? blend_tile_of<double> : blend_tile_of<float>)(problem,
+                                                                                         task);
 }
 
 }  // namespace
@@ -69,9 +68,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::resizing {
 
-void blend_tile(Isa isa, const Problem& problem, void* input, void* output, const Region& tile,
-                std::byte* scratch) {
-  VOXLANE_CHOOSE(isa, blend_any_tile)(problem, input, output, tile, scratch);
+void blend_tile(Isa isa, const Problem& problem, const Task& task) {
+  VOXLANE_CHOOSE(isa, blend_any_tile)(problem, task);
 }
 
 }  // namespace voxlane::resizing

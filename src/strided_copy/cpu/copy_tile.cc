@@ -133,17 +133,20 @@ void transpose_tile(const Element* from, Element* to, const Tile& tile) {
   gather(from, to, tile);
 }
 
-void copy_any_tile(Kernel kernel, DType dtype, const void* from, void* to, const Tile& tile) {
+void copy_any_tile(Kernel kernel, bool streams, DType dtype, const void* from, void* to,
+                   const Tile& tile) {
   visit_size(dtype, [&]<class Element>() HWY_ATTR {
     const auto* source = static_cast<const Element*>(from);
     auto* target = static_cast<Element*>(to);
     // A tile at the end of a loop can be narrower than its kernel needs.
     if (tile[2].extent * int64_t{sizeof(Element)} < min_row_bytes) kernel = Kernel::gather;
     switch (kernel) {
-      case Kernel::fill: return copy_rows<true>(source, target, tile);
-      case Kernel::rows: return copy_rows<false>(source, target, tile);
-      case Kernel::stream_fill: return stream_rows<true>(source, target, tile);
-      case Kernel::stream_rows: return stream_rows<false>(source, target, tile);
+      case Kernel::fill:
+        return streams ? stream_rows<true>(source, target, tile)
+                       : copy_rows<true>(source, target, tile);
+      case Kernel::rows:
+        return streams ? stream_rows<false>(source, target, tile)
+                       : copy_rows<false>(source, target, tile);
       case Kernel::transpose: return transpose_tile(source, target, tile);
       case Kernel::gather: return gather(source, target, tile);
     }
@@ -157,8 +160,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::striding {
 
-void copy_tile(Isa isa, Kernel kernel, DType dtype, const void* from, void* to, const Tile& tile) {
-  VOXLANE_CHOOSE(isa, copy_any_tile)(kernel, dtype, from, to, tile);
+void copy_tile(Isa isa, Kernel kernel, bool streams, DType dtype, const void* from, void* to,
+               const Tile& tile) {
+  VOXLANE_CHOOSE(isa, copy_any_tile)(kernel, streams, dtype, from, to, tile);
 }
 
 }  // namespace voxlane::striding

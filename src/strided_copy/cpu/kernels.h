@@ -7,7 +7,8 @@ namespace voxlane::striding {
 /// Vectors need a row of at least this many bytes, and transposes as many each way.
 inline constexpr int64_t min_row_bytes = 16;
 
-void copy_tile(Isa isa, Kernel kernel, DType dtype, const void* from, void* to, const Tile& tile);
+void copy_tile(Isa isa, Kernel kernel, bool streams, DType dtype, const void* from, void* to,
+               const Tile& tile);
 
 /// The gradient of a view whose elements repeat. A task owns a range of the storage and adds what
 /// lands there in the order of the loops, so the bits do not depend on the split.
