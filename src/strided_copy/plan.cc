@@ -97,26 +97,52 @@ class Backward final : public Viewer {
 
     if (on_cuda()) {
       offload(cuda::Copying{true, view, from, to.elements()});
-    } else if (overlaps_itself(view.size, strides())) {
-      plan_sums(from, to.elements());
+    } else if (!overlaps_itself(view.size, strides())) {
+      plan_copy(from, to);
+    } else if (const std::optional<TensorDesc> distinct = without_broadcasts(from)) {
+      Dims spread = distinct->strides;
+      for (int axis = 0; axis < spread.size(); ++axis)
+        spread[axis] *= distinct->shape[axis] > 1 ? 1 : 0;
+      plan_sums(from, spread, 0, distinct->elements());
+      plan_copy(*distinct, to);
+      reserve_shared(distinct->elements() * size_of(from.dtype));
     } else {
-      if (from.elements() < to.elements())
-        zero_ = Copy({to.elements()}, {0}, {1}, to.dtype, machine());
-      copy_ = Copy(view.size, from.strides, strides(), to.dtype, machine());
-      reserve(std::max(zero_.tasks(), copy_.tasks()), 0);
+      plan_sums(from, strides(), view.offset, to.elements());
     }
   }
 
  private:
-  void plan_sums(const TensorDesc& from, int64_t storage_elements) {
+  /// A dense tensor with an element for each one that the view shows, if they are few and repeat by
+  /// broadcasts alone. Summing into that follows the gradient's order, however the view is
+  /// permuted.
+  std::optional<TensorDesc> without_broadcasts(const TensorDesc& from) const {
+    constexpr int64_t most_bytes = 4 << 20;
+    Dims shape = from.shape;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      if (strides()[axis] == 0) shape[axis] = 1;
+    }
+    const TensorDesc distinct = TensorDesc::dense(from.dtype, shape);
+    if (distinct.elements() > most_bytes / size_of(from.dtype) || overlaps_itself(shape, strides()))
+      return std::nullopt;
+    return distinct;
+  }
+
+  void plan_copy(const TensorDesc& from, const TensorDesc& to) {
+    if (from.elements() < to.elements())
+      zero_ = Copy({to.elements()}, {0}, {1}, to.dtype, machine());
+    copy_ = Copy(from.shape, from.strides, strides(), to.dtype, machine());
+    reserve(std::max(zero_.tasks(), copy_.tasks()), 0);
+  }
+
+  void plan_sums(const TensorDesc& from, const Dims& to, int64_t offset, int64_t storage_elements) {
     Summation& s = sums_;
     const int64_t parts = is_complex(from.dtype) ? 2 : 1;
     s.dtype = parts == 1 ? from.dtype
                          : (from.dtype == DType::complex64 ? DType::float32 : DType::float64);
-    s.start.to = view().offset * parts;
+    s.start.to = offset * parts;
     LoopNest loops;
     for (int axis = 0; axis < from.rank(); ++axis) {
-      Loop loop{from.shape[axis], from.strides[axis] * parts, strides()[axis] * parts};
+      Loop loop{from.shape[axis], from.strides[axis] * parts, to[axis] * parts};
       if (loop.to < 0) {
         s.start = {s.start.from + (loop.extent - 1) * loop.from,
                    s.start.to + (loop.extent - 1) * loop.to};
@@ -155,21 +181,23 @@ class Backward final : public Viewer {
   }
 
   void execute(const Pointers& data, const Team& team) const override {
+    const bool staged = ranges() > 0 && copy_.tasks() > 0;
     team.for_each(ranges(), [&](int64_t task, std::byte* scratch) {
-      sum_range(machine().isa, sums_, data[grad_output], data[grad_storage],
-                piece(sum_count_, range_, task), scratch);
+      sum_range(machine().isa, sums_, data[grad_output],
+                staged ? team.shared() : data[grad_storage], piece(sum_count_, range_, task),
+                scratch);
     });
     alignas(16) static constexpr Bytes<16> zero{};
     zero_.run(&zero, data[grad_storage], team);
     if (copy_.tasks() == 0) return;
-    copy_.run(data[grad_output],
+    copy_.run(staged ? team.shared() : data[grad_output],
               advance(data[grad_storage], desc(grad_storage).dtype, view().offset), team);
   }
 
   // A view without repeats is copied back over zeros.
   Copy zero_;
   Copy copy_;
-  // One with repeats is summed.
+  // One with repeats is summed: in the storage, or in shared memory that is then copied likewise.
   Summation sums_;
   int64_t sum_count_ = 0;
   int64_t range_ = 1;
