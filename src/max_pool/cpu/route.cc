@@ -21,10 +21,10 @@ template <bool OverChannels, class T, class Index, class Real>
 HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop rows, Loop row,
                               Range cells, Real* sums, int64_t ahead) {
   int64_t missed = 0;
-  const auto add = [&](const T* gradient, Index index, int64_t channel) HWY_ATTR VOXLANE_INLINED {
+  const auto add = [&](Real gradient, Index index, int64_t channel) HWY_ATTR VOXLANE_INLINED {
     const uint64_t cell = static_cast<uint64_t>(index) - cells.begin;
     if (HWY_LIKELY(cell < static_cast<uint64_t>(cells.size()))) {
-      sums[OverChannels ? cell * row.extent + channel : cell] += load_one<Real>(gradient);
+      sums[OverChannels ? cell * row.extent + channel : cell] += gradient;
     } else {
       ++missed;
     }
@@ -36,9 +36,19 @@ HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop row
       next.step<4>();
       simd::prefetch(indices + i, 1024);
       simd::prefetch(gradients + i, 512);
-      VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add(gradients + i + k, indices[i + k], i + k);
+      Real converted[8];
+      const Real* values = converted;
+      if constexpr (std::is_same_v<T, Real>) {
+        values = gradients + i;
+      } else {
+        VOXLANE_UNROLL for (int k = 0; k < 8; k += lanes<Narrow<Real>>)
+            store(load(Narrow<Real>(), gradients + i + k), Narrow<Real>(), converted + k);
+        values = opaque(values);
+      }
+      VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add(values[k], indices[i + k], i + k);
     }
-    for (; i < row.extent; ++i) add(gradients + i * row.from, indices[i * row.to], i);
+    for (; i < row.extent; ++i)
+      add(load_one<Real>(gradients + i * row.from), indices[i * row.to], i);
   }
   return rows.extent * row.extent - missed;
 }
