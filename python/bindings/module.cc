@@ -11,6 +11,7 @@
 
 #include "arguments.h"
 #include "core/operation.h"
+#include "grid_sample/field.h"
 #include "host.h"
 
 namespace voxlane::python {
@@ -111,6 +112,19 @@ nb::object affine_sample(const Host& host, handle input, handle theta, handle si
   const AffineSample plan(x.desc(), matrix.desc(), call.integers("size", size),
                           call.affine_sample(options), y.given, call.tuning());
   call.run(plan, x.data, matrix.data, call.provide(y, plan.output_desc()));
+  return y.object;
+}
+
+nb::object field_sample(const Host& host, handle input, handle field, handle matrix,
+                        const nb::tuple& options, handle out) {
+  Call call(host, "field_sample");
+  const Array x = call.input("input", input);
+  const Array vectors = call.input("field", field);
+  const Array map = call.input("matrix", matrix);
+  Array y = call.output(out);
+  const sampling::FieldSample plan(x.desc(), vectors.desc(), {map.data, map.desc()},
+                                   call.affine_sample(options), y.given, call.tuning());
+  call.run(plan, x.data, vectors.data, call.provide(y, plan.output_desc()));
   return y.object;
 }
 
@@ -337,6 +351,7 @@ NB_MODULE(_core, module) {
   define(host, "grid_sample_backward", sample_backward<false>);
   define(host, "affine_sample", affine_sample);
   define(host, "affine_sample_backward", sample_backward<true>);
+  define(host, "field_sample", field_sample);
   define(host, "interpolate", interpolate);
   define(host, "interpolate_backward", interpolate_backward);
   define(host, "resize_window", resize_window);

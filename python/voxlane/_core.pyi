@@ -62,6 +62,9 @@ class Host(Generic[_Array]):
         out: _Pair,
         /,
     ) -> tuple[_Array | None, _Array | None]: ...
+    def field_sample(
+        self, input: object, field: object, matrix: object, options: _Options, out: object, /
+    ) -> _Array: ...
     def interpolate(self, input: object, options: _Options, out: object, /) -> _Array: ...
     def interpolate_backward(
         self, grad: object, input_shape: object, options: _Options, out: object, /

@@ -81,8 +81,8 @@ AffineSampleBackward::AffineSampleBackward(const TensorDesc& grad_output, const 
                                            const Gradient& grad_input, const Gradient& grad_theta,
                                            const Tuning& tuning)
     : Plan(std::make_shared<Backward>("affine_sample_backward", grad_output, input,
-                                      Points{theta, grad_output.shape}, in_pixels(options),
-                                      grad_input, grad_theta, tuning)) {}
+                                      Points{theta, grad_output.shape, "grad_output's shape"},
+                                      in_pixels(options), grad_input, grad_theta, tuning)) {}
 
 const TensorDesc& AffineSampleBackward::grad_input_desc() const {
   return operation().desc(Backward::grad_input);

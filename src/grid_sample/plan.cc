@@ -1,5 +1,6 @@
 // How each pass is split into tasks.
 
+#include <cstdlib>
 #include <limits>
 
 #include "grid_sample/cpu/kernels.h"
@@ -155,12 +156,42 @@ void Backward::plan_grid_gradient(const TensorDesc& gradient) {
   grid_tasks_ = tasks_for(blocks, p.channels * (p.batch / p.grid_batch));
   reserve(grid_tasks_, block_bytes(p));
   packing_ = Packing(p);
+  if (key_tasks_ > 0) plan_bins();
   if (p.affine)
     partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(real_for(p.dtype)));
 }
 
+// With channels in planes, a scattered point misses the cache in each of them. Where there are keys
+// anyway, such points are visited by bins, whose slices of the input stay in the last-level cache.
+void Backward::plan_bins() {
+  const Problem& p = problem();
+  const Keying& keying = slabs_.keying;
+  const int64_t size = p.axes[keying.axis].size;
+  const int64_t bytes = desc(input).elements() / p.input_batch * size_of(p.dtype);
+  const int64_t bins = ceil_div(bytes, 16 * machine().cache_bytes);
+  if (p.affine || p.taps == 1 || p.batch == 0 || p.channels < 3 || p.channel_stride == 1 ||
+      packing_.is_used() || bins < 3) {
+    return;
+  }
+  bins_ = std::min<int64_t>(round_up(bins, machine().threads), keying.key_of(size - 1) + 1);
+  reserve(p.grid_batch * bins_, block_bytes(p));
+}
+
+/// Whether a sample of the points mostly lie far from their neighbours.
+bool Backward::is_scattered(const Keys& keys) const {
+  constexpr int samples = 256;
+  const int64_t pairs = problem().grid_batch * problem().points - 1;
+  int far = 0;
+  for (int i = 0; pairs > 0 && i < samples; ++i) {
+    const Key* pair = keys.of_points + std::min(share(pairs, samples, i).begin, pairs - 1);
+    far += std::abs(pair[1] - pair[0]) > 2 ? 1 : 0;
+  }
+  return 2 * far > samples;
+}
+
 std::string Backward::choices() const {
   std::string line = wants_grid_ ? describe_reading(packing_, grid_tasks_) : "";
+  if (bins_ > 0) line += text(" bins=", bins_);
   if (slab_tasks() == 0) return line;
   Dims tile{slabs_.width};
   for (int axis = 0; axis < problem().rank; ++axis) {
@@ -175,25 +206,38 @@ void Backward::execute(const Pointers& data, const Team& team) const {
   const Call call{problem(), data[input], data[grid], data[grad_output]};
   const int64_t blocks = problem().grid_batch * problem().blocks();
 
-  if (wants_grid_) {
-    const GridGradient gradient{grad_grid_, data[grad_grid], team.shared() + partials_at_};
-    packing_.for_each(machine(), team, call, blocks, grid_tasks_,
-                      [&](const Call& own, Range range, std::byte* scratch) {
-                        grid_gradient(isa, own, gradient, range, scratch);
-                      });
-    if (problem().affine) sum_theta_gradient(isa, call, gradient);
-  }
-
-  InputGradient gradient{slabs_, data[grad_input], {}};
+  InputGradient of_input{slabs_, data[grad_input], {}};
   if (key_tasks_ > 0) {
-    gradient.keys = {buffer_at<Key>(team.shared(), keys_at_),
+    of_input.keys = {buffer_at<Key>(team.shared(), keys_at_),
                      buffer_at<KeyRange>(team.shared(), key_ranges_at_)};
   }
-  team.for_each(key_tasks_, [&](int64_t task, std::byte* scratch) {
-    find_keys(isa, call, gradient, share(blocks, key_tasks_, task), scratch);
-  });
+  const auto find_all_keys = [&] {
+    team.for_each(key_tasks_, [&](int64_t task, std::byte* scratch) {
+      find_keys(isa, call, of_input, share(blocks, key_tasks_, task), scratch);
+    });
+  };
+  if (!packing_.is_used()) find_all_keys();
+
+  const GridGradient of_grid{grad_grid_, data[grad_grid], team.shared() + partials_at_};
+  if (bins_ > 0 && is_scattered(of_input.keys)) {
+    const int64_t keys = slabs_.keying.key_of(problem().axes[slabs_.keying.axis].size - 1) + 1;
+    team.for_each(problem().grid_batch * bins_, [&](int64_t task, std::byte* scratch) {
+      const Range own = share(keys, bins_, task % bins_);
+      const KeyRange range{static_cast<Key>(own.begin == 0 ? -1 : own.begin),
+                           static_cast<Key>(own.end - 1)};
+      grid_gradient(isa, call, of_grid, Bin{of_input.keys, task / bins_, range}, scratch);
+    });
+  } else if (wants_grid_) {
+    packing_.for_each(machine(), team, call, blocks, grid_tasks_,
+                      [&](const Call& own, Range range, std::byte* scratch) {
+                        grid_gradient(isa, own, of_grid, range, scratch);
+                      });
+    if (problem().affine) sum_theta_gradient(isa, call, of_grid);
+  }
+
+  if (packing_.is_used()) find_all_keys();
   team.for_each(slab_tasks(), [&](int64_t task, std::byte* scratch) {
-    scatter(isa, call, gradient, task, scratch);
+    scatter(isa, call, of_input, task, scratch);
   });
 }
 

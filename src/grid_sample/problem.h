@@ -44,6 +44,13 @@ enum class Reading : std::uint8_t {
   copies,
 };
 
+/// What turns a field in any units and axes into input indices: a matrix whose row for each axis
+/// multiplies the field's components, then the output's own indices, then 1.
+struct FieldMap {
+  int components = 0;
+  std::array<std::array<double, 2 * max_axes + 1>, max_axes> rows{};
+};
+
 struct Problem {
   int rank = 0;
   int taps = 0;
@@ -53,6 +60,8 @@ struct Problem {
   Coords coords = Coords::normalized;
   /// Whether the grid is a matrix per batch item. Its points then come in pixel coordinates.
   bool affine = false;
+  /// Replaces the plain sum of a displacement and its index.
+  std::optional<FieldMap> field_map;
   double fill = 0;
 
   int64_t batch = 0;

@@ -45,11 +45,12 @@ Sampler::Sampler(const char* name, const TensorDesc& input, const Points& points
   problem_.align_corners = options.align_corners;
   problem_.coords = options.coords;
   problem_.affine = points.affine_size.has_value();
+  problem_.field_map = points.field_map;
   problem_.fill = options.fill;
 
   read_input(add_input("input", input));
   if (points.affine_size) {
-    read_theta(add_input("theta", points.desc), *points.affine_size);
+    read_theta(add_input("theta", points.desc), points.size_name, *points.affine_size);
   } else {
     read_grid(add_input("grid", points.desc));
   }
@@ -103,32 +104,34 @@ void Sampler::read_input(const TensorDesc& input) {
 
 void Sampler::read_grid(const TensorDesc& grid) {
   const int rank = problem_.rank;
-  if (grid.rank() != rank + 2 || grid.shape[rank + 1] != rank) {
-    refuse("grid has shape ", grid.shape, ", expected ", rank + 2, " axes, the last of size ", rank,
-           ", for input of shape ", desc(0).shape);
+  const int components = problem_.field_map ? problem_.field_map->components : rank;
+  if (grid.rank() != rank + 2 || grid.shape[rank + 1] != components) {
+    refuse("grid has shape ", grid.shape, ", expected ", rank + 2, " axes, the last of size ",
+           components, ", for input of shape ", desc(0).shape);
   }
   for (int axis = 0; axis < rank; ++axis) problem_.output_size[axis] = grid.shape[1 + axis];
   problem_.grid = PointTensor::of(grid, rank + 1);
   read_points("grid", grid);
 }
 
-void Sampler::read_theta(const TensorDesc& theta, const Dims& size) {
+void Sampler::read_theta(const TensorDesc& theta, const char* size_name, const Dims& size) {
   const int rank = problem_.rank;
   if (theta.rank() != 3 || theta.shape[1] != rank || theta.shape[2] != rank + 1) {
     refuse("theta has shape ", theta.shape, ", expected (N, ", rank, ", ", rank + 1,
            ") for input of shape ", desc(0).shape);
   }
   if (size.size() != rank && size.size() != rank + 2) {
-    refuse("size is ", size, ", expected the output's ", rank, " spatial sizes or its whole shape");
+    refuse(size_name, " is ", size, ", expected the output's ", rank,
+           " spatial sizes or its whole shape");
   }
-  check_shape("size", size);
+  check_shape(size_name, size);
   std::ranges::copy(tail(size, size.size() - rank), problem_.output_size.begin());
   problem_.whole_size = problem_.output_size;
   problem_.grid = PointTensor::of(theta, 2);
   read_points("theta", theta);
   // As in `affine_grid`, the batch may be theta's, and the channels carry no meaning.
   if (size.size() != rank && size[0] != problem_.batch && size[0] != problem_.grid_batch) {
-    refuse("size is ", size, ", expected a batch of ", problem_.batch);
+    refuse(size_name, " is ", size, ", expected a batch of ", problem_.batch);
   }
 }
 
@@ -140,7 +143,8 @@ void Sampler::check_point_type(const char* name, DType dtype) const {
     refuse(name, " has type ", dtype, ", expected a float type",
            in_elements ? ", a signed integer, uint8 or uint16" : "");
   }
-  if (is_float(p.dtype) && is_float(dtype) && dtype != p.dtype && dtype != real_for(p.dtype)) {
+  if (!p.field_map && is_float(p.dtype) && is_float(dtype) && dtype != p.dtype &&
+      dtype != real_for(p.dtype)) {
     refuse(name, " has type ", dtype, ", expected the input's ", p.dtype,
            p.dtype != real_for(p.dtype) ? " or float32" : "");
   }

@@ -14,8 +14,11 @@ struct Points {
   const TensorDesc& desc;
   /// The output's size, given only with theta.
   std::optional<Dims> affine_size{};
+  const char* size_name = "size";
   /// Whether the plan holds theta itself, in float64 whatever the input's type.
   bool held = false;
+  /// Given only with displacements in `ij` order, which may then have any real type.
+  std::optional<FieldMap> field_map{};
 };
 
 /// An affine map's points come in pixel coordinates.
@@ -48,7 +51,7 @@ class Sampler : public Operation {
   void check_options() const;
   void read_input(const TensorDesc& input);
   void read_grid(const TensorDesc& grid);
-  void read_theta(const TensorDesc& theta, const Dims& size);
+  void read_theta(const TensorDesc& theta, const char* size_name, const Dims& size);
   void read_points(const char* name, const TensorDesc& points);
   void check_point_type(const char* name, DType dtype) const;
   void check_fill() const;
@@ -91,6 +94,8 @@ class Backward final : public Sampler {
 
   void plan_slabs(const TensorDesc& gradient);
   void plan_grid_gradient(const TensorDesc& gradient);
+  void plan_bins();
+  bool is_scattered(const Keys& keys) const;
   int64_t slab_tasks() const {
     return problem().input_batch * slabs_.channel_groups * slabs_.count;
   }
@@ -101,6 +106,8 @@ class Backward final : public Sampler {
   bool wants_grid_ = false;
   Packing packing_;
   int64_t grid_tasks_ = 0;
+  /// Per item of the grid, or 0.
+  int64_t bins_ = 0;
 
   ScratchLayout shared_;
   int64_t keys_at_ = 0;

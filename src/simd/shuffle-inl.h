@@ -165,8 +165,8 @@ HWY_INLINE hn::Vec<D> load_words(D d, const Address& address) {
   return words;
 }
 
-/// Element `Index` of the Ts that are packed in each 32-bit lane.
-template <class T, int Index, class D>
+/// Element `Index` of the `Count` Ts that are packed in each 32-bit lane, below zeros.
+template <class T, int Index, int Count, class D>
 HWY_INLINE hn::Vec<D> unpack(D d, hn::Vec<D> words) {
   const hn::RebindToSigned<D> di;
   const hn::RebindToUnsigned<D> du;
@@ -179,7 +179,10 @@ HWY_INLINE hn::Vec<D> unpack(D d, hn::Vec<D> words) {
   } else if constexpr (std::is_signed_v<T>) {
     return hn::ConvertTo(d, hn::ShiftRight<32 - bits>(hn::BitCast(di, top)));
   } else if constexpr (std::is_unsigned_v<T>) {
-    return hn::ConvertTo(d, hn::BitCast(di, hn::ShiftRight<32 - bits>(top)));
+    auto value = hn::BitCast(du, words);
+    if constexpr (Index > 0) value = hn::ShiftRight<bits * Index>(value);
+    if constexpr (Index + 1 < Count) value = hn::And(value, hn::Set(du, (1U << bits) - 1));
+    return hn::ConvertTo(d, hn::BitCast(di, value));
   } else {
     const auto low = hn::BitCast(di, hn::ShiftRight<16>(top));
     return from_float16(d, hn::DemoteTo(hn::Rebind<uint16_t, D>(), low));
@@ -242,14 +245,15 @@ HWY_INLINE void gather_runs(D d, const T* base, const Index* offsets, hn::Vec<D>
             tag, load_words(hn::Full128<uint32_t>(), [&](int i) HWY_ATTR { return run(at + i); }));
       });
     } else {
-      const hn::Rebind<std::conditional_t<size == 1, uint8_t, uint16_t>, D> packed;
-      words[0] = hn::BitCast(d, hn::PromoteTo(hn::RebindToSigned<D>(), load_words(packed, run)));
+      const hn::Rebind<std::conditional_t<size == 1, uint8_t, uint16_t>, D> narrow;
+      words[0] = hn::BitCast(d, hn::PromoteTo(hn::RebindToSigned<D>(), load_words(narrow, run)));
     }
-    out[0] = unpack<T, 0>(d, words[0]);
-    if constexpr (Count > 1) out[1] = unpack<T, 1 % per_word>(d, words[1 / per_word]);
+    constexpr int packed = std::min(Count, per_word);
+    out[0] = unpack<T, 0, packed>(d, words[0]);
+    if constexpr (Count > 1) out[1] = unpack<T, 1 % per_word, packed>(d, words[1 / per_word]);
     if constexpr (Count > 2) {
-      out[2] = unpack<T, 2 % per_word>(d, words[2 / per_word]);
-      out[3] = unpack<T, 3 % per_word>(d, words[3 / per_word]);
+      out[2] = unpack<T, 2 % per_word, packed>(d, words[2 / per_word]);
+      out[3] = unpack<T, 3 % per_word, packed>(d, words[3 / per_word]);
     }
   }
 }

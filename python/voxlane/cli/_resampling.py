@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 import voxlane
-from voxlane._arrays import Array
+from voxlane._arrays import Array, host
 from voxlane.cli._failure import Failure, by, require_memory
 from voxlane.cli._streams import progress
 from voxlane.cli._volume import Grid, Volume, components
@@ -146,40 +146,21 @@ def transform(volume: Volume, grid: Grid, matrix: Array, sampling: Sampling) -> 
     return _apply(kernel, volume, grid, mode, _stored_fill(volume, sampling.fill))
 
 
-def _flow(volume: Volume, vectors: Array, basis: Array, grid: Grid, mode: str) -> Array:
-    """Return a field as `grid_sample` takes it: from each index, in the volume's voxels."""
-    order, real = _memory_order(volume), _coordinate_type(volume, mode)
-    require_memory("the field in voxels", 3 * math.prod(grid.shape) * np.dtype(real).itemsize)
-    per_vector = np.linalg.solve(volume.grid.affine[:3, :3], basis)[order]
-    per_index = (_index_map(volume, grid.affine, mode) - np.eye(4))[:3]
-    factors = np.hstack([per_vector, per_index]).round(12).astype(real)
-    planes = vectors.transpose(order[0], 3, *order[1:])
-    within = np.indices(planes.shape[2:], real, sparse=True)
-    flow = np.zeros((3, len(planes), *planes.shape[2:]), real)
-    # A slice at a time stays in the cache, and most factors are 0 unless a grid is oblique.
-    with np.errstate(all="ignore"):  # A vector that is not finite gives the fill value.
-        for index, plane in enumerate(planes):
-            terms = (*plane, index, *within, 1)
-            for axis, row in enumerate(factors):
-                for count, term in enumerate(row.nonzero()[0]):
-                    if count == 0:
-                        np.multiply(terms[term], row[term], out=flow[axis, index])
-                    else:
-                        flow[axis, index] += row[term] * terms[term]
-    return np.moveaxis(flow, 0, -1)[None]
-
-
 def displace(
     volume: Volume, vectors: Array, basis: Array, grid: Grid, sampling: Sampling
 ) -> Volume:
     """Return what the volume shows at each point of `grid` plus `basis` times its vector."""
-    mode, padding = sampling.mode, sampling.padding
-    flow = _flow(volume, vectors, basis, grid, mode)
+    mode, order = sampling.mode, _memory_order(volume)
+    per_vector = np.linalg.solve(volume.grid.affine[:3, :3], basis)[order]
+    # Rounded, so that a vector of zero lands exactly on its voxel where the grids are the same.
+    matrix = np.hstack([per_vector, _index_map(volume, grid.affine, mode)[:3]]).round(12)
+    field = vectors.transpose(*order, 3)[None]
+    if field.dtype.kind == "u" or field.itemsize > 8:
+        require_memory("the field as float64", 8 * field.size)
+        field = field.astype(np.float64)
 
     def kernel(source: Array, target: Array, fill: float) -> None:
-        voxlane.grid_sample(
-            source, flow, mode, padding, coords="displacement", indexing="ij", fill=fill, out=target
-        )
+        host.field_sample(source, field, matrix, (mode, sampling.padding, False, fill), target)
 
     return _apply(kernel, volume, grid, mode, _stored_fill(volume, sampling.fill))
 

@@ -159,9 +159,11 @@ HWY_NOINLINE void add_points(const Addends<Real>& addends, std::span<const Stret
       int64_t origin = origins[point];
       if constexpr (Width > 4) {
         next.step();
-        const int64_t later =
-            origins[point + 8] + (Taps - 1) * Width + (rows / held - 1) * strides[0];
-        VOXLANE_UNROLL for (Real* start : starts) prefetch(start, later * int64_t{sizeof(Real)});
+        const int64_t later = origins[point + 8] + (rows / held - 1) * strides[0];
+        VOXLANE_UNROLL for (Real* start : starts) {
+          prefetch(start, later * int64_t{sizeof(Real)});
+          prefetch(start, (later + (Taps - 1) * Width) * int64_t{sizeof(Real)});
+        }
       }
       if (HWY_UNLIKELY(origin < 0)) continue;
       hn::Vec<typename Shape::D> products[Shape::vectors];

@@ -45,11 +45,13 @@ struct alignas(cache_line) Block {
 
   /// By the grid's component.
   PerAxis<Real> coordinate;
-  /// Each point's own index in the output, for displacements and affine maps.
+  /// Each point's displacement, or for theta's gradient its own index in the output.
   PerAxis<Real> position;
 
-  /// Theta of one batch item, by component, as AffineRow has it.
+  /// Theta of one batch item, by component, as AffineRow has it; or the end of a FieldMap.
   Real map[max_axes][max_axes + 1];
+  /// The start of a FieldMap.
+  Real field_map[max_axes][max_axes];
   int64_t mapped_item;
 
   alignas(cache_line) PerTap<Real> weight;

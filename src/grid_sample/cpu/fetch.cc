@@ -1,5 +1,7 @@
 // Moves per-point data between tensors and a block, and makes the coordinates that no grid holds.
 
+#include <utility>
+
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -64,16 +66,29 @@ void store_positions(const Problem& problem, std::span<const Run> runs, Block<Re
       });
 }
 
+/// A block's displacements by component, each with a vector's worth to spare at its end.
 template <class Real>
-void add_positions(const Problem& problem, Block<Real>& block) {
+using Field = std::array<const Real*, max_axes>;
+
+template <int Rank, class Real>
+void displace(const Problem& problem, std::span<const Run> runs, const Field<Real>& field,
+              Block<Real>& block) {
   const Narrow<Real> d;
-  for (int axis = 0; axis < problem.rank; ++axis) {
-    Real* coordinate = block.coordinate[problem.axes[axis].component];
-    for (int at = 0, count = block.count; at < count; at += group<Real>) {
-      hn::Store(hn::Add(hn::Load(d, coordinate + at), hn::Load(d, block.position[axis] + at)), d,
-                coordinate + at);
-    }
+  const Real* vectors[Rank];
+  Real* coordinates[Rank];
+  for (int axis = 0; axis < Rank; ++axis) {
+    vectors[axis] = field[problem.axes[axis].component];
+    coordinates[axis] = block.coordinate[problem.axes[axis].component];
   }
+  for_each_output_row<Rank, Real>(
+      problem, runs, [&](auto* positions, int at, int end) HWY_ATTR VOXLANE_INLINED {
+        for (; at < end; at += group<Real>) {
+          VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis)
+              hn::StoreU(hn::Add(hn::LoadU(d, vectors[axis] + at), positions[axis]), d,
+                         coordinates[axis] + at);
+          positions[Rank - 1] = hn::Add(positions[Rank - 1], hn::Set(d, group<Real>));
+        }
+      });
 }
 
 template <class Real>
@@ -90,15 +105,30 @@ void read_map(const Call& call, int64_t item, Block<Real>& block) {
     std::copy_n(row.factors.begin(), rank, block.map[axis.component]);
     block.map[axis.component][rank] = static_cast<Real>(row.start);
   }
-  block.mapped_item = item;
 }
 
-template <int Rank, class Real>
-void apply_map(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
+template <class Real>
+void read_field_map(const FieldMap& map, int rank, Block<Real>& block) {
+  for (int axis = 0; axis < rank; ++axis) {
+    const auto& row = map.rows[axis];
+    for (int k = 0; k < max_axes; ++k)
+      block.field_map[axis][k] = k < map.components ? static_cast<Real>(row[k]) : 0;
+    std::copy_n(&row[map.components], rank + 1, block.map[axis]);
+  }
+}
+
+template <int Rank, bool WithField, class Real>
+void apply_map(const Problem& problem, std::span<const Run> runs, const Field<Real>& field,
+               Block<Real>& block) {
   const Narrow<Real> d;
   constexpr int last = Rank - 1;
+  constexpr int components = WithField ? max_axes : 0;
+  const Field<Real> vectors = field;
+  hn::Vec<Narrow<Real>> factors[Rank][max_axes];
+  VOXLANE_UNROLL for (int i = 0; i < Rank * components; ++i) factors[i / max_axes][i % max_axes] =
+      hn::Set(d, block.field_map[i / max_axes][i % max_axes]);
   for_each_output_row<Rank, Real>(
-      problem, runs, [&](auto* positions, int at, int end) HWY_ATTR VOXLANE_INLINED {
+      problem, runs, [&](auto* positions, int64_t at, int64_t end) HWY_ATTR VOXLANE_INLINED {
         hn::Vec<Narrow<Real>> starts[Rank];
         hn::Vec<Narrow<Real>> steps[Rank];
         VOXLANE_UNROLL for (int component = 0; component < Rank; ++component) {
@@ -110,9 +140,15 @@ void apply_map(const Problem& problem, std::span<const Run> runs, Block<Real>& b
         }
         for (auto x = positions[last]; at < end;
              at += group<Real>, x = hn::Add(x, hn::Set(d, group<Real>))) {
-          VOXLANE_UNROLL for (int component = 0; component < Rank; ++component)
-              hn::StoreU(hn::MulAdd(x, steps[component], starts[component]), d,
-                         block.coordinate[component] + at);
+          hn::Vec<Narrow<Real>> vector[max_axes];
+          VOXLANE_UNROLL for (int k = 0; k < components; ++k) vector[k] =
+              hn::LoadU(d, vectors[k] + at);
+          VOXLANE_UNROLL for (int component = 0; component < Rank; ++component) {
+            auto sum = hn::MulAdd(x, steps[component], starts[component]);
+            VOXLANE_UNROLL for (int k = 0; k < components; ++k) sum =
+                hn::MulAdd(vector[k], factors[component][k], sum);
+            hn::StoreU(sum, d, block.coordinate[component] + at);
+          }
         }
       });
 }
@@ -155,6 +191,28 @@ HWY_NOINLINE void gather_points(const T* from, std::span<const Run> runs, Loop p
     _Pragma("GCC unroll 4") for (int64_t i = 0; i < points.extent; ++i) to[i * points.to] =
         load_one<Real>(from + offsets[i]);
   }
+}
+
+/// Where it lies, if it can be read from there. Components that it lacks repeat its last.
+template <class Real>
+Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs,
+                       Block<Real>& block) {
+  const Problem& problem = call.problem;
+  const PointTensor& grid = problem.grid;
+  const int components = problem.field_map ? problem.field_map->components : problem.rank;
+  const Real* first = block.position[0];
+  int64_t stride = pitch;
+  if (grid.dtype == dtype_of<Real> && grid.is_planar() && runs.size() == 1 &&
+      runs[0].first + runs[0].count + group<Real> <= problem.points) {
+    first = static_cast<const Real*>(call.grid) + item * grid.batch_stride + runs[0].first;
+    stride = grid.component_stride;
+  } else {
+    read_points(grid, call.grid, item, runs, {0, components},
+                Staging<Real>::by_component(block.position[0]));
+  }
+  Field<Real> field;
+  for (int k = 0; k < max_axes; ++k) field[k] = first + std::min(k, components - 1) * stride;
+  return field;
 }
 
 /// A grid's components lie in planes, or side by side and then are cut into as many streams.
@@ -231,17 +289,22 @@ void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real
   const Problem& problem = call.problem;
   block.count = count_points(runs);
 
+  const auto visit_rank = [&](auto... of_rank) HWY_ATTR {
+    const Field<Real> field = problem.affine ? Field<Real>{} : find_field(call, item, runs, block);
+    std::array{of_rank...}[problem.rank - 1](problem, runs, field, block);
+  };
   if (problem.affine) {
-    if (block.mapped_item != item) read_map(call, item, block);
-    const auto apply = std::array{apply_map<1, Real>, apply_map<2, Real>, apply_map<3, Real>};
-    apply[problem.rank - 1](problem, runs, block);
+    if (std::exchange(block.mapped_item, item) != item) read_map(call, item, block);
+    visit_rank(apply_map<1, false, Real>, apply_map<2, false, Real>, apply_map<3, false, Real>);
+  } else if (problem.field_map) {
+    if (std::exchange(block.mapped_item, item) != item)
+      read_field_map(*problem.field_map, problem.rank, block);
+    visit_rank(apply_map<1, true, Real>, apply_map<2, true, Real>, apply_map<3, true, Real>);
+  } else if (problem.coords == Coords::displacement) {
+    visit_rank(displace<1, Real>, displace<2, Real>, displace<3, Real>);
   } else {
     read_points(problem.grid, call.grid, item, runs, {0, problem.rank},
                 Staging<Real>::by_component(block.coordinate[0]));
-    if (problem.coords == Coords::displacement) {
-      find_positions(problem, runs, block);
-      add_positions(problem, block);
-    }
   }
   look_past(call, item, runs.back(), block);
   // The last vector's spare lanes repeat the last point, so that they never force a slower path.

@@ -29,29 +29,26 @@ struct Gradients {
 };
 
 template <int Rank, int Taps, bool One, class T, class Real>
-HWY_NOINLINE void dot_windows(Planes<T> planes, std::array<int64_t, max_axes> strides,
-                              const Block<Real>& block, Gradients<Real> gradients, bool first,
-                              Real* dots) {
+HWY_NOINLINE void dot_windows(const Planes<T>& given, const Block<Real>& block,
+                              Gradients<Real> gradients, bool first, Real* dots) {
   const Narrow<Real> d;
   constexpr int stencil = stencil_size(Rank, Taps);
   constexpr int held = std::min(stencil, 8);  // As many sums as fit the registers.
-  for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    if (block.cover[at / group<Real>] == Cover::none) continue;
+  const Planes<T> planes = given;
+  for (int64_t at = 0, count = block.count; at < count; at = opaque(at + group<Real>)) {
+    if (block.cover[static_cast<uint64_t>(at) / group<Real>] == Cover::none) continue;
     const auto origins = origins_at(block, at);
-    for (int tap = 0; tap < stencil; tap += held) {
+    _Pragma("GCC unroll 2") for (int tap = 0; tap < stencil; tap += held) {
       Real* own = dots + at * stencil + tap * group<Real>;
       hn::Vec<Narrow<Real>> sums[held];
       VOXLANE_UNROLL for (int i = 0; i < held; ++i) sums[i] =
           first ? hn::Zero(d) : hn::Load(d, own + i * group<Real>);
       for (int c = 0; c < (One ? 1 : planes.count); ++c) {
-        if (tap == 0) planes.template prefetch_next<Rank, Taps>(c, strides, at);
-        const T* plane =
-            planes.first + c * planes.stride + row_offset<Rank, Taps>(strides, tap / Taps);
+        const auto rows = planes.template rows<Rank, Taps>(c, at);
         const auto gradient = hn::LoadU(d, gradients.first + c * gradients.stride + at);
         VOXLANE_UNROLL for (int i = 0; i < held; i += Taps) {
           hn::Vec<Narrow<Real>> values[Taps];
-          gather_runs<Taps>(d, plane + row_offset<Rank, Taps>(strides, i / Taps), origins.data(),
-                            values);
+          gather_runs<Taps>(d, rows((tap + i) / Taps), origins.data(), values);
           VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) sums[i + k] =
               hn::MulAdd(values[k], gradient, sums[i + k]);
         }
@@ -61,19 +58,21 @@ HWY_NOINLINE void dot_windows(Planes<T> planes, std::array<int64_t, max_axes> st
   }
 }
 
-template <class Index, class T, class Real>
-HWY_NOINLINE void dot_taps(const T* plane, int stencil, const Block<Real>& block,
-                           const Real* gradients, bool first, const Scratch<Real>& scratch) {
+template <int Channels, class Index, class T, class Real>
+HWY_NOINLINE void dot_taps(const T* channels, int stencil, const Block<Real>& block,
+                           Gradients<Real> gradients, bool first, const Scratch<Real>& scratch) {
   const Narrow<Real> d;
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   Real* dots = scratch.dots;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     if (block.cover[at / group<Real>] == Cover::none) continue;
-    const auto gradient = hn::LoadU(d, gradients + at);
     for (int entry = at * stencil; entry < (at + group<Real>)*stencil; entry += group<Real>) {
-      hn::Vec<Narrow<Real>> value;
-      gather_runs<1>(d, plane, offsets + entry, &value);
-      add_product(d, value, gradient, first, dots + entry);
+      hn::Vec<Narrow<Real>> values[Channels];
+      gather_tap<Channels>(d, channels, offsets + entry, values);
+      auto sum = first ? hn::Zero(d) : hn::Load(d, dots + entry);
+      VOXLANE_UNROLL for (int c = 0; c < Channels; ++c) sum =
+          hn::MulAdd(values[c], hn::LoadU(d, gradients.first + c * gradients.stride + at), sum);
+      hn::Store(sum, d, dots + entry);
     }
   }
 }
@@ -124,12 +123,12 @@ HWY_INLINE void contract(const Real* dots, const Block<Real>& block, int at,
       const Real* part = dots + k * stencil_size(Axes - 1, Taps) * group<Real>;
       contract<Axes - 1, Rank, Taps, Masked>(part, block, at, inner[k]);
     }
-    const auto* weights = block.weight[axis];
-    result[axis] = weigh<Taps, Masked>(block.slope[axis], weights, at,
+    const Real* weights = block.weight[axis][0] + at;
+    result[axis] = weigh<Taps, Masked>(block.slope[axis][0] + at, weights,
                                        [&](int k) HWY_ATTR { return inner[k][Rank]; });
     VOXLANE_UNROLL for (int other = axis + 1; other <= Rank; ++other) {
-      result[other] = weigh<Taps, Masked>(weights, weights, at,
-                                          [&](int k) HWY_ATTR { return inner[k][other]; });
+      result[other] =
+          weigh<Taps, Masked>(weights, weights, [&](int k) HWY_ATTR { return inner[k][other]; });
     }
   }
 }
@@ -171,9 +170,7 @@ class Differentiator {
     const int rank = problem_.rank;
     if (problem_.taps == 1 || problem_.channels == 0 || problem_.batch == 0)
       return write_zeros(blocks);
-    const Wanted wanted{
-        .windows = problem_.reading == Reading::windows, .slopes = true, .inside = filled_};
-    for_each_block(call_, blocks, wanted, scratch_, [&](const Turn<Real>& turn) HWY_ATTR {
+    for_each_block(call_, blocks, wanted(), scratch_, [&](const Turn<Real>& turn) HWY_ATTR {
       const Place& place = turn.place;
       differentiate(turn);
       if (problem_.affine) {
@@ -182,12 +179,37 @@ class Differentiator {
             problem_, turn.block,
             static_cast<Real*>(gradient_.partials) + place.index * rank * (rank + 1));
       }
-      write_points(Staging<Real>::by_component(turn.block.coordinate[0]), gradient_.tensor,
-                   gradient_.data, place.item, place.run, {0, rank});
+      write(place, turn.block);
     });
   }
 
+  void run(const Bin& bin) {
+    const Locator<Real> locate(problem_, wanted());
+    Block<Real>& block = *scratch_.blocks;
+    Selection selection(problem_, bin.keys, bin.item, {bin.range}, scratch_.runs);
+    for (auto runs = selection.next(); !runs.empty(); runs = selection.next()) {
+      const Place place(bin.item, runs);
+      fetch(call_, bin.item, runs, block);
+      locate(block);
+      differentiate({place, block, place, block});
+      write(place, block);
+    }
+  }
+
  private:
+  Wanted wanted() const {
+    return {.windows = problem_.reading == Reading::windows, .slopes = true, .inside = filled_};
+  }
+
+  void write(const Place& place, Block<Real>& block) const {
+    Real* next = block.coordinate[0];
+    for (const Run& run : place.runs()) {
+      write_points(Staging<Real>::by_component(next), gradient_.tensor, gradient_.data, place.item,
+                   run, {0, problem_.rank});
+      next += run.count;
+    }
+  }
+
   void write_zeros(Range blocks) const {
     const int rank = problem_.rank;
     if (problem_.affine) {
@@ -250,8 +272,8 @@ class Differentiator {
   template <class Visit>
   void for_each_gradient(int64_t item, Place place, const Visit& visit) {
     const PointTensor& output = problem_.output;
-    const bool direct =
-        output.dtype == dtype_of<Real> && output.is_planar() && place.run.count % group<Real> == 0;
+    const bool direct = output.dtype == dtype_of<Real> && output.is_planar() &&
+                        place.selected.empty() && place.run.count % group<Real> == 0;
     place.item = item;
     for (int64_t first = 0; first < problem_.channels; first += planes_at_once) {
       const Range channels{first, std::min(first + planes_at_once, problem_.channels)};
@@ -273,15 +295,15 @@ class Differentiator {
         return visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
           const auto dot = planes.count == 1 ? dot_windows<Rank, Taps, Taps == 2, T, Real>
                                              : dot_windows<Rank, Taps, false, T, Real>;
-          dot(planes, problem_.strides, turn.block, gradients, std::exchange(first_, false),
-              scratch_.dots);
+          dot(planes, turn.block, gradients, std::exchange(first_, false), scratch_.dots);
         });
       }
-      const auto dot = problem_.wide ? dot_taps<int64_t, T, Real> : dot_taps<int32_t, T, Real>;
-      for (int c = 0; c < planes.count; ++c) {
-        dot(planes.first + c * planes.stride, problem_.stencil(), turn.block,
-            gradients.first + c * gradients.stride, std::exchange(first_, false), scratch_);
-      }
+      for_each_tap_run(problem_, planes, [&]<int Channels, class Index>(int c) HWY_ATTR {
+        dot_taps<Channels, Index, T, Real>(
+            planes.first + c * planes.stride, problem_.stencil(), turn.block,
+            {gradients.first + c * gradients.stride, gradients.stride},
+            std::exchange(first_, false), scratch_);
+      });
     });
   }
 
@@ -324,6 +346,12 @@ void grid_gradient_blocks(const Call& call, const GridGradient& gradient, Range 
               [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(blocks); });
 }
 
+void grid_gradient_bin(const Call& call, const GridGradient& gradient, const Bin& bin,
+                       std::byte* memory) {
+  visit_float(call.problem.dtype,
+              [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(bin); });
+}
+
 }  // namespace
 }  // namespace voxlane::sampling::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -334,6 +362,11 @@ namespace voxlane::sampling {
 void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range blocks,
                    std::byte* memory) {
   VOXLANE_CHOOSE(isa, grid_gradient_blocks)(call, gradient, blocks, memory);
+}
+
+void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, const Bin& bin,
+                   std::byte* memory) {
+  VOXLANE_CHOOSE(isa, grid_gradient_bin)(call, gradient, bin, memory);
 }
 
 }  // namespace voxlane::sampling

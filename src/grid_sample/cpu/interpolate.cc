@@ -14,61 +14,81 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
-template <int Axes, int Rank, int Taps, bool Masked, class T, class Real>
-HWY_INLINE auto blend_window(const T* first, const std::array<int64_t, max_axes>& strides,
-                             const Block<Real>& block, const int64_t* origins, int at) {
-  constexpr int axis = Rank - Axes;
-  const auto* weights = block.weight[axis];
+/// Blends the last `Axes` axes of a vector's windows, from their row `first` on.
+template <int Axes, int Taps, bool Masked, class Real, class Rows>
+HWY_INLINE auto blend_window(const Rows& rows, int first, const Real* weights,
+                             const int64_t* origins) {
   if constexpr (Axes == 1) {
-    hn::Vec<Narrow<Real>> row[Taps];
-    gather_runs<Taps>(Narrow<Real>(), first, origins, row);
-    return weigh<Taps, Masked>(weights, weights, at, [&](int k) HWY_ATTR { return row[k]; });
+    hn::Vec<Narrow<Real>> taps[Taps];
+    gather_runs<Taps>(Narrow<Real>(), rows(first), origins, taps);
+    return weigh<Taps, Masked>(weights, weights, [&](int k) HWY_ATTR { return taps[k]; });
   } else {
-    return weigh<Taps, Masked>(weights, weights, at, [&](int k) HWY_ATTR VOXLANE_INLINED {
-      return blend_window<Axes - 1, Rank, Taps, Masked>(first + k * strides[axis], strides, block,
-                                                        origins, at);
+    return weigh<Taps, Masked>(weights, weights, [&](int k) HWY_ATTR VOXLANE_INLINED {
+      return blend_window<Axes - 1, Taps, Masked>(rows, first + k * stencil_size(Axes - 2, Taps),
+                                                  weights + max_taps * pitch, origins);
     });
   }
 }
 
 /// `One` plane needs no loop over planes, whose registers a linear stencil would miss.
+template <int Rank, int Taps, bool One, bool Masked, class T, class Real>
+HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, int64_t at,
+                             Real* out, int64_t out_stride) {
+  const auto origins = origins_at(block, at);
+  for (int c = 0; c < (One ? 1 : planes.count); ++c) {
+    hn::StoreU(blend_window<Rank, Taps, Masked>(planes.template rows<Rank, Taps>(c, at), 0,
+                                                block.weight[0][0] + at, origins.data()),
+               Narrow<Real>(), out + c * out_stride + at);
+  }
+}
+
+template <int Rank, int Taps, class T, class Real>
+HWY_NOINLINE void blend_masked(const Planes<T>& planes, const Block<Real>& block, int64_t at,
+                               Real* out, int64_t out_stride) {
+  blend_vector<Rank, Taps, false, true>(planes, block, at, out, out_stride);
+}
+
 template <int Rank, int Taps, bool One, class T, class Real>
-HWY_NOINLINE void blend_windows(Planes<T> planes, std::array<int64_t, max_axes> strides,
-                                const Block<Real>& block, Real* out, int64_t out_stride) {
+HWY_NOINLINE void blend_windows(const Planes<T>& given, const Block<Real>& block, Real* out,
+                                int64_t out_stride) {
   const Narrow<Real> d;
-  for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    const Cover cover = block.cover[at / group<Real>];
-    const auto origins = origins_at(block, at);
-    for (int c = 0; c < (One ? 1 : planes.count); ++c) {
-      planes.template prefetch_next<Rank, Taps>(c, strides, at);
-      const T* plane = planes.first + c * planes.stride;
-      auto result = hn::Zero(d);
-      if (cover == Cover::whole) {
-        result = blend_window<Rank, Rank, Taps, false>(plane, strides, block, origins.data(), at);
-      } else if (cover == Cover::masked) {
-        result = blend_window<Rank, Rank, Taps, true>(plane, strides, block, origins.data(), at);
+  const Planes<T> planes = given;
+  const Block<Real>* own = &block;
+  for (int64_t at = 0, count = block.count; at < count; at = opaque(at + group<Real>)) {
+    own = opaque(own);
+    const Cover cover = own->cover[static_cast<uint64_t>(at) / group<Real>];
+    if (HWY_LIKELY(cover == Cover::whole)) {
+      blend_vector<Rank, Taps, One, false>(planes, *own, at, out, out_stride);
+    } else if (cover == Cover::masked) {
+      blend_masked<Rank, Taps>(given, block, at, out, out_stride);
+    } else {
+      for (int c = 0; c < (One ? 1 : planes.count); ++c) {
+        prefetch(planes.next_output, (c * planes.output_stride + at) * int64_t{sizeof(T)});
+        hn::StoreU(hn::Zero(d), d, out + c * out_stride + at);
       }
-      hn::StoreU(result, d, out + c * out_stride + at);
     }
   }
 }
 
-template <class Index, class T, class Real>
-HWY_NOINLINE void blend_taps(const T* plane, int stencil, const Block<Real>& block,
-                             const Scratch<Real>& scratch, Real* out) {
+template <int Channels, class Index, class T, class Real>
+HWY_NOINLINE void blend_taps(const T* first, int stencil, const Block<Real>& block,
+                             const Scratch<Real>& scratch, Real* out, int64_t out_stride) {
   const Narrow<Real> d;
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   const Real* weights = scratch.weights;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    auto sum = hn::Zero(d);
+    hn::Vec<Narrow<Real>> sums[Channels];
+    VOXLANE_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
     const int end = block.cover[at / group<Real>] == Cover::none ? 0 : (at + group<Real>)*stencil;
     for (int entry = at * stencil; entry < end; entry += group<Real>) {
-      hn::Vec<Narrow<Real>> value;
-      gather_runs<1>(d, plane, offsets + entry, &value);
+      hn::Vec<Narrow<Real>> values[Channels];
+      gather_tap<Channels>(d, first, offsets + entry, values);
       const auto weight = hn::Load(d, weights + entry);
-      sum = add_tap<true>(sum, value, weight, weight);
+      VOXLANE_UNROLL for (int c = 0; c < Channels; ++c) sums[c] =
+          add_tap<true>(sums[c], values[c], weight, weight);
     }
-    hn::StoreU(sum, d, out + at);
+    VOXLANE_UNROLL for (int c = 0; c < Channels; ++c)
+        hn::StoreU(sums[c], d, out + c * out_stride + at);
   }
 }
 
@@ -123,7 +143,8 @@ class Interpolator {
   void run(Range blocks) const {
     const Wanted wanted{.windows = problem_.reading == Reading::windows,
                         .inside = filled_,
-                        .exact = problem_.coords != Coords::normalized && !problem_.affine};
+                        .exact = problem_.coords != Coords::normalized && !problem_.affine &&
+                                 is_float(problem_.dtype)};
     for_each_block(call_, blocks, wanted, scratch_, [&](const Turn<Real>& turn) HWY_ATTR {
       if (!wanted.windows) expand(problem_, turn.block, scratch_);
       if (filled_) find_bias(problem_, -1, turn.block);
@@ -174,15 +195,13 @@ class Interpolator {
       visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
         const auto blend = planes.count == 1 ? blend_windows<Rank, Taps, Taps == 2, T, Real>
                                              : blend_windows<Rank, Taps, false, T, Real>;
-        blend(planes, problem_.strides, block, out, out_stride);
+        blend(planes, block, out, out_stride);
       });
     } else {
-      const auto blend =
-          problem_.wide ? blend_taps<int64_t, T, Real> : blend_taps<int32_t, T, Real>;
-      for (int c = 0; c < planes.count; ++c) {
-        blend(planes.first + c * planes.stride, problem_.stencil(), block, scratch_,
-              out + c * out_stride);
-      }
+      for_each_tap_run(problem_, planes, [&]<int Channels, class Index>(int c) HWY_ATTR {
+        blend_taps<Channels, Index>(planes.first + c * planes.stride, problem_.stencil(), block,
+                                    scratch_, out + c * out_stride, out_stride);
+      });
     }
     const Narrow<Real> d;
     for (int c = 0; filled_ && c < planes.count; ++c, out += out_stride) {

@@ -31,6 +31,13 @@ struct Keys {
   KeyRange* of_blocks = nullptr;
 };
 
+/// The points of one item of the grid whose keys lie in a range.
+struct Bin {
+  Keys keys;
+  int64_t item;
+  KeyRange range;
+};
+
 struct InputGradient {
   const Slabs& slabs;
   void* data = nullptr;
@@ -49,6 +56,8 @@ void pack_box(Isa isa, const Box& from, const Box& to);
 void interpolate(Isa isa, const Call& call, Range blocks, std::byte* memory);
 void copy_nearest(Isa isa, const Call& call, Range blocks, std::byte* memory);
 void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range blocks,
+                   std::byte* memory);
+void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, const Bin& bin,
                    std::byte* memory);
 void sum_theta_gradient(Isa isa, const Call& call, const GridGradient& gradient);
 void find_keys(Isa isa, const Call& call, const InputGradient& gradient, Range blocks,

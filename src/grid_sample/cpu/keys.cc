@@ -29,10 +29,11 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
   const int32_t* firsts = wanted.windows ? block.origin : block.index[axis][0];
   const int candidates = wanted.windows || problem.padding == Padding::wrap ? 1 : problem.taps;
 
+  const Locator<Real> locate(problem, wanted);
   for (int64_t index = blocks.begin; index < blocks.end; ++index) {
     const Place place(problem, index);
     fetch(call, place.item, place.runs(), block);
-    locate(problem, wanted, block);
+    locate(block);
     Key keys[block_points];
     auto least = hn::Set(di, std::numeric_limits<int32_t>::max());
     auto most = hn::Zero(di);
@@ -97,7 +98,8 @@ std::span<const Run> Selection::next() {
   const auto [least, most] = filter_.range;
   Run* end = runs_;
   for (int64_t room = block_points; room > 0 && block_ * block_points < points_; ++block_) {
-    const KeyRange keys = keys_ == nullptr ? filter_.range : ranges_[block_];
+    KeyRange keys = keys_ == nullptr ? filter_.range : ranges_[block_];
+    if (least < 0) keys.least = least;  // The ranges leave negative keys out.
     if (keys.most < filter_.beyond && (keys.most < least || keys.least > most)) continue;
     const Range points = piece(points_, block_points, block_);
     if (least <= keys.least && keys.most <= most) {

@@ -1,6 +1,8 @@
 // Turns coordinates into taps and weights, which each axis finds on its own. A point's result never
 // depends on which path its vector takes.
 
+#include <new>
+
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -16,8 +18,8 @@ namespace {
 /// Problems whose inner loop leaves out what they do not need.
 enum class Kind {
   any,
-  plain,      ///< With no derivative, no exact weights and no mirror between elements.
-  in_pixels,  ///< Plain and affine, so that there is no grid to scale or prefetch.
+  plain,      ///< With no derivative, and no mirror between elements.
+  in_pixels,  ///< Plain, with nothing to scale.
 };
 
 template <int Taps, class Real>
@@ -28,21 +30,25 @@ class AxisLocator {
   using DI = hn::Rebind<int32_t, D>;
 
  public:
-  AxisLocator(const Problem& problem, int axis, const Wanted& wanted, Block<Real>& block)
+  AxisLocator(const Problem& problem, int axis, const Wanted& wanted)
       : shift_(set(problem.axes[axis].shift)),
         before_(set(problem.axes[axis].before)),
         after_(set(problem.axes[axis].after)),
         offset_(set(problem.axes[axis].offset)),
-        high_(set(static_cast<Real>(problem.axes[axis].size - 1 - lead))),
+        low_(set(lead - overhang(problem.padding))),
+        high_(
+            set(static_cast<Real>(problem.axes[axis].size - 1 - lead) + overhang(problem.padding))),
+        end_(set(static_cast<Real>(problem.axes[axis].size - 1))),
         stride_(
             hn::Set(DI(), static_cast<int32_t>(wanted.strides != nullptr ? wanted.strides[axis]
                                                                          : problem.strides[axis]))),
         axis_(problem.axes[axis]),
         index_(axis),
         padding_(problem.padding),
-        wanted_(wanted),
-        block_(block),
-        coordinate_(block.coordinate[axis_.component]),
+        sums_inside_(wanted.inside),
+        // A constant is like zeros, unless its share of each point has to be found.
+        empty_outside_(padding_ == Padding::zeros ||
+                       (padding_ == Padding::constant && !wanted.inside)),
         last_(static_cast<Real>(axis_.size - 1)),
         mirror_(static_cast<Real>(axis_.mirror)),
         period_(static_cast<Real>(axis_.period)),
@@ -70,20 +76,26 @@ class AxisLocator {
     V x = unpadded;
     // Rounds as `reflect` does.
     if (K == Kind::any && Taps < 4) x = hn::Add(hn::Sub(x, set(mirror_)), set(mirror_));
-    M inside = hn::And(hn::Gt(x, set(lead)), hn::Lt(x, high_));
-    if (K == Kind::any && wanted_.exact) inside = hn::AndNot(hn::Eq(x, cell_of(x)), inside);
-    return {unpadded, x, inside};
+    return {unpadded, x, hn::And(hn::Gt(x, low_), hn::Lt(x, high_))};
   }
 
-  bool is_plain() const {
-    return !wanted_.exact && (Taps == 4 || mirror_ == 0) && axis_.order == 0;
+  bool is_plain() const { return (Taps == 4 || mirror_ == 0) && axis_.order == 0; }
+  int index() const { return index_; }
+  const Real* coordinate(const Block<Real>& block) const {
+    return block.coordinate[axis_.component];
   }
-  const Real* coordinate() const { return coordinate_; }
+
+  bool is_empty_outside() const { return empty_outside_; }
+  /// Whether any tap may be inside, before padding.
+  HWY_INLINE M is_near(const Spot& spot) const {
+    return hn::And(hn::Ge(spot.unpadded, set(-1 - lead)),
+                   hn::Le(spot.unpadded, hn::Add(end_, set(1 + lead))));
+  }
 
   /// For a spot that is inside. Returns the axis's share of the windows' origins.
   template <Kind K, bool Windows, bool Slopes>
   HWY_INLINE auto place_inside(const Spot& spot, Block<Real>& block, int axis, int at) const {
-    const auto cell = truncate(d, Taps == 1 ? hn::Round(spot.x) : spot.x);
+    const auto cell = truncate(d, Taps == 1 ? hn::Round(clamp(spot.x)) : spot.x);
     const V t = hn::Sub(spot.x, from_int32(d, cell));
     const auto first = lead > 0 ? hn::Sub(cell, hn::Set(DI(), lead)) : cell;
     VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
@@ -101,13 +113,24 @@ class AxisLocator {
 
   /// For any spot.
   template <bool Windows, bool Slopes>
-  HWY_NOINLINE void place(int at) const {
-    const Spot spot = find<Kind::any>(hn::Load(d, coordinate_ + at));
+  HWY_NOINLINE void place(Block<Real>& block, int at) const {
+    const V given = hn::Load(d, coordinate(block) + at);
+    const Spot spot = find<Kind::any>(given);
     if (hn::AllTrue(d, spot.inside)) {
-      const auto share = place_inside<Kind::any, Windows, Slopes>(spot, block_, index_, at);
-      if constexpr (Windows) add_to_origin(share, at);
+      const auto share = place_inside<Kind::any, Windows, Slopes>(spot, block, index_, at);
+      if constexpr (Windows) add_to_origin(share, block, at);
     } else {
-      locate_near_edge<Windows, Slopes>(hn::Load(d, coordinate_ + at), spot.unpadded, at);
+      locate_near_edge<Windows, Slopes>(given, spot.unpadded, block, at);
+    }
+  }
+
+  /// For a vector that touches nothing.
+  template <bool Windows>
+  HWY_INLINE void mask_all(Block<Real>& block, int at) const {
+    block.cover[at / group<Real>] = Cover::none;
+    VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
+      hn::Store(hn::NaN(d), d, block.weight[index_][k] + at);
+      if constexpr (!Windows) hn::Store(hn::Zero(DI()), DI(), block.index[index_][k] + at);
     }
   }
 
@@ -115,6 +138,12 @@ class AxisLocator {
   /// Taps before the point's own cell.
   static constexpr int lead = Taps == 4 ? 1 : 0;
   static constexpr D d{};
+
+  /// How far beyond the outer elements a point still needs no more padding than `clamp`.
+  static Real overhang(Padding padding) {
+    if (Taps > 1) return 0;
+    return padding == Padding::border ? std::numeric_limits<Real>::max() : Real{0.5};
+  }
 
   struct Stencil {
     V index[Taps];
@@ -137,11 +166,11 @@ class AxisLocator {
     return sum;
   }
 
-  HWY_INLINE void add_to_origin(hn::Vec<DI> share, int at) const {
-    hn::Store(hn::Add(hn::Load(DI(), block_.origin + at), share), DI(), block_.origin + at);
+  HWY_INLINE void add_to_origin(hn::Vec<DI> share, Block<Real>& block, int at) const {
+    hn::Store(hn::Add(hn::Load(DI(), block.origin + at), share), DI(), block.origin + at);
   }
 
-  HWY_INLINE V clamp(V x) const { return hn::Min(hn::Max(x, hn::Zero(d)), set(last_)); }
+  HWY_INLINE V clamp(V x) const { return hn::Min(hn::Max(x, hn::Zero(d)), end_); }
 
   /// In [0, period), and exact wherever x has a fraction left to be exact about.
   HWY_INLINE V modulo(V x) const {
@@ -178,25 +207,8 @@ class AxisLocator {
     }
   }
 
-  HWY_INLINE bool is_far_outside(V x, int at) const {
-    return block_.cover[at / group<Real>] == Cover::none ||
-           hn::AllFalse(d, hn::And(hn::Ge(x, set(-1 - lead)), hn::Le(x, set(last_ + 1 + lead))));
-  }
-
-  HWY_INLINE void mask_all(int at) const {
-    block_.cover[at / group<Real>] = Cover::none;
-    VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
-      hn::Store(hn::NaN(d), d, block_.weight[index_][k] + at);
-      hn::Store(hn::Zero(DI()), DI(), block_.index[index_][k] + at);
-    }
-  }
-
   template <bool Windows, bool Slopes>
-  HWY_INLINE void locate_near_edge(V given, V x, int at) const {
-    // A constant is like zeros, unless its share of each point has to be found.
-    const bool empty_outside =
-        padding_ == Padding::zeros || (padding_ == Padding::constant && !wanted_.inside);
-    if (empty_outside && is_far_outside(x, at)) return mask_all(at);
+  HWY_INLINE void locate_near_edge(V given, V x, Block<Real>& block, int at) const {
     const M valid = padding_ == Padding::border ? hn::Not(hn::IsNaN(given)) : hn::IsFinite(given);
     // A huge value may have overflowed, and on an axis without extent it has become NaN.
     const V far = set(sizeof(Real) == 4 ? 0x1p30 : 0x1p52);
@@ -221,13 +233,8 @@ class AxisLocator {
       s.slope[k] = hn::Mul(evaluate<Taps - 2>(slopes_[k], t), hn::Mul(sign, direction));
     }
     place_taps(cell, s);
-    if (wanted_.inside) sum_inside(s, valid, at);
-    if (wanted_.exact) {
-      VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
-        s.live[k] = hn::AndNot(hn::Eq(s.weight[k], hn::Zero(d)), s.live[k]);
-      }
-    }
-    if constexpr (Windows) move_into_window(s, at);
+    if (sums_inside_) sum_inside(s, valid, block, at);
+    if constexpr (Windows) move_into_window(s, block, at);
 
     M any = s.live[0];
     M all = s.live[0];
@@ -235,18 +242,17 @@ class AxisLocator {
       any = hn::Or(any, s.live[k]);
       all = hn::And(all, s.live[k]);
       hn::Store(hn::IfThenElse(s.live[k], s.weight[k], hn::NaN(d)), d,
-                block_.weight[index_][k] + at);
-      if constexpr (Slopes) hn::Store(s.slope[k], d, block_.slope[index_][k] + at);
-      if constexpr (!Windows)
-        hn::Store(to_index(d, s.index[k]), DI(), block_.index[index_][k] + at);
+                block.weight[index_][k] + at);
+      if constexpr (Slopes) hn::Store(s.slope[k], d, block.slope[index_][k] + at);
+      if constexpr (!Windows) hn::Store(to_index(d, s.index[k]), DI(), block.index[index_][k] + at);
     }
-    Cover& cover = block_.cover[at / group<Real>];
+    Cover& cover = block.cover[at / group<Real>];
     const Cover some = hn::AllTrue(d, all) ? Cover::whole : Cover::masked;
     cover = std::max(cover, hn::AllFalse(d, any) ? Cover::none : some);
   }
 
   /// Where no tap is outside, the sums are exactly 1 or 0 whatever the rounding.
-  HWY_INLINE void sum_inside(const Stencil& s, M valid, int at) const {
+  HWY_INLINE void sum_inside(const Stencil& s, M valid, Block<Real>& block, int at) const {
     V weight = hn::Zero(d);
     V slope = hn::Zero(d);
     M all = valid;
@@ -257,16 +263,16 @@ class AxisLocator {
     }
     if (padding_ != Padding::constant) all = valid;
     hn::Store(hn::IfThenElse(all, set(axis_.order == 0 ? 1 : 0), weight), d,
-              block_.inside_weight[index_] + at);
-    hn::Store(hn::IfThenZeroElse(all, slope), d, block_.inside_slope[index_] + at);
+              block.inside_weight[index_] + at);
+    hn::Store(hn::IfThenZeroElse(all, slope), d, block.inside_slope[index_] + at);
   }
 
   /// Padded taps are still within `Taps` of each other, so some window inside the input holds them
   /// all. Each slot of it takes the weights of the taps that fell there, and is masked if none did.
-  HWY_INLINE void move_into_window(Stencil& s, int at) const {
+  HWY_INLINE void move_into_window(Stencil& s, Block<Real>& block, int at) const {
     V first = set(last_ - (Taps - 1));
     VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) first = hn::Min(first, s.index[k]);
-    add_to_origin(hn::Mul(to_index(d, first), stride_), at);
+    add_to_origin(hn::Mul(to_index(d, first), stride_), block, at);
     if constexpr (Taps > 1) {
       const Stencil taps = s;
       VOXLANE_UNROLL for (int slot = 0; slot < Taps; ++slot) {
@@ -287,7 +293,9 @@ class AxisLocator {
   V before_;
   V after_;
   V offset_;
+  V low_;
   V high_;
+  V end_;
   V weights_[Taps][Taps];
   V slopes_[Taps][Taps];
   hn::Vec<DI> stride_;
@@ -295,9 +303,8 @@ class AxisLocator {
   const Axis& axis_;
   int index_;
   Padding padding_;
-  Wanted wanted_;
-  Block<Real>& block_;
-  const Real* coordinate_;
+  bool sums_inside_;
+  bool empty_outside_;
   Real last_;
   Real mirror_;
   Real period_;
@@ -306,27 +313,36 @@ class AxisLocator {
 
 /// Most vectors lie wholly inside, where padding changes nothing.
 template <int Axes, Kind K, bool Windows, bool Slopes, int Taps, class Real>
-HWY_NOINLINE void locate_vectors(const AxisLocator<Taps, Real>* locators, int first_axis,
-                                 Block<Real>& block) {
+HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
   const Narrow<Real> d;
   const hn::Rebind<int32_t, Narrow<Real>> di;
-  if constexpr (Axes > 1) first_axis = 0;
+  const auto* locators = std::launder(reinterpret_cast<const AxisLocator<Taps, Real>*>(axes));
+  const int first_axis = Axes > 1 ? 0 : locators[0].index();
   const Real* coordinates[Axes];
-  for (int axis = 0; axis < Axes; ++axis) coordinates[axis] = locators[axis].coordinate();
+  for (int axis = 0; axis < Axes; ++axis) coordinates[axis] = locators[axis].coordinate(block);
   const auto next_grid = std::to_array(block.next_grid);
   const int64_t step = block.next_grid_step;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     typename AxisLocator<Taps, Real>::Spot spots[Axes];
     auto inside = hn::Not(hn::FirstN(d, 0));
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
-      if (K != Kind::in_pixels) prefetch(next_grid[axis], opaque(at * step));
+      prefetch(next_grid[axis], opaque(at * step));
       spots[axis] = locators[axis].template find<K>(hn::Load(d, coordinates[axis] + at));
       inside = axis == 0 ? spots[0].inside : hn::And(inside, spots[axis].inside);
     }
     auto origin = hn::Zero(di);
     if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
       hn::Store(origin, di, block.origin + at);
-      for (int axis = 0; axis < Axes; ++axis) locators[axis].template place<Windows, Slopes>(at);
+      auto near = locators[0].is_near(spots[0]);
+      VOXLANE_UNROLL for (int axis = 1; axis < Axes; ++axis) near =
+          hn::And(near, locators[axis].is_near(spots[axis]));
+      if (locators[0].is_empty_outside() && hn::AllFalse(d, near)) {
+        VOXLANE_UNROLL for (int axis = 0; axis < (Windows ? 1 : Axes); ++axis) locators[axis]
+            .template mask_all<Windows>(block, at);
+      } else {
+        for (int axis = 0; axis < Axes; ++axis)
+          locators[axis].template place<Windows, Slopes>(block, at);
+      }
       continue;
     }
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
@@ -337,49 +353,82 @@ HWY_NOINLINE void locate_vectors(const AxisLocator<Taps, Real>* locators, int fi
   }
 }
 
-template <int Taps, class Real, int... Axis>
-void locate_axes(const Problem& problem, const Wanted& wanted, Block<Real>& block) {
-  constexpr int axes = sizeof...(Axis);
-  const int first = std::max(wanted.only_axis, 0);
-  const AxisLocator<Taps, Real> locators[]{{problem, first + Axis, wanted, block}...};
-  const auto run = [&]<bool Windows, bool Slopes>() HWY_ATTR {
-    if (!std::ranges::all_of(locators, &AxisLocator<Taps, Real>::is_plain))
-      return locate_vectors<axes, Kind::any, Windows, Slopes>(locators, first, block);
-    constexpr Kind of_affine = Windows ? Kind::in_pixels : Kind::plain;
-    if (problem.affine)
-      return locate_vectors<axes, of_affine, Windows, Slopes>(locators, first, block);
-    locate_vectors<axes, Kind::plain, Windows, Slopes>(locators, first, block);
+/// Puts the axes' locators in `memory`, and returns the loop for them.
+template <int Axes, int Taps, class Real, size_t Bytes>
+auto prepare_axes(const Problem& problem, const Wanted& wanted,
+                  std::array<std::byte, Bytes>& memory) {
+  using One = AxisLocator<Taps, Real>;
+  static_assert(Axes * sizeof(One) <= Bytes && std::is_trivially_destructible_v<One>);
+  bool plain = true;
+  for (int i = 0; i < Axes; ++i) {
+    plain &=
+        (new (&memory[i * sizeof(One)]) One(problem, std::max(wanted.only_axis, 0) + i, wanted))
+            ->is_plain();
+  }
+  const auto choose = [&]<bool Windows, bool Slopes>() HWY_ATTR {
+    if (!plain) return locate_vectors<Axes, Kind::any, Windows, Slopes, Taps, Real>;
+    constexpr Kind unscaled = Windows ? Kind::in_pixels : Kind::plain;
+    if (problem.coords != Coords::normalized)
+      return locate_vectors<Axes, unscaled, Windows, Slopes, Taps, Real>;
+    return locate_vectors<Axes, Kind::plain, Windows, Slopes, Taps, Real>;
   };
   if constexpr (Taps > 1) {
-    if (wanted.slopes && wanted.windows) return run.template operator()<true, true>();
-    if (wanted.slopes) return run.template operator()<false, true>();
+    if (wanted.slopes && wanted.windows) return choose.template operator()<true, true>();
+    if (wanted.slopes) return choose.template operator()<false, true>();
   }
-  if (wanted.windows) return run.template operator()<true, false>();
-  run.template operator()<false, false>();
+  if (wanted.windows) return choose.template operator()<true, false>();
+  return choose.template operator()<false, false>();
 }
 
-template <int Taps, class Real>
-void locate_taps(const Problem& problem, const Wanted& wanted, Block<Real>& block) {
-  if (problem.rank == 1 || wanted.only_axis >= 0)
-    return locate_axes<Taps, Real, 0>(problem, wanted, block);
-  if (problem.rank == 2) return locate_axes<Taps, Real, 0, 1>(problem, wanted, block);
-  locate_axes<Taps, Real, 0, 1, 2>(problem, wanted, block);
+template <int Rank, int Taps, class Real>
+HWY_NOINLINE void mask_zero_weights(Block<Real>& block) {
+  const Narrow<Real> d;
+  for (int at = 0, count = block.count; at < count; at += group<Real>) {
+    const auto for_each_weight = [&](const auto& visit) HWY_ATTR VOXLANE_INLINED {
+      VOXLANE_UNROLL for (int i = 0; i < Rank * Taps; ++i) {
+        Real* weights = block.weight[i / Taps][i % Taps] + at;
+        visit(weights, hn::Eq(hn::Load(d, weights), hn::Zero(d)));
+      }
+    };
+    auto any = hn::FirstN(d, 0);
+    for_each_weight([&](Real*, auto zero) HWY_ATTR VOXLANE_INLINED { any = hn::Or(any, zero); });
+    if (HWY_LIKELY(hn::AllFalse(d, any))) continue;
+    for_each_weight([&](Real* weights, auto zero) HWY_ATTR VOXLANE_INLINED {
+      hn::Store(hn::IfThenElse(zero, hn::NaN(d), hn::Load(d, weights)), d, weights);
+    });
+    Cover& cover = block.cover[at / group<Real>];
+    cover = std::max(cover, Cover::masked);
+  }
 }
 
 }  // namespace
 
 template <class Real>
-void locate(const Problem& problem, const Wanted& wanted, Block<Real>& block) {
-  const int64_t groups = ceil_div(block.count, group<Real>);
-  std::fill_n(block.cover, groups, Cover::whole);
-  for (int axis = 0; wanted.inside && axis < problem.rank; ++axis) {
-    std::fill_n(block.inside_weight[axis], groups * group<Real>,
-                problem.axes[axis].order == 0 ? 1 : 0);
-    std::fill_n(block.inside_slope[axis], groups * group<Real>, 0);
+Locator<Real>::Locator(const Problem& problem, const Wanted& wanted)
+    : problem_(problem), wanted_(wanted) {
+  const int axes = wanted.only_axis >= 0 ? 1 : problem.rank;
+  const auto prepare = [&]<int Taps>() HWY_ATTR {
+    if (axes == 1) return prepare_axes<1, Taps, Real>(problem, wanted, axes_);
+    if (axes == 2) return prepare_axes<2, Taps, Real>(problem, wanted, axes_);
+    return prepare_axes<3, Taps, Real>(problem, wanted, axes_);
+  };
+  if (problem.taps == 1) locate_ = prepare.template operator()<1>();
+  if (problem.taps == 2) locate_ = prepare.template operator()<2>();
+  if (problem.taps == 4) locate_ = prepare.template operator()<4>();
+}
+
+template <class Real>
+void Locator<Real>::operator()(Block<Real>& block) const {
+  std::fill_n(block.cover, block_points / group<Real>, Cover::whole);
+  for (int axis = 0; wanted_.inside && axis < problem_.rank; ++axis) {
+    const int64_t points = round_up(block.count, group<Real>);
+    std::fill_n(block.inside_weight[axis], points, problem_.axes[axis].order == 0 ? 1 : 0);
+    std::fill_n(block.inside_slope[axis], points, 0);
   }
-  if (problem.taps == 1) return locate_taps<1>(problem, wanted, block);
-  if (problem.taps == 2) return locate_taps<2>(problem, wanted, block);
-  locate_taps<4>(problem, wanted, block);
+  locate_(axes_.data(), block);
+  if (!wanted_.exact) return;
+  visit_stencil(problem_,
+                [&]<int Rank, int Taps>() HWY_ATTR { mask_zero_weights<Rank, Taps>(block); });
 }
 
 // All weights sum to 1, and all slopes to 0, so the fill gets what the taps inside leave over.
@@ -401,8 +450,8 @@ void find_bias(const Problem& problem, int slope_axis, Block<Real>& block) {
   }
 }
 
-template void locate(const Problem&, const Wanted&, Block<float>&);
-template void locate(const Problem&, const Wanted&, Block<double>&);
+template class Locator<float>;
+template class Locator<double>;
 template void find_bias(const Problem&, int, Block<float>&);
 template void find_bias(const Problem&, int, Block<double>&);
 

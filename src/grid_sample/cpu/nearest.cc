@@ -30,17 +30,14 @@ Bytes<8> encode(DType dtype, double fill) {
   return element;
 }
 
-/// Leaves the first axis's weight NaN for each point that takes the fill.
+/// Leaves the first axis's weight NaN for each point of a vector that takes the fill.
 template <class Real>
-void merge_masks(const Problem& problem, Block<Real>& block) {
+HWY_INLINE void merge_masks(int rank, Block<Real>& block, int at) {
   const Narrow<Real> d;
-  for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    if (block.cover[at / group<Real>] == Cover::whole) continue;
-    auto weight = hn::Load(d, block.weight[0][0] + at);
-    for (int axis = 1; axis < problem.rank; ++axis)
-      weight = hn::Mul(weight, hn::Load(d, block.weight[axis][0] + at));
-    hn::Store(weight, d, block.weight[0][0] + at);
-  }
+  auto weight = hn::Load(d, block.weight[0][0] + at);
+  for (int axis = 1; axis < rank; ++axis)
+    weight = hn::Mul(weight, hn::Load(d, block.weight[axis][0] + at));
+  hn::Store(weight, d, block.weight[0][0] + at);
 }
 
 template <class Element, class Index, class Real>
@@ -53,39 +50,39 @@ HWY_NOINLINE void copy_points(const Element* plane, const Index* offsets, const 
 /// For whole vectors of points in a planar output. `far` leads from a point to one worth
 /// prefetching.
 template <class Element, class Real>
-HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, const Block<Real>& block,
+HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, int rank, Block<Real>& block,
                                const Element* fill, const Element* next_out, Element* out) {
   const Narrow<Real> d;
   constexpr int width = group<Real>;
   constexpr int64_t size = sizeof(Element);
-  for (int at = 0, count = block.count; at < count; at += width) {
-    const Cover cover = block.cover[at / width];
-    const Real* weights = block.weight[0][0] + at;
+  std::array<Element, width> fills;
+  fills.fill(*fill);
+  const void* later = simd::beyond(plane, far * size);
+  const Cover* cover = block.cover;
+  for (int64_t at = 0, count = block.count; at < count; at += width, ++cover) {
     const int32_t* origins = block.origin + at;
-    prefetch(plane, (origins[0] + far) * size);
     prefetch(next_out, at * size);
-    if constexpr (sizeof(Element) <= sizeof(Real)) {
-      // Loads, shuffles and selections keep the bits of any type, and a lane holds a short integer.
-      using Short = std::conditional_t<sizeof(Element) == 1, uint8_t, uint16_t>;
-      using Lane = std::conditional_t<sizeof(Element) == sizeof(Real), Real, Short>;
-      if (sizeof(Element) < sizeof(Real) && cover == Cover::whole) {
-        const hn::Rebind<Short, Narrow<Real>> shorts;
-        hn::StoreU(load_words(shorts, [=](int lane) { return plane + origins[lane]; }), shorts,
-                   reinterpret_cast<Short*>(out + at));
-        continue;
-      }
-      auto value = hn::Zero(d);
-      if (cover != Cover::none)
-        gather_runs<1>(d, reinterpret_cast<const Lane*>(plane), origins, &value);
-      if (cover != Cover::whole)
-        value =
-            blend_lanes(hn::IsNaN(hn::Load(d, weights)), hn::Set(d, read_word<Lane>(fill)), value);
-      store(value, d, reinterpret_cast<Lane*>(out + at));
-    } else if (cover == Cover::whole) {
-      VOXLANE_UNROLL for (int i = 0; i < width; ++i) out[at + i] = plane[origins[i]];
-    } else {
-      copy_points(plane, origins, weights, width, fill, out + at, 1);
+    if (*cover == Cover::none) {
+      std::memcpy(out + at, &fills, sizeof fills);
+      continue;
     }
+    prefetch(later, origins[0] * size);
+    if constexpr (size < sizeof(Real)) {
+      const hn::Rebind<hwy::UnsignedFromSize<size>, Narrow<Real>> words;
+      hn::StoreU(load_words(words, [=](int lane) { return plane + origins[lane]; }), words,
+                 reinterpret_cast<hwy::UnsignedFromSize<size>*>(out + at));
+    } else if constexpr (size == sizeof(Real)) {
+      // Loads and shuffles keep the bits of any type.
+      hn::Vec<Narrow<Real>> value;
+      gather_runs<1>(d, reinterpret_cast<const Real*>(plane), origins, &value);
+      hn::StoreU(value, d, reinterpret_cast<Real*>(out + at));
+    } else {
+      VOXLANE_UNROLL for (int i = 0; i < width; ++i) out[at + i] = plane[origins[i]];
+    }
+    if (HWY_LIKELY(*cover == Cover::whole)) continue;
+    merge_masks(rank, block, static_cast<int>(at));
+    VOXLANE_UNROLL for (int64_t i = at; i < at + width; ++i) out[i] =
+        *(std::isnan(block.weight[0][0][i]) ? fill : out + i);
   }
 }
 
@@ -95,17 +92,19 @@ void copy_turn(const Call& call, const Turn<Real>& turn, const Scratch<Real>& sc
   const Problem& problem = call.problem;
   const PointTensor& output = problem.output;
   const Place& place = turn.place;
-  const Block<Real>& block = turn.block;
-  merge_masks(problem, turn.block);
+  Block<Real>& block = turn.block;
   if (!problem.wide && output.is_planar() && block.count % group<Real> == 0) {
     for (int64_t c = 0; c < problem.channels; ++c) {
       const auto planes = turn.template planes<Element>(call, place.item, {c, c + 1});
-      copy_vectors(planes.first, slices_ahead * problem.strides[0], block, fill, planes.next_output,
-                   point_in<Element>(output, call.output, place, c));
+      copy_vectors(planes.first, slices_ahead * problem.strides[0], problem.rank, block, fill,
+                   planes.next_output, point_in<Element>(output, call.output, place, c));
     }
     return;
   }
 
+  for (int at = 0; at < block.count; at += group<Real>) {
+    if (block.cover[at / group<Real>] != Cover::whole) merge_masks(problem.rank, block, at);
+  }
   if (problem.wide) expand(problem, block, scratch);
   const auto* input = static_cast<const Element*>(call.input) + place.item * problem.batch_stride;
   auto* item = static_cast<Element*>(call.output) + place.item * output.batch_stride;

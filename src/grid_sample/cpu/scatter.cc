@@ -57,7 +57,8 @@ class TileOwner {
         channels_(
             piece(problem_.channels, slabs_.width, tile / slabs_.count % slabs_.channel_groups)),
         slab_(piece(problem_.axes[slabs_.keying.axis].size, slabs_.thickness, tile % slabs_.count)),
-        tile_(view_tile()) {}
+        tile_(view_tile()),
+        locate_(problem_, {.windows = slabs_.windows, .strides = tile_.strides.data()}) {}
 
   void run() const {
     fill_zeros(sums_, tile_.dump + problem_.stencil() * slabs_.width);
@@ -105,7 +106,7 @@ class TileOwner {
   void add(int64_t item, std::span<const Run> runs) const {
     Block<Real>& block = *scratch_.blocks;
     fetch(call_, item, runs, block);
-    locate(problem_, {.windows = slabs_.windows, .strides = tile_.strides.data()}, block);
+    locate_(block);
     read_points(problem_.output, call_.output, item, runs, channels_,
                 Staging<Real>::by_point(scratch_.values, slabs_.width));
     if (slabs_.windows) {
@@ -154,6 +155,7 @@ class TileOwner {
   Range channels_;
   Range slab_;
   TileView tile_;
+  Locator<Real> locate_;
 };
 
 void scatter_tile(const Call& call, const InputGradient& gradient, int64_t tile,

@@ -33,11 +33,16 @@ struct Place {
     run = {points.begin, static_cast<int>(points.size())};
   }
 
-  std::span<const Run> runs() const { return {&run, 1}; }
+  /// Points from anywhere in an item. `run` has their count, and only guides prefetches.
+  Place(int64_t batch_item, std::span<const Run> points)
+      : index(0), item(batch_item), run{points[0].first, count_points(points)}, selected(points) {}
+
+  std::span<const Run> runs() const { return selected.empty() ? std::span(&run, 1) : selected; }
 
   int64_t index;
   int64_t item;
   Run run{};
+  std::span<const Run> selected;
 };
 
 /// Scratch memory for some components of each point.
@@ -109,7 +114,8 @@ struct Wanted {
   bool slopes = false;
   /// `inside_weight`, and `inside_slope` with slopes.
   bool inside = false;
-  /// Masks taps of weight zero, so that a point on an element reads that element alone.
+  /// Masks taps of weight zero, so that a point on an element reads that element alone,
+  /// whatever infinities lie beside it.
   bool exact = false;
   /// Locates this axis alone.
   int only_axis = -1;
@@ -117,9 +123,21 @@ struct Wanted {
   const int64_t* strides = nullptr;
 };
 
-/// Fills `weight`, `cover` and what is wanted.
+/// Fills a block's `weight`, `cover` and what is wanted. Where the cover is none, only the weights
+/// of some axis are sure to be masked, and the rest is unset.
 template <class Real>
-void locate(const Problem& problem, const Wanted& wanted, Block<Real>& block);
+class Locator {
+ public:
+  Locator(const Problem& problem, const Wanted& wanted);
+  void operator()(Block<Real>& block) const;
+
+ private:
+  const Problem& problem_;
+  Wanted wanted_;
+  /// The constants of each axis as vectors, and the loop that knows their type.
+  alignas(cache_line) std::array<std::byte, 4608> axes_;
+  void (*locate_)(const std::byte* axes, Block<Real>& block);
+};
 
 /// Multiplies the axes out into a weight and an offset in the input for every tap.
 template <class Real>
@@ -206,26 +224,30 @@ struct Planes {
   const T* first;
   int64_t stride;
   int count;
+  std::array<int64_t, max_axes> strides;
 
-  const T* next_first;
+  /// From `first` to the next pass's.
+  int64_t to_next;
   const int32_t* next_origins;
   /// The output or its gradient, if planar.
   const T* next_output;
   int64_t output_stride;
 
+  /// For the vector of points from `at`: a function that gives the start of each row of a window at
+  /// origin 0, and prefetches from there, which takes no more registers than the loads do.
   template <int Rank, int Taps>
-  HWY_INLINE void prefetch_next(int plane, const std::array<int64_t, max_axes>& strides,
-                                int at) const {
+  HWY_INLINE auto rows(int channel, int64_t at) const {
     constexpr int64_t size = sizeof(T);
-    const void* window = simd::beyond(next_first, (plane * stride + next_origins[at]) * size);
-    prefetch(window, slices_ahead * strides[0] * size);
-    constexpr int rows = std::min(stencil_size(Rank - 1, Taps), 4);
-    VOXLANE_UNROLL for (int row = 0; row < rows; ++row) {
+    const T* plane = opaque(first + channel * stride);
+    const int64_t next = opaque(next_origins[at] + to_next);
+    prefetch(next_output, (channel * output_stride + at) * size);
+    prefetch(plane, (next + slices_ahead * strides[0]) * size);
+    return [=, steps = strides](int row) HWY_ATTR VOXLANE_INLINED {
+      const T* start = opaque(plane + row_offset<Rank, Taps>(steps, row));
       // A cubic volume's earlier rows were the later rows of points before.
-      const int index = Rank == 3 && Taps == 4 ? row * Taps + Taps - 1 : row;
-      prefetch(window, row_offset<Rank, Taps>(strides, index) * size);
-    }
-    prefetch(next_output, (plane * output_stride + at) * size);
+      if (Rank < 3 || Taps < 4 || row % Taps == Taps - 1) prefetch(start, next * size);
+      return start;
+    };
   }
 };
 
@@ -240,18 +262,18 @@ struct Turn {
   template <class T>
   Planes<T> planes(const Call& call, int64_t item, Range channels) const {
     const Problem& problem = call.problem;
-    const auto plane = [&](int64_t n, int64_t channel) {
-      return static_cast<const T*>(call.input) + n * problem.batch_stride +
-             channel * problem.channel_stride;
+    const auto offset = [&](int64_t n, int64_t channel) {
+      return n * problem.batch_stride + channel * problem.channel_stride;
     };
     const bool more = channels.end < problem.channels;
     const Place& next = more ? place : next_place;
     const int64_t next_channel = more ? channels.end : 0;
     const PointTensor& output = problem.output;
-    return {plane(item, channels.begin),
+    return {static_cast<const T*>(call.input) + offset(item, channels.begin),
             problem.channel_stride,
             static_cast<int>(channels.size()),
-            plane(next.item, next_channel),
+            problem.strides,
+            offset(next.item, next_channel) - offset(item, channels.begin),
             more ? block.origin : next_block.origin,
             output.is_planar() ? point_in<T>(output, call.output, next, next_channel)
                                : static_cast<const T*>(call.output),
@@ -259,9 +281,32 @@ struct Turn {
   }
 };
 
+/// One tap of a vector of points, in `Channels` channels that lie side by side.
+template <int Channels, class D, class T, class Index>
+HWY_INLINE void gather_tap(D d, const T* first, const Index* offsets, hn::Vec<D>* values) {
+  constexpr int run = Channels == 3 ? 2 : Channels;
+  gather_runs<run>(d, first, offsets, values);
+  if constexpr (run < Channels) gather_runs<1>(d, first + run, offsets, values + run);
+}
+
+/// Calls `visit<Channels, Index>(first)` for as many of the planes at a time as `gather_tap` can
+/// read.
+template <class T, class Visit>
+HWY_INLINE void for_each_tap_run(const Problem& problem, const Planes<T>& planes,
+                                 const Visit& visit) {
+  static_assert(planes_at_once == 4);
+  const int adjacent = planes.stride == 1 && !problem.wide ? planes.count : 1;
+  if (adjacent == 4) return visit.template operator()<4, int32_t>(0);
+  if (adjacent == 3) return visit.template operator()<3, int32_t>(0);
+  if (adjacent == 2) return visit.template operator()<2, int32_t>(0);
+  for (int c = 0; c < planes.count; ++c)
+    problem.wide ? visit.template operator()<1, int64_t>(c)
+                 : visit.template operator()<1, int32_t>(c);
+}
+
 /// The origins of a vector's windows, in registers where no store can be thought to change them.
 template <class Real>
-HWY_INLINE std::array<int64_t, group<Real>> origins_at(const Block<Real>& block, int at) {
+HWY_INLINE std::array<int64_t, group<Real>> origins_at(const Block<Real>& block, int64_t at) {
   std::array<int64_t, group<Real>> origins;
   VOXLANE_UNROLL for (int lane = 0; lane < group<Real>; ++lane) origins[lane] =
       block.origin[at + lane];
@@ -272,10 +317,11 @@ HWY_INLINE std::array<int64_t, group<Real>> origins_at(const Block<Real>& block,
 template <class Real, class Finish>
 HWY_INLINE void for_each_block(const Call& call, Range blocks, const Wanted& wanted,
                                const Scratch<Real>& scratch, const Finish& finish) {
+  const Locator<Real> locate(call.problem, wanted);
   const auto prepare = [&](int64_t index) HWY_ATTR {
     const Place place(call.problem, index);
     fetch(call, place.item, place.runs(), scratch.blocks[index % 2]);
-    locate(call.problem, wanted, scratch.blocks[index % 2]);
+    locate(scratch.blocks[index % 2]);
     return place;
   };
   Place place = prepare(blocks.begin);
@@ -309,17 +355,17 @@ HWY_INLINE V add_tap(V sum, V value, V weight, V mask_weight) {
   return result;
 }
 
-/// The sum over k of `value(k) * weights[k]` for the points from `at`. A tap is masked where its
-/// weight in `masks` is.
+/// The sum over taps k of `value(k)` times the vector in row k of `weights`. A tap is masked where
+/// its weight in `masks` is.
 template <int Taps, bool Masked, class Real, class Value>
-HWY_INLINE auto weigh(const Real (*weights)[pitch], const Real (*masks)[pitch], int at,
-                      const Value& value) {
+HWY_INLINE auto weigh(const Real* weights, const Real* masks, const Value& value) {
   const Narrow<Real> d;
   // From +0, so that a point gives the same zero whether or not its vector is skipped as outside.
-  auto sum = hn::MulAdd(value(0), hn::Load(d, weights[0] + at), hn::Zero(d));
-  if constexpr (Masked) sum = hn::IfThenZeroElse(hn::IsNaN(hn::Load(d, masks[0] + at)), sum);
+  auto sum = hn::MulAdd(value(0), hn::Load(d, weights), hn::Zero(d));
+  if constexpr (Masked) sum = hn::IfThenZeroElse(hn::IsNaN(hn::Load(d, masks)), sum);
   VOXLANE_UNROLL for (int k = 1; k < Taps; ++k) {
-    sum = add_tap<Masked>(sum, value(k), hn::Load(d, weights[k] + at), hn::Load(d, masks[k] + at));
+    sum = add_tap<Masked>(sum, value(k), hn::Load(d, weights + k * pitch),
+                          hn::Load(d, masks + k * pitch));
   }
   return sum;
 }
