@@ -25,6 +25,11 @@ bool is_sequence(nb::handle value) {
 template <class Visit>
 void for_each_item(nb::handle value, const Visit& visit) {
   if (value.is_none()) return;
+  // Shapes and strides come as tuples, and an iterator would cost more than reading them.
+  if (PyTuple_Check(value.ptr())) {
+    for (const nb::handle item : nb::borrow<nb::tuple>(value)) visit(item);
+    return;
+  }
   if (!is_sequence(value)) return visit(value);
   for (const nb::handle item : value) visit(item);
 }

@@ -42,9 +42,11 @@ class TorchExecutor final : public Executor {
 void* address_of(nb::handle value) { return PyLong_AsVoidPtr(value.ptr()); }
 
 nb::tuple tuple_of(const Dims& dims) {
-  nb::list values;
-  for (const std::int64_t value : dims) values.append(value);
-  return nb::tuple(values);
+  auto values = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
+  if (!values.is_valid()) throw nb::python_error();
+  for (int axis = 0; axis < dims.size(); ++axis)
+    PyTuple_SET_ITEM(values.ptr(), axis, nb::int_(dims[axis]).release().ptr());
+  return values;
 }
 
 }  // namespace

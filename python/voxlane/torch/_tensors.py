@@ -18,7 +18,8 @@ from voxlane.torch import _recycling
 
 _DTYPES = [getattr(torch, name) for name in _core.dtypes]
 _CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
-_CPU = torch.device("cpu")
+#: What compiled graphs allocate with. It skips the dispatcher, and takes a third of the time.
+_empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
 INT64 = _CODES[torch.int64]
 
 
@@ -44,12 +45,14 @@ def _allocate(
     code: int, shape: tuple[int, ...], strides: tuple[int, ...], index: int | None = None
 ) -> tuple[Tensor, int]:
     dtype = _DTYPES[code]
-    size = math.prod(shape) * dtype.itemsize
-    if index is None and _recycling.LEAST_BYTES <= size <= _recycling.limit:
+    if index is not None:
+        tensor = torch.empty_strided(
+            shape, strides, dtype=dtype, device=torch.device("cuda", index)
+        )
+    elif _recycling.LEAST_BYTES <= (size := math.prod(shape) * dtype.itemsize) <= _recycling.limit:
         tensor = _recycling.empty_strided(shape, strides, dtype, size)
     else:
-        device = _CPU if index is None else torch.device("cuda", index)
-        tensor = torch.empty_strided(shape, strides, dtype=dtype, device=device)
+        tensor = _empty_on_cpu(shape, strides, dtype)
     return tensor, tensor.data_ptr()
 
 
