@@ -11,12 +11,14 @@ from torch import DispatchKey, DispatchKeySet, Tensor
 from torch.autograd import forward_ad
 
 from voxlane._core import Error
-from voxlane.torch import _routes
+from voxlane.torch import _reordering, _routes
 from voxlane.torch._routes import Route
 from voxlane.torch._striding import StridedCopy
 
-#: Whether a route should be tried, given the dispatch keys that are left and the first argument.
-_Condition = Callable[[DispatchKeySet, Tensor], bool]
+#: Whether a route should be tried, given the dispatch keys that are left and the arguments.
+_Condition = Callable[..., bool]
+#: Stands beside the devices for the two indexing operators, which a handle may leave alone.
+_INDEXING = "indexing"
 
 _lock = threading.RLock()
 _handles: tuple["Acceleration", ...] = ()
@@ -56,11 +58,13 @@ class Acceleration:
         return "\n".join(lines)
 
 
-def accelerate(*, cuda: bool = False) -> Acceleration:
+def accelerate(*, cuda: bool = False, indexing: bool = True) -> Acceleration:
     """Route PyTorch's grid sampling, upsampling, max-pooling and strided copy to voxlane.
 
     It holds for the whole process, forward and backward, until the handle is closed or its `with`
     block ends. Handles nest, and close in any order. CUDA tensors are left alone without `cuda`.
+    With `indexing`, `grid[..., [2, 1, 0]]` is routed too, and all other indexing by tensors or lists
+    takes some microseconds longer.
     """
     if not hasattr(torch.library, "get_kernel"):
         raise Error(
@@ -69,7 +73,7 @@ def accelerate(*, cuda: bool = False) -> Acceleration:
         )
     if cuda and not torch.backends.cuda.is_built():
         raise Error("accelerate: cuda is True, expected False for a PyTorch without CUDA")
-    handle = Acceleration(frozenset(("CPU", "CUDA") if cuda else ("CPU",)))
+    handle = Acceleration(frozenset(["CPU"] + ["CUDA"] * bool(cuda) + [_INDEXING] * bool(indexing)))
     with _lock:
         _set_handles((*_handles, handle))
     return handle
@@ -87,7 +91,7 @@ def _override(
     original = torch.library.get_kernel(f"aten::{name}", key)
 
     def kernel(keys: DispatchKeySet, *arguments: Any) -> Any:
-        if condition is None or condition(keys, arguments[0]):
+        if condition is None or condition(keys, *arguments):
             try:
                 result = route(*arguments)
             except Error as refusal:
@@ -109,11 +113,11 @@ def _is_plain(keys: DispatchKeySet) -> bool:
     return keys.raw_repr() in _plain_keys and forward_ad._current_level < 0
 
 
-def _without_gradient(keys: DispatchKeySet, input: Tensor) -> bool:
+def _without_gradient(keys: DispatchKeySet, input: Tensor, *_: object) -> bool:
     return _is_plain(keys) and not (input.requires_grad and torch.is_grad_enabled())
 
 
-def _with_gradient(keys: DispatchKeySet, input: Tensor) -> bool:
+def _with_gradient(keys: DispatchKeySet, input: Tensor, *_: object) -> bool:
     return input.requires_grad and torch.is_grad_enabled() and _is_plain(keys)
 
 
@@ -132,6 +136,10 @@ def _as_strided_copy_with_gradient(
 
 def _overrides(device: str) -> Iterator[tuple[str, str, Route]]:
     """Yield each operator, the key to register under, and the kernel."""
+    if device == _INDEXING:
+        for name, (applies, route) in _reordering.KERNELS.items():
+            yield name, "CPU", _override(name, "CPU", route, applies)
+        return
     routes = _routes.KERNELS | (_routes.CUDNN_KERNELS if device == "CUDA" else {})
     for name, route in routes.items():
         qualified = f"aten::{name}"
@@ -170,7 +178,7 @@ def _set_handles(handles: tuple[Acceleration, ...]) -> None:
                 library.impl(name, kernel, key, with_keyset=True)
 
     _plain_keys.clear()
-    for device in devices:
+    for device in devices - {_INDEXING}:
         keys = DispatchKeySet(getattr(DispatchKey, device))
         with_autograd = keys.add(getattr(DispatchKey, f"Autograd{device}"))
         _plain_keys.update((keys.raw_repr(), with_autograd.raw_repr()))

@@ -1,0 +1,61 @@
+"""Under `accelerate`, reversing a grid's components is routed, and no other indexing changes."""
+
+import pytest
+import torch
+from cases import assert_same_layout, restride, seeded
+
+import voxlane.torch as vt
+
+ROUTED = {"index.Tensor": 1, "_index_put_impl_": 1}
+
+
+def with_gradient(grid, order, grad):
+    grid = grid.detach().requires_grad_()
+    result = grid[..., order]
+    return result, *torch.autograd.grad(result, grid, grad)
+
+
+def compare(grid, order, grad=None, **options):
+    grad = torch.randn_like(grid[..., order]) if grad is None else grad
+    expected = with_gradient(grid, order, grad)
+    with vt.accelerate(**options) as handle:
+        actual = with_gradient(grid, order, grad)
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert torch.equal(ours, theirs)
+        assert_same_layout(ours, theirs)
+    assert not handle.fallbacks
+    return handle.routed
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("shape", [(2, 2, 70, 90), (1, 3, 20, 1, 400)])
+def test_a_reversal_is_routed(shape, dtype):
+    seeded(0)
+    grid = torch.randn(shape, dtype=dtype).movedim(1, -1)
+    order = list(range(shape[1]))[::-1]
+    assert compare(grid, order) == ROUTED
+    assert compare(grid.contiguous(), order, grid.new_ones(1).expand_as(grid)) == ROUTED
+    assert not compare(grid, order, indexing=False)
+
+
+def test_any_strides_give_pytorchs_result():
+    for seed in range(30):
+        rng = seeded(seed)
+        grid, grad = (restride(rng, torch.randn(2, 14, 15, 16, 3)) for _ in range(2))
+        assert compare(grid, [2, 1, 0], grad)["_index_put_impl_"] == 1
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 1], [2, 1], [[2, 1, 0]], [True, False, True]])
+def test_other_indexing_is_left_alone(order):
+    seeded(0)
+    assert not compare(torch.randn(2, 14, 15, 16, 3), torch.tensor(order))
+
+
+def test_assignment_and_errors_are_pytorchs():
+    grid, values = torch.ones(2, 14, 15, 16, 3), torch.randn(2, 14, 15, 16, 3)
+    with vt.accelerate() as handle:
+        grid[..., [2, 1, 0]] = values
+        with pytest.raises(IndexError, match="index 3 is out of bounds"):
+            grid[..., [3, 1, 0]]
+    assert torch.equal(grid, values.flip(-1))
+    assert not handle.routed
