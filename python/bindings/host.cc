@@ -4,6 +4,7 @@
 
 #include "arguments.h"
 #include "core/machine.h"
+#include "gil.h"
 
 namespace voxlane::python {
 namespace {
@@ -39,6 +40,11 @@ class TorchExecutor final : public Executor {
   ThreadCount thread_count_;
 };
 
+template <class... Values>
+nb::tuple call(const nb::callable& function, const Values&... values) {
+  return nb::cast<nb::tuple>(parking_at_exit([&] { return function(values...); }));
+}
+
 void* address_of(nb::handle value) { return PyLong_AsVoidPtr(value.ptr()); }
 
 nb::tuple tuple_of(const Dims& dims) {
@@ -61,7 +67,7 @@ Host::Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel
 }
 
 Array Host::view(const char* subject, const char* name, nb::handle array, bool writable) const {
-  const auto parts = nb::cast<nb::tuple>(describe_(array, subject, name, writable));
+  const auto parts = call(describe_, array, subject, name, writable);
   const Arguments read(subject);
   return {parts[0], address_of(parts[1]),
           TensorDesc{static_cast<DType>(nb::cast<int>(parts[2])), read.integers(name, parts[3]),
@@ -80,8 +86,8 @@ Array Host::output(const char* subject, const char* name, nb::handle array) cons
 void Host::provide(Array& output, const TensorDesc& desc, int device) const {
   if (output.given) return;
   const auto allocate = [&](auto... place) {
-    const auto parts = nb::cast<nb::tuple>(allocate_(
-        static_cast<int>(desc.dtype), tuple_of(desc.shape), tuple_of(desc.strides), place...));
+    const auto parts = call(allocate_, static_cast<int>(desc.dtype), tuple_of(desc.shape),
+                            tuple_of(desc.strides), place...);
     output = {parts[0], address_of(parts[1]), desc, device};
   };
   if (device != cpu_device) return allocate(device);

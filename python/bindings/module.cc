@@ -11,6 +11,7 @@
 
 #include "arguments.h"
 #include "core/operation.h"
+#include "gil.h"
 #include "grid_sample/field.h"
 #include "host.h"
 
@@ -44,7 +45,7 @@ class Call : public Arguments {
   template <class Plan, class... Pointers>
   void run(const Plan& plan, Pointers... data) const {
     const auto run_in = [&](const RunContext& context) {
-      const nb::gil_scoped_release unlocked;
+      const Unlocked unlocked;
       plan.run(data..., context);
     };
     if (device_ == cpu_device) return run_in(host_.context());
@@ -85,7 +86,7 @@ Resizer recent_plan(const Tuning& tuning, const Key&... key) {
 
   std::erase_if(recent, [](const Entry& entry) { return entry.plan.table_bytes() > (1 << 20); });
   if (recent.size() == 16) recent.pop_front();
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   Resizer plan(key..., tuning);
   if (plan.table_bytes() <= (64 << 20))
     recent.push_back({{tuning.threads, tuning.device, key...}, plan});
