@@ -94,11 +94,13 @@ HWY_NOINLINE void blend_taps(const T* first, int stencil, const Block<Real>& blo
 
 /// Writes `Vectors` of channels for each point.
 template <int Vectors, class Index, class T, class Real>
-HWY_NOINLINE void blend_channels(const T* channels, int stencil, const Block<Real>& block,
-                                 const Scratch<Real>& scratch, const Real* bias, Lookahead target,
-                                 Real* out) {
+HWY_NOINLINE void blend_channels(const T* channels, const Problem& problem,
+                                 const Block<Real>& block, const Scratch<Real>& scratch,
+                                 const Real* bias, Lookahead target, Real* out) {
   const Narrow<Real> d;
   constexpr int width = group<Real>;
+  const int taps = problem.taps;
+  const int stencil = problem.stencil();
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   const Real* weights = scratch.weights;
   for (int point = 0, count = block.count; point < count; ++point, out += Vectors * width) {
@@ -108,7 +110,10 @@ HWY_NOINLINE void blend_channels(const T* channels, int stencil, const Block<Rea
     const int first = point / width * width * stencil + point % width;
     const int end = first + stencil * width;
     if (point + 2 * width < count) {
-      prefetch_channels<Vectors>(channels + offsets[end - width + 2 * width * stencil]);
+      // Whichever way the grid is turned, one end of a stencil's last row is new.
+      const Index* last = offsets + end - width + 2 * width * stencil;
+      prefetch_channels<Vectors>(channels + *last);
+      prefetch_channels<Vectors>(channels + last[(1 - taps) * width]);
     }
     const auto add = [&](int entry) HWY_ATTR VOXLANE_INLINED {
       const auto weight = hn::Set(d, weights[entry]);
@@ -162,7 +167,7 @@ class Interpolator {
       const Range channels{first, first + Vectors * group<Real>};
       const auto blend = problem_.wide ? blend_channels<Vectors, int64_t, T, Real>
                                        : blend_channels<Vectors, int32_t, T, Real>;
-      blend(input + first, problem_.stencil(), turn.block, scratch_, bias,
+      blend(input + first, problem_, turn.block, scratch_, bias,
             look_at(problem_.output, call_.output, place.item, place.run, channels),
             scratch_.values);
       write_points(Staging<Real>::by_point(scratch_.values, Vectors * group<Real>), problem_.output,
