@@ -123,6 +123,76 @@ TEST(GridSample, MatchesTheReference) {
   });
 }
 
+/// Checks the input's gradient, and the grid's too unless `rate` is 0.
+void check_gradients(const Tensor& x, const Tensor& grid, const Tensor& dy,
+                     const GridSampleOptions& options, double rate) {
+  const auto expected = reference::grid_sample(x.values(), grid.values(), dy.values(), options);
+  const Tensor dx(TensorDesc::dense(x.desc().dtype, x.desc().shape));
+  const Tensor dgrid(TensorDesc::dense(grid.desc().dtype, grid.desc().shape));
+  std::vector<Expected> gradients{{dx, expected.grad_input, 128}};
+  if (rate > 0) gradients.push_back({dgrid, expected.grad_grid, 64 * rate});
+  check(
+      [&](const Tuning& tuning) {
+        return planned(
+            GridSampleBackward(dy.desc(), x.desc(), grid.desc(), options, {}, {rate > 0}, tuning),
+            dy.data(), x.data(), grid.data(), dx.data(), dgrid.data());
+      },
+      gradients);
+}
+
+TEST(GridSample, KeepsAnInfiniteGradientFromMaskedTaps) {
+  for (const Mode mode : {Mode::linear, Mode::cubic}) {
+    for (const int64_t channels : {1, 3, 8, 16}) {
+      Random random(0);
+      const Tensor x = random.input(DType::float32, {1, channels, 40, 9});
+      // Each point lies beyond the first column, so that one slot of its window is masked.
+      const Tensor grid(TensorDesc::dense(DType::float32, {1, 1, 600, 2}));
+      int next = 0;
+      grid.generate([&] {
+        return next++ % 2 == 0 ? -0.75 : static_cast<double>(random.between(0, 38)) + 0.25;
+      });
+      const Tensor dy(TensorDesc::dense(DType::float32, {1, channels, 1, 600}));
+      dy.generate([&] {
+        return random.chance(0.01) ? random.pick<double>({INFINITY, -INFINITY, NAN}) : 1;
+      });
+      check_gradients(x, grid, dy, {.mode = mode, .coords = Coords::pixel}, 0);
+    }
+  }
+}
+
+TEST(GridSample, BinsScatteredPoints) {
+  for_each_seed(6, [](Random& random) {
+    GridSampleOptions options = random_options(random);
+    options.mode = random.pick({Mode::linear, Mode::cubic});
+    options.coords = Coords::pixel;
+    const Tensor x(TensorDesc::dense(DType::float32, {2, 5, 64, 32}));
+    x.generate([&] { return random.real(-1, 1); });
+    const Tensor grid = random.output(DType::float32, {random.between(1, 2), 1, 700, 2});
+    int next = 0;  // A few whole vectors lie far outside, and have no key.
+    grid.generate([&] {
+      return next++ % 400 < 50 ? -50.0 : static_cast<double>(random.between(-12, 268)) / 4;
+    });
+    const Tensor dy = random.input(DType::float32, {2, 5, 1, 700});
+    EXPECT_THAT(GridSampleBackward(dy.desc(), x.desc(), grid.desc(), options, {}, {},
+                                   {.threads = 3, .cache_bytes = 512})
+                    .describe(),
+                ::testing::HasSubstr("bins="));
+    check_gradients(x, grid, dy, options, 1);
+  });
+}
+
+TEST(GridSample, ScattersAlongAnAxisWithMoreElementsThanKeys) {
+  for_each_seed(6, [](Random& random) {
+    GridSampleOptions options = random_options(random);
+    options.coords = Coords::pixel;
+    const Tensor x = random.input(DType::float32, {1, random.pick({1, 2}), 140'000});
+    const Tensor grid(TensorDesc::dense(DType::float32, {1, 9000, 1}));
+    grid.generate([&] { return static_cast<double>(random.between(-40, 560'040)) / 4; });
+    check_gradients(x, grid, random.input(DType::float32, {1, x.desc().shape[1], 9000}), options,
+                    0);
+  });
+}
+
 TEST(GridSample, CopiesOrRoundsIntegers) {
   for_each_seed(100, [](Random& random) {
     const Shapes shapes(random);

@@ -87,9 +87,9 @@ class AxisLocator {
 
   bool is_empty_outside() const { return empty_outside_; }
   /// Whether any tap may be inside, before padding.
-  HWY_INLINE M is_near(const Spot& spot) const {
-    return hn::And(hn::Ge(spot.unpadded, set(-1 - lead)),
-                   hn::Le(spot.unpadded, hn::Add(end_, set(1 + lead))));
+  HWY_INLINE M is_near(const Block<Real>& block, int at) const {
+    const V x = find<Kind::plain>(hn::Load(d, coordinate(block) + at)).x;
+    return hn::And(hn::Ge(x, set(-1 - lead)), hn::Le(x, hn::Add(end_, set(1 + lead))));
   }
 
   /// For a spot that is inside. Returns the axis's share of the windows' origins.
@@ -109,6 +109,29 @@ class AxisLocator {
         hn::Store(hn::Add(first, hn::Set(DI(), k)), DI(), block.index[axis][k] + at);
     }
     return hn::Mul(first, stride_);
+  }
+
+  /// What `place` comes to for plain linear windows with nothing outside, which scattered points
+  /// need for most of their vectors: each slot has a tent around it. Returns which points touch
+  /// any.
+  template <bool Slopes>
+  HWY_INLINE M place_tents(const Spot& spot, Block<Real>& block, int axis, int at,
+                           hn::Vec<DI>& origin) const {
+    const V positive = hn::IfThenElseZero(hn::Gt(spot.x, hn::Zero(d)), spot.x);
+    const auto first = truncate(d, hn::Min(positive, hn::Sub(end_, set(1))));
+    origin = hn::Add(origin, hn::Mul(first, stride_));
+    const V t = hn::Sub(spot.x, from_int32(d, first));
+    const V weights[] = {hn::Sub(set(1), hn::Abs(t)), hn::Min(t, hn::Sub(set(2), t))};
+    M live[2];
+    VOXLANE_UNROLL for (int k = 0; k < 2; ++k) {
+      live[k] = hn::And(hn::Ge(t, set(k - 1)), hn::Lt(t, set(k + 1)));
+      hn::Store(blend_lanes(live[k], weights[k], hn::NaN(d)), d, block.weight[axis][k] + at);
+      if constexpr (Slopes) {
+        hn::Store(blend_lanes(hn::Lt(t, set(k)), slopes_[1][0], slopes_[0][0]), d,
+                  block.slope[axis][k] + at);
+      }
+    }
+    return hn::Or(live[0], live[1]);
   }
 
   /// For any spot.
@@ -311,6 +334,23 @@ class AxisLocator {
   Real frequency_;
 };
 
+template <int Axes, bool Windows, bool Slopes, int Taps, class Real>
+HWY_NOINLINE void locate_any(const AxisLocator<Taps, Real>* locators, Block<Real>& block, int at) {
+  const Narrow<Real> d;
+  const hn::Rebind<int32_t, Narrow<Real>> di;
+  hn::Store(hn::Zero(di), di, block.origin + at);
+  auto near = hn::Not(hn::FirstN(d, 0));
+  VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) near =
+      hn::And(near, locators[axis].is_near(block, at));
+  if (locators[0].is_empty_outside() && hn::AllFalse(d, near)) {
+    VOXLANE_UNROLL for (int axis = 0; axis < (Windows ? 1 : Axes); ++axis) locators[axis]
+        .template mask_all<Windows>(block, at);
+  } else {
+    VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) locators[axis]
+        .template place<Windows, Slopes>(block, at);
+  }
+}
+
 /// Most vectors lie wholly inside, where padding changes nothing.
 template <int Axes, Kind K, bool Windows, bool Slopes, int Taps, class Real>
 HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
@@ -332,17 +372,18 @@ HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
     }
     auto origin = hn::Zero(di);
     if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
-      hn::Store(origin, di, block.origin + at);
-      auto near = locators[0].is_near(spots[0]);
-      VOXLANE_UNROLL for (int axis = 1; axis < Axes; ++axis) near =
-          hn::And(near, locators[axis].is_near(spots[axis]));
-      if (locators[0].is_empty_outside() && hn::AllFalse(d, near)) {
-        VOXLANE_UNROLL for (int axis = 0; axis < (Windows ? 1 : Axes); ++axis) locators[axis]
-            .template mask_all<Windows>(block, at);
-      } else {
-        for (int axis = 0; axis < Axes; ++axis)
-          locators[axis].template place<Windows, Slopes>(block, at);
+      if constexpr (Taps == 2 && Windows && K != Kind::any) {
+        if (locators[0].is_empty_outside()) {
+          auto live = hn::Not(hn::FirstN(d, 0));
+          VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) live =
+              hn::And(live, locators[axis].template place_tents<Slopes>(
+                                spots[axis], block, first_axis + axis, at, origin));
+          hn::Store(origin, di, block.origin + at);
+          block.cover[at / group<Real>] = hn::AllFalse(d, live) ? Cover::none : Cover::masked;
+          continue;
+        }
       }
+      locate_any<Axes, Windows, Slopes>(locators, block, at);
       continue;
     }
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {

@@ -30,14 +30,12 @@ Bytes<8> encode(DType dtype, double fill) {
   return element;
 }
 
-/// Leaves the first axis's weight NaN for each point of a vector that takes the fill.
+/// NaN for each point of a vector that takes the fill.
 template <class Real>
-HWY_INLINE void merge_masks(int rank, Block<Real>& block, int at) {
+HWY_INLINE auto merged_weight(int rank, const Block<Real>& block, int64_t at) {
   const Narrow<Real> d;
-  auto weight = hn::Load(d, block.weight[0][0] + at);
-  for (int axis = 1; axis < rank; ++axis)
-    weight = hn::Mul(weight, hn::Load(d, block.weight[axis][0] + at));
-  hn::Store(weight, d, block.weight[0][0] + at);
+  const auto weight = [&](int axis) HWY_ATTR { return hn::Load(d, block.weight[axis][0] + at); };
+  return hn::Mul(hn::Mul(weight(0), weight(rank / 2)), weight(rank - 1));
 }
 
 template <class Element, class Index, class Real>
@@ -47,42 +45,42 @@ HWY_NOINLINE void copy_points(const Element* plane, const Index* offsets, const 
     out[i * stride] = *(std::isnan(weights[i]) ? fill : plane + offsets[i]);
 }
 
-/// For whole vectors of points in a planar output. `far` leads from a point to one worth
-/// prefetching.
+/// For whole vectors of points in a planar output, whose elements are no wider than the lanes.
+/// `far` leads from a point to one worth prefetching.
 template <class Element, class Real>
-HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, int rank, Block<Real>& block,
-                               const Element* fill, const Element* next_out, Element* out) {
-  const Narrow<Real> d;
-  constexpr int width = group<Real>;
+HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, int rank,
+                               const Block<Real>& block, const Element* fill,
+                               const Element* next_out, Element* out) {
   constexpr int64_t size = sizeof(Element);
-  std::array<Element, width> fills;
-  fills.fill(*fill);
+  // Loads, shuffles and selections keep the bits of any type.
+  using Word = std::conditional_t<size == sizeof(Real), Real, hwy::SignedFromSize<size>>;
+  const hn::Rebind<Word, Narrow<Real>> d;
+  const auto fills = hn::Set(d, read_word<Word>(fill));
   const void* later = simd::beyond(plane, far * size);
   const Cover* cover = block.cover;
-  for (int64_t at = 0, count = block.count; at < count; at += width, ++cover) {
+  for (int64_t at = 0, count = block.count; at < count; at += group<Real>, ++cover) {
     const int32_t* origins = block.origin + at;
     prefetch(next_out, at * size);
-    if (*cover == Cover::none) {
-      std::memcpy(out + at, &fills, sizeof fills);
-      continue;
+    auto value = fills;
+    if (*cover != Cover::none) {
+      prefetch(later, origins[0] * size);
+      if constexpr (size == sizeof(Real)) {
+        gather_runs<1>(d, reinterpret_cast<const Real*>(plane), origins, &value);
+      } else {
+        value = load_words(d, [=](int lane) { return plane + origins[lane]; });
+      }
     }
-    prefetch(later, origins[0] * size);
-    if constexpr (size < sizeof(Real)) {
-      const hn::Rebind<hwy::UnsignedFromSize<size>, Narrow<Real>> words;
-      hn::StoreU(load_words(words, [=](int lane) { return plane + origins[lane]; }), words,
-                 reinterpret_cast<hwy::UnsignedFromSize<size>*>(out + at));
-    } else if constexpr (size == sizeof(Real)) {
-      // Loads and shuffles keep the bits of any type.
-      hn::Vec<Narrow<Real>> value;
-      gather_runs<1>(d, reinterpret_cast<const Real*>(plane), origins, &value);
-      hn::StoreU(value, d, reinterpret_cast<Real*>(out + at));
-    } else {
-      VOXLANE_UNROLL for (int i = 0; i < width; ++i) out[at + i] = plane[origins[i]];
+    if (HWY_UNLIKELY(*cover == Cover::masked)) {
+      const auto masked = hn::IsNaN(merged_weight(rank, block, at));
+      if constexpr (size == sizeof(Real)) {
+        value = blend_lanes(masked, fills, value);
+      } else {
+        const hn::RebindToSigned<Narrow<Real>> wide;
+        const auto bits = hn::DemoteTo(d, hn::VecFromMask(wide, hn::RebindMask(wide, masked)));
+        value = hn::IfThenElse(hn::MaskFromVec(bits), fills, value);
+      }
     }
-    if (HWY_LIKELY(*cover == Cover::whole)) continue;
-    merge_masks(rank, block, static_cast<int>(at));
-    VOXLANE_UNROLL for (int64_t i = at; i < at + width; ++i) out[i] =
-        *(std::isnan(block.weight[0][0][i]) ? fill : out + i);
+    hn::StoreU(value, d, reinterpret_cast<Word*>(out + at));
   }
 }
 
@@ -93,17 +91,20 @@ void copy_turn(const Call& call, const Turn<Real>& turn, const Scratch<Real>& sc
   const PointTensor& output = problem.output;
   const Place& place = turn.place;
   Block<Real>& block = turn.block;
-  if (!problem.wide && output.is_planar() && block.count % group<Real> == 0) {
-    for (int64_t c = 0; c < problem.channels; ++c) {
-      const auto planes = turn.template planes<Element>(call, place.item, {c, c + 1});
-      copy_vectors(planes.first, slices_ahead * problem.strides[0], problem.rank, block, fill,
-                   planes.next_output, point_in<Element>(output, call.output, place, c));
+  if constexpr (sizeof(Element) <= sizeof(Real)) {
+    if (!problem.wide && output.is_planar() && block.count % group<Real> == 0) {
+      for (int64_t c = 0; c < problem.channels; ++c) {
+        const auto planes = turn.template planes<Element>(call, place.item, {c, c + 1});
+        copy_vectors(planes.first, slices_ahead * problem.strides[0], problem.rank, block, fill,
+                     planes.next_output, point_in<Element>(output, call.output, place, c));
+      }
+      return;
     }
-    return;
   }
 
   for (int at = 0; at < block.count; at += group<Real>) {
-    if (block.cover[at / group<Real>] != Cover::whole) merge_masks(problem.rank, block, at);
+    if (block.cover[at / group<Real>] != Cover::whole)
+      hn::Store(merged_weight(problem.rank, block, at), Narrow<Real>(), block.weight[0][0] + at);
   }
   if (problem.wide) expand(problem, block, scratch);
   const auto* input = static_cast<const Element*>(call.input) + place.item * problem.batch_stride;

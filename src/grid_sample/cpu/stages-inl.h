@@ -123,8 +123,8 @@ struct Wanted {
   const int64_t* strides = nullptr;
 };
 
-/// Fills a block's `weight`, `cover` and what is wanted. Where the cover is none, only the weights
-/// of some axis are sure to be masked, and the rest is unset.
+/// Fills a block's `weight`, `cover` and what is wanted. Where the cover is none, each point's
+/// weights are all masked on some axis, and may be unset on the others.
 template <class Real>
 class Locator {
  public:
