@@ -98,8 +98,8 @@ JOBS: dict[str, tuple[Callable[[Shape, torch.dtype], Job], Shape]] = {
 }
 
 
-def _accelerated(job: Job) -> None:
-    with vt.accelerate():
+def _accelerated(job: Job, indexing: bool = True) -> None:
+    with vt.accelerate(indexing=indexing):
         job()
 
 
@@ -118,6 +118,7 @@ def _time_jobs(seconds: float) -> None:
         row(name, shape, job, functools.partial(_accelerated, job))
     field = _smooth_field(VOLUME, torch.float32)
     theirs, ours = _differentiated(DVF2DDF(), field), _differentiated(integrate, field)
+    row("`DVF2DDF` with `indexing=False`", VOLUME, theirs, lambda: _accelerated(theirs, False))
     row("`DVF2DDF` rewritten with `vt.grid_sample`", VOLUME, theirs, ours)
 
 
@@ -145,6 +146,12 @@ def _time_tiny_calls() -> None:
                 turns.append((*plain, microseconds(theirs)))
         cells = " | ".join(f"{statistics.median(times):.1f}" for times in zip(*turns, strict=True))
         print(f"| `{name}` | {cells} |")
+
+    index = functools.partial(x.__getitem__, (..., torch.tensor([1, 2])))
+    before = min(microseconds(index) for _ in range(15))
+    with vt.accelerate():
+        after = min(microseconds(index) for _ in range(15))
+    print(f"| `x[..., indices]`, not routed | {before:.1f} | | {after:.1f} |")
 
 
 def main(seconds: float = 2) -> None:

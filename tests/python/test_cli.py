@@ -229,6 +229,19 @@ def test_a_npy_field_is_in_the_voxels_of_a_nifti_scan(scan):
     assert_shows(image, world_of(SHAPE, OBLIQUE) + shifts @ OBLIQUE[:3, :3].T)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", ">u4", "i8", "u8", "f2", ">f4", "f8", "g"])
+@pytest.mark.parametrize("order", "CF")
+def test_a_field_of_whole_voxels_moves_them_exactly(dtype, order):
+    rng = np.random.default_rng(0)
+    data = rng.choice([1.1, 2.2, np.inf, np.nan], (9, 10, 11)).astype("f4", order)
+    shifts = rng.integers(2, size=(*data.shape, 3))
+    np.save("in.npy", data)
+    np.save("field.npy", shifts.astype(dtype))
+    result = run("warp", "in.npy", "--displacement", "field.npy", output="out.npy")
+    sources = np.indices(data.shape) + np.moveaxis(shifts, -1, 0)
+    np.testing.assert_array_equal(result, np.pad(data, (0, 1))[tuple(sources)])
+
+
 @pytest.mark.parametrize(
     "dtype", ["?", "u1", "i1", ">i2", "u2", "i4", ">u4", "i8", "u8", "f2", ">f4", "f8", "c8"]
 )

@@ -8,7 +8,7 @@ import voxlane.torch as vt
 from bench import models
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Using PyTorch native grid_sample")
-SAMPLING = {"grid_sampler_3d", "grid_sampler_3d_backward"}
+WARPING = {"grid_sampler_3d", "grid_sampler_3d_backward", "index.Tensor", "_index_put_impl_"}
 
 
 # In float32, a point within a rounding of an element may fall on the other side of it, where the
@@ -16,8 +16,8 @@ SAMPLING = {"grid_sampler_3d", "grid_sampler_3d_backward"}
 @pytest.mark.parametrize(
     ("make", "dtype", "operators"),
     [
-        (models.warp, torch.float64, SAMPLING),
-        (models.dvf2ddf, torch.float64, SAMPLING),
+        (models.warp, torch.float64, WARPING),
+        (models.dvf2ddf, torch.float64, WARPING),
         (models.affine, torch.float32, {"grid_sampler_3d"}),
         (models.spacing, torch.float32, {"grid_sampler_3d"}),
         (

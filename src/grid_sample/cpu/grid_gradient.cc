@@ -10,104 +10,12 @@
 #define HWY_TARGET_INCLUDE "grid_sample/cpu/grid_gradient.cc"
 #include <hwy/foreach_target.h>
 
-#include "grid_sample/cpu/stages-inl.h"
+#include "grid_sample/cpu/dots-inl.h"
+#include "grid_sample/cpu/slabs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
-
-template <class D>
-HWY_INLINE void add_product(D d, hn::Vec<D> a, hn::Vec<D> b, bool first, hn::TFromD<D>* sum) {
-  hn::Store(hn::MulAdd(a, b, first ? hn::Zero(d) : hn::Load(d, sum)), d, sum);
-}
-
-/// The output's gradient at a block's points, for a few channels.
-template <class Real>
-struct Gradients {
-  const Real* first;
-  int64_t stride;
-};
-
-template <int Rank, int Taps, bool One, class T, class Real>
-HWY_NOINLINE void dot_windows(const Planes<T>& given, const Block<Real>& block,
-                              Gradients<Real> gradients, bool first, Real* dots) {
-  const Narrow<Real> d;
-  constexpr int stencil = stencil_size(Rank, Taps);
-  constexpr int held = std::min(stencil, 8);  // As many sums as fit the registers.
-  const Planes<T> planes = given;
-  for (int64_t at = 0, count = block.count; at < count; at = opaque(at + group<Real>)) {
-    if (block.cover[static_cast<uint64_t>(at) / group<Real>] == Cover::none) continue;
-    const auto origins = origins_at(block, at);
-    _Pragma("GCC unroll 2") for (int tap = 0; tap < stencil; tap += held) {
-      Real* own = dots + at * stencil + tap * group<Real>;
-      hn::Vec<Narrow<Real>> sums[held];
-      VOXLANE_UNROLL for (int i = 0; i < held; ++i) sums[i] =
-          first ? hn::Zero(d) : hn::Load(d, own + i * group<Real>);
-      for (int c = 0; c < (One ? 1 : planes.count); ++c) {
-        const auto rows = planes.template rows<Rank, Taps>(c, at);
-        const auto gradient = hn::LoadU(d, gradients.first + c * gradients.stride + at);
-        VOXLANE_UNROLL for (int i = 0; i < held; i += Taps) {
-          hn::Vec<Narrow<Real>> values[Taps];
-          gather_runs<Taps>(d, rows((tap + i) / Taps), origins.data(), values);
-          VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) sums[i + k] =
-              hn::MulAdd(values[k], gradient, sums[i + k]);
-        }
-      }
-      VOXLANE_UNROLL for (int i = 0; i < held; ++i) hn::Store(sums[i], d, own + i * group<Real>);
-    }
-  }
-}
-
-template <int Channels, class Index, class T, class Real>
-HWY_NOINLINE void dot_taps(const T* channels, int stencil, const Block<Real>& block,
-                           Gradients<Real> gradients, bool first, const Scratch<Real>& scratch) {
-  const Narrow<Real> d;
-  const auto* offsets = static_cast<const Index*>(scratch.offsets);
-  Real* dots = scratch.dots;
-  for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    if (block.cover[at / group<Real>] == Cover::none) continue;
-    for (int entry = at * stencil; entry < (at + group<Real>)*stencil; entry += group<Real>) {
-      hn::Vec<Narrow<Real>> values[Channels];
-      gather_tap<Channels>(d, channels, offsets + entry, values);
-      auto sum = first ? hn::Zero(d) : hn::Load(d, dots + entry);
-      VOXLANE_UNROLL for (int c = 0; c < Channels; ++c) sum =
-          hn::MulAdd(values[c], hn::LoadU(d, gradients.first + c * gradients.stride + at), sum);
-      hn::Store(sum, d, dots + entry);
-    }
-  }
-}
-
-/// `gradients` holds `Vectors` of channels for each point, of which the first `repeated` have been
-/// counted before.
-template <int Vectors, class Index, class T, class Real>
-HWY_NOINLINE void dot_channels(const T* channels, int stencil, const Block<Real>& block,
-                               const Real* gradients, int repeated, bool first,
-                               Lookahead next_gradients, const Scratch<Real>& scratch) {
-  const Narrow<Real> d;
-  constexpr int width = group<Real>;
-  const auto counted = hn::FirstN(d, repeated);
-  const auto* offsets = static_cast<const Index*>(scratch.offsets);
-  Real* dots = scratch.dots;
-  for (int at = 0, count = block.count; at < count; at += width) {
-    if (block.cover[at / width] == Cover::none) continue;
-    const int ahead = at + width < count ? width * stencil : 0;
-    for (int entry = at * stencil; entry < (at + width) * stencil; entry += width) {
-      next_gradients.step<Vectors>();
-      hn::Vec<Narrow<Real>> sums[width];
-      VOXLANE_UNROLL for (int lane = 0; lane < width; ++lane) {
-        const T* tap = channels + offsets[entry + lane];
-        prefetch_channels<Vectors>(channels + offsets[entry + lane + ahead]);
-        const Real* gradient = gradients + (at + lane) * Vectors * width;
-        sums[lane] = hn::Mul(load(d, tap), hn::Load(d, gradient));
-        if constexpr (Vectors == 1) sums[lane] = hn::IfThenZeroElse(counted, sums[lane]);
-        VOXLANE_UNROLL for (int i = width; i < Vectors * width; i += width) {
-          sums[lane] = hn::MulAdd(load(d, tap + i), hn::Load(d, gradient + i), sums[lane]);
-        }
-      }
-      add_product(d, sum_each(d, sums), hn::Set(d, 1), first, dots + entry);
-    }
-  }
-}
 
 /// Reduces the last `Axes` axes of the dots. `result[axis]` gets the slope along each of them, and
 /// `result[Rank]` the plain value.

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "grid_sample/cpu/interpolate.cc"
 #include <hwy/foreach_target.h>
 
-#include "grid_sample/cpu/stages-inl.h"
+#include "grid_sample/cpu/reading-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "grid_sample/cpu/scatter.cc"
 #include <hwy/foreach_target.h>
 
-#include "grid_sample/cpu/stages-inl.h"
+#include "grid_sample/cpu/slabs-inl.h"
 #include "simd/stream-inl.h"
 
 HWY_BEFORE_NAMESPACE();

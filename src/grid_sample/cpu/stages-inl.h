@@ -1,5 +1,4 @@
-// The stages that the passes share, each compiled once, and the loop that takes blocks through
-// them.
+// The stages that the passes share, each compiled once.
 
 #if defined(VOXLANE_GRID_SAMPLE_STAGES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef VOXLANE_GRID_SAMPLE_STAGES_INL_H
@@ -143,56 +142,6 @@ class Locator {
 template <class Real>
 void expand(const Problem& problem, const Block<Real>& block, const Scratch<Real>& scratch);
 
-/// The part of the input's gradient that a task sums: `range` on `axis`, with `width` channels in
-/// each cell. Its cells end at `dump`.
-struct TileView {
-  int axis;
-  Range range;
-  std::array<int64_t, max_axes> strides;
-  int64_t dump;
-  int width;
-};
-
-/// As `expand`, into a tile. Masked taps, and those outside it, go to the cells from `dump` on,
-/// which spares the scatter every branch.
-template <class Real>
-void expand_into_tile(const Problem& problem, const TileView& tile, const Block<Real>& block,
-                      const Scratch<Real>& scratch);
-
-/// Adds the gradients in `scratch.values` to the windows of the block's points, which are `runs`.
-template <class Real>
-void add_windows(const Problem& problem, const TileView& tile, std::span<const Run> runs,
-                 Block<Real>& block, const Scratch<Real>& scratch, Lookahead next, Real* sums);
-
-/// The points of one batch item that have certain keys, in ascending order and up to a block's
-/// worth at a time. The points of one block are never parted.
-class Selection {
- public:
-  struct Filter {
-    KeyRange range;
-    /// Keys from this one on pass too.
-    Key beyond = std::numeric_limits<Key>::max();
-  };
-
-  /// Without keys, every point passes.
-  Selection(const Problem& problem, const Keys& keys, int64_t item, Filter filter, Run* runs);
-
-  /// Empty at the end. No run goes from one block into the next.
-  std::span<const Run> next();
-
- private:
-  /// A bit for each point of a block.
-  using Bits = std::array<uint64_t, block_points / 64>;
-  Bits test_keys(Range points) const;
-
-  int64_t points_;
-  const Key* keys_ = nullptr;
-  const KeyRange* ranges_ = nullptr;
-  Filter filter_;
-  Run* runs_;
-  int64_t block_ = 0;
-};
-
 /// Fills `bias` with the fill's share of the result, differentiated along `slope_axis` if any.
 template <class Real>
 void find_bias(const Problem& problem, int slope_axis, Block<Real>& block);
@@ -209,132 +158,6 @@ HWY_INLINE int64_t row_offset(const std::array<int64_t, max_axes>& strides, int 
   return Rank == 2 ? row * strides[0] : row / Taps * strides[0] + row % Taps * strides[1];
 }
 
-/// With lanes over points, this many channels are read in one pass over a block. They share each
-/// vector's offsets and weights, and keep more misses in flight.
-inline constexpr int planes_at_once = 4;
-
-/// One point of each vector is prefetched. If the grid is turned, the others lie in other lines;
-/// but that point's own path crosses every line, so it also looks this far down the outermost axis.
-inline constexpr int slices_ahead = 6;
-
-/// A few channels of the input, and the memory to prefetch for the pass after theirs: the next
-/// channels of the same block, or the first of the next.
-template <class T>
-struct Planes {
-  const T* first;
-  int64_t stride;
-  int count;
-  std::array<int64_t, max_axes> strides;
-
-  /// From `first` to the next pass's.
-  int64_t to_next;
-  const int32_t* next_origins;
-  /// The output or its gradient, if planar.
-  const T* next_output;
-  int64_t output_stride;
-
-  /// For the vector of points from `at`: a function that gives the start of each row of a window at
-  /// origin 0, and prefetches from there, which takes no more registers than the loads do.
-  template <int Rank, int Taps>
-  HWY_INLINE auto rows(int channel, int64_t at) const {
-    constexpr int64_t size = sizeof(T);
-    const T* plane = opaque(first + channel * stride);
-    const int64_t next = opaque(next_origins[at] + to_next);
-    prefetch(next_output, (channel * output_stride + at) * size);
-    prefetch(plane, (next + slices_ahead * strides[0]) * size);
-    return [=, steps = strides](int row) HWY_ATTR VOXLANE_INLINED {
-      const T* start = opaque(plane + row_offset<Rank, Taps>(steps, row));
-      // A cubic volume's earlier rows were the later rows of points before.
-      if (Rank < 3 || Taps < 4 || row % Taps == Taps - 1) prefetch(start, next * size);
-      return start;
-    };
-  }
-};
-
-/// A block, and the one after it if the task has one; otherwise itself again.
-template <class Real>
-struct Turn {
-  Place place;
-  Block<Real>& block;
-  Place next_place;
-  const Block<Real>& next_block;
-
-  template <class T>
-  Planes<T> planes(const Call& call, int64_t item, Range channels) const {
-    const Problem& problem = call.problem;
-    const auto offset = [&](int64_t n, int64_t channel) {
-      return n * problem.batch_stride + channel * problem.channel_stride;
-    };
-    const bool more = channels.end < problem.channels;
-    const Place& next = more ? place : next_place;
-    const int64_t next_channel = more ? channels.end : 0;
-    const PointTensor& output = problem.output;
-    return {static_cast<const T*>(call.input) + offset(item, channels.begin),
-            problem.channel_stride,
-            static_cast<int>(channels.size()),
-            problem.strides,
-            offset(next.item, next_channel) - offset(item, channels.begin),
-            more ? block.origin : next_block.origin,
-            output.is_planar() ? point_in<T>(output, call.output, next, next_channel)
-                               : static_cast<const T*>(call.output),
-            output.is_planar() ? output.component_stride : 0};
-  }
-};
-
-/// One tap of a vector of points, in `Channels` channels that lie side by side.
-template <int Channels, class D, class T, class Index>
-HWY_INLINE void gather_tap(D d, const T* first, const Index* offsets, hn::Vec<D>* values) {
-  constexpr int run = Channels == 3 ? 2 : Channels;
-  gather_runs<run>(d, first, offsets, values);
-  if constexpr (run < Channels) gather_runs<1>(d, first + run, offsets, values + run);
-}
-
-/// Calls `visit<Channels, Index>(first)` for as many of the planes at a time as `gather_tap` can
-/// read.
-template <class T, class Visit>
-HWY_INLINE void for_each_tap_run(const Problem& problem, const Planes<T>& planes,
-                                 const Visit& visit) {
-  static_assert(planes_at_once == 4);
-  const int adjacent = planes.stride == 1 && !problem.wide ? planes.count : 1;
-  if (adjacent == 4) return visit.template operator()<4, int32_t>(0);
-  if (adjacent == 3) return visit.template operator()<3, int32_t>(0);
-  if (adjacent == 2) return visit.template operator()<2, int32_t>(0);
-  for (int c = 0; c < planes.count; ++c)
-    problem.wide ? visit.template operator()<1, int64_t>(c)
-                 : visit.template operator()<1, int32_t>(c);
-}
-
-/// The origins of a vector's windows, in registers where no store can be thought to change them.
-template <class Real>
-HWY_INLINE std::array<int64_t, group<Real>> origins_at(const Block<Real>& block, int64_t at) {
-  std::array<int64_t, group<Real>> origins;
-  VOXLANE_UNROLL for (int lane = 0; lane < group<Real>; ++lane) origins[lane] =
-      block.origin[at + lane];
-  return origins;
-}
-
-/// Calls `finish(turn)` for each block, after fetching and locating the next.
-template <class Real, class Finish>
-HWY_INLINE void for_each_block(const Call& call, Range blocks, const Wanted& wanted,
-                               const Scratch<Real>& scratch, const Finish& finish) {
-  const Locator<Real> locate(call.problem, wanted);
-  const auto prepare = [&](int64_t index) HWY_ATTR {
-    const Place place(call.problem, index);
-    fetch(call, place.item, place.runs(), scratch.blocks[index % 2]);
-    locate(scratch.blocks[index % 2]);
-    return place;
-  };
-  Place place = prepare(blocks.begin);
-  for (int64_t index = blocks.begin; index < blocks.end; ++index) {
-    const bool more = index + 1 < blocks.end;
-    const Place next = more ? prepare(index + 1) : place;
-    Block<Real>& block = scratch.blocks[index % 2];
-    const Block<Real>& after = scratch.blocks[(index + 1) % 2];
-    finish(Turn<Real>{place, block, next, more && after.count >= block.count ? after : block});
-    place = next;
-  }
-}
-
 /// Calls `visit<Rank, Taps>()` for a linear or cubic problem.
 template <class Visit>
 HWY_INLINE void visit_stencil(const Problem& problem, const Visit& visit) {
@@ -345,49 +168,6 @@ HWY_INLINE void visit_stencil(const Problem& problem, const Visit& visit) {
   };
   if (problem.taps == 2) return with_taps.template operator()<2>();
   with_taps.template operator()<4>();
-}
-
-/// `sum + value * weight`, except where `mask_weight` marks the tap as masked.
-template <bool Masked, class V>
-HWY_INLINE V add_tap(V sum, V value, V weight, V mask_weight) {
-  const V result = hn::MulAdd(value, weight, sum);
-  if constexpr (Masked) return blend_lanes(hn::IsNaN(mask_weight), sum, result);
-  return result;
-}
-
-/// The sum over taps k of `value(k)` times the vector in row k of `weights`. A tap is masked where
-/// its weight in `masks` is.
-template <int Taps, bool Masked, class Real, class Value>
-HWY_INLINE auto weigh(const Real* weights, const Real* masks, const Value& value) {
-  const Narrow<Real> d;
-  // From +0, so that a point gives the same zero whether or not its vector is skipped as outside.
-  auto sum = hn::MulAdd(value(0), hn::Load(d, weights), hn::Zero(d));
-  if constexpr (Masked) sum = hn::IfThenZeroElse(hn::IsNaN(hn::Load(d, masks)), sum);
-  VOXLANE_UNROLL for (int k = 1; k < Taps; ++k) {
-    sum = add_tap<Masked>(sum, value(k), hn::Load(d, weights + k * pitch),
-                          hn::Load(d, masks + k * pitch));
-  }
-  return sum;
-}
-
-template <int Vectors, class T>
-HWY_INLINE void prefetch_channels(const T* first) {
-  constexpr int bytes = Vectors * group<RealFor<T>> * sizeof(T);
-  VOXLANE_UNROLL for (int at = 0; at < bytes; at += cache_line) prefetch(first, at);
-}
-
-/// Calls `visit<Vectors>(first, repeated)` for chunks of contiguous channels. The last vector may
-/// overlap the one before it, by `repeated` channels.
-template <class Real, class Visit>
-HWY_INLINE void for_each_channel_chunk(int64_t channels, const Visit& visit) {
-  constexpr int width = group<Real>;
-  int64_t first = 0;
-  for (; first + 4 * width <= channels; first += 4 * width) visit.template operator()<4>(first, 0);
-  for (; first + 2 * width <= channels; first += 2 * width) visit.template operator()<2>(first, 0);
-  for (; first < channels; first += width) {
-    const int64_t start = std::min(first, channels - width);
-    visit.template operator()<1>(start, static_cast<int>(first - start));
-  }
 }
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE

@@ -1,0 +1,35 @@
+#include "grid_sample/sampler.h"
+#include "simd/lookahead.h"
+
+namespace voxlane::sampling {
+
+Forward::Forward(const char* name, const TensorDesc& input_desc, const Points& points,
+                 const GridSampleOptions& options, const OutputDesc& output_desc,
+                 const Tuning& tuning)
+    : Sampler(name, input_desc, points, options, tuning) {
+  plan(output_desc);
+}
+
+void Forward::plan(const OutputDesc& output_desc) {
+  set_output(add_output("output", TensorDesc::dense(problem().dtype, output_shape()), output_desc));
+  if (on_cuda()) return offload(for_cuda(desc(output)));
+  tasks_ = tasks_for(problem().batch * problem().blocks(), problem().channels);
+  reserve(tasks_, block_bytes(problem()));
+  packing_ = Packing(problem());
+  reserve_shared(packing_.bytes());
+}
+
+std::string Forward::choices() const { return describe_reading(packing_, tasks_); }
+
+void Forward::execute(const Pointers& data, const Team& team) const {
+  // Element zero of a window's whole is not in memory, and is never read.
+  const void* zero = simd::beyond(data[input], -problem().source_offset * size_of(problem().dtype));
+  const Call call{problem(), zero, data[grid], data[output]};
+  const auto kernel = problem().reading == Reading::copies ? copy_nearest : interpolate;
+  packing_.for_each(machine(), team, call, problem().batch * problem().blocks(), tasks_,
+                    [&](const Call& own, Range blocks, std::byte* scratch) {
+                      kernel(machine().isa, own, blocks, scratch);
+                    });
+}
+
+}  // namespace voxlane::sampling
