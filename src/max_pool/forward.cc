@@ -54,8 +54,7 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
       .window = [&](int index, Range outputs) { return p.axes[index].window(outputs); },
       .bytes =
           [&](const Extents& window, const Extents& tile) {
-            const auto [even, odd] = buffer_bytes(window, tile);
-            return (even + odd) * (p.wants_indices ? 2 : 1);
+            return buffer_sizes(window, tile).total() * (p.wants_indices ? 2 : 1);
           }};
   tiling_ = Tiling(p.output.extents, p.order, needs, machine());
   plan_scratch();
@@ -101,38 +100,22 @@ void Forward::plan_scan() {
 }
 
 // Mirrors the turns that `reduce_tile` takes with its two buffers.
-std::array<int64_t, 2> Forward::buffer_bytes(Extents from, const Extents& to) const {
-  std::array<int64_t, 2> bytes{};
-  int turn = 0;
-  const auto use = [&] {
-    int64_t& buffer = bytes[turn++ % 2];
-    buffer = std::max(buffer, volume(from) * size_of(problem_.real));
-  };
-  if (problem_.staged) use();
+BufferSizes Forward::buffer_sizes(Extents from, const Extents& to) const {
+  BufferSizes sizes;
+  if (problem_.staged) sizes.use(volume(from) * size_of(problem_.real));
   for (const int64_t index : problem_.passes) {
     from[index] = to[index];
-    use();
+    sizes.use(volume(from) * size_of(problem_.real));
   }
-  return bytes;
+  return sizes;
 }
 
 void Forward::plan_scratch() {
   Reduction& p = problem_;
   ScratchLayout scratch;
-  const auto [even, odd] = buffer_bytes(tiling_.window(), tiling_.tile());
-  p.buffers = {scratch.add(even), scratch.add(odd)};
-
-  // A strip of every line, and on the input's side one window beyond it.
-  Extents largest{};
-  std::ranges::transform(tiling_.window(), tiling_.tile(), largest.begin(), std::ranges::max);
-  int64_t beyond = 0;
-  for (const int64_t index : p.passes) {
-    const int64_t others =
-        std::min(volume(largest) / largest[index], Sweep::max_lines * Sweep::short_run);
-    beyond = std::max(beyond, std::min(p.axes[index].extent(), largest[index]) * others);
-  }
-  p.transposed_input = scratch.add((strip_elements * Sweep::max_lines + beyond) * size_of(p.real));
-  p.transposed_output = scratch.add(strip_elements * Sweep::max_lines * size_of(p.real));
+  p.memory.add_buffers(scratch, buffer_sizes(tiling_.window(), tiling_.tile()));
+  p.memory.add_strips(scratch, strip_elements, p.real, tiling_, p.passes,
+                      [&](int64_t index) { return p.axes[index].extent(); });
   p.indices_after = p.wants_indices ? scratch.bytes() : 0;
   reserve(tiling_.tasks(), scratch.bytes() + p.indices_after);
 }

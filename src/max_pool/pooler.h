@@ -54,7 +54,7 @@ class Forward final : public Pooler {
 
   bool scans() const;
   void plan_scan();
-  std::array<int64_t, 2> buffer_bytes(Extents from, const Extents& to) const;
+  BufferSizes buffer_sizes(Extents from, const Extents& to) const;
   void plan_scratch();
 
   Reduction problem_;

@@ -100,11 +100,8 @@ void Resizer::plan_tiles(const TensorDesc& from, const TensorDesc& to) {
   if (!picks_) p.lane_table = LaneTable(p.tables[box_rank - 1], real_for(from.dtype));
   const Tiling::Needs needs{
       .window = [&](int axis, Range outputs) { return p.window(axis, outputs); },
-      .bytes =
-          [&](const Extents& input, const Extents& output) {
-            const auto [even, odd] = buffer_bytes(input, output);
-            return even + odd;
-          }};
+      .bytes = [&](const Extents& input,
+                   const Extents& output) { return buffer_sizes(input, output).total(); }};
   tiling_ = Tiling(p.output.extents, p.order, needs, machine());
   plan_scratch();
 }
@@ -125,45 +122,33 @@ void Resizer::order_passes(int64_t run) {
 }
 
 // Mirrors the turns that `blend_tile` takes with its two buffers.
-std::array<int64_t, 2> Resizer::buffer_bytes(Extents from, const Extents& to) const {
+BufferSizes Resizer::buffer_sizes(Extents from, const Extents& to) const {
   const Problem& p = problem_;
+  BufferSizes sizes;
   if (picks_) {
     const int64_t row = to[4] * (p.order.width_axis() == 3 ? to[3] : 1);
-    return {row * int64_t{sizeof(int64_t)}, 2 * round_up(row * size_of(p.input.dtype), 16)};
+    sizes.use(row * int64_t{sizeof(int64_t)});
+    sizes.use(2 * round_up(row * size_of(p.input.dtype), 16));
+    return sizes;
   }
-  std::array<int64_t, 2> bytes{};
-  int turn = 0;
-  const auto use = [&] {
-    int64_t& buffer = bytes[turn++ % 2];
-    buffer = std::max(buffer, volume(from) * size_of(real_for(p.input.dtype)));
-  };
-  if (!p.input.has_rows()) use();
+  const int real = size_of(real_for(p.input.dtype));
+  if (!p.input.has_rows()) sizes.use(volume(from) * real);
   for (int pass = 0; pass < p.passes.size(); ++pass) {
     from[p.passes[pass]] = to[p.passes[pass]];
-    if (pass != p.paired && (pass + 1 < p.passes.size() || !p.output.has_rows())) use();
+    if (pass != p.paired && (pass + 1 < p.passes.size() || !p.output.has_rows()))
+      sizes.use(volume(from) * real);
   }
-  return bytes;
+  return sizes;
 }
 
 void Resizer::plan_scratch() {
   Problem& p = problem_;
   ScratchLayout scratch;
-  const auto [even, odd] = buffer_bytes(tiling_.window(), tiling_.tile());
   scratch.add(cache_line);
-  p.buffers = {scratch.add(even), scratch.add(odd)};
+  p.memory.add_buffers(scratch, buffer_sizes(tiling_.window(), tiling_.tile()));
   if (!picks_) {
-    // A strip of every line, and on the input's side the widest span beyond it.
-    Extents largest{};
-    std::ranges::transform(tiling_.window(), tiling_.tile(), largest.begin(), std::ranges::max);
-    int64_t beyond = 0;
-    for (const int64_t axis : p.passes) {
-      const int64_t others =
-          std::min(volume(largest) / largest[axis], Sweep::max_lines * Sweep::short_run);
-      beyond = std::max(beyond, p.tables[axis].widest() * others);
-    }
-    const int64_t real = size_of(real_for(p.input.dtype));
-    p.transposed_input = scratch.add((staged_elements + beyond) * real);
-    p.transposed_output = scratch.add(staged_elements * real);
+    p.memory.add_strips(scratch, strip_elements, real_for(p.input.dtype), tiling_, p.passes,
+                        [&](int64_t axis) { return p.tables[axis].widest(); });
   }
   reserve(tiling_.tasks(), scratch.bytes());
 }

@@ -50,7 +50,7 @@ class Resizer : public Operation {
   void plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter, bool transposed);
   /// `run` counts the elements inside the width.
   void order_passes(int64_t run);
-  std::array<int64_t, 2> buffer_bytes(Extents from, const Extents& to) const;
+  BufferSizes buffer_sizes(Extents from, const Extents& to) const;
   void plan_scratch();
 
   ResizeOptions options_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/box.h"
+#include "core/passes.h"
 #include "max_pool/geometry.h"
 #include "voxlane/isa.h"
 
@@ -23,11 +23,8 @@ struct Reduction {
   /// Whether the input is copied to scratch memory before the first pass.
   bool staged = false;
 
-  /// Offsets into scratch memory: the two buffers that passes alternate between, then the
-  /// transposed input and output. Indices lie `indices_after` past their values.
-  std::array<int64_t, 2> buffers{};
-  int64_t transposed_input = 0;
-  int64_t transposed_output = 0;
+  PassMemory memory;
+  /// In bytes, from each value in scratch memory to its index.
   int64_t indices_after = 0;
 };
 

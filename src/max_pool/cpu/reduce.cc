@@ -136,7 +136,7 @@ class TileReducer {
 
  private:
   Box next_buffer(const Extents& extents) {
-    return Box::dense(scratch_ + problem_.buffers[turn_++ % 2], dtype_of<Real>, extents);
+    return problem_.memory.buffer(scratch_, turn_++, dtype_of<Real>, extents);
   }
 
   /// Returns whether it could.
@@ -167,42 +167,32 @@ class TileReducer {
     const auto kernel = mode == Indices::none    ? reduce<Indices::none, Real>
                         : mode == Indices::start ? reduce<Indices::start, Real>
                                                  : reduce<Indices::carry, Real>;
-    Real* const inputs = buffer_at<Real>(scratch_, problem_.transposed_input);
-    Real* const results = buffer_at<Real>(scratch_, problem_.transposed_output);
-    const int64_t origin = axis.window(outputs).begin;
-    const int64_t per_strip = std::max<int64_t>(strip_elements / sweep.run / axis.stride, 1);
-
-    for (const Offsets at : sweep.outer) {
-      Real* target = static_cast<Real*>(to.data) + at.to;
-      if (!sweep.transposes() && from.dtype == dtype_of<Real>) {
-        kernel(static_cast<const Real*>(from.data) + at.from, target, gap_, sweep.step, sweep.run,
-               axis, outputs);
-        continue;
+    Real* const target = static_cast<Real*>(to.data);
+    if (!sweep.transposes() && from.dtype == dtype_of<Real>) {
+      for (const Offsets at : sweep.outer) {
+        kernel(static_cast<const Real*>(from.data) + at.from, target + at.to, gap_, sweep.step,
+               sweep.run, axis, outputs);
       }
-      for (int64_t line = 0; line < sweep.lines.extent; line += Sweep::max_lines) {
-        const Range lines = sweep.batch(line);
-        const int64_t count = lines.size();
-        const int64_t run = sweep.run * count;
-        for (int64_t first = outputs.begin; first < outputs.end; first += per_strip) {
-          const Range strip{first, std::min(first + per_strip, outputs.end)};
-          const Range window = axis.window(strip);
-          const void* source = advance(
-              from.data, from.dtype,
-              at.from + lines.begin * sweep.lines.from + (window.begin - origin) * sweep.run);
-          Real* part = target + lines.begin * sweep.lines.to + (first - outputs.begin) * sweep.run;
-          for (int plane = 0; plane < (mode == Indices::carry ? 2 : 1); ++plane) {
-            read_matrix(advance(source, from.dtype, plane * gap_), from.dtype,
-                        inputs + plane * gap_, {count, sweep.lines.from, 1},
-                        {window.size() * sweep.run, 1, count});
-          }
-          kernel(inputs, results, gap_, {run, run}, run, axis, strip);
-          for (int plane = 0; plane < (mode == Indices::none ? 1 : 2); ++plane) {
-            write_matrix(results + plane * gap_, part + plane * gap_, dtype_of<Real>,
-                         {count, 1, sweep.lines.to}, {strip.size() * sweep.run, count, 1});
-          }
-        }
-      }
+      return;
     }
+
+    Real* const inputs = buffer_at<Real>(scratch_, problem_.memory.transposed_input);
+    Real* const results = buffer_at<Real>(scratch_, problem_.memory.transposed_output);
+    const int64_t per_strip = std::max<int64_t>(strip_elements / sweep.run / axis.stride, 1);
+    for_each_strip(
+        sweep, outputs, [&](int64_t first) { return std::min(first + per_strip, outputs.end); },
+        [&](Range own) { return axis.window(own); },
+        [&](const Strip& strip) HWY_ATTR {
+          for (int plane = 0; plane < (mode == Indices::carry ? 2 : 1); ++plane) {
+            read_matrix(advance(from.data, from.dtype, strip.at.from + plane * gap_), from.dtype,
+                        inputs + plane * gap_, strip.read_lines, strip.read_along);
+          }
+          kernel(inputs, results, gap_, {strip.run, strip.run}, strip.run, axis, strip.outputs);
+          for (int plane = 0; plane < (mode == Indices::none ? 1 : 2); ++plane) {
+            write_matrix(results + plane * gap_, target + strip.at.to + plane * gap_,
+                         dtype_of<Real>, strip.written_lines, strip.written_along);
+          }
+        });
   }
 
   template <class Index>

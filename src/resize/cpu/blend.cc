@@ -153,29 +153,19 @@ Range next_strip(const TapTable& table, int64_t first, int64_t end, int64_t run)
 template <class Real>
 void blend_across_lines(const Box& from, const Box& to, const Sweep& sweep, const TapTable& table,
                         Range outputs, Real* inputs, Real* results) {
-  const int64_t origin = table.window(outputs).begin;
-  for (const Offsets at : sweep.outer) {
-    for (int64_t line = 0; line < sweep.lines.extent; line += Sweep::max_lines) {
-      const Range lines = sweep.batch(line);
-      const int64_t count = lines.size();
-      const int64_t run = sweep.run * count;
-      for (Range strip{0, outputs.begin}; strip.end < outputs.end;) {
-        strip = next_strip(table, strip.end, outputs.end, sweep.run);
-        const Range window = table.window(strip);
-        const int64_t source =
-            at.from + lines.begin * sweep.lines.from + (window.begin - origin) * sweep.run;
-        const int64_t target =
-            at.to + lines.begin * sweep.lines.to + (strip.begin - outputs.begin) * sweep.run;
-        if (!window.empty()) {
-          read_matrix(advance(from.data, from.dtype, source), from.dtype, inputs,
-                      {count, sweep.lines.from, 1}, {window.size() * sweep.run, 1, count});
+  for_each_strip(
+      sweep, outputs,
+      [&](int64_t first) { return next_strip(table, first, outputs.end, sweep.run).end; },
+      [&](Range own) { return table.window(own); },
+      [&](const Strip& strip) HWY_ATTR {
+        if (strip.read_along.extent > 0) {
+          read_matrix(advance(from.data, from.dtype, strip.at.from), from.dtype, inputs,
+                      strip.read_lines, strip.read_along);
         }
-        blend<Real>(inputs, results, {run, run}, run, table, strip, {});
-        write_matrix(results, advance(to.data, to.dtype, target), to.dtype,
-                     {count, 1, sweep.lines.to}, {strip.size() * sweep.run, count, 1});
-      }
-    }
-  }
+        blend<Real>(inputs, results, {strip.run, strip.run}, strip.run, table, strip.outputs, {});
+        write_matrix(results, advance(to.data, to.dtype, strip.at.to), to.dtype,
+                     strip.written_lines, strip.written_along);
+      });
 }
 
 }  // namespace
@@ -190,8 +180,8 @@ void blend_axis(const Pass& pass, int axis) {
   visit_types(pass, [&]<class Real, class From, class To>() HWY_ATTR {
     if (sweep.transposes()) {
       return blend_across_lines(pass.from, pass.to, sweep, table, outputs,
-                                buffer_at<Real>(pass.scratch, problem.transposed_input),
-                                buffer_at<Real>(pass.scratch, problem.transposed_output));
+                                buffer_at<Real>(pass.scratch, problem.memory.transposed_input),
+                                buffer_at<Real>(pass.scratch, problem.memory.transposed_output));
     }
     for (const Offsets at : sweep.outer) {
       blend<Real>(static_cast<const From*>(pass.from.data) + at.from,

@@ -201,7 +201,8 @@ void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
       if (streams_in_place && whole_lines(line.to, line.run).begin == 0) {
         streamed(line);
       } else if (can_stage) {
-        stream_staged(line, cached, buffer_at<To>(pass.scratch, pass.problem.transposed_output));
+        stream_staged(line, cached,
+                      buffer_at<To>(pass.scratch, pass.problem.memory.transposed_output));
       } else {
         cached(line);
       }

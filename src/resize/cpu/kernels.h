@@ -3,7 +3,7 @@
 // A tile is filtered along one axis after another, between two buffers that stay in cache. The
 // first pass reads the input and the last writes the output, so each is touched once.
 
-#include "core/box.h"
+#include "core/passes.h"
 #include "resize/cpu/lane_table.h"
 #include "voxlane/isa.h"
 
@@ -38,10 +38,8 @@ struct Problem {
   /// Of the innermost axis.
   LaneTable lane_table;
 
-  /// Offsets into scratch memory. A LaneTable's empty slots may lie just outside a buffer.
-  std::array<int64_t, 2> buffers{};
-  int64_t transposed_input = 0;
-  int64_t transposed_output = 0;
+  /// A LaneTable's empty slots may lie just outside a buffer.
+  PassMemory memory;
 
   Range window(int axis, Range outputs) const {
     return tables[axis].is_identity() ? outputs : tables[axis].window(outputs);

@@ -25,8 +25,8 @@ class RowPicker {
 
  public:
   RowPicker(const Problem& problem, const Region& tile, bool streams, std::byte* scratch)
-      : offsets_(buffer_at<int64_t>(scratch, problem.buffers[0])),
-        shuffles_(buffer_at<uint8_t>(scratch, problem.buffers[1])),
+      : offsets_(buffer_at<int64_t>(scratch, problem.memory.buffers[0])),
+        shuffles_(buffer_at<uint8_t>(scratch, problem.memory.buffers[1])),
         width_(tile[problem.order.width_axis()].size()) {
     const int axis = problem.order.width_axis();
     if (axis == 3 && tile[4].size() > 1) {
@@ -37,7 +37,8 @@ class RowPicker {
     dense_ = channels_.to == 1 && (step_ == channels_.extent || width_ == 1);
     by_pixel_ = !dense_ || (channels_.from == 1 && channels_.extent * size >= 32);
     if (streams && dense_ && count_ * size >= 1024) {
-      staged_ = buffer_at<Element>(scratch, problem.buffers[1] + round_up(count_ * size, 16));
+      staged_ =
+          buffer_at<Element>(scratch, problem.memory.buffers[1] + round_up(count_ * size, 16));
     }
 
     const int64_t first_channel = axis == 3 ? tile[4].begin * problem.input.strides[4] : 0;

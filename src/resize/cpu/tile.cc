@@ -29,7 +29,7 @@ void blend_tile_of(const Problem& problem, const Task& task) {
 
   int turn = 0;
   const auto next_buffer = [&](const Extents& extents) {
-    return Box::dense(scratch + problem.buffers[turn++ % 2], dtype_of<Real>, extents);
+    return problem.memory.buffer(scratch, turn++, dtype_of<Real>, extents);
   };
   Box from = problem.input.at(task.input, window);
   if (!problem.input.has_rows()) {
