@@ -22,11 +22,29 @@ task_lint() {
       --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-fno-caret-diagnostics
 }
 
+# Sanitizers before Clang 18 crash at the addresses that newer kernels choose.
+unrandomized() { if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi; }
+
 task_sanitize() {
+  need_cpp_tests clang libclang-rt-dev
+  local preset
+  for preset in asan tsan; do
+    build "$preset"
+    unrandomized ctest --preset "$preset" -j "$jobs" "$@"
+  done
+}
+
+task_test_large() {
   need_test_tools
-  need_system clang libclang-rt-dev
-  build asan
-  ctest --preset asan -j "$jobs"
+  configure dev
+  cmake --build build/dev -j "$jobs" --target voxlane_large_tests
+  build/dev/tests/cpp/voxlane_large_tests "$@"
+}
+
+task_accuracy() {
+  need_test_tools
+  build python
+  run_python tests/python/test_accuracy.py
 }
 
 task_format() {

@@ -27,12 +27,7 @@ task_test_cuda() {
 
 # Highway is the one dependency that machines with GPUs tend to lack. Its headers are enough.
 task_gpu_pack() {
-  need_system g++ libhwy-dev
-  local header
-  header=$(echo '#include <hwy/base.h>' | "${CXX:-c++}" -M -x c++ - | grep -o '[^ ]*/hwy/base\.h')
-  rm -rf build/highway
-  mkdir -p build/highway
-  cp -RL "$(dirname "$header")" build/highway/
+  copy_highway
   echo "Take build/highway along with the sources, and ./dev gpu needs no network."
 }
 

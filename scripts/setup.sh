@@ -1,7 +1,8 @@
 # Installs what a task needs, and builds.
 
-venv=${VOXLANE_VENV:-${XDG_CACHE_HOME:-$HOME/.cache}/voxlane/venv}
-jobs=$(getconf _NPROCESSORS_ONLN)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/voxlane
+venv=${VOXLANE_VENV:-$cache/venv}
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
 # Several tasks build the same kernels in different directories.
 export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
 
@@ -11,7 +12,10 @@ has_header() { echo "#include <$1>" | "${CXX:-c++}" -E -x c++ - >/dev/null 2>&1;
 has() {
   case $1 in
     g++) command -v "${CXX:-c++}" ;;
+    g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ ;;
+    qemu-user) command -v qemu-aarch64 ;;
     ninja-build) command -v ninja ;;
+    googletest) test -d /usr/src/googletest ;;
     libhwy-dev) has_header hwy/base.h ;;
     libgtest-dev) has_header gtest/gtest.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
@@ -52,9 +56,14 @@ need() {
   touch "$stamp"
 }
 
+need_cpp_tests() { need_system g++ ccache cmake ninja-build libhwy-dev libgtest-dev libgmock-dev "$@"; }
 need_test_tools() { need test libgtest-dev libgmock-dev clang-format clang-tidy git; }
 
 configure() { (cd "$root" && cmake --preset "$1" -DPython_EXECUTABLE="$venv/bin/python" --no-warn-unused-cli >/dev/null); }
 build() { configure "$1" && (cd "$root" && cmake --build --preset "$1" -j "$jobs"); }
+test_preset() {
+  build "$1"
+  ctest --preset "$1" -j "$jobs" "${@:2}"
+}
 run_python() { PYTHONPATH="$root/python:$root" "$venv/bin/python" "$@"; }
 sources() { git ls-files -z --cached --others --exclude-standard "$@"; }

@@ -11,6 +11,11 @@ target_compile_features(voxlane PUBLIC cxx_std_20)
 target_compile_options(voxlane PRIVATE -ffp-contract=off -fno-math-errno)
 target_compile_definitions(voxlane PRIVATE HWY_IS_DEBUG_BUILD=0
                            $<$<NOT:$<BOOL:${VOXLANE_AVX512}>>:VOXLANE_WITHOUT_AVX512>)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  # Turns off Highway's own dispatch, for which GCC builds its vectors with the AES extension, and
+  # then refuses to construct them in a struct. NEON is the only target here.
+  target_compile_definitions(voxlane PRIVATE TOOLCHAIN_MISS_SYS_AUXV_H)
+endif()
 # The kernels are vectorised by hand, and -O3 would only multiply their code and build time.
 target_compile_options(voxlane PRIVATE $<$<CONFIG:Release>:-O2>)
 voxlane_warnings(voxlane)

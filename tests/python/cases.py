@@ -1,8 +1,14 @@
-"""Seeded random tensors and comparisons that the tests share."""
+"""Seeded random tensors, comparisons and other helpers that the tests share."""
 
+import os
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import torch
+
+import voxlane
 
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 #: The error of one rounding, relative to the value.
@@ -19,6 +25,14 @@ INDUCTOR = {
     "cpp.vec_isa_ok": False,
     "cpp_cache_precompile_headers": False,
 }
+
+
+def run_python(code, **environment):
+    root = str(Path(voxlane.__file__).parents[1])
+    env = {**os.environ, "PYTHONPATH": root, **environment}
+    return subprocess.run(
+        [sys.executable, "-c", code], env=env, capture_output=True, text=True, timeout=300
+    )
 
 
 def seeded(seed):

@@ -1,15 +1,22 @@
 """`accelerate` changes who computes, and nothing else that a program can see."""
 
-import subprocess
 import sys
 import threading
 from functools import partial
-from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
-from cases import INDUCTOR, assert_same_layout, leaf, random_shape, random_tensor, restride, seeded
+from cases import (
+    INDUCTOR,
+    assert_same_layout,
+    leaf,
+    random_shape,
+    random_tensor,
+    restride,
+    run_python,
+    seeded,
+)
 from torch._subclasses import FakeTensorMode
 
 import voxlane
@@ -319,9 +326,7 @@ vt.accelerate()
 gc.collect()
 torch.nn.MaxPool2d(2)(torch.ones(1, 4, 4))
 """
-    env = {"PYTHONPATH": str(Path(voxlane.__file__).parents[1]), "VOXLANE_VERBOSE": "1"}
-    result = subprocess.run(
-        [sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True
-    )
+    result = run_python(code, VOXLANE_VERBOSE="1")
+    assert result.returncode == 0, result.stderr
     (line,) = result.stderr.splitlines()
     assert line.startswith("voxlane: max_pool ")

@@ -1,16 +1,13 @@
 """The NumPy API, and what it has beyond PyTorch."""
 
-import os
-import subprocess
-import sys
 import threading
 import tracemalloc
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from cases import run_python
 from scipy.ndimage import map_coordinates
 
 import voxlane
@@ -20,14 +17,6 @@ MODES = ["nearest", "linear", "cubic"]
 
 def random(*shape, dtype=np.float32, seed=0):
     return np.random.default_rng(seed).normal(size=shape).astype(dtype)
-
-
-def run_python(code, **environment):
-    root = str(Path(voxlane.__file__).parents[1])
-    env = {**os.environ, "PYTHONPATH": root, **environment}
-    return subprocess.run(
-        [sys.executable, "-c", code], env=env, capture_output=True, text=True, timeout=120
-    )
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])

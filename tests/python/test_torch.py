@@ -3,15 +3,12 @@
 import contextlib
 import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from cases import INDUCTOR, channels_last, seeded
+from cases import INDUCTOR, channels_last, run_python, seeded
 from torch._subclasses import FakeTensorMode
 
 import voxlane
@@ -281,10 +278,8 @@ before = len(os.listdir("/proc/self/task"))
 vt.max_pool2d(x, 2)
 assert len(os.listdir("/proc/self/task")) == before
 """
-    env = {"PYTHONPATH": str(Path(voxlane.__file__).parents[1]), "VOXLANE_VERBOSE": "1"}
-    result = subprocess.run(
-        [sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True
-    )
+    result = run_python(code, VOXLANE_VERBOSE="1")
+    assert result.returncode == 0, result.stderr
     assert " threads=3 " in result.stderr
 
 
