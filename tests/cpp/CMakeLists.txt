@@ -10,7 +10,9 @@ voxlane_warnings(voxlane_testing)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   # The references would take most of the time.
   target_compile_options(voxlane_testing PRIVATE -fno-sanitize=all INTERFACE -fno-sanitize=undefined)
-  target_compile_definitions(voxlane_testing INTERFACE VOXLANE_SANITIZED)
+endif()
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=" OR CMAKE_CROSSCOMPILING_EMULATOR)
+  target_compile_definitions(voxlane_testing INTERFACE VOXLANE_FRAGILE_FORK)
 endif()
 
 function(voxlane_test_program target pattern)

@@ -285,7 +285,8 @@ TEST(CApi, RunsOnTheCallersExecutorAndStopsItsExceptions) {
   const Owner plan(made, voxlane_plan_destroy);
   const char* line = nullptr;
   ASSERT_EQ(voxlane_plan_describe(made, &line), VOXLANE_OK);
-  EXPECT_THAT(line, ::testing::ContainsRegex("threads=3 .* isa=fallback"));
+  EXPECT_THAT(line,
+              ::testing::ContainsRegex(text("threads=3 .* isa=", name_of(available_isas()[0]))));
 
   int jobs = 0;
   VoxlaneExecutor executor{sizeof executor, nullptr, &jobs, 3};

@@ -9,7 +9,8 @@
 namespace voxlane::testing {
 
 /// Under a sanitizer, the child of a busy process can inherit a held lock of the sanitizer's own.
-#ifdef VOXLANE_SANITIZED
+/// qemu-user aborts when such a child starts a thread.
+#ifdef VOXLANE_FRAGILE_FORK
 inline constexpr bool can_fork_beside_threads = false;
 #else
 inline constexpr bool can_fork_beside_threads = true;
