@@ -248,7 +248,6 @@ TEST(Property, AffineSample) {
           {{expected.output, 512}});
     }
     const Operand dy = call.input("grad_output", gradient);
-    if (dy.desc.shape != output) call.spoil("size");  // Which the plan takes from this shape.
     const Operand dx = call.output("grad_input", dtype, shape);
     const Operand dtheta = call.output("grad_theta", dtype, map.desc().shape);
     call.expect(
