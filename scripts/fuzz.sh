@@ -3,9 +3,7 @@
 # fuzz [SECONDS] [LIBFUZZER FLAGS], or fuzz FILE... to replay what it found.
 task_fuzz() {
   need_system clang libclang-rt-dev ccache cmake ninja-build libhwy-dev
-  cmake --preset asan -B build/fuzz -DVOXLANE_FUZZ=ON -DVOXLANE_TESTS=OFF -DVOXLANE_CUDA=OFF \
-    --no-warn-unused-cli >/dev/null
-  cmake --build build/fuzz --target voxlane_fuzz -j "$jobs"
+  build fuzz
   local fuzzer=build/fuzz/tests/fuzz/voxlane_fuzz
   # The sanitizer's checks end in a trap, whose stack this prints.
   export ASAN_OPTIONS=handle_sigill=1:allocator_may_return_null=1:${ASAN_OPTIONS:-}

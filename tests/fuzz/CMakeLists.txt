@@ -1,4 +1,4 @@
-# The sanitizers come from the `asan` preset. Tracing comparisons would slow the kernels for nothing.
+# The sanitizers come from the `fuzz` preset. Tracing comparisons would slow the kernels for nothing.
 target_compile_options(voxlane PRIVATE -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp)
 
 add_executable(voxlane_fuzz fuzz.cc choices.cc ../cpp/support/tensor.cc)
