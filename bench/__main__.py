@@ -69,6 +69,8 @@ def main() -> None:
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     if args.suite in SCRIPTS:
+        if vars(args) != vars(parser.parse_args([args.suite])):
+            parser.error(f"{args.suite} takes no options")
         importlib.import_module(f"bench.{args.suite}").main()
         return
 

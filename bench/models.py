@@ -159,7 +159,3 @@ def main(seconds: float = 2) -> None:
     _time_jobs(seconds)
     print()
     _time_tiny_calls()
-
-
-if __name__ == "__main__":
-    main()

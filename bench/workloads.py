@@ -242,7 +242,7 @@ def _random_workload(rng: random.Random, name: str) -> Workload:
     return _view(name, math.prod(shape), size, stride, passes=passes, dtype=common["dtype"])
 
 
-def sweep(count: int = 200, seed: int = 0) -> list[Workload]:
+def sweep() -> list[Workload]:
     """Return random problems of every mode, type and layout that PyTorch can run too."""
-    rng = random.Random(seed)
-    return [_random_workload(rng, f"sweep{index:03}") for index in range(count)]
+    rng = random.Random(0)
+    return [_random_workload(rng, f"sweep{index:03}") for index in range(200)]

@@ -49,7 +49,8 @@ struct GridSampleOptions {
 /// Samples `input` (N, C, spatial...) at the points of `grid` (N, points..., rank), which gives
 /// (N, C, points...). The rank is 1, 2 or 3, and either batch may be 1. A spatial axis has fewer
 /// than 2^23 elements (2^30 in float64). The grid has the input's type, or float32 for 16-bit
-/// floats, or any float type for integers. Pixels and displacements may also be integers.
+/// floats, or any float type for integers. Pixels and displacements may also be signed integers,
+/// uint8 or uint16.
 class GridSample : public Plan {
  public:
   GridSample(const TensorDesc& input, const TensorDesc& grid, const GridSampleOptions& options = {},

@@ -13,8 +13,8 @@ struct ResizeOptions {
   /// The output has floor(size × scale) elements, which lie 1 / scale apart in the input.
   std::vector<double> scale{};
   Mode mode = Mode::linear;
-  /// Linear and cubic alone. Unset is false; the other modes refuse any value but lanczos, which
-  /// takes false.
+  /// For linear and cubic, where unset is false. Lanczos takes false or unset, and the other modes
+  /// only unset.
   std::optional<bool> align_corners{};
   /// Takes the step from the two sizes instead of from `scale`.
   bool recompute_scale = false;

@@ -22,7 +22,9 @@ class Arguments {
   /// An integer, a sequence of them, or None for none.
   Dims integers(const char* name, nb::handle value) const;
 
-  // Each takes a tuple with the options in the order in which the Python function lists them.
+  // Each takes a tuple. Sampling's starts with mode, padding_mode, align_corners and fill, to which
+  // grid_sample adds coords, indexing and derivative. The others have the Python function's options
+  // in its order, and max_pool's ends with the rank.
   GridSampleOptions grid_sample(const nb::tuple& options) const;
   AffineSampleOptions affine_sample(const nb::tuple& options) const;
   ResizeOptions resize(const nb::tuple& options, int rank) const;

@@ -30,6 +30,13 @@ constexpr DType real_for(DType dtype) {
 constexpr bool is_float(DType dtype) { return DType::float16 <= dtype && dtype <= DType::float64; }
 constexpr bool is_complex(DType dtype) { return dtype > DType::float64; }
 
+/// A complex number is two of its parts, and aligned only as they are.
+constexpr int parts_of(DType dtype) { return is_complex(dtype) ? 2 : 1; }
+constexpr DType part_type(DType dtype) {
+  if (!is_complex(dtype)) return dtype;
+  return dtype == DType::complex64 ? DType::float32 : DType::float64;
+}
+
 /// Types that can be weighted and summed: float32 holds every value of these integers.
 constexpr bool is_blendable(DType dtype) {
   return is_float(dtype) || (DType::uint8 <= dtype && dtype <= DType::int16);
@@ -53,7 +60,14 @@ template <class Visitor>
   }
 }
 
-/// Likewise for a dtype that `is_blendable`.
+/// Likewise with the type that a dtype is computed in.
+template <class Visitor>
+[[gnu::always_inline]] inline decltype(auto) visit_real(DType dtype, Visitor&& visit) {
+  if (dtype == DType::float64) return visit.template operator()<double>();
+  return visit.template operator()<float>();
+}
+
+/// Likewise with the element type of a dtype that `is_blendable`.
 template <class Visitor>
 [[gnu::always_inline]] inline decltype(auto) visit_blendable(DType dtype, Visitor&& visit) {
   switch (dtype) {

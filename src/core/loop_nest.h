@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdlib>
 
 #include "core/arithmetic.h"
 #include "voxlane/tensor.h"
@@ -18,6 +19,13 @@ struct Offsets {
   int64_t from = 0;
   int64_t to = 0;
 };
+
+/// The same steps in an order that ascends in the target. Moves `start` to the first of them.
+constexpr Loop ascending(const Loop& loop, Offsets& start) {
+  if (loop.to >= 0) return loop;
+  start = {start.from + (loop.extent - 1) * loop.from, start.to + (loop.extent - 1) * loop.to};
+  return {loop.extent, -loop.from, -loop.to};
+}
 
 /// Nested loops, outermost first, with neighbours merged where both tensors allow it. Iterating
 /// yields the offsets of each step.
@@ -115,5 +123,14 @@ class LoopNest {
   std::array<Loop, capacity> loops_;
   int depth_ = 0;
 };
+
+/// The loops by descending size of one of their strides, merged where that allows.
+inline LoopNest sorted_by(int64_t Loop::*stride, LoopNest loops) {
+  LoopNest sorted;
+  while (loops.depth() > 0) {
+    sorted.push(loops.pop_least([&](const Loop& loop) { return -std::abs(loop.*stride); }));
+  }
+  return sorted;
+}
 
 }  // namespace voxlane

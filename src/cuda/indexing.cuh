@@ -102,13 +102,4 @@ class Walk {
   At strides_[LoopNest::capacity]{};
 };
 
-/// The loops by descending size of one of their strides, merged where that allows.
-inline LoopNest sorted_by(int64_t Loop::*stride, LoopNest loops) {
-  LoopNest sorted;
-  while (loops.depth() > 0) {
-    sorted.push(loops.pop_least([&](const Loop& loop) { return -std::abs(loop.*stride); }));
-  }
-  return sorted;
-}
-
 }  // namespace voxlane::cuda

@@ -62,12 +62,10 @@ class Needs {
   /// Likewise with the type that `dtype` is computed in.
   template <class Visitor>
   void visit_reals(DType dtype, const Visitor& visit) const {
-    const auto of = [&]<class Real>() {
+    visit_real(dtype, [&]<class Real>() {
       if (wide_) return visit.template operator()<Real, int64_t>();
       visit.template operator()<Real, int32_t>();
-    };
-    if (dtype == DType::float64) return of.template operator()<double>();
-    of.template operator()<float>();
+    });
   }
 
  private:

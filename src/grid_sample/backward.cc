@@ -35,7 +35,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   }
   if (input_gradient.wanted && of_input.elements() > 0) plan_slabs(of_input);
   if (grid_gradient.wanted && of_grid.elements() > 0) plan_grid_gradient(of_grid);
-  // The tile is done with before the keys are found, and an affine problem has none.
+  // The packed tile is done with before the keys are found, and never goes with theta's sums.
   reserve_shared(std::max(shared_.bytes(), packing_.bytes()));
 }
 

@@ -111,7 +111,7 @@ void Sampler::read_grid(const TensorDesc& grid) {
   }
   for (int axis = 0; axis < rank; ++axis) problem_.output_size[axis] = grid.shape[1 + axis];
   problem_.grid = PointTensor::of(grid, rank + 1);
-  read_points("grid", grid);
+  read_batch_and_size("grid", grid);
 }
 
 void Sampler::read_theta(const TensorDesc& theta, const char* size_name, const Dims& size) {
@@ -128,7 +128,7 @@ void Sampler::read_theta(const TensorDesc& theta, const char* size_name, const D
   std::ranges::copy(tail(size, size.size() - rank), problem_.output_size.begin());
   problem_.whole_size = problem_.output_size;
   problem_.grid = PointTensor::of(theta, 2);
-  read_points("theta", theta);
+  read_batch_and_size("theta", theta);
   // As in `affine_grid`, the batch may be theta's, and the channels carry no meaning.
   if (size.size() != rank && size[0] != problem_.batch && size[0] != problem_.grid_batch) {
     refuse(size_name, " is ", size, ", expected a batch of ", problem_.batch);
@@ -150,7 +150,7 @@ void Sampler::check_point_type(const char* name, DType dtype) const {
   }
 }
 
-void Sampler::read_points(const char* name, const TensorDesc& points) {
+void Sampler::read_batch_and_size(const char* name, const TensorDesc& points) {
   Problem& p = problem_;
   p.grid_batch = points.shape[0];
   if (p.grid_batch != p.input_batch && p.grid_batch != 1 && p.input_batch != 1) {

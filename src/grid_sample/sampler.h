@@ -52,7 +52,7 @@ class Sampler : public Operation {
   void read_input(const TensorDesc& input);
   void read_grid(const TensorDesc& grid);
   void read_theta(const TensorDesc& theta, const char* size_name, const Dims& size);
-  void read_points(const char* name, const TensorDesc& points);
+  void read_batch_and_size(const char* name, const TensorDesc& points);
   void check_point_type(const char* name, DType dtype) const;
   void check_fill() const;
   Reading choose_reading() const;

@@ -3,6 +3,8 @@
 
 #include "core/window.h"
 
+#include <cmath>
+
 #include "grid_sample/sampler.h"
 
 namespace voxlane {

@@ -15,8 +15,8 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
   expect_shape("grad_output", from.shape, output_shape());
   expect_shape("indices", argmax.shape, output_shape());
   // The indices have the forward pass's layout, whatever the gradient's.
-  const TensorDesc to = batched(
-      add_output("grad_input", dense_like(indices_desc, from.dtype, input_shape), grad_input_desc));
+  const TensorDesc to = batched(add_output(
+      "grad_input", dense_like(indices_desc, from.dtype, input_shape, false), grad_input_desc));
   if (on_cuda()) plan_for_cuda(true, to, batched(from), batched(argmax));
   if (on_cuda() || to.elements() == 0) return;
 

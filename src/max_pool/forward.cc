@@ -16,11 +16,11 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
   p.wants_indices = options.index_dtype.has_value();
   const DType index_dtype = options.index_dtype.value_or(DType::int64);
   expect_index_type("index_dtype", index_dtype);
-  const TensorDesc to = batched(
-      add_output("output", dense_like(input_desc, from.dtype, output_shape()), output_desc));
-  const TensorDesc argmax =
-      batched(add_output("indices", dense_like(input_desc, index_dtype, output_shape()),
-                         indices_desc, p.wants_indices));
+  const TensorDesc to = batched(add_output(
+      "output", dense_like(input_desc, from.dtype, output_shape(), p.wants_indices), output_desc));
+  const TensorDesc argmax = batched(
+      add_output("indices", dense_like(input_desc, index_dtype, output_shape(), p.wants_indices),
+                 indices_desc, p.wants_indices));
   if (on_cuda())
     plan_for_cuda(false, from, to, p.wants_indices ? OutputDesc(argmax) : std::nullopt);
   if (on_cuda() || to.elements() == 0) return;

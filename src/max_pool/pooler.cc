@@ -97,10 +97,10 @@ TensorDesc Pooler::batched(const TensorDesc& desc) const {
   return {desc.dtype, with_front(1, desc.shape), with_front(0, desc.strides)};
 }
 
-TensorDesc Pooler::dense_like(const TensorDesc& like, DType dtype, const Dims& shape) const {
+TensorDesc Pooler::dense_like(const TensorDesc& like, DType dtype, const Dims& shape,
+                              bool follows_1d) const {
   if (like.rank() == rank_ + 2) {
-    // Without indices, PyTorch pools 1D data in a kernel that knows one layout.
-    const bool follows = rank_ > 1 || options_.index_dtype;
+    const bool follows = rank_ > 1 || follows_1d;
     return TensorDesc::dense(dtype, shape,
                              follows ? suggested_layout(like) : Layout::channels_first);
   }

@@ -20,8 +20,10 @@ class Pooler : public Operation {
 
   /// With a batch axis, if it came without one.
   TensorDesc batched(const TensorDesc& desc) const;
-  /// A dense tensor in the layout that PyTorch would give it after `like`.
-  TensorDesc dense_like(const TensorDesc& like, DType dtype, const Dims& shape) const;
+  /// A dense tensor in the layout that PyTorch would give it after `like`. In 1D, only its kernel
+  /// that finds indices follows channels-last.
+  TensorDesc dense_like(const TensorDesc& like, DType dtype, const Dims& shape,
+                        bool follows_1d) const;
   void expect_index_type(const char* name, DType dtype) const;
   /// For batched tensors, or in backward their gradients.
   void plan_for_cuda(bool backward, const TensorDesc& input, const TensorDesc& output,

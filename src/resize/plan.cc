@@ -80,8 +80,7 @@ void Resizer::plan_passes(const BoxOrder& order, int64_t channels, const Filter&
     throw OutOfMemory(text(name(), ": no memory for the taps of an axis of ",
                            std::ranges::max(axes_, {}, &Axis::outputs).outputs, " outputs"));
   }
-  picks_ = p.passes.empty() ||
-           (!transposed && (filter.mode == Mode::nearest || filter.mode == Mode::nearest_exact));
+  picks_ = p.passes.empty() || (!transposed && is_nearest(filter.mode));
   order_passes(order.layout() == Layout::channels_last ? channels : 1);
 }
 

@@ -9,7 +9,6 @@ namespace {
 
 constexpr int size_bits = 31;
 
-bool is_nearest(Mode mode) { return mode == Mode::nearest || mode == Mode::nearest_exact; }
 bool is_interpolating(Mode mode) { return mode == Mode::linear || mode == Mode::cubic; }
 
 }  // namespace

@@ -8,6 +8,10 @@
 
 namespace voxlane::resizing {
 
+constexpr bool is_nearest(Mode mode) {
+  return mode == Mode::nearest || mode == Mode::nearest_exact;
+}
+
 /// Forward and backward alike: each maps one tensor to another through a table per axis.
 class Resizer : public Operation {
  public:

@@ -2,8 +2,6 @@
 
 #include <cstdlib>
 
-#include "strided_copy/cpu/kernels.h"
-
 namespace voxlane::striding {
 
 Copy::Copy(const Dims& shape, const Dims& from, const Dims& to, DType dtype, const Machine& machine)
@@ -14,9 +12,7 @@ Copy::Copy(const Dims& shape, const Dims& from, const Dims& to, DType dtype, con
     if (shape[axis] == 0) return;
     unordered.push({shape[axis], from[axis], to[axis]});
   }
-  while (unordered.depth() > 0) {
-    outer_.push(unordered.pop_least([](const Loop& loop) { return -std::abs(loop.to); }));
-  }
+  outer_ = sorted_by(&Loop::to, unordered);
   choose_kernel();
   cut_tile(machine);
   if (kernel_ == Kernel::fill || kernel_ == Kernel::rows)

@@ -2,20 +2,10 @@
 
 #include <string>
 
-#include "core/loop_nest.h"
 #include "core/streaming.h"
+#include "strided_copy/cpu/kernels.h"
 
 namespace voxlane::striding {
-
-enum class Kernel : std::uint8_t {
-  fill,       ///< The source stands still along the innermost loop.
-  rows,       ///< Both are contiguous along it.
-  transpose,  ///< The target is contiguous along it, and the source along the next.
-  gather,     ///< One element at a time.
-};
-
-/// A tile's loops, outermost first. Three, so that short rows cost no call each.
-using Tile = std::array<Loop, 3>;
 
 /// A copy between two sets of strides, which depends on the element's size alone.
 class Copy {

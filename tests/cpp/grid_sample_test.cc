@@ -160,6 +160,21 @@ TEST(GridSample, KeepsAnInfiniteGradientFromMaskedTaps) {
   }
 }
 
+TEST(GridSample, KeepsAnOverflowFromMaskedTaps) {
+  // Beyond the corner, border padding gives one element every weight, and on the way more than 1.
+  const Tensor x(TensorDesc::dense(DType::float32, {1, 1, 5, 5}));
+  const Tensor grid(TensorDesc::dense(DType::float32, {1, 1, 1, 2}));
+  const Tensor dy(TensorDesc::dense(DType::float32, {1, 1, 1, 1}));
+  const Tensor dx(x.desc());
+  x.generate([] { return 0; });
+  grid.generate([next = 0]() mutable { return next++ == 0 ? -0.95 : -1.6; });
+  dy.generate([] { return 3.3e38; });
+  grid_sample_backward(dy, x, grid, dx, std::nullopt,
+                       {.mode = Mode::cubic, .padding = Padding::border});
+  const std::vector<double> sums = dx.values().data;
+  EXPECT_THAT(std::vector(sums.begin() + 5, sums.end()), ::testing::Each(0));
+}
+
 TEST(GridSample, BinsScatteredPoints) {
   for_each_seed(6, [](Random& random) {
     GridSampleOptions options = random_options(random);

@@ -242,6 +242,14 @@ def test_a_field_of_whole_voxels_moves_them_exactly(dtype, order):
     np.testing.assert_array_equal(result, np.pad(data, (0, 1))[tuple(sources)])
 
 
+@pytest.mark.parametrize(("padding", "row"), [("border", [4, 1, 4, 0]), ("wrap", [0, 0, 0, 0])])
+def test_only_border_clamps_a_vector_that_is_not_finite(padding, row):
+    np.save("in.npy", np.array([[1, 2, 3, 4]] * 2, np.float32))
+    np.save("field.npy", np.array([[[0, np.inf], [0, -np.inf], [0, 1e300], [0, np.nan]]] * 2))
+    options = ["--displacement", "field.npy", "--padding", padding]
+    assert run("warp", "in.npy", *options, output="out.npy").tolist() == [row] * 2
+
+
 @pytest.mark.parametrize(
     "dtype", ["?", "u1", "i1", ">i2", "u2", "i4", ">u4", "i8", "u8", "f2", ">f4", "f8", "c8"]
 )

@@ -218,15 +218,20 @@ def test_every_thread_count_gives_the_same_bits():
 
 def test_a_call_releases_the_gil():
     x, theta = random(1, 1, 64, 64, 64), np.eye(3, 4, dtype=np.float32)[None]
-    out = np.full((1, 1, 64, 128, 128), np.nan, np.float32)
-    worker = threading.Thread(
-        target=lambda: voxlane.affine_sample(x, theta, out.shape, "cubic", out=out)
-    )
-    worker.start()
-    seen_half_written = False
-    while worker.is_alive():
-        seen_half_written |= bool(not np.isnan(out.flat[0]) and np.isnan(out.flat[-1]))
-    assert seen_half_written
+
+    def is_seen_half_written():
+        out = np.full((1, 1, 64, 128, 128), np.nan, np.float32)
+        worker = threading.Thread(
+            target=lambda: voxlane.affine_sample(x, theta, out.shape, "cubic", out=out)
+        )
+        worker.start()
+        seen = False
+        while worker.is_alive():
+            seen |= bool(not np.isnan(out.flat[0]) and np.isnan(out.flat[-1]))
+        return seen
+
+    # A busy machine may not run this thread during one call. With the GIL held, it never could.
+    assert any(is_seen_half_written() for _ in range(50))
 
 
 def test_the_environment_is_read():

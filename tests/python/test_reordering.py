@@ -1,8 +1,12 @@
 """Under `accelerate`, reversing a grid's components is routed, and no other indexing changes."""
 
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
-from cases import assert_same_layout, restride, seeded
+from cases import restride, seeded
 
 import voxlane.torch as vt
 
@@ -22,7 +26,7 @@ def compare(grid, order, grad=None, **options):
         actual = with_gradient(grid, order, grad)
     for ours, theirs in zip(actual, expected, strict=True):
         assert torch.equal(ours, theirs)
-        assert_same_layout(ours, theirs)
+        assert ours.stride() == theirs.stride()
     assert not handle.fallbacks
     return handle.routed
 
@@ -39,10 +43,14 @@ def test_a_reversal_is_routed(shape, dtype):
 
 
 def test_any_strides_give_pytorchs_result():
-    for seed in range(30):
+    for seed in range(60):
         rng = seeded(seed)
-        grid, grad = (restride(rng, torch.randn(2, 14, 15, 16, 3)) for _ in range(2))
-        assert compare(grid, [2, 1, 0], grad)["_index_put_impl_"] == 1
+        shape = [*rng.choice([(2, 14, 15, 16), (1, 80, 1, 90), (80, 1, 90, 1)]), 3]
+        axes = rng.sample(range(5), 5)
+        permuted = torch.randn([shape[axis] for axis in axes]).movedim(list(range(5)), axes)
+        for grid in permuted, restride(rng, torch.randn(shape)):
+            grad = restride(rng, torch.randn(shape))
+            assert compare(grid, [2, 1, 0], grad)["_index_put_impl_"] == 1
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 1], [2, 1], [[2, 1, 0]], [True, False, True]])
@@ -59,3 +67,23 @@ def test_assignment_and_errors_are_pytorchs():
             grid[..., [3, 1, 0]]
     assert torch.equal(grid, values.flip(-1))
     assert not handle.routed
+
+
+def test_other_threads_may_index_while_handles_open_and_close():
+    x, rows = torch.randn(1000, 100), torch.randint(1000, (200,))
+    expected, stop = x[rows], threading.Event()
+
+    def index():
+        while not stop.is_set():
+            assert torch.equal(x[rows], expected)
+
+    with ThreadPoolExecutor(2) as pool:
+        indexers = [pool.submit(index) for _ in range(2)]
+        try:
+            for _ in range(100):
+                with vt.accelerate():
+                    time.sleep(0.002)
+        finally:
+            stop.set()
+    for indexer in indexers:
+        indexer.result()

@@ -18,7 +18,7 @@ from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
 from voxlane._arrays import Array
-from voxlane.cli._failure import Failure, blaming, by, tell
+from voxlane.cli._failure import Failure, blaming, spelled, tell
 from voxlane.cli._streams import GZIP_MAGIC, read_array, write_array, write_gzipped_array
 from voxlane.cli._volume import Grid, Volume, in_3d
 
@@ -144,7 +144,8 @@ def header_for(volume: Volume, grid: Grid) -> Nifti1Header:
             header.set_data_shape(shape)
     except (HeaderDataError, UserWarning) as error:
         raise Failure(
-            f"this kind of NIfTI cannot hold {by(shape)} voxels of {volume.data.dtype}; write .npy"
+            f"this kind of NIfTI cannot hold {spelled(shape)} voxels of {volume.data.dtype};"
+            " write .npy"
         ) from error
     _place(header, grid)
     header.set_slope_inter(volume.slope, volume.intercept)

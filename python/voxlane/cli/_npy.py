@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from voxlane._arrays import Array
-from voxlane.cli._failure import Failure, blaming, by
+from voxlane.cli._failure import Failure, blaming, spelled
 from voxlane.cli._streams import read_array, write_array
 from voxlane.cli._volume import Grid, Volume, in_3d
 
@@ -37,7 +37,7 @@ def read(path: Path, series: str | None, hollow: bool) -> Volume:
     array = read_values(path, hollow)
     if array.ndim > 3 and not series:
         raise Failure(
-            f"{path}: its shape {by(array.shape)} is ambiguous; "
+            f"{path}: its shape {spelled(array.shape)} is ambiguous; "
             "give --series first or --series last to say which axes are not space"
         )
     rank = int(np.clip(array.ndim - bool(series), 1, 3))

@@ -9,7 +9,8 @@ import numpy as np
 
 import voxlane
 from voxlane._arrays import Array, host
-from voxlane.cli._failure import Failure, by, require_memory
+from voxlane.cli._failure import Failure, spelled
+from voxlane.cli._memory import require_memory
 from voxlane.cli._streams import progress
 from voxlane.cli._volume import Grid, Volume, components
 
@@ -86,7 +87,7 @@ def require_output_memory(volume: Volume, grid: Grid, mode: str) -> None:
     size = math.prod(shape) * volume.data.itemsize
     if _working_type(volume, mode) != components(volume.data)[0].dtype:
         size += 8 * _batch_size(volume, grid) * sum(math.prod(g.shape) for g in (grid, volume.grid))
-    require_memory(f"an output of {by(shape)} voxels", size)
+    require_memory(f"an output of {spelled(shape)} voxels", size)
 
 
 def _apply(kernel: Kernel, volume: Volume, grid: Grid, mode: str, fill: float = 0) -> Volume:

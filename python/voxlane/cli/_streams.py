@@ -18,7 +18,8 @@ from tqdm import tqdm
 
 import voxlane
 from voxlane._arrays import Array
-from voxlane.cli._failure import Failure, blaming, by, require_memory
+from voxlane.cli._failure import Failure, blaming, spelled
+from voxlane.cli._memory import require_memory
 
 GZIP_MAGIC = b"\x1f\x8b"
 _PIECE_BYTES = 1 << 20
@@ -56,7 +57,7 @@ def read_array(
     truncated = Failure(f"the file is truncated: its header promises {size:,} bytes of voxels")
     if size > bytes_left:
         raise truncated
-    require_memory(f"its data of {by(shape)} voxels", size)
+    require_memory(f"its data of {spelled(shape)} voxels", size)
     if hollow:
         return np.broadcast_to(np.zeros((), dtype), shape)
     array = np.empty(shape, dtype)

@@ -10,7 +10,7 @@ import numpy as np
 
 from voxlane._arrays import Array
 from voxlane.cli import _files, _nifti, _npy
-from voxlane.cli._failure import Failure, blaming, by
+from voxlane.cli._failure import Failure, blaming, spelled
 from voxlane.cli._volume import Grid
 
 _LONGEST_MATRIX_FILE = 1 << 20
@@ -85,7 +85,8 @@ def _read_npy_field(path: Path, grid: Grid) -> Array:
     space = grid.shape[: grid.rank]
     if vectors.shape not in ((*space, grid.rank), (*grid.shape, 1, grid.rank)):
         raise Failure(
-            f"{path}: its shape is {by(vectors.shape)}, expected {by((*space, grid.rank))}"
+            f"{path}: its shape is {spelled(vectors.shape)},"
+            f" expected {spelled((*space, grid.rank))}"
         )
     return vectors
 
@@ -94,7 +95,7 @@ def _read_nifti_field(path: Path, convention: str | None) -> tuple[Array, Grid]:
     field = _nifti.read(path)
     assert field.header is not None
     if field.series not in ((3,), (1, 3)) and (field.series, field.grid.shape[2]) != ((1, 2), 1):
-        raise Failure(f"{path}: its shape is {by(field.data.shape)}, expected i x j x k x 3")
+        raise Failure(f"{path}: its shape is {spelled(field.data.shape)}, expected i x j x k x 3")
     if not convention and int(field.header["intent_code"]) not in _PLAIN_INTENTS:
         raise Failure(
             f"{path}: its vectors are ambiguous (intent {field.header['intent_code']}); "

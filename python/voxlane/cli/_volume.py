@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from nibabel.affines import from_matvec, voxel_sizes
 
-from voxlane.cli._failure import Failure, by
+from voxlane.cli._failure import Failure, spelled
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -55,7 +55,7 @@ class Grid:
         scales = self.snapped(scales)
         shape = tuple(int(size) for size in self.shape * np.nextafter(scales, np.inf))
         if min(shape) < 1:
-            raise Failure(f"the output would have {by(shape[: self.rank])} voxels")
+            raise Failure(f"the output would have {spelled(shape[: self.rank])} voxels")
         to_old = from_matvec(np.diag(1 / scales), (1 / scales - 1) / 2)
         return replace(self, shape=shape, affine=self.affine @ to_old, qform=self.qform @ to_old)
 
@@ -96,8 +96,8 @@ class Volume:
 
     def __str__(self) -> str:
         rank = self.grid.rank
-        spacing = f" at {by(self.grid.spacing[:rank])} mm" if self.grid.header else ""
-        return by((*self.grid.shape[:rank], *self.series)) + spacing
+        spacing = f" at {spelled(self.grid.spacing[:rank])} mm" if self.grid.header else ""
+        return spelled((*self.grid.shape[:rank], *self.series)) + spacing
 
 
 def components(array: Array) -> list[Array]:

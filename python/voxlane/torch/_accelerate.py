@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,12 +19,17 @@ from voxlane.torch._striding import StridedCopy
 _Condition = Callable[..., bool]
 #: Stands beside the devices for the two indexing operators, which a handle may leave alone.
 _INDEXING = "indexing"
+#: The key under which the CPU finds a kernel that was registered for every device.
+_SERVED_AS = {"CompositeImplicitAutograd": "CPU", "Autograd": "AutogradCPU"}
 
 _lock = threading.RLock()
 _handles: tuple["Acceleration", ...] = ()
 _libraries: dict[str, torch.library.Library] = {}
 #: The keys of calls on a routed device that no compiler, transform or tensor subclass will see.
 _plain_keys: set[int] = set()
+#: Removing a kernel frees it, though another thread may be in it, waiting for the GIL. So the last
+#: ones registered are kept alive, enough for a hundred handles in a row.
+_recent_kernels: deque[object] = deque(maxlen=6000)
 
 
 class Acceleration:
@@ -63,8 +68,8 @@ def accelerate(*, cuda: bool = False, indexing: bool = True) -> Acceleration:
 
     It holds for the whole process, forward and backward, until the handle is closed or its `with`
     block ends. Handles nest, and close in any order. CUDA tensors are left alone without `cuda`.
-    With `indexing`, `grid[..., [2, 1, 0]]` is routed too, and all other indexing by tensors or lists
-    takes some microseconds longer.
+    With `indexing`, `grid[..., [2, 1, 0]]` is routed too, and all other indexing by tensors or
+    lists takes some microseconds longer.
     """
     if not hasattr(torch.library, "get_kernel"):
         raise Error(
@@ -84,11 +89,18 @@ def _count_routed(name: str) -> None:
         handle.routed[name] += 1
 
 
+def _kernel_of(name: str, key: str) -> Any:
+    return torch.library.get_kernel(f"aten::{name}", _SERVED_AS.get(key, key))
+
+
 def _override(
     name: str, key: str, route: Route, condition: _Condition | None = None, left: str = ""
-) -> Route:
-    """Return a kernel that tries the route first. `left` may rename its fallbacks."""
-    original = torch.library.get_kernel(f"aten::{name}", key)
+) -> tuple[str, str, Route]:
+    """Return the operator, the key, and a kernel that tries the route first.
+
+    `left` may rename its fallbacks.
+    """
+    original = _kernel_of(name, key)
 
     def kernel(keys: DispatchKeySet, *arguments: Any) -> Any:
         if condition is None or condition(keys, *arguments):
@@ -106,7 +118,7 @@ def _override(
     frames = torch._C._dynamo.eval_frame
     skip = frames._FrameAction.SKIP
     frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
-    return kernel
+    return name, key, kernel
 
 
 def _is_plain(keys: DispatchKeySet) -> bool:
@@ -135,10 +147,9 @@ def _as_strided_copy_with_gradient(
 
 
 def _overrides(device: str) -> Iterator[tuple[str, str, Route]]:
-    """Yield each operator, the key to register under, and the kernel."""
     if device == _INDEXING:
         for name, (applies, route) in _reordering.KERNELS.items():
-            yield name, "CPU", _override(name, "CPU", route, applies)
+            yield _override(name, "CPU", route, applies)
         return
     routes = _routes.KERNELS | (_routes.CUDNN_KERNELS if device == "CUDA" else {})
     for name, route in routes.items():
@@ -146,19 +157,16 @@ def _overrides(device: str) -> Iterator[tuple[str, str, Route]]:
         if hasattr(
             torch.ops.aten, name
         ) and torch._C._dispatch_has_computed_kernel_for_dispatch_key(qualified, device):
-            yield name, device, _override(name, device, route)
+            yield _override(name, device, route)
     if device != "CPU":
         return
     # These serve every device. They take the very keys of PyTorch's own, since a kernel under a new
     # key would change how autograd and the compiler treat the operator.
     for name, route in _routes.VALUES_ONLY.items():
-        yield name, "CompositeImplicitAutograd", _override(name, "CPU", route, _without_gradient)
+        yield _override(name, "CompositeImplicitAutograd", route, _without_gradient)
     name = "as_strided_copy"
-    route = _as_strided_copy_with_gradient
-    yield (
-        name,
-        "Autograd",
-        _override(name, "AutogradCPU", route, _with_gradient, f"{name}_backward"),
+    yield _override(
+        name, "Autograd", _as_strided_copy_with_gradient, _with_gradient, f"{name}_backward"
     )
 
 
@@ -176,6 +184,7 @@ def _set_handles(handles: tuple[Acceleration, ...]) -> None:
             warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
             for name, key, kernel in overrides:
                 library.impl(name, kernel, key, with_keyset=True)
+                _recent_kernels.append(_kernel_of(name, key))
 
     _plain_keys.clear()
     for device in devices - {_INDEXING}:

@@ -35,8 +35,11 @@ def _reverses_a_grid(_keys: object, tensor: Tensor, indices: _Indices) -> bool:
 
 def _is_row_major(grid: Tensor) -> bool:
     """Whether the points are, so that PyTorch's result would be contiguous."""
-    strides = [stride for n, stride in zip(grid.shape[:-1], grid.stride(), strict=False) if n > 1]
-    return all(outer > inner for outer, inner in zip(strides, [*strides[1:], 0], strict=True))
+    strides = grid.stride()[:-1]
+    return strides[-1] > 0 and all(
+        outer >= inner * n
+        for outer, inner, n in zip(strides, strides[1:], grid.shape[1:], strict=False)
+    )
 
 
 def _index(grid: Tensor, _indices: _Indices = ()) -> Tensor:

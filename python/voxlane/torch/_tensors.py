@@ -19,7 +19,7 @@ from voxlane.torch import _recycling
 _DTYPES = [getattr(torch, name) for name in _core.dtypes]
 _CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
 #: What compiled graphs allocate with. It skips the dispatcher, and takes a third of the time.
-_empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
+_empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 INT64 = _CODES[torch.int64]
 
 

@@ -182,24 +182,31 @@ HWY_NOINLINE void add_points(const Addends<Real>& addends, std::span<const Stret
   }
 }
 
+/// Up to here, a gradient times a weight is finite.
+constexpr float tame_limit = 0x1p60F;
+
 template <class Real>
-bool is_finite(const Real* values, int count) {
-  const Narrow<Real> d;
-  auto flaws = hn::Zero(d);
-  int at = 0;
-  for (; at + group<Real> <= count; at += group<Real>)
-    flaws = hn::Or(flaws, hn::Mul(hn::LoadU(d, values + at), hn::Zero(d)));
-  return hn::AllFalse(d, hn::IsNaN(flaws)) &&
-         std::all_of(values + at, values + count, [](Real value) { return std::isfinite(value); });
+bool is_tame(Real gradient) {
+  return std::abs(gradient) <= tame_limit;
 }
 
-/// A weight of 0 would not keep an infinite gradient from a masked tap, so this takes such
-/// gradients out of a point and adds them tap by tap.
 template <class Real>
-HWY_NOINLINE void add_nonfinite(const Problem& problem, const TileView& tile,
-                                const Block<Real>& block, int point, Real* gradients, Real* sums) {
+bool are_tame(const Real* gradients, int count) {
+  const Narrow<Real> d;
+  auto tame = hn::Not(hn::FirstN(d, 0));
+  int at = 0;
+  for (; at + group<Real> <= count; at += group<Real>)
+    tame = hn::And(tame, hn::Le(hn::Abs(hn::LoadU(d, gradients + at)), hn::Set(d, tame_limit)));
+  return hn::AllTrue(d, tame) && std::all_of(gradients + at, gradients + count, is_tame<Real>);
+}
+
+/// A weight of 0 would not keep an infinite product from a masked tap, so this takes the gradients
+/// that are not tame out of a point and adds them tap by tap.
+template <class Real>
+HWY_NOINLINE void add_wild(const Problem& problem, const TileView& tile, const Block<Real>& block,
+                           int point, Real* gradients, Real* sums) {
   for (int c = 0; c < tile.width && block.origin[point] >= 0; ++c) {
-    if (std::isfinite(gradients[c])) continue;
+    if (is_tame(gradients[c])) continue;
     const Real gradient = std::exchange(gradients[c], 0);
     for (int tap = 0; tap < problem.stencil(); ++tap) {
       Real weight = 1;
@@ -221,7 +228,8 @@ struct Adder {
 
   template <int Width, int Rank, int Taps>
   static Adder of() {
-    return {weigh_windows<Rank, Taps, Real>, add_points < Width, Taps == 1 ? 1 : Rank, Taps, Real >,
+    constexpr int rank = Taps == 1 ? std::min(Rank, 1) : Rank;  // One tap is one row in any rank.
+    return {weigh_windows<Rank, Taps, Real>, add_points<Width, rank, Taps, Real>,
             Row<Width, Taps, Real>::step};
   }
 
@@ -249,12 +257,12 @@ void add_windows(const Problem& problem, const TileView& tile, std::span<const R
                               tile.strides};
   std::array<Stretch, block_points + 1> stretches;
   const auto order = stagger(runs, adder.step, stretches.data());
-  if (is_finite(scratch.values, block.count * tile.width))
+  if (are_tame(scratch.values, block.count * tile.width))
     return adder.add(addends, order, next, sums);
 
   for (const Stretch stretch : order) {
     for (int point = stretch.first; point < stretch.end; point += adder.step) {
-      add_nonfinite(problem, tile, block, point, scratch.values + point * tile.width, sums);
+      add_wild(problem, tile, block, point, scratch.values + point * tile.width, sums);
       const Stretch alone{point, point + 1};
       adder.add(addends, {&alone, 1}, {}, sums);
     }

@@ -193,6 +193,20 @@ HWY_NOINLINE void gather_points(const T* from, std::span<const Run> runs, Loop p
   }
 }
 
+/// A FieldMap's zeros would turn an infinity into NaN, where border padding has to clamp it.
+template <class Real>
+void bound_vectors(int components, Block<Real>& block) {
+  const Narrow<Real> d;
+  const auto limit = hn::Set(d, 0x1p60);
+  for (int k = 0; k < components; ++k) {
+    for (Real* at = block.position[k]; at < block.position[k] + block.count; at += group<Real>) {
+      const auto value = hn::Load(d, at);
+      hn::Store(hn::IfThenElse(hn::Gt(hn::Abs(value), limit), hn::CopySign(limit, value), value), d,
+                at);
+    }
+  }
+}
+
 /// Where it lies, if it can be read from there. Components that it lacks repeat its last.
 template <class Real>
 Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs,
@@ -202,13 +216,15 @@ Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs
   const int components = problem.field_map ? problem.field_map->components : problem.rank;
   const Real* first = block.position[0];
   int64_t stride = pitch;
-  if (grid.dtype == dtype_of<Real> && grid.is_planar() && runs.size() == 1 &&
+  const bool bounds = problem.field_map && problem.padding == Padding::border;
+  if (!bounds && grid.dtype == dtype_of<Real> && grid.is_planar() && runs.size() == 1 &&
       runs[0].first + runs[0].count + group<Real> <= problem.points) {
     first = static_cast<const Real*>(call.grid) + item * grid.batch_stride + runs[0].first;
     stride = grid.component_stride;
   } else {
     read_points(grid, call.grid, item, runs, {0, components},
                 Staging<Real>::by_component(block.position[0]));
+    if (bounds) bound_vectors(components, block);
   }
   Field<Real> field;
   for (int k = 0; k < max_axes; ++k) field[k] = first + std::min(k, components - 1) * stride;
@@ -231,7 +247,7 @@ void look_past(const Call& call, int64_t item, Run last, Block<Real>& block) {
 }
 
 void read_any_box(const Box& from, const Box& to) {
-  (to.dtype == DType::float64 ? read_box<double> : read_box<float>)(from, to);
+  visit_real(to.dtype, [&]<class Real>() HWY_ATTR { read_box<Real>(from, to); });
 }
 
 }  // namespace
@@ -337,8 +353,7 @@ void pack_box(Isa isa, const Box& from, const Box& to) {
 }
 
 int64_t block_bytes(const Problem& problem) {
-  return problem.dtype == DType::float64 ? Scratch<double>::bytes(problem)
-                                         : Scratch<float>::bytes(problem);
+  return visit_real(problem.dtype, [&]<class Real>() { return Scratch<Real>::bytes(problem); });
 }
 
 }  // namespace voxlane::sampling

@@ -94,7 +94,8 @@ class Differentiator {
   void run(const Bin& bin) {
     const Locator<Real> locate(problem_, wanted());
     Block<Real>& block = *scratch_.blocks;
-    Selection selection(problem_, bin.keys, bin.item, {bin.range}, scratch_.runs);
+    Selection selection(problem_, bin.keys, bin.item, {.range = bin.range, .strict = true},
+                        scratch_.runs);
     for (auto runs = selection.next(); !runs.empty(); runs = selection.next()) {
       const Place place(bin.item, runs);
       fetch(call_, bin.item, runs, block);

@@ -6,6 +6,7 @@
 
 #include "core/box.h"
 #include "grid_sample/problem.h"
+#include "grid_sample/slabs.h"
 
 namespace voxlane::sampling {
 

@@ -59,9 +59,8 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
 
 void find_keys_of(const Call& call, const InputGradient& gradient, Range blocks,
                   std::byte* memory) {
-  if (call.problem.dtype == DType::float64)
-    return find_block_keys<double>(call, gradient, blocks, memory);
-  find_block_keys<float>(call, gradient, blocks, memory);
+  visit_real(call.problem.dtype,
+             [&]<class Real>() HWY_ATTR { find_block_keys<Real>(call, gradient, blocks, memory); });
 }
 
 }  // namespace
@@ -98,11 +97,12 @@ std::span<const Run> Selection::next() {
   const auto [least, most] = filter_.range;
   Run* end = runs_;
   for (int64_t room = block_points; room > 0 && block_ * block_points < points_; ++block_) {
-    KeyRange keys = keys_ == nullptr ? filter_.range : ranges_[block_];
-    if (least < 0) keys.least = least;  // The ranges leave negative keys out.
-    if (keys.most < filter_.beyond && (keys.most < least || keys.least > most)) continue;
+    // A block's range leaves its negative keys out.
+    const KeyRange keys = keys_ == nullptr ? filter_.range : ranges_[block_];
+    const bool apart = keys.most < filter_.beyond && (keys.most < least || keys.least > most);
+    if (apart && least >= 0) continue;
     const Range points = piece(points_, block_points, block_);
-    if (least <= keys.least && keys.most <= most) {
+    if (!filter_.strict && least <= keys.least && keys.most <= most) {
       if ((room -= points.size()) < 0) break;
       *end++ = {points.begin, static_cast<int>(points.size())};
       continue;

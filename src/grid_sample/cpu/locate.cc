@@ -23,8 +23,10 @@ HWY_NOINLINE void locate_any(const AxisLocator<Taps, Real>* locators, Block<Real
   VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) near =
       hn::And(near, locators[axis].is_near(block, at));
   if (locators[0].is_empty_outside() && hn::AllFalse(d, near)) {
-    VOXLANE_UNROLL for (int axis = 0; axis < (Windows ? 1 : Axes); ++axis) locators[axis]
-        .template mask_all<Windows>(block, at);
+    // One axis masks a window, but a table of taps needs every index.
+    VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+      if (axis == 0 || !Windows) locators[axis].template mask_all<Windows>(block, at);
+    }
   } else {
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) locators[axis]
         .template place<Windows, Slopes>(block, at);

@@ -8,6 +8,8 @@
 #define VOXLANE_GRID_SAMPLE_READING_INL_H
 #endif
 
+#include <bit>
+
 #include "grid_sample/cpu/stages-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -88,7 +90,7 @@ struct Turn {
 /// One tap of a vector of points, in `Channels` channels that lie side by side.
 template <int Channels, class D, class T, class Index>
 HWY_INLINE void gather_tap(D d, const T* first, const Index* offsets, hn::Vec<D>* values) {
-  constexpr int run = Channels == 3 ? 2 : Channels;
+  constexpr int run = std::bit_floor(unsigned{Channels});
   gather_runs<run>(d, first, offsets, values);
   if constexpr (run < Channels) gather_runs<1>(d, first + run, offsets, values + run);
 }

@@ -160,9 +160,8 @@ class TileOwner {
 
 void scatter_tile(const Call& call, const InputGradient& gradient, int64_t tile,
                   std::byte* memory) {
-  if (call.problem.dtype == DType::float64)
-    return TileOwner<double>(call, gradient, tile, memory).run();
-  TileOwner<float>(call, gradient, tile, memory).run();
+  visit_real(call.problem.dtype,
+             [&]<class Real>() HWY_ATTR { TileOwner<Real>(call, gradient, tile, memory).run(); });
 }
 
 }  // namespace

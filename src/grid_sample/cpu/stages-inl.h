@@ -111,7 +111,7 @@ struct Wanted {
   /// `origin`, with the weights moved to their places in the window. Otherwise `index`.
   bool windows = false;
   bool slopes = false;
-  /// `inside_weight`, and `inside_slope` with slopes.
+  /// `inside_weight` and `inside_slope`.
   bool inside = false;
   /// Masks taps of weight zero, so that a point on an element reads that element alone,
   /// whatever infinities lie beside it.

@@ -40,8 +40,8 @@ void sum_partials(const Problem& problem, const GridGradient& gradient) {
 }
 
 void sum_theta_partials(const Call& call, const GridGradient& gradient) {
-  if (call.problem.dtype == DType::float64) return sum_partials<double>(call.problem, gradient);
-  sum_partials<float>(call.problem, gradient);
+  visit_real(call.problem.dtype,
+             [&]<class Real>() HWY_ATTR { sum_partials<Real>(call.problem, gradient); });
 }
 
 }  // namespace

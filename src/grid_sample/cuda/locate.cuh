@@ -1,7 +1,7 @@
 #pragma once
 
-// From an output's place to its taps: `cpu/locate.cc` for one point. It rounds as that does, step
-// for step, so that ties and the edges of cells fall alike on both.
+// From an output's place to its taps: `cpu/axis_locator-inl.h` for one point. It rounds as that
+// does, step for step, so that ties and the edges of cells fall alike on both.
 
 #include "cuda/volume.cuh"
 #include "grid_sample/geometry.h"
@@ -21,8 +21,6 @@ struct Tap {
 /// A point's taps on one axis.
 template <class Real, class Index, int Count>
 struct Taps {
-  static constexpr int count = Count;
-
   Tap<Real, Index> taps[Count];
   /// The sums over the taps that are inside the input. The fill gets what they leave over.
   Real inside_weight;

@@ -231,8 +231,8 @@ class TileReducer {
 
 void reduce_any_tile(const Reduction& problem, const ReductionData& data, const Region& tile,
                      std::byte* scratch) {
-  if (problem.real == DType::float64) return TileReducer<double>(problem, scratch).run(data, tile);
-  TileReducer<float>(problem, scratch).run(data, tile);
+  visit_real(problem.real,
+             [&]<class Real>() HWY_ATTR { TileReducer<Real>(problem, scratch).run(data, tile); });
 }
 
 }  // namespace

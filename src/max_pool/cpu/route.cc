@@ -16,7 +16,7 @@ using namespace simd::HWY_NAMESPACE;
 
 /// Adds a row of outputs to the sums of the plane's `cells`, and returns how many belonged there.
 /// Along the row, `from` strides the gradients and `to` the indices. A row over channels
-/// adds to consecutive sums of each cell, of which there are `pitch`.
+/// adds to consecutive sums of each cell, which has as many as the row.
 template <bool OverChannels, class T, class Index, class Real>
 HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop rows, Loop row,
                               Range cells, Real* sums, int64_t ahead) {

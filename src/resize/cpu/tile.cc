@@ -57,8 +57,8 @@ void blend_tile_of(const Problem& problem, const Task& task) {
 }
 
 void blend_any_tile(const Problem& problem, const Task& task) {
-  (problem.input.dtype == DType::float64 ? blend_tile_of<double> : blend_tile_of<float>)(problem,
-                                                                                         task);
+  visit_real(problem.input.dtype,
+             [&]<class Real>() HWY_ATTR { blend_tile_of<Real>(problem, task); });
 }
 
 }  // namespace

@@ -1,5 +1,3 @@
-#include <utility>
-
 #include "simd/targets.h"
 #include "strided_copy/cpu/kernels.h"
 

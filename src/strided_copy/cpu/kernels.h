@@ -1,8 +1,20 @@
 #pragma once
 
-#include "strided_copy/copy.h"
+#include "core/dtype.h"
+#include "core/loop_nest.h"
+#include "voxlane/isa.h"
 
 namespace voxlane::striding {
+
+enum class Kernel : std::uint8_t {
+  fill,       ///< The source stands still along the innermost loop.
+  rows,       ///< Both are contiguous along it.
+  transpose,  ///< The target is contiguous along it, and the source along the next.
+  gather,     ///< One element at a time.
+};
+
+/// A tile's loops, outermost first. Three, so that short rows cost no call each.
+using Tile = std::array<Loop, 3>;
 
 /// Vectors need a row of at least this many bytes, and transposes as many each way.
 inline constexpr int64_t min_row_bytes = 16;

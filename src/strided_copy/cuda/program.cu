@@ -7,14 +7,6 @@
 namespace voxlane::cuda {
 namespace {
 
-/// A complex number is aligned only as its parts are, so it is a loop over two of them.
-int parts_of(DType dtype) { return is_complex(dtype) ? 2 : 1; }
-
-DType part_type(DType dtype) {
-  if (!is_complex(dtype)) return dtype;
-  return dtype == DType::complex64 ? DType::float32 : DType::float64;
-}
-
 LoopNest loops_of(const Copying& problem) {
   const int parts = parts_of(problem.dense.dtype);
   LoopNest loops;
@@ -182,10 +174,7 @@ class Accumulate final : public BasicProgram {
     LoopNest broadcast;
     for (LoopNest loops = loops_of(problem); loops.depth() > 0;) {
       const Loop loop = loops.remove(0);
-      const int64_t flipped = loop.to < 0 ? loop.extent - 1 : 0;
-      start_ = {start_.from + flipped * loop.from, start_.to + flipped * loop.to};
-      (loop.to == 0 ? broadcast : moving_)
-          .push(loop.to < 0 ? Loop{loop.extent, -loop.from, -loop.to} : loop);
+      (loop.to == 0 ? broadcast : moving_).push(ascending(loop, start_));
     }
     moving_ = sorted_by(&Loop::to, moving_);
     if (broadcast.depth() > 0) sums_.emplace(dtype_, moving_, broadcast, Sums::Of::values, needs());

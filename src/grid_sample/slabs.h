@@ -1,0 +1,49 @@
+#pragma once
+
+// How the backward pass divides the input, and finds the points that belong to each part.
+
+#include "grid_sample/geometry.h"
+
+namespace voxlane::sampling {
+
+using Key = std::int16_t;
+
+/// Both ends included.
+struct KeyRange {
+  Key least;
+  Key most;
+};
+
+/// Where a problem's points are sorted into slabs of the input. Each point has a key: the index of
+/// its first tap on `axis`, less `shift` low bits. One that touches nothing may have a negative
+/// key.
+struct Keying {
+  int axis = 0;
+  int shift = 0;
+
+  Key key_of(int64_t index) const { return static_cast<Key>(std::max<int64_t>(index, 0) >> shift); }
+};
+
+/// The input's gradient is summed in tiles, each a slab of one batch item and a few channels, which
+/// lie last. One task owns a tile and adds to it in an order that the points' indices alone decide,
+/// so the bits do not depend on the split.
+struct Slabs {
+  /// The channels per cell of a tile: 1, 4, 8 or 16.
+  int width = 1;
+  /// Whether stencils are added as windows, for which a tile has margins that are thrown away.
+  /// Otherwise each tap is added on its own.
+  bool windows = false;
+  Keying keying;
+  int64_t thickness = 0;
+  int64_t count = 0;
+  int64_t channel_groups = 0;
+  /// The gradient's strides.
+  int64_t batch_stride = 0;
+  int64_t channel_stride = 0;
+  std::array<int64_t, max_axes> strides{};
+
+  /// How far beyond its slab, on either side, the window of a point with one of its keys can reach.
+  int64_t margin(int taps) const { return windows ? taps - 2 + (int64_t{1} << keying.shift) : 0; }
+};
+
+}  // namespace voxlane::sampling
