@@ -31,6 +31,7 @@ class ThreadPool final : public Executor {
 
   /// Takes effect from the next run. `threads` counts the caller and lies in [1, max_threads].
   void resize(int threads);
+  int size() const { return threads_; }
 
   int concurrency() const override;
   void run(int count, Job job, void* context) override;

@@ -21,6 +21,13 @@ thread_local bool inside_job = false;
 constinit std::atomic<int> fork_depth = 0;
 [[maybe_unused]] const int counting_forks = pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
 
+int checked_threads(const char* subject, int threads) {
+  if (threads < 1 || threads > max_threads) {
+    fail(subject, "threads is ", threads, ", expected 1 to ", max_threads);
+  }
+  return threads;
+}
+
 /// Waking a sleeper takes as long as a small kernel, so a thread looks for a moment first.
 template <class Condition>
 void spin_briefly(Condition ready) {
@@ -130,12 +137,7 @@ ThreadPool::~ThreadPool() {
   if (crew != nullptr && crew->survived_no_fork()) delete crew;
 }
 
-void ThreadPool::resize(int threads) {
-  if (threads < 1 || threads > max_threads) {
-    fail("set_num_threads", "threads is ", threads, ", expected 1 to ", max_threads);
-  }
-  threads_ = threads;
-}
+void ThreadPool::resize(int threads) { threads_ = checked_threads("ThreadPool", threads); }
 
 int ThreadPool::concurrency() const { return inside_job ? 1 : threads_.load(); }
 
@@ -162,7 +164,9 @@ ThreadPool& default_pool() {
 }  // namespace
 
 Executor& default_executor() { return default_pool(); }
-void set_num_threads(int threads) { default_pool().resize(threads); }
-int get_num_threads() { return default_pool().concurrency(); }
+void set_num_threads(int threads) {
+  default_pool().resize(checked_threads("set_num_threads", threads));
+}
+int get_num_threads() { return default_pool().size(); }
 
 }  // namespace voxlane

@@ -76,13 +76,20 @@ TEST(Threads, TheirNumberMayChangeDuringCalls) {
   set_num_threads(before);
 }
 
+TEST(Threads, ABadNumberIsRefused) {
+  EXPECT_THAT([] { ThreadPool(0); }, refuses("ThreadPool: threads is 0"));
+  EXPECT_THAT([] { set_num_threads(1025); }, refuses("set_num_threads: threads is 1025"));
+}
+
 TEST(Threads, ACallInsideAJobRunsInline) {
   static ThreadPool pool(4);
+  set_num_threads(3);
   Plans plans;
   pool.run(
       4,
       [](void* context, int) {
         EXPECT_EQ(pool.concurrency(), 1);
+        EXPECT_EQ(get_num_threads(), 3);
         EXPECT_TRUE(static_cast<const Plans*>(context)->agree_on(pool));
       },
       &plans);
