@@ -75,6 +75,29 @@ TEST(Contract, AnInfinityReachesOnlyTheResizedElementsThatTapIt) {
   });
 }
 
+TEST(Contract, WhereNansMeetASplitChangesOnlyWhichSurvives) {
+  const ResizeOptions options{.scale = {5.1}, .antialias = true};
+  const Tensor dy(TensorDesc::dense(DType::float16, {1, 2, 81, 96}));
+  Random random(0);
+  dy.generate([&] {
+    return random.chance(0.01) ? random.pick<double>({NAN, INFINITY, -INFINITY})
+                               : random.real(-1, 1);
+  });
+  const Tensor dx(TensorDesc::dense(DType::float16, {1, 2, 16, 19}, Layout::channels_last));
+  Values expected = dy.values();
+  for (const int axis : {2, 3}) {
+    const Values matrix =
+        reference::resize_matrix(dx.desc().shape[axis], expected.shape[axis], 5.1, options);
+    expected = reference::multiply_axis(expected, axis, matrix, true);
+  }
+  check(
+      [&](const Tuning& tuning) {
+        return planned(ResizeBackward(dy.desc(), dx.desc().shape, options, dx.desc(), tuning),
+                       dy.data(), dx.data());
+      },
+      {{dx, expected, 32, true}});
+}
+
 TEST(Contract, AWholeGridReturnsTheInputExactly) {
   on_each_isa([](const Tuning& tuning) {
     const Tensor x(f32, {1, 2, 5, 6, 21}, {0.1, INFINITY, -3.7, 1e-30, NAN, 5, 1e30});
