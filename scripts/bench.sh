@@ -2,7 +2,7 @@
 
 # oneDNN 3 comes from conda-forge where micromamba is at hand, and needs the C++ runtime beside it.
 need_onednn() {
-  local prefix=${venv%/*}/onednn
+  local prefix=$cache/onednn
   [ -z "${VOXLANE_ONEDNN:-}" ] && has micromamba || return 0
   [ -e "$prefix/lib/libdnnl.so" ] || micromamba create -q -y -p "$prefix" -c conda-forge 'onednn>=3.13' >&2
   export VOXLANE_ONEDNN=$prefix/lib/libdnnl.so LD_PRELOAD=$prefix/lib/libstdc++.so.6
@@ -16,9 +16,9 @@ task_bench() {
       cmake --build build/dev --target voxlane_plans -j "$jobs" >&2
       exec build/dev/voxlane_plans
       ;;
-    *" --peers "*) need peers && need_onednn ;;
-    " volumes ") need peers && need_scans ;;
-    " chunks ") need peers ;;
+    *" --peers "*) need peers && need_onednn ;;&
+    *" volumes "*) need peers && need_scans ;;
+    *" chunks "*) need peers ;;
   esac
   run_python -m bench "$@"
 }

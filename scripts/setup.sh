@@ -59,6 +59,9 @@ need() {
 need_cpp_tests() { need_system g++ ccache cmake ninja-build libhwy-dev libgtest-dev libgmock-dev "$@"; }
 need_test_tools() { need test libgtest-dev libgmock-dev clang-format clang-tidy git; }
 
+# The real scans that the command line's tests and benchmark read.
+need_scans() { [ -e /usr/share/mricron/templates/ch2.nii.gz ] || need_system mricron-data; }
+
 configure() { (cd "$root" && cmake --preset "$1" -DPython_EXECUTABLE="$venv/bin/python" --no-warn-unused-cli >/dev/null); }
 build() { configure "$1" && (cd "$root" && cmake --build --preset "$1" -j "$jobs"); }
 test_preset() {

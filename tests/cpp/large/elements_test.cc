@@ -74,16 +74,22 @@ class Elements : public ::testing::TestWithParam<Large> {
   Entries probes;
 };
 
-INSTANTIATE_TEST_SUITE_P(
-    , Elements,
-    ::testing::Values(Large{"OnePlane", TensorDesc::dense(bf16, {1, 1, 46404, 46404})},
-                      Large{"OneVolume", TensorDesc::dense(bf16, {1, 1, 1296, 1296, 1296})},
-                      Large{"ManyPlanes", TensorDesc::dense(bf16, {1560, 24, 240, 240})},
-                      Large{"ChannelsLast",
-                            TensorDesc::dense(bf16, {1, 32, 8208, 8208}, Layout::channels_last)}),
-    [](const auto& instance) { return instance.param.name; });
+// Billions of points take minutes, so the tests with one per element have fewer inputs.
+class Grids : public Elements {};
+class Maps : public Elements {};
 
-TEST_P(Elements, GridSample) {
+const Large plane{"OnePlane", TensorDesc::dense(bf16, {1, 1, 46404, 46404})};
+const Large volume{"OneVolume", TensorDesc::dense(bf16, {1, 1, 1296, 1296, 1296})};
+const Large planes{"ManyPlanes", TensorDesc::dense(bf16, {1560, 24, 240, 240})};
+const Large last{"ChannelsLast",
+                 TensorDesc::dense(bf16, {1, 32, 8208, 8208}, Layout::channels_last)};
+const auto named = [](const auto& instance) { return instance.param.name; };
+
+INSTANTIATE_TEST_SUITE_P(, Elements, ::testing::Values(plane, volume, planes, last), named);
+INSTANTIATE_TEST_SUITE_P(, Grids, ::testing::Values(plane, planes, last), named);
+INSTANTIATE_TEST_SUITE_P(, Maps, ::testing::Values(planes, last), named);
+
+TEST_P(Grids, GridSample) {
   // Every point stays where it is, but that before each probe, which moves halfway to it.
   const Dims shape = join(join({large.shape[0]}, slice(large.shape, 2)), {rank});
   Entries moves;
@@ -119,7 +125,6 @@ TEST_P(Elements, GridSample) {
     grid_sample_backward(dy, x, grid, dx, {}, options);
     EXPECT_EQ(dx.entries(), grad_input);
   }
-  if (rank == 3) return;  // The grid's gradient would take 12 GiB.
   const Sparse dgrid(grid.desc());
   grid_sample_backward(dy, x, grid, {}, dgrid, options);
   EXPECT_EQ(dgrid.entries(), grad_grid);
@@ -156,7 +161,7 @@ TEST_P(Elements, GridSampleAtAFewPoints) {
   }
 }
 
-TEST_P(Elements, AffineSample) {
+TEST_P(Maps, AffineSample) {
   const Tensor flip(TensorDesc::dense(DType::float32, {1, rank, rank + 1}));
   flip.generate([&, i = 0]() mutable { return i++ % (rank + 2) == 0 ? -1 : 0; });
   const Entries flipped =
