@@ -25,9 +25,10 @@ def _print_threads() -> None:
     print("| Workload | One thread, ms | Two, ms | Gain |\n| --- | ---: | ---: | ---: |")
     for work in [*(row for row in HEADLINE if row.op == "grid_sample"), *ONE_PLANE]:
         call = _ours(work)
-        one, two = race(
-            {str(n): functools.partial(_on_threads, n, call) for n in (1, 2)}, 0.7
-        ).values()
+        rivals = {str(n): functools.partial(_on_threads, n, call) for n in (1, 2)}
+        # A shared host's speed jumps, so each short race gives a gain, and this is their median.
+        races = [tuple(race(rivals, 0.2).values()) for _ in range(9)]
+        one, two = sorted(races, key=lambda times: times[0] / times[1])[len(races) // 2]
         print(f"| {work.name} | {one:.3g} | {two:.3g} | {one / two:.2f}x |", flush=True)
 
 
