@@ -64,6 +64,16 @@ HWY_INLINE V blend_lanes(Mask mask, V yes, V no) {
 #endif
 }
 
+/// Of two NaNs that meet in a sum, the processor keeps the one that the compiler put first, which
+/// differs between loops, and so between splits. This makes each the NaN that arithmetic itself
+/// makes, after which no other can arise.
+template <class V>
+HWY_INLINE V settle_nans(V sums) {
+  constexpr auto nan = std::numeric_limits<hn::TFromV<V>>::quiet_NaN();
+  const auto made = hn::Set(hn::DFromV<V>(), HWY_ARCH_X86 != 0 ? -nan : nan);
+  return blend_lanes(hn::IsNaN(sums), made, sums);
+}
+
 // Where Highway 1.0.3 emulates float16, it truncates and knows no infinity.
 inline constexpr bool has_float16 = HWY_TARGET != HWY_SSSE3 && HWY_TARGET != HWY_EMU128;
 

@@ -75,7 +75,7 @@ TEST(Contract, AnInfinityReachesOnlyTheResizedElementsThatTapIt) {
   });
 }
 
-TEST(Contract, WhereNansMeetASplitChangesOnlyWhichSurvives) {
+TEST(Contract, WhereNansMeetNoSplitChangesWhichSurvives) {
   const ResizeOptions options{.scale = {5.1}, .antialias = true};
   const Tensor dy(TensorDesc::dense(DType::float16, {1, 2, 81, 96}));
   Random random(0);
@@ -96,6 +96,95 @@ TEST(Contract, WhereNansMeetASplitChangesOnlyWhichSurvives) {
                        dy.data(), dx.data());
       },
       {{dx, expected, 32, true}});
+}
+
+TEST(Contract, ATileThatNoGradientReachesHasTheZerosOfTheWhole) {
+  // Cubic weights are negative, so some of those zeros are too.
+  for_each_seed(40, [](Random& random) {
+    const Dims shape = join(random.batch_and_channels(), {9, 14, random.between(9, 40)});
+    const ResizeOptions options{.size = {random.between(1, 2)}, .mode = Mode::cubic};
+    const Tensor dy = random.input(
+        DType::float32,
+        join(slice(shape, 0, 2), join(options.size, join(options.size, options.size))));
+    Values expected = dy.values();
+    for (const int axis : {2, 3, 4}) {
+      const Values matrix = reference::resize_matrix(shape[axis], options.size[0], 0, options);
+      expected = reference::multiply_axis(expected, axis, matrix, true);
+    }
+    const Tensor dx = random.output(DType::float32, shape);
+    check(
+        [&](const Tuning& tuning) {
+          return planned(ResizeBackward(dy.desc(), shape, options, dx.desc(), tuning), dy.data(),
+                         dx.data());
+        },
+        {{dx, expected, 32}});
+  });
+}
+
+TEST(Contract, NoOperatorsNansDependOnTheSplit) {
+  for_each_seed(40, [](Random& random) {
+    const DType dtype = random.float_type();
+    const auto flawed = [&](const Dims& shape) {
+      Tensor tensor = random.input(dtype, shape);
+      tensor.generate([&] {
+        return random.chance(0.2) ? random.pick<double>({NAN, -NAN, INFINITY, -INFINITY}) : 1;
+      });
+      return tensor;
+    };
+    // Only the bits are compared.
+    const auto any = [](const Tensor& result) {
+      Values open(result.desc().shape);
+      std::ranges::fill(open.data, NAN);
+      return Expected{result, open, 0, true};
+    };
+    const Dims shape{2, random.pick({1, 3, 16}), 40, random.between(20, 50)};
+    const Dims halved{shape[0], shape[1], shape[2] / 2, (shape[3] + 1) / 2};
+    const Tensor x = flawed(shape);
+    const Tensor small = flawed(halved);
+    const Tensor dx = random.output(dtype, shape);
+
+    const ResizeOptions resizing{.size = slice(shape, 2),
+                                 .mode = random.pick({Mode::linear, Mode::cubic})};
+    check(
+        [&](const Tuning& tuning) {
+          return planned(Resize(small.desc(), resizing, dx.desc(), tuning), small.data(),
+                         dx.data());
+        },
+        {any(dx)});
+
+    const MaxPoolOptions pooling{
+        .kernel = {3}, .stride = {2}, .padding = {1}, .index_dtype = DType::int64};
+    const Tensor pooled = random.output(dtype, halved);
+    const Tensor indices(TensorDesc::dense(DType::int64, halved));
+    MaxPool(x.desc(), pooling, pooled.desc(), indices.desc())
+        .run(x.data(), pooled.data(), indices.data());
+    check(
+        [&](const Tuning& tuning) {
+          return planned(
+              MaxPoolBackward(small.desc(), indices.desc(), shape, pooling, dx.desc(), tuning),
+              small.data(), indices.data(), dx.data());
+        },
+        {any(dx)});
+
+    const Tensor grid = random.input(dtype, {2, halved[2], halved[3], 2});
+    const Tensor dgrid = random.output(dtype, grid.desc().shape);
+    check(
+        [&](const Tuning& tuning) {
+          return planned(GridSampleBackward(small.desc(), x.desc(), grid.desc(), {resizing.mode},
+                                            {.desc = dx.desc()}, {.desc = dgrid.desc()}, tuning),
+                         small.data(), x.data(), grid.data(), dx.data(), dgrid.data());
+        },
+        {any(dx), any(dgrid)});
+
+    const Tensor storage(TensorDesc::dense(dtype, {2200}));
+    check(
+        [&](const Tuning& tuning) {
+          return planned(
+              StridedCopyBackward(x.desc(), {2200}, {shape, {0, 3, 51, 1}}, storage.desc(), tuning),
+              x.data(), storage.data());
+        },
+        {any(storage)});
+  });
 }
 
 TEST(Contract, AWholeGridReturnsTheInputExactly) {

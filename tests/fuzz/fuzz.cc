@@ -90,7 +90,6 @@ class Operands {
     std::vector<std::byte> bytes;
     for (const std::optional<Tensor>& result : std::span(tensors_).subspan(inputs_)) {
       if (!result) continue;
-      if (is_float(result->desc().dtype)) result->merge_nans();
       const std::vector<std::byte> bits = result->bits();
       bytes.insert(bytes.end(), bits.begin(), bits.end());
       expect(result->wipe(), "the gaps in a result to be untouched");

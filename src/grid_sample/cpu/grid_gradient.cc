@@ -58,7 +58,7 @@ HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Looka
     if (cover == Cover::whole) contract<Rank, Rank, Taps, false>(own, block, at, result);
     if (cover == Cover::masked) contract<Rank, Rank, Taps, true>(own, block, at, result);
     VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis)
-        hn::Store(result[axis], d, gradients[axis] + at);
+        hn::Store(settle_nans(result[axis]), d, gradients[axis] + at);
   }
 }
 

@@ -14,6 +14,16 @@ namespace {
 
 using namespace simd::HWY_NAMESPACE;
 
+/// Among eight. A NaN has to be settled before it is added.
+template <class Real>
+HWY_INLINE bool has_nan(const Real* values) {
+  const Narrow<Real> d;
+  auto nans = hn::IsNaN(hn::LoadU(d, values));
+  VOXLANE_UNROLL for (int at = lanes<Narrow<Real>>; at < 8; at += lanes<Narrow<Real>>) nans =
+      hn::Or(nans, hn::IsNaN(hn::LoadU(d, values + at)));
+  return !hn::AllFalse(d, nans);
+}
+
 /// Adds a row of outputs to the sums of the plane's `cells`, and returns how many belonged there.
 /// Along the row, `from` strides the gradients and `to` the indices. A row over channels
 /// adds to consecutive sums of each cell, which has as many as the row.
@@ -45,10 +55,13 @@ HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop row
             store(load(Narrow<Real>(), gradients + i + k), Narrow<Real>(), converted + k);
         values = opaque(values);
       }
+      if (HWY_UNLIKELY(has_nan(values))) break;
       VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add(values[k], indices[i + k], i + k);
     }
-    for (; i < row.extent; ++i)
-      add(load_one<Real>(gradients + i * row.from), indices[i * row.to], i);
+    for (; i < row.extent; ++i) {
+      const auto gradient = settle_nans(load(Single<Real>(), gradients + i * row.from));
+      add(hn::GetLane(gradient), indices[i * row.to], i);
+    }
   }
   return rows.extent * row.extent - missed;
 }

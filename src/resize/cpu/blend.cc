@@ -31,6 +31,7 @@ HWY_INLINE void sum_taps(D d, const From* tap, int64_t step, const hn::TFromD<D>
       sums[i] = hn::MulAdd(load(d, tap + i * lanes<D>), weight, sums[i]);
     }
   }
+  VOXLANE_UNROLL for (auto& sum : sums) sum = settle_nans(sum);
   store_all<Vectors, Streams>(sums, d, to);
 }
 
@@ -58,8 +59,9 @@ HWY_NOINLINE void blend_wide(const From* from, To* to, Offsets step, int64_t run
     const Span span = table.spans()[output];
     cover<1>(Wide<Real>(), run, [&]<int>(auto d, int64_t at) HWY_ATTR {
       const From* first = from + at + (span.first - origin) * step.from;
-      store(sum_pairwise(d, first, step.from, table.weights<Real>() + span.weights, span.count), d,
-            to + at);
+      store(settle_nans(sum_pairwise(d, first, step.from, table.weights<Real>() + span.weights,
+                                     span.count)),
+            d, to + at);
     });
   }
 }

@@ -57,13 +57,13 @@ HWY_NOINLINE void blend_edge(Line<Real, From, To> line, int64_t index) {
         return load(d, from + at + k * line.step.from + j * line.outer_step);
       });
     };
-    store(weigh(d, span.count, line.weights + span.weights, blend_outer), d, to + at);
+    store(settle_nans(weigh(d, span.count, line.weights + span.weights, blend_outer)), d, to + at);
   });
 }
 
 /// `Outputs` that share their two taps, along a run of at least one vector. Without a `Paired` axis
 /// there is one slice to read, and otherwise two.
-template <int Outputs, bool Paired, bool Streams, class Real, class From, class To>
+template <int Outputs, bool Paired, bool Streams, bool Settles, class Real, class From, class To>
 HWY_INLINE void blend_cell(const Line<Real, From, To>& line, const hn::Vec<Wide<Real>>* outer,
                            const From* from, const Real* own_weights, To* to) {
   const Wide<Real> d;
@@ -87,6 +87,10 @@ HWY_INLINE void blend_cell(const Line<Real, From, To>& line, const hn::Vec<Wide<
       VOXLANE_UNROLL for (int i = 0; i < Outputs; ++i) sums[i][v] =
           hn::MulAdd(taps[1], weights[2 * i + 1], hn::Mul(taps[0], weights[2 * i]));
     }
+    if constexpr (Settles) {
+      VOXLANE_UNROLL for (int i = 0; i < Outputs * Vectors; ++i) sums[i / Vectors][i % Vectors] =
+          settle_nans(sums[i / Vectors][i % Vectors]);
+    }
     VOXLANE_UNROLL for (int i = 0; i < Outputs; ++i)
         store_all<Vectors, Streams>(sums[i], d, targets[i] + at);
   };
@@ -105,7 +109,7 @@ HWY_INLINE void blend_cell(const Line<Real, From, To>& line, const hn::Vec<Wide<
     blend.template operator()<1>(std::min(at, line.run - width));
 }
 
-template <bool Paired, bool Streams, class Real, class From, class To>
+template <bool Paired, bool Streams, bool Settles, class Real, class From, class To>
 HWY_NOINLINE void blend_line(const Line<Real, From, To> line) {
   const Wide<Real> d;
   const bool full = line.outer_taps == (Paired ? 2 : 1) && line.run >= lanes<Wide<Real>>;
@@ -120,10 +124,10 @@ HWY_NOINLINE void blend_line(const Line<Real, From, To> line) {
     const From* from = line.first_tap(*span);
     To* to = line.to + index * line.step.to;
     if (index + 1 < count && span[1].first == span->first && span[1].count == 2) {
-      blend_cell<2, Paired, Streams>(line, outer, from, line.weights + span->weights, to);
+      blend_cell<2, Paired, Streams, Settles>(line, outer, from, line.weights + span->weights, to);
       ++index;
     } else {
-      blend_cell<1, Paired, Streams>(line, outer, from, line.weights + span->weights, to);
+      blend_cell<1, Paired, Streams, Settles>(line, outer, from, line.weights + span->weights, to);
     }
   }
 }
@@ -151,7 +155,7 @@ int64_t bytes_ahead(int64_t step_bytes) {
   return step_bytes > 0 ? round_up(least, step_bytes) : least;
 }
 
-template <class Real, class From, class To>
+template <bool Settles, class Real, class From, class To>
 void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
   const TapTable& outer_table = pass.problem.tables[outer];
   const TapTable& table = pass.problem.tables[inner];
@@ -194,10 +198,10 @@ void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
       }
       // At an end of the outer axis, the one tap is taken as it is.
       const bool lone = line.outer_taps == 1 && line.outer_weights[0] == 1;
-      const auto cached =
-          lone ? blend_line<false, false, Real, From, To> : blend_line<true, false, Real, From, To>;
-      const auto streamed = lone ? blend_line<false, can_stream, Real, From, To>
-                                 : blend_line<true, can_stream, Real, From, To>;
+      const auto cached = lone ? blend_line<false, false, Settles, Real, From, To>
+                               : blend_line<true, false, Settles, Real, From, To>;
+      const auto streamed = lone ? blend_line<false, can_stream, Settles, Real, From, To>
+                                 : blend_line<true, can_stream, Settles, Real, From, To>;
       if (streams_in_place && whole_lines(line.to, line.run).begin == 0) {
         streamed(line);
       } else if (can_stage) {
@@ -218,8 +222,14 @@ void blend_cells(const Pass& pass, int outer, int inner) {
   if (!pass.problem.tables[outer].is_identity()) from.extents[outer] = to.extents[outer] = 1;
   Sweep sweep(from, to, inner);
   sweep.outer.push(sweep.lines);
-  visit_types(pass, [&]<class Real, class From, class To>()
-                        HWY_ATTR { blend_lines<Real, From, To>(pass, sweep, outer, inner); });
+  visit_types(pass, [&]<class Real, class From, class To>() HWY_ATTR {
+    // Integers hold no NaN, and bfloat16 is rounded to a single one. Later passes all read Real.
+    constexpr bool keeps_nans =
+        !std::is_integral_v<From> && !std::is_integral_v<To> && !std::is_same_v<To, BFloat16>;
+    if (pass.is_first) return blend_lines<keeps_nans, Real, From, To>(pass, sweep, outer, inner);
+    blend_lines<keeps_nans && !std::is_same_v<From, Real>, Real, From, To>(pass, sweep, outer,
+                                                                           inner);
+  });
 }
 
 }  // namespace voxlane::resizing::HWY_NAMESPACE

@@ -31,6 +31,8 @@ struct Pass {
   Box from;
   Box to;
   Cold cold;
+  /// Only the first pass has to `settle_nans`.
+  bool is_first;
   std::byte* scratch;
 };
 

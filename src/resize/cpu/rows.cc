@@ -60,6 +60,7 @@ struct Rows {
   Loop loop;
   /// In bytes, what to prefetch.
   Offsets ahead;
+  bool is_first;
   /// If the rows are filtered too: their spans, for which `from` is at row 0, and their weights.
   const Span* spans = nullptr;
   const Real* weights = nullptr;
@@ -88,7 +89,8 @@ HWY_INLINE void filter_column(const Rows<Real, From, To>& rows, const From* from
       read(from + row * rows.loop.from, taps);
     }
     prefetch(to, rows.ahead.to);
-    store(weights.apply(taps), d, to);
+    const auto sums = weights.apply(taps);
+    store(!std::is_integral_v<From> && rows.is_first ? settle_nans(sums) : sums, d, to);
   }
 }
 
@@ -169,6 +171,7 @@ void filter_box(const Pass& pass, int outer) {
               static_cast<To*>(pass.to.data) + at.to + row * all.to,
               {count, all.from, all.to},
               ahead,
+              pass.is_first,
               paired ? outer_table.spans() + pass.tile[outer].begin + row : nullptr,
               outer_table.weights<Real>()},
              problem.lane_table, outputs);

@@ -21,11 +21,6 @@ void blend_tile_of(const Problem& problem, const Task& task) {
   Region window;
   for (int axis = 0; axis < box_rank; ++axis) window[axis] = problem.window(axis, tile[axis]);
   const Box target = problem.output.at(task.output, tile);
-  if (volume(extents_of(window)) == 0) {
-    // A gradient that no output sends anything to.
-    Real zero = 0;
-    return write_box<Real>({&zero, dtype_of<Real>, target.extents, {}}, target);
-  }
 
   int turn = 0;
   const auto next_buffer = [&](const Extents& extents) {
@@ -34,7 +29,7 @@ void blend_tile_of(const Problem& problem, const Task& task) {
   Box from = problem.input.at(task.input, window);
   if (!problem.input.has_rows()) {
     const Box staged = next_buffer(from.extents);
-    read_box<Real>(from, staged);
+    if (volume(from.extents) > 0) read_box<Real>(from, staged);
     from = staged;
   }
   const bool direct = problem.output.has_rows();
@@ -46,8 +41,14 @@ void blend_tile_of(const Problem& problem, const Task& task) {
     for (const int filtered : {first, axis}) extents[filtered] = tile[filtered].size();
     const bool last = direct && index + 1 == problem.passes.size();
     const Cold cold{turn == 0, last, last && task.streams};
-    const Pass pass{problem, tile, from, last ? target : next_buffer(extents), cold, scratch};
-    if (axis != box_rank - 1 || !blend_rows(pass, paired ? first : unfiltered)) {
+    const Pass pass{
+        problem, tile, from, last ? target : next_buffer(extents), cold, first == problem.passes[0],
+        scratch};
+    if (volume(from.extents) == 0) {
+      // A gradient that no output sends anything to. Later passes still set the zeros' signs.
+      Real zero = 0;
+      if (volume(extents) > 0) write_box<Real>({&zero, dtype_of<Real>, extents, {}}, pass.to);
+    } else if (axis != box_rank - 1 || !blend_rows(pass, paired ? first : unfiltered)) {
       paired ? blend_cells(pass, first, axis) : blend_axis(pass, axis);
     }
     from = pass.to;

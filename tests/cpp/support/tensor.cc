@@ -186,12 +186,6 @@ std::vector<std::byte> Tensor::bits() const {
   return result;
 }
 
-void Tensor::merge_nans() const {
-  for_each_index(desc_.shape, [&](const Dims& index) {
-    if (std::isnan(get(index))) set(index, NAN);
-  });
-}
-
 bool Tensor::wipe() const {
   for_each_index(desc_.shape, [&](const Dims& index) {
     std::memset(element(index), 0xff, size_of(desc_.dtype));

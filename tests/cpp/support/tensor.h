@@ -69,8 +69,6 @@ class Tensor {
   Values values() const;
   /// The elements' bytes in row-major order.
   std::vector<std::byte> bits() const;
-  /// Makes every NaN the same. Which of two survives a sum is the compiler's choice in each loop.
-  void merge_nans() const;
   /// Poisons the elements, and returns whether the gaps between them were still poisoned.
   bool wipe() const;
 

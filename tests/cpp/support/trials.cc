@@ -138,7 +138,6 @@ void check(const std::function<Planned(const Tuning&)>& make,
       workspace.poison();
       planned.run({.workspace = {workspace.bytes().data(), bytes}, .executor = &pool});
       for (std::size_t i = 0; i < results.size(); ++i) {
-        if (results[i].only_where_finite) results[i].tensor.merge_nans();
         if (threads == 1) {
           expect_close(results[i]);
           first_bits.push_back(results[i].tensor.bits());
