@@ -101,6 +101,16 @@ size_t l2_cache_bytes() {
   });
 }
 
+size_t shared_cache_bytes() {
+  return lasting([] {
+    // On AMD, sysconf adds up the caches of a whole socket, of which a core reaches only one.
+    size_t kibibytes = 0;
+    std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> kibibytes;
+    const size_t most = shared_caches * l2_cache_bytes();
+    return kibibytes > 0 ? std::min(kibibytes << 10, most) : most;
+  });
+}
+
 bool verbose() {
   return lasting([] {
     const std::string_view value = environment("VOXLANE_VERBOSE");

@@ -18,6 +18,10 @@ std::optional<int> cgroup_quota(const std::filesystem::path& membership,
 
 std::size_t l2_cache_bytes();
 
+/// The last level is taken to be this many times L2, unless it is known to be less.
+inline constexpr std::size_t shared_caches = 64;
+std::size_t shared_cache_bytes();
+
 /// Whether `VOXLANE_VERBOSE` asks for a line per run.
 bool verbose();
 

@@ -21,9 +21,11 @@ Machine resolve(const char* name, const Tuning& tuning) {
   for (const Isa available : available_isas()) {
     if (available <= tuning.max_isa) isa = available;
   }
-  const size_t cache = tuning.cache_bytes > 0 ? tuning.cache_bytes : l2_cache_bytes();
-  return {isa, tuning.threads > 0 ? tuning.threads : get_num_threads(),
-          static_cast<int64_t>(std::clamp<size_t>(cache, 256, size_t{1} << 28))};
+  const bool given = tuning.cache_bytes > 0;
+  const size_t cache =
+      given ? std::clamp<size_t>(tuning.cache_bytes, 256, size_t{1} << 28) : l2_cache_bytes();
+  return {isa, tuning.threads > 0 ? tuning.threads : get_num_threads(), static_cast<int64_t>(cache),
+          static_cast<int64_t>(given ? shared_caches * cache : shared_cache_bytes())};
 }
 
 bool meet(const void* a, Range a_bytes, const void* b, Range b_bytes) {

@@ -17,16 +17,11 @@ struct Machine {
   Isa isa;
   int threads;
   int64_t cache_bytes;
+  int64_t shared_cache_bytes;
 
   /// How many tasks to make of `work`, counted in elements touched: a few per thread to even out
   /// their speeds, but none so small that waking a thread for it would cost more.
   int64_t tasks_for(double work) const;
-
-  /// Whether a result would push itself out of the last-level cache, taken to be 64 times ours,
-  /// which also has to hold the input.
-  bool streams(const TensorDesc& result) const {
-    return result.elements() * size_of(result.dtype) >= 40 * cache_bytes;
-  }
 };
 
 /// What stands behind a Plan. It checks the operands, finds the workspace and keeps the log; each

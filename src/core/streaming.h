@@ -4,22 +4,22 @@
 
 namespace voxlane {
 
-/// Which tasks write their part of a result around the cache, for kernels that do little but write.
-/// Where a third of the result would fit, a third goes through it instead, which spares the bus.
+/// Which parts of a result are written around the cache, for kernels that do little but write.
 class Streaming {
  public:
-  /// None does.
+  /// None is.
   Streaming() = default;
   Streaming(const Machine& machine, const TensorDesc& result)
-      : used_(machine.streams(result)),
-        wholly_(result.elements() * size_of(result.dtype) >= 64 * machine.cache_bytes) {}
+      : eighths_(result.elements() * size_of(result.dtype) / (machine.shared_cache_bytes / 8)) {}
 
-  bool is_used() const { return used_; }
-  bool includes(int64_t task) const { return used_ && (wholly_ || task % 3 != 2); }
+  /// Once the result would push itself out of the last-level cache, which also holds the input.
+  bool is_used() const { return eighths_ >= 5; }
+  /// While half the result would fit, that half goes through the cache, which spares the bus.
+  bool includes(int64_t part) const { return is_used() && (eighths_ >= 8 || part % 2 != 1); }
 
  private:
-  bool used_ = false;
-  bool wholly_ = false;
+  /// The result's size, in eighths of that cache.
+  int64_t eighths_ = 0;
 };
 
 }  // namespace voxlane

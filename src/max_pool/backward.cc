@@ -26,13 +26,13 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
   p.indices = Box::of(batched(argmax), p.order);
   p.grad_input = Box::of(to, p.order);
   for (int index = 0; index < rank(); ++index) p.axes[p.order.spatial_axis(index)] = axis(index);
-  const bool holds_sums = to.dtype == real_for(to.dtype) && is_dense(to, p.order.layout());
+  p.in_place = to.dtype == real_for(to.dtype) && is_dense(to, p.order.layout());
   // A slice of channels-last is too large to stage.
-  p.streams = holds_sums && machine().streams(to) && p.order.layout() == Layout::channels_first;
-  p.in_place = holds_sums && !p.streams;
+  if (p.in_place && p.order.layout() == Layout::channels_first)
+    streaming_ = Streaming(machine(), to);
 
   tiling_ = Tiling(p.grad_input.extents, choose_tile());
-  reserve(tiling_.tasks(), p.in_place ? 0 : volume(tiling_.tile()) * size_of(real_for(to.dtype)));
+  reserve(tiling_.tasks(), !stages() ? 0 : volume(tiling_.tile()) * size_of(real_for(to.dtype)));
 }
 
 // Cuts from the outside in, so that a tile of a dense gradient is contiguous.
@@ -47,7 +47,7 @@ Extents Backward::choose_tile() const {
   const int64_t share = machine().threads > 1 && per_task < elements
                             ? ceil_div(elements, machine().threads)
                             : elements;
-  const int64_t most = p.in_place ? share : std::min(share, 4 * cached);
+  const int64_t most = stages() ? std::min(share, 4 * cached) : share;
   for (int index = 0; index <= p.order.width_axis(); ++index) {
     const Axis& cut = p.axes[index];
     const int64_t slice = volume(tile) / tile[index];
@@ -64,7 +64,7 @@ Extents Backward::choose_tile() const {
 }
 
 std::string Backward::choices() const {
-  return text("kernel=", problem_.in_place ? "route" : "route-staged",
+  return text("kernel=", stages() ? "route-staged" : "route",
               " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(),
               " index=64");
 }
@@ -76,9 +76,10 @@ void Backward::execute(const Pointers& data, const Team& team) const {
   for (const bool all : {false, true}) {
     std::atomic<int64_t> added = 0;
     team.for_each(tiling_.tasks(), [&](int64_t task, std::byte* scratch) {
-      added +=
-          route_tile(machine().isa, problem_, {data[grad_output], data[indices], data[grad_input]},
-                     tiling_.region(task), all, scratch);
+      added += route_tile(
+          machine().isa, problem_,
+          {data[grad_output], data[indices], data[grad_input], streaming_.includes(task)},
+          tiling_.region(task), all, scratch);
     });
     if (added == volume(problem_.indices.extents)) return;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/operation.h"
+#include "core/streaming.h"
 #include "core/tiling.h"
 #include "max_pool/cpu/kernels.h"
 #include "voxlane/max_pool.h"
@@ -76,10 +77,12 @@ class Backward final : public Pooler {
   std::string choices() const override;
   void execute(const Pointers& data, const Team& team) const override;
 
+  bool stages() const { return !problem_.in_place || streaming_.is_used(); }
   Extents choose_tile() const;
   [[noreturn]] void report_bad_index(const void* data) const;
 
   Routing problem_;
+  Streaming streaming_;
   Tiling tiling_;
 };
 

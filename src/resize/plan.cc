@@ -95,7 +95,7 @@ void Resizer::plan_tiles(const TensorDesc& from, const TensorDesc& to) {
   Problem& p = problem_;
   p.input = Box::of(from, p.order);
   p.output = Box::of(to, p.order);
-  streaming_ = Streaming(machine(), to);
+  p.streaming = Streaming(machine(), to);
   if (!picks_) p.lane_table = LaneTable(p.tables[box_rank - 1], real_for(from.dtype));
   const Tiling::Needs needs{
       .window = [&](int axis, Range outputs) { return p.window(axis, outputs); },
@@ -169,9 +169,9 @@ std::string Resizer::choices() const {
 
 void Resizer::execute(const Pointers& data, const Team& team) const {
   team.for_each(tiling_.tasks(), [&](int64_t task, std::byte* scratch) {
-    (picks_ ? pick_tile : blend_tile)(
-        machine().isa, problem_,
-        {data[source], data[target], tiling_.region(task), streaming_.includes(task), scratch});
+    (picks_ ? pick_tile : blend_tile)(machine().isa, problem_,
+                                      {data[source], data[target], tiling_.region(task),
+                                       problem_.streaming.includes(task), scratch});
   });
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "core/operation.h"
-#include "core/streaming.h"
 #include "core/tiling.h"
 #include "resize/cpu/kernels.h"
 #include "voxlane/resize.h"
@@ -62,7 +61,6 @@ class Resizer : public Operation {
   bool picks_ = false;
   Problem problem_;
   Tiling tiling_;
-  Streaming streaming_;
 };
 
 }  // namespace voxlane::resizing

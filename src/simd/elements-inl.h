@@ -74,6 +74,33 @@ HWY_INLINE V settle_nans(V sums) {
   return blend_lanes(hn::IsNaN(sums), made, sums);
 }
 
+/// Among consecutive vectors. One comparison tests two.
+template <int Vectors, class V>
+HWY_INLINE bool has_nan(const V* values) {
+  const auto unordered = [](V a, V b) HWY_ATTR VOXLANE_INLINED {
+#if HWY_TARGET == HWY_AVX2
+    // Highway 1.0.3 has no IsEitherNaN.
+    using Mask = decltype(hn::IsNaN(a));
+    if constexpr (std::is_same_v<V, hn::Vec256<float>>)
+      return Mask{_mm256_cmp_ps(a.raw, b.raw, _CMP_UNORD_Q)};
+    if constexpr (std::is_same_v<V, hn::Vec256<double>>)
+      return Mask{_mm256_cmp_pd(a.raw, b.raw, _CMP_UNORD_Q)};
+#endif
+    return hn::Or(hn::IsNaN(a), hn::IsNaN(b));
+  };
+  auto nans = unordered(values[0], values[Vectors - 1]);
+  VOXLANE_UNROLL for (int i = 1; 2 * i < Vectors; ++i) nans =
+      hn::Or(nans, unordered(values[i], values[Vectors - 1 - i]));
+  return !hn::AllFalse(hn::DFromV<V>(), nans);
+}
+
+/// `settle_nans` in place. A branch that is seldom taken costs less than the blends.
+template <int Vectors, class V>
+HWY_INLINE void settle_all(V* sums) {
+  if (HWY_LIKELY(!has_nan<Vectors>(sums))) return;
+  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) sums[i] = settle_nans(sums[i]);
+}
+
 // Where Highway 1.0.3 emulates float16, it truncates and knows no infinity.
 inline constexpr bool has_float16 = HWY_TARGET != HWY_SSSE3 && HWY_TARGET != HWY_EMU128;
 
@@ -180,6 +207,24 @@ HWY_INLINE void store(hn::Vec<D> value, D d, T* to) {
   }
 }
 
+#if HWY_TARGET == HWY_AVX2
+/// For vectors without a NaN. Splits each float in halves first, so as to round sixteen at a time.
+HWY_INLINE void store_bfloat16_pair(hn::Vec256<float> first, hn::Vec256<float> second,
+                                    BFloat16* to) {
+  const __m256i split = _mm256_broadcastsi128_si256(
+      _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+  const __m256i a = _mm256_shuffle_epi8(_mm256_castps_si256(first.raw), split);
+  const __m256i b = _mm256_shuffle_epi8(_mm256_castps_si256(second.raw), split);
+  const __m256i low = _mm256_unpacklo_epi64(a, b);
+  const __m256i high = _mm256_unpackhi_epi64(a, b);
+  // The low half's top bit is the carry, once a tie has been moved off it where the high is even.
+  const __m256i even = _mm256_andnot_si256(high, _mm256_set1_epi16(1));
+  const __m256i carry = _mm256_srli_epi16(_mm256_subs_epu16(low, even), 15);
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
+                      _mm256_permute4x64_epi64(_mm256_add_epi16(high, carry), 0xd8));
+}
+#endif
+
 /// Consecutive vectors, `Streamed` around the cache if aligned and of the lanes' type. Narrow types
 /// are packed four vectors at a time, for fewer shuffles and stores.
 template <int Vectors, bool Streamed = false, class D, class T>
@@ -190,24 +235,22 @@ HWY_INLINE void store_all(const hn::Vec<D>* values, D d, T* to) {
   }
 #if HWY_TARGET == HWY_AVX2
   // Highway 1.0.3 has no ordered demotion of two vectors.
-  constexpr bool bytes = std::is_same_v<T, uint8_t>;
-  if constexpr (Vectors == 4 && lanes<D> == 8 && (bytes || std::is_same_v<T, BFloat16>)) {
-    const auto bits = [&](int i) HWY_ATTR VOXLANE_INLINED {
-      if constexpr (bytes) return _mm256_cvtps_epi32(hn::Min(values[i], hn::Set(d, 255)).raw);
-      return to_bfloat16(d, values[i]).raw;
+  if constexpr (Vectors == 4 && lanes<D> == 8 && std::is_same_v<T, uint8_t>) {
+    const auto whole = [&](int i) HWY_ATTR VOXLANE_INLINED {
+      return _mm256_cvtps_epi32(hn::Min(values[i], hn::Set(d, 255)).raw);
     };
-    const __m256i low = _mm256_packs_epi32(bits(0), bits(1));
-    const __m256i high = _mm256_packs_epi32(bits(2), bits(3));
-    auto* target = reinterpret_cast<__m256i*>(to);
-    if constexpr (bytes) {
-      const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-      _mm256_storeu_si256(target,
-                          _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high), order));
-    } else {
-      _mm256_storeu_si256(target, _mm256_permute4x64_epi64(low, 0xd8));
-      _mm256_storeu_si256(target + 1, _mm256_permute4x64_epi64(high, 0xd8));
-    }
+    const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(whole(0), whole(1)),
+                                              _mm256_packs_epi32(whole(2), whole(3)));
+    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm256_permutevar8x32_epi32(bytes, order));
     return;
+  }
+  if constexpr (Vectors == 4 && lanes<D> == 8 && std::is_same_v<T, BFloat16>) {
+    if (HWY_LIKELY(!has_nan<Vectors>(values))) {
+      store_bfloat16_pair(values[0], values[1], to);
+      store_bfloat16_pair(values[2], values[3], to + 2 * lanes<D>);
+      return;
+    }
   }
 #endif
   VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) store(values[i], d, to + i * lanes<D>);

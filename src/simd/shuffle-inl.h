@@ -126,6 +126,27 @@ HWY_INLINE hn::Vec<D> alternate_lanes(D d, hn::Vec<D> low, hn::Vec<D> high) {
   return Parity == 0 ? hn::ConcatEven(d, high, low) : hn::ConcatOdd(d, high, low);
 }
 
+/// The even and the odd ones of two vectors' worth of elements.
+template <class D, class T>
+HWY_INLINE void load_alternate(D d, const T* from, hn::Vec<D>* out) {
+  if constexpr (lanes<D> == 8) {
+    // Loading blocks spares the shuffles across them.
+    const auto blocks = [&](int first) HWY_ATTR VOXLANE_INLINED {
+      return from_blocks(
+          d, [&](auto tag, int at) HWY_ATTR { return load(tag, from + first + 2 * at); });
+    };
+    const auto low = blocks(0);
+    const auto high = blocks(4);
+    out[0] = alternate_lanes<0>(d, low, high);
+    out[1] = alternate_lanes<1>(d, low, high);
+  } else {
+    const auto low = load(d, from);
+    const auto high = load(d, from + lanes<D>);
+    out[0] = hn::ConcatEven(d, high, low);
+    out[1] = hn::ConcatOdd(d, high, low);
+  }
+}
+
 /// Of eight float lanes: what takes `alternate_lanes` to the order of ConcatEven.
 template <class D>
 HWY_INLINE hn::Vec<D> swap_middle_pairs(D d, hn::Vec<D> value) {

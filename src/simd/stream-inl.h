@@ -26,17 +26,32 @@ HWY_INLINE Range whole_lines(const T* data, int64_t count) {
   return {begin, begin + (count - begin) / per_line * per_line};
 }
 
-/// Repeats a vector of bytes through the cache, over at least one vector. Four streams keep more
-/// misses in flight than one does, whether that one is a loop or `memset`.
-template <class D>
-HWY_INLINE void fill_bytes(D d, hn::Vec<D> value, uint8_t* to, int64_t bytes) {
-  const int64_t quarter = bytes >= 16384 ? bytes / (4 * cache_line) * cache_line : 0;
+/// `fill_bytes` for a long run of whole quarters.
+template <int Period, class D>
+HWY_INLINE void fill_long(D d, hn::Vec<D> value, uint8_t* to, int64_t quarter) {
+#if HWY_TARGET == HWY_AVX3
+  // On these processors, a string store does not first read the lines that it overwrites.
+  if constexpr (Period <= sizeof(uint64_t)) {
+    const uint64_t word = hn::GetLane(hn::BitCast(hn::Repartition<uint64_t, D>(), value));
+    int64_t words = 4 * quarter / int64_t{sizeof word};
+    asm volatile("rep stosq" : "+D"(to), "+c"(words) : "a"(word) : "memory");
+    return;
+  }
+#endif
+  // Four streams keep more misses in flight than one does, whether that one is a loop or `memset`.
   for (int64_t at = 0; at < quarter; at += cache_line) {
     VOXLANE_UNROLL for (int part = 0; part < 4; ++part) {
       VOXLANE_UNROLL for (int i = 0; i < cache_line; i += lanes<D>)
           hn::StoreU(value, d, to + part * quarter + at + i);
     }
   }
+}
+
+/// Repeats a vector, whose bytes have a `Period`, through the cache and over at least its length.
+template <int Period, class D>
+HWY_INLINE void fill_bytes(D d, hn::Vec<D> value, uint8_t* to, int64_t bytes) {
+  const int64_t quarter = bytes >= 16384 ? bytes / (4 * cache_line) * cache_line : 0;
+  if (quarter > 0) fill_long<Period>(d, value, to, quarter);
   for (int64_t at = 4 * quarter; at < bytes - lanes<D>; at += lanes<D>)
     hn::StoreU(value, d, to + at);
   hn::StoreU(value, d, to + bytes - lanes<D>);
@@ -46,7 +61,7 @@ template <class Real>
 HWY_INLINE void fill_zeros(Real* to, int64_t count) {
   const Narrow<uint8_t> d;
   if (count < 4096) return static_cast<void>(std::fill_n(to, count, 0));
-  fill_bytes(d, hn::Zero(d), reinterpret_cast<uint8_t*>(to), count * sizeof(Real));
+  fill_bytes<1>(d, hn::Zero(d), reinterpret_cast<uint8_t*>(to), count * sizeof(Real));
 }
 
 HWY_INLINE void stream_bytes(const void* from, void* to, int64_t bytes) {

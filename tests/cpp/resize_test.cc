@@ -1,6 +1,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/dtype.h"
 #include "reference/reference.h"
 #include "support/trials.h"
 
@@ -36,51 +37,106 @@ ResizeOptions random_options(Random& random, Dims& spatial) {
   return options;
 }
 
+bool copies(const ResizeOptions& options) {
+  return options.mode == Mode::nearest || options.mode == Mode::nearest_exact;
+}
+
+using MakeTensor = std::function<Tensor(const Dims& shape)>;
+
+/// Checks the result, and the gradient if the type has one.
+void check_both_ways(DType dtype, const Dims& shape, const ResizeOptions& options,
+                     const MakeTensor& make_input, const MakeTensor& make_output) {
+  const Dims spatial = slice(shape, 2);
+  const Tensor x = make_input(shape);
+
+  std::vector<Values> matrices;
+  Values output = x.values();
+  for (int axis = 0; axis < spatial.size(); ++axis) {
+    const double scale = options.size.empty() ? options.scale[axis] : 0;
+    const int64_t outputs = scale > 0
+                                ? static_cast<int64_t>(static_cast<double>(spatial[axis]) * scale)
+                                : options.size[axis];
+    matrices.push_back(reference::resize_matrix(spatial[axis], outputs,
+                                                options.recompute_scale ? 0 : scale, options));
+    output = reference::multiply_axis(output, 2 + axis, matrices[axis], false);
+  }
+  // Positions are found in float64, so only there does their rounding show.
+  const double roundings =
+      32 * static_cast<double>(dtype == DType::float64 ? std::ranges::max(spatial) : 1);
+  const Tensor y = make_output(output.shape);
+  check(
+      [&](const Tuning& tuning) {
+        return planned(Resize(x.desc(), options, y.desc(), tuning), x.data(), y.data());
+      },
+      {{y, output, copies(options) ? 0 : roundings}});
+  if (!is_float(dtype)) return;
+
+  const Tensor dy = make_input(output.shape);
+  Values gradient = dy.values();
+  for (int axis = 0; axis < spatial.size(); ++axis)
+    gradient = reference::multiply_axis(gradient, 2 + axis, matrices[axis], true);
+  const Tensor dx = make_output(shape);
+  check(
+      [&](const Tuning& tuning) {
+        return planned(ResizeBackward(dy.desc(), shape, options, dx.desc(), tuning), dy.data(),
+                       dx.data());
+      },
+      {{dx, gradient, roundings}});
+}
+
 TEST(Resize, MatchesTheReference) {
   for_each_seed(400, [](Random& random) {
     Dims spatial = random.spatial(static_cast<int>(random.between(1, 3)));
     const ResizeOptions options = random_options(random, spatial);
-    const bool copies = options.mode == Mode::nearest || options.mode == Mode::nearest_exact;
     const bool integer = random.chance(0.25);
     DType dtype = integer ? random.small_integer_type() : random.float_type();
-    if (integer && copies && random.chance(0.6))
+    if (integer && copies(options) && random.chance(0.6))
       dtype = random.pick({DType::boolean, DType::int32, DType::int64});
     const Dims shape = join(random.batch_and_channels(), spatial);
-    const Tensor x = random.input(dtype, shape);
+    check_both_ways(
+        dtype, shape, options, [&](const Dims& own) { return random.input(dtype, own); },
+        [&](const Dims& own) { return random.output(dtype, own); });
+  });
+}
 
-    std::vector<Values> matrices;
-    Values output = x.values();
-    for (int axis = 0; axis < spatial.size(); ++axis) {
-      const double scale = options.size.empty() ? options.scale[axis] : 0;
-      const int64_t outputs = scale > 0
-                                  ? static_cast<int64_t>(static_cast<double>(spatial[axis]) * scale)
-                                  : options.size[axis];
-      matrices.push_back(reference::resize_matrix(spatial[axis], outputs,
-                                                  options.recompute_scale ? 0 : scale, options));
-      output = reference::multiply_axis(output, 2 + axis, matrices[axis], false);
+// These have ways of their own: to read taps that are near or evenly spaced, to sum the five taps
+// at the ends of a doubling's gradient, and to stream whole cache lines.
+TEST(Resize, DenseImagesMatchTheReferenceAtRoundScales) {
+  for_each_seed(60, [](Random& random) {
+    const DType dtype = random.chance(0.5) ? DType::float32 : random.float_type();
+    const Layout layout = random.pick({Layout::channels_first, Layout::channels_last});
+    const Dims shape{1, layout == Layout::channels_last ? random.pick({16, 80}) : 2,
+                     random.between(3, 12), random.between(17, 70)};
+    const ResizeOptions options{.scale = {random.pick({0.5, 1.5, 2.0, 2.0, 3.0})},
+                                .align_corners = random.chance(0.3)};
+    const auto poisoned = [&](const Dims& own) {
+      return Tensor(TensorDesc::dense(dtype, own, layout));
+    };
+    const auto filled = [&](const Dims& own) {
+      Tensor tensor = poisoned(own);
+      tensor.generate([&] { return random.real(-1, 1); });
+      return tensor;
+    };
+    check_both_ways(dtype, shape, options, filled, poisoned);
+  });
+}
+
+TEST(Resize, EveryTieOfALongRowRoundsToEven) {
+  on_each_isa([](const Tuning& tuning) {
+    for (const DType half : {DType::float16, DType::bfloat16}) {
+      // Each bit pattern above the next.
+      constexpr int count = 65535;
+      const Tensor x(half, {1, 1, 2, count}, {0});
+      for (int i = 0; i < 2 * count; ++i)
+        static_cast<std::uint16_t*>(x.data())[i] = i % count + i / count;
+      const std::vector<double> values = x.values().data;
+      Values expected({1, 1, 1, count});
+      for (int i = 0; i < count; ++i) expected.data[i] = (values[i] + values[count + i]) / 2;
+      const Resize plan(x.desc(), {.size = {1, count}}, {}, tuning);
+      const Tensor y(plan.output_desc());
+      plan.run(x.data(), y.data());
+      expect_close({y, expected});
     }
-    // Positions are found in float64, so only there does their rounding show.
-    const double roundings =
-        32 * static_cast<double>(dtype == DType::float64 ? std::ranges::max(spatial) : 1);
-    const Tensor y = random.output(dtype, output.shape);
-    check(
-        [&](const Tuning& tuning) {
-          return planned(Resize(x.desc(), options, y.desc(), tuning), x.data(), y.data());
-        },
-        {{y, output, copies ? 0 : roundings}});
-    if (integer) return;
-
-    const Tensor dy = random.input(dtype, output.shape);
-    Values gradient = dy.values();
-    for (int axis = 0; axis < spatial.size(); ++axis)
-      gradient = reference::multiply_axis(gradient, 2 + axis, matrices[axis], true);
-    const Tensor dx = random.output(dtype, shape);
-    check(
-        [&](const Tuning& tuning) {
-          return planned(ResizeBackward(dy.desc(), shape, options, dx.desc(), tuning), dy.data(),
-                         dx.data());
-        },
-        {{dx, gradient, roundings}});
   });
 }
 

@@ -65,16 +65,16 @@ struct Routing {
   Box grad_output;
   Box indices;
   Box grad_input;
-  /// Whether sums are made in the gradient itself.
+  /// Whether sums can be made in the gradient itself.
   bool in_place = false;
-  /// Whether they are made in scratch memory, and then written as they are, around the cache.
-  bool streams = false;
 };
 
 struct RoutingData {
   void* grad_output;
   void* indices;
   void* grad_input;
+  /// Whether the sums are made in scratch memory all the same, to be written around the cache.
+  bool streams;
 };
 
 /// Looks at the outputs whose windows reach the tile, or at `all`. Returns how many it added.

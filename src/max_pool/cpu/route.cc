@@ -16,12 +16,12 @@ using namespace simd::HWY_NAMESPACE;
 
 /// Among eight. A NaN has to be settled before it is added.
 template <class Real>
-HWY_INLINE bool has_nan(const Real* values) {
-  const Narrow<Real> d;
-  auto nans = hn::IsNaN(hn::LoadU(d, values));
-  VOXLANE_UNROLL for (int at = lanes<Narrow<Real>>; at < 8; at += lanes<Narrow<Real>>) nans =
-      hn::Or(nans, hn::IsNaN(hn::LoadU(d, values + at)));
-  return !hn::AllFalse(d, nans);
+HWY_INLINE bool holds_nan(const Real* values) {
+  constexpr int width = lanes<Narrow<Real>>;
+  hn::Vec<Narrow<Real>> vectors[8 / width];
+  VOXLANE_UNROLL for (int i = 0; i < 8 / width; ++i) vectors[i] =
+      hn::LoadU(Narrow<Real>(), values + i * width);
+  return has_nan<8 / width>(vectors);
 }
 
 /// Adds a row of outputs to the sums of the plane's `cells`, and returns how many belonged there.
@@ -44,8 +44,8 @@ HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop row
     int64_t i = 0;
     for (; row.from == 1 && row.to == 1 && i + 8 <= row.extent; i += 8) {
       next.step<4>();
-      simd::prefetch(indices + i, 1024);
-      simd::prefetch(gradients + i, 512);
+      simd::prefetch(indices + i, 4096);
+      simd::prefetch(gradients + i, 2048);
       Real converted[8];
       const Real* values = converted;
       if constexpr (std::is_same_v<T, Real>) {
@@ -55,7 +55,7 @@ HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop row
             store(load(Narrow<Real>(), gradients + i + k), Narrow<Real>(), converted + k);
         values = opaque(values);
       }
-      if (HWY_UNLIKELY(has_nan(values))) break;
+      if (HWY_UNLIKELY(holds_nan(values))) break;
       VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add(values[k], indices[i + k], i + k);
     }
     for (; i < row.extent; ++i) {
@@ -82,8 +82,8 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
     outputs[index] = all ? Range{0, count} : axis.readers(tile[index], count);
   }
   const Box target = problem.grad_input.at(data.grad_input, tile);
-  const Box sums =
-      Box::dense(problem.in_place ? target.data : scratch, dtype_of<Real>, target.extents);
+  const bool in_place = problem.in_place && !data.streams;
+  const Box sums = Box::dense(in_place ? target.data : scratch, dtype_of<Real>, target.extents);
 
   const Box gradients = problem.grad_output.at(data.grad_output, outputs);
   const Box indices = problem.indices.at(data.indices, outputs);
@@ -102,7 +102,7 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
   const int64_t plane_sums = cells.size() * (last ? row.extent : 1);
 
   const auto add = last ? add_rows<true, T, Index, Real> : add_rows<false, T, Index, Real>;
-  const int64_t ahead = problem.in_place && !last ? plane_sums : 0;
+  const int64_t ahead = in_place && !last ? plane_sums : 0;
 
   int64_t added = 0;
   auto* sum = static_cast<Real*>(sums.data);
@@ -119,10 +119,10 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
       }
     }
   }
-  if (problem.streams) {
+  if (data.streams) {
     stream_bytes(sums.data, target.data, volume(sums.extents) * sizeof(Real));
     hwy::FlushStream();
-  } else if (!problem.in_place) {
+  } else if (!in_place) {
     write_box<Real>(sums, target);
   }
   return added;

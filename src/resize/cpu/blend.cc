@@ -15,26 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::resizing::HWY_NAMESPACE {
 namespace {
 
-/// The one sum of every mode, over `count` taps that lie `step` apart.
-template <int Vectors, bool Streams = false, class D, class From, class To>
-HWY_INLINE void sum_taps(D d, const From* tap, int64_t step, const hn::TFromD<D>* weights,
-                         int count, To* to) {
-  hn::Vec<D> sums[Vectors];
-  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
-    sums[i] = HWY_LIKELY(count > 0) ? hn::Mul(load(d, tap + i * lanes<D>), hn::Set(d, weights[0]))
-                                    : hn::Zero(d);
-  }
-  for (int k = 1; k < count; ++k) {
-    tap += step;
-    const auto weight = hn::Set(d, weights[k]);
-    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
-      sums[i] = hn::MulAdd(load(d, tap + i * lanes<D>), weight, sums[i]);
-    }
-  }
-  VOXLANE_UNROLL for (auto& sum : sums) sum = settle_nans(sum);
-  store_all<Vectors, Streams>(sums, d, to);
-}
-
 /// Beyond this many taps, a running sum would lose more than its terms' own rounding.
 constexpr int max_serial_taps = 64;
 
@@ -79,6 +59,8 @@ HWY_NOINLINE void blend_short(const From* from, To* to, Offsets step, int64_t ru
       const From* first = from + at + (span.first - origin) * step.from;
       if (span.count == 2) {
         sum_taps<Vectors>(d, first, step.from, weights + span.weights, 2, target);
+      } else if (span.count == 4) {
+        sum_taps<Vectors>(d, first, step.from, weights + span.weights, 4, target);
       } else {
         sum_taps<Vectors>(d, first, step.from, weights + span.weights, span.count, target);
       }

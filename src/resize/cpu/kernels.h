@@ -4,6 +4,7 @@
 // first pass reads the input and the last writes the output, so each is touched once.
 
 #include "core/passes.h"
+#include "core/streaming.h"
 #include "resize/cpu/lane_table.h"
 #include "voxlane/isa.h"
 
@@ -11,9 +12,6 @@ namespace voxlane::resizing {
 
 /// A line is transposed this many elements at a time, so that both copies stay in L1.
 inline constexpr int64_t strip_elements = 96;
-
-/// A strip of every line, which is also where `blend_cells` stages what it streams.
-inline constexpr int64_t staged_elements = strip_elements * Sweep::max_lines;
 
 /// Stands for no axis in a pair: the batch is never filtered.
 inline constexpr int unfiltered = 0;
@@ -37,6 +35,7 @@ struct Problem {
   int paired = -1;
   /// Of the innermost axis.
   LaneTable lane_table;
+  Streaming streaming;
 
   /// A LaneTable's empty slots may lie just outside a buffer.
   PassMemory memory;

@@ -8,18 +8,27 @@ namespace {
 
 int slots_for(const TapTable& table) { return table.widest() <= 2 ? 2 : 4; }
 
+std::vector<int32_t> wide_outputs(const TapTable& table) {
+  std::vector<int32_t> wide;
+  for (int32_t output = 0; output < table.outputs(); ++output) {
+    if (table.spans()[output].count == LaneTable::wide_taps) wide.push_back(output);
+  }
+  return wide;
+}
+
 }  // namespace
 
 // On a longer axis, a second table would cost more memory than it is worth.
 bool LaneTable::suits(const TapTable& table) {
-  return !table.is_identity() && table.widest() <= 4 && table.inputs() >= slots_for(table) &&
-         table.outputs() <= 1 << 22;
+  return !table.is_identity() && table.inputs() >= slots_for(table) && table.outputs() <= 1 << 22 &&
+         table.widest() <= wide_taps && 8 * std::ssize(wide_outputs(table)) <= table.outputs();
 }
 
 LaneTable::LaneTable(const TapTable& table, DType real) {
   if (!suits(table)) return;
   slots_ = slots_for(table);
   inputs_ = table.inputs();
+  wide_ = wide_outputs(table);
   firsts_.resize(table.outputs());
   weights_.resize(table.outputs() * slots_ * size_of(real));
   if (real == DType::float64) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "resize/geometry.h"
 
 namespace voxlane::resizing {
@@ -9,6 +11,10 @@ namespace voxlane::resizing {
 /// the zero that leaves the sum as it should be.
 class LaneTable {
  public:
+  /// The gradient of a doubling has this many taps beside each end, and four elsewhere. Such wide
+  /// outputs are left to the caller, if they are few.
+  static constexpr int wide_taps = 5;
+
   /// Empty.
   LaneTable() = default;
   /// Empty unless `suits(table)`.
@@ -21,7 +27,14 @@ class LaneTable {
   int64_t inputs() const { return inputs_; }
   int64_t outputs() const { return std::ssize(firsts_); }
   const int32_t* firsts() const { return firsts_.data(); }
-  size_t bytes() const { return firsts_.size() * sizeof(int32_t) + weights_.size(); }
+  size_t bytes() const {
+    return (firsts_.size() + wide_.size()) * sizeof(int32_t) + weights_.size();
+  }
+
+  std::span<const int32_t> wide_among(Range outputs) const {
+    return {std::ranges::lower_bound(wide_, outputs.begin),
+            std::ranges::lower_bound(wide_, outputs.end)};
+  }
 
   /// By slot, then output.
   template <class Real>
@@ -36,6 +49,7 @@ class LaneTable {
   int slots_ = 0;
   int64_t inputs_ = 0;
   std::vector<int32_t> firsts_;
+  std::vector<int32_t> wide_;
   std::vector<std::byte> weights_;
 };
 

@@ -62,6 +62,26 @@ HWY_INLINE void visit_types(const Pass& pass, const Visit& visit) {
   });
 }
 
+/// The one sum of every mode, over `count` taps that lie `step` apart.
+template <int Vectors, bool Streams = false, class D, class From, class To>
+HWY_INLINE void sum_taps(D d, const From* tap, int64_t step, const hn::TFromD<D>* weights,
+                         int count, To* to) {
+  hn::Vec<D> sums[Vectors];
+  VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
+    sums[i] = HWY_LIKELY(count > 0) ? hn::Mul(load(d, tap + i * lanes<D>), hn::Set(d, weights[0]))
+                                    : hn::Zero(d);
+  }
+  for (int k = 1; k < count; ++k) {
+    tap += step;
+    const auto weight = hn::Set(d, weights[k]);
+    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
+      sums[i] = hn::MulAdd(load(d, tap + i * lanes<D>), weight, sums[i]);
+    }
+  }
+  settle_all<Vectors>(sums);
+  store_all<Vectors, Streams>(sums, d, to);
+}
+
 template <int Bytes>
 HWY_INLINE void prefetch_lines(const void* data, int64_t offset) {
   VOXLANE_UNROLL for (int at = 0; at < Bytes; at += cache_line) prefetch(data, offset + at);

@@ -39,10 +39,16 @@ class Weights {
     }
   }
 
+  HWY_INLINE hn::Mask<D> empty(int slot) const { return empty_[slot]; }
+
+  /// `Cleared` says that the taps of empty slots are zeros already.
+  template <bool Cleared>
   HWY_INLINE hn::Vec<D> apply(const hn::Vec<D>* taps) const {
-    auto sum = hn::Mul(hn::IfThenZeroElse(empty_[0], taps[0]), weights_[0]);
-    VOXLANE_UNROLL for (int k = 1; k < Slots; ++k) sum =
-        hn::MulAdd(hn::IfThenZeroElse(empty_[k], taps[k]), weights_[k], sum);
+    const auto tap = [&](int k) HWY_ATTR VOXLANE_INLINED {
+      return Cleared ? taps[k] : hn::IfThenZeroElse(empty_[k], taps[k]);
+    };
+    auto sum = hn::Mul(tap(0), weights_[0]);
+    VOXLANE_UNROLL for (int k = 1; k < Slots; ++k) sum = hn::MulAdd(tap(k), weights_[k], sum);
     return sum;
   }
 
@@ -60,17 +66,18 @@ struct Rows {
   Loop loop;
   /// In bytes, what to prefetch.
   Offsets ahead;
-  bool is_first;
   /// If the rows are filtered too: their spans, for which `from` is at row 0, and their weights.
   const Span* spans = nullptr;
   const Real* weights = nullptr;
 };
 
 /// Makes one vector of outputs in each row. `read(row, taps)` loads a row's taps.
-template <bool Paired, int Slots, class Real, class From, class To, class Read>
+template <bool Paired, bool Cleared = false, int Slots, class Real, class From, class To,
+          class Read>
 HWY_INLINE void filter_column(const Rows<Real, From, To>& rows, const From* from, To* to,
                               const Weights<Slots, Real>& weights, const Read& read) {
   const Narrow<Real> d;
+  auto total = hn::Zero(d);
   for (int64_t row = 0; row < rows.loop.extent; ++row, to += rows.loop.to) {
     hn::Vec<Narrow<Real>> taps[Slots];
     if constexpr (Paired) {
@@ -89,11 +96,76 @@ HWY_INLINE void filter_column(const Rows<Real, From, To>& rows, const From* from
       read(from + row * rows.loop.from, taps);
     }
     prefetch(to, rows.ahead.to);
-    const auto sums = weights.apply(taps);
-    store(!std::is_integral_v<From> && rows.is_first ? settle_nans(sums) : sums, d, to);
+    const auto sums = weights.template apply<Cleared>(taps);
+    total = hn::Add(total, sums);
+    store(sums, d, to);
+  }
+  // One addition a row is the cheapest way to notice a NaN.
+  if (std::is_integral_v<From> || HWY_LIKELY(!has_nan<1>(&total))) return;
+  for (int64_t row = 0; row < rows.loop.extent; ++row) {
+    to -= rows.loop.to;
+    store(settle_nans(load(d, to)), d, to);
   }
 }
 
+/// Where an axis grows by half or more, the two taps of four outputs lie within four inputs. One
+/// load per 128-bit block then holds them all, and a shuffle of its bytes both picks and clears.
+class NearbyTaps {
+  using D = Narrow<float>;
+  static constexpr int side = block_lanes<D>;
+
+ public:
+  HWY_INLINE NearbyTaps(const int32_t* firsts, int64_t inputs)
+      : firsts_(firsts),
+        last_load_(static_cast<int32_t>(inputs - side)),
+        low_(std::min(firsts[0], last_load_)),
+        high_(std::min(firsts[lanes<D> - side], last_load_)) {}
+
+  HWY_INLINE bool fit() const {
+    return last_load_ >= 0 &&
+           std::max(firsts_[side - 1] - low_, firsts_[lanes<D> - 1] - high_) + 2 <= side;
+  }
+
+  template <class From, class To>
+  HWY_INLINE void filter(const Rows<float, From, To>& rows, To* to,
+                         const Weights<2, float>& weights) const {
+    const D d;
+    const hn::RebindToSigned<D> di;
+    const auto own = hn::LoadU(di, firsts_);
+    const auto lane = hn::Sub(own, hn::Min(hn::Broadcast<0>(own), hn::Set(di, last_load_)));
+    const auto bytes_of = [&](int slot) HWY_ATTR VOXLANE_INLINED {
+      const auto first = hn::Mul(hn::Add(lane, hn::Set(di, slot)), hn::Set(di, 0x04040404));
+      return hn::Or(hn::Add(first, hn::Set(di, 0x03020100)),
+                    hn::BitCast(di, hn::VecFromMask(d, weights.empty(slot))));
+    };
+    const hn::Vec<decltype(di)> picks[] = {bytes_of(0), bytes_of(1)};
+    const int64_t gap = high_ - low_;
+    filter_column<false, true>(rows, rows.from + low_, to, weights,
+                               [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
+                                 prefetch(row, rows.ahead.from);
+                                 const auto blocks = from_blocks(d, [&](auto tag, int at) HWY_ATTR {
+                                   return load(tag, at == 0 ? row : row + gap);
+                                 });
+                                 VOXLANE_UNROLL for (int k = 0; k < 2; ++k) taps[k] = hn::BitCast(
+                                     d, hn::TableLookupBytesOr0(hn::BitCast(di, blocks), picks[k]));
+                               });
+  }
+
+ private:
+  const int32_t* firsts_;
+  int32_t last_load_;
+  int32_t low_;
+  int32_t high_;
+};
+
+template <class D>
+HWY_INLINE bool step_by_two(D, const int32_t* firsts) {
+  const hn::Rebind<int32_t, D> di;
+  const auto steps = hn::Sub(hn::LoadU(di, firsts), hn::Set(di, firsts[0]));
+  return hn::AllTrue(di, hn::Eq(steps, hn::ShiftLeft<1>(hn::Iota(di, 0))));
+}
+
+/// Each vector of outputs takes the cheapest way to its taps.
 template <bool Paired, int Slots, class Real, class From, class To>
 HWY_NOINLINE void filter_rows(const Rows<Real, From, To> rows, const LaneTable& table,
                               Range outputs) {
@@ -108,8 +180,20 @@ HWY_NOINLINE void filter_rows(const Rows<Real, From, To> rows, const LaneTable& 
     const int32_t* firsts = all_firsts + output;
     const Weights<Slots, Real> weights(slotted + output, pitch);
     To* to = rows.to + (output - outputs.begin);
+    if constexpr (!Paired && Slots == 2 && std::is_same_v<Real, float>) {
+      if (const NearbyTaps nearby(firsts, table.inputs()); nearby.fit()) {
+        nearby.filter(rows, to, weights);
+        continue;
+      }
+    }
     const int32_t start = std::min(firsts[0], last_load);
-    if (!Paired && start >= 0 && firsts[width - 1] - start < width) {
+    if (Slots == 2 && step_by_two(d, firsts)) {
+      filter_column<Paired>(rows, rows.from + firsts[0], to, weights,
+                            [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
+                              prefetch(row, rows.ahead.from);
+                              load_alternate(d, row, taps);
+                            });
+    } else if (!Paired && start >= 0 && firsts[width - 1] - start < width) {
       // Where the axis does not shrink, one load holds a tap of every lane.
       const auto picks = lanes_from(d, firsts, start);
       filter_column<false>(rows, rows.from + start, to, weights,
@@ -133,6 +217,20 @@ HWY_NOINLINE void filter_rows(const Rows<Real, From, To> rows, const LaneTable& 
 }
 
 constexpr int row_axis = box_rank - 1;
+
+/// Writes again the few outputs that have more taps than slots.
+template <class Real, class From, class To>
+void filter_wide(const Rows<Real, From, To>& rows, const Problem& problem, Range outputs) {
+  const TapTable& table = problem.tables[row_axis];
+  for (const int64_t output : problem.lane_table.wide_among(outputs)) {
+    const Span span = table.spans()[output];
+    for (int64_t row = 0; row < rows.loop.extent; ++row) {
+      sum_taps<1>(Single<Real>(), rows.from + row * rows.loop.from + span.first, 1,
+                  table.weights<Real>() + span.weights, LaneTable::wide_taps,
+                  rows.to + row * rows.loop.to + (output - outputs.begin));
+    }
+  }
+}
 
 template <class Real, class From, class To>
 void filter_box(const Pass& pass, int outer) {
@@ -167,14 +265,15 @@ void filter_box(const Pass& pass, int outer) {
   for (const Offsets at : nest) {
     for (int64_t row = 0; row < all.extent;) {
       const int64_t count = all.extent - row < together * 3 / 2 ? all.extent - row : together;
-      filter({from + at.from + (paired ? 0 : row * all.from),
-              static_cast<To*>(pass.to.data) + at.to + row * all.to,
-              {count, all.from, all.to},
-              ahead,
-              pass.is_first,
-              paired ? outer_table.spans() + pass.tile[outer].begin + row : nullptr,
-              outer_table.weights<Real>()},
-             problem.lane_table, outputs);
+      const Rows<Real, From, To> rows{
+          from + at.from + (paired ? 0 : row * all.from),
+          static_cast<To*>(pass.to.data) + at.to + row * all.to,
+          {count, all.from, all.to},
+          ahead,
+          paired ? outer_table.spans() + pass.tile[outer].begin + row : nullptr,
+          outer_table.weights<Real>()};
+      filter(rows, problem.lane_table, outputs);
+      filter_wide(rows, problem, outputs);
       row += count;
     }
   }

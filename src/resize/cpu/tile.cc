@@ -54,7 +54,7 @@ void blend_tile_of(const Problem& problem, const Task& task) {
     from = pass.to;
   }
   if (!direct) write_box<Real>(from, target);
-  if (task.streams) hwy::FlushStream();
+  if (problem.streaming.is_used()) hwy::FlushStream();
 }
 
 void blend_any_tile(const Problem& problem, const Task& task) {

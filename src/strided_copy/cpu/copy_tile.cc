@@ -63,7 +63,8 @@ void copy_rows(D d, const Element* from, Element* to, const Tile& tile) {
                [=](const Element* source, Element* target) HWY_ATTR VOXLANE_INLINED {
                  const auto* in = reinterpret_cast<const uint8_t*>(source);
                  auto* out = reinterpret_cast<uint8_t*>(target);
-                 if constexpr (Fill) return fill_bytes(d, repeat(d, source), out, last + lanes<D>);
+                 if constexpr (Fill)
+                   return fill_bytes<sizeof(Element)>(d, repeat(d, source), out, last + lanes<D>);
                  for (int64_t at = 0; at < last; at += lanes<D>)
                    hn::StoreU(hn::LoadU(d, in + at), d, out + at);
                  hn::StoreU(hn::LoadU(d, in + last), d, out + last);
