@@ -7,6 +7,29 @@
 
 namespace voxlane {
 
+/// Calls of `work(task, scratch)` for each task in [0, count). `work` must not throw, and must
+/// outlive this.
+class Tasks {
+ public:
+  /// None.
+  Tasks() = default;
+  template <class Work>
+  Tasks(int64_t count, const Work& work)
+      : count_(count),
+        work_(&work),
+        call_([](const void* erased, int64_t task, std::byte* scratch) {
+          (*static_cast<const Work*>(erased))(task, scratch);
+        }) {}
+
+  int64_t count() const { return count_; }
+  void run(int64_t task, std::byte* scratch) const { call_(work_, task, scratch); }
+
+ private:
+  int64_t count_ = 0;
+  const void* work_ = nullptr;
+  void (*call_)(const void* work, int64_t task, std::byte* scratch) = nullptr;
+};
+
 /// The workers of one run, each with scratch memory of its own, and the memory that they share.
 class Team {
  public:
@@ -20,19 +43,16 @@ class Team {
 
   std::byte* shared() const { return shared_; }
 
-  /// Calls `work(task, scratch)` for each task in [0, tasks). `work` must not throw.
   template <class Work>
   void for_each(int64_t tasks, const Work& work) const {
-    const auto call = [](const void* closure, int64_t task, std::byte* scratch) {
-      (*static_cast<const Work*>(closure))(task, scratch);
-    };
-    distribute(tasks, call, &work);
+    run({}, {tasks, work});
   }
 
- private:
-  using Call = void (*)(const void* closure, int64_t task, std::byte* scratch);
-  void distribute(int64_t tasks, Call call, const void* closure) const;
+  /// A worker that finds no `coarse` task left goes on to the `fine` ones without waiting for the
+  /// others, so these even out what those left uneven.
+  void run(const Tasks& coarse, const Tasks& fine) const;
 
+ private:
   Executor* executor_;
   int workers_;
   std::byte* shared_;

@@ -33,10 +33,12 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
     offload(sampling);
     return;
   }
+  wants_grid_ = grid_gradient.wanted && of_grid.elements() > 0;
+  if (wants_grid_) packing_ = Packing(problem());
+  shared_.add(packing_.bytes());
   if (input_gradient.wanted && of_input.elements() > 0) plan_slabs(of_input);
-  if (grid_gradient.wanted && of_grid.elements() > 0) plan_grid_gradient(of_grid);
-  // The packed tile is done with before the keys are found, and never goes with theta's sums.
-  reserve_shared(std::max(shared_.bytes(), packing_.bytes()));
+  if (wants_grid_) plan_grid_gradient(of_grid);
+  reserve_shared(shared_.bytes());
 }
 
 namespace {
@@ -118,12 +120,10 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
 
 void Backward::plan_grid_gradient(const TensorDesc& gradient) {
   const Problem& p = problem();
-  wants_grid_ = true;
   grad_grid_ = PointTensor::of(gradient, gradient.rank() - 1);
   const int64_t blocks = p.grid_batch * p.blocks();
   grid_tasks_ = tasks_for(blocks, p.channels * (p.batch / p.grid_batch));
   reserve(grid_tasks_, block_bytes(p));
-  packing_ = Packing(p);
   if (key_tasks_ > 0) plan_bins();
   if (p.affine)
     partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(real_for(p.dtype)));
@@ -133,15 +133,13 @@ void Backward::plan_grid_gradient(const TensorDesc& gradient) {
 // anyway, such points are visited by bins, whose slices of the input stay in the last-level cache.
 void Backward::plan_bins() {
   const Problem& p = problem();
-  const Keying& keying = slabs_.keying;
-  const int64_t size = p.axes[keying.axis].size;
   const int64_t bytes = desc(input).elements() / p.input_batch * size_of(p.dtype);
   const int64_t bins = ceil_div(bytes, 16 * machine().cache_bytes);
   if (p.affine || p.taps == 1 || p.batch == 0 || p.channels < 3 || p.channel_stride == 1 ||
       packing_.is_used() || bins < 3) {
     return;
   }
-  bins_ = std::min<int64_t>(round_up(bins, machine().threads), keying.key_of(size - 1) + 1);
+  bins_ = std::min<int64_t>(round_up(bins, machine().threads), key_count());
   reserve(p.grid_batch * bins_, block_bytes(p));
 }
 
@@ -179,34 +177,33 @@ void Backward::execute(const Pointers& data, const Team& team) const {
     of_input.keys = {buffer_at<Key>(team.shared(), keys_at_),
                      buffer_at<KeyRange>(team.shared(), key_ranges_at_)};
   }
-  const auto find_all_keys = [&] {
-    team.for_each(key_tasks_, [&](int64_t task, std::byte* scratch) {
-      find_keys(isa, call, of_input, share(blocks, key_tasks_, task), scratch);
-    });
-  };
-  if (!packing_.is_used()) find_all_keys();
+  team.for_each(key_tasks_, [&](int64_t task, std::byte* scratch) {
+    find_keys(isa, call, of_input, share(blocks, key_tasks_, task), scratch);
+  });
 
+  // Neither gradient needs the other, so the grid's fills the time that the slabs leave idle.
+  const auto sum_slab = [&](int64_t task, std::byte* scratch) {
+    scatter(isa, call, of_input, task, scratch);
+  };
+  const Tasks slabs(slab_tasks(), sum_slab);
   const GridGradient of_grid{grad_grid_, data[grad_grid], team.shared() + partials_at_};
   if (bins_ > 0 && is_scattered(of_input.keys)) {
-    const int64_t keys = slabs_.keying.key_of(problem().axes[slabs_.keying.axis].size - 1) + 1;
-    team.for_each(problem().grid_batch * bins_, [&](int64_t task, std::byte* scratch) {
-      const Range own = share(keys, bins_, task % bins_);
+    const auto visit_bin = [&](int64_t task, std::byte* scratch) {
+      const Range own = share(key_count(), bins_, task % bins_);
       const KeyRange range{static_cast<Key>(own.begin == 0 ? -1 : own.begin),
                            static_cast<Key>(own.end - 1)};
       grid_gradient(isa, call, of_grid, Bin{of_input.keys, task / bins_, range}, scratch);
-    });
+    };
+    team.run(slabs, {problem().grid_batch * bins_, visit_bin});
   } else if (wants_grid_) {
-    packing_.for_each(machine(), team, call, blocks, grid_tasks_,
-                      [&](const Call& own, Range range, std::byte* scratch) {
-                        grid_gradient(isa, own, of_grid, range, scratch);
-                      });
+    const auto visit_blocks = [&](const Call& own, Range range, std::byte* scratch) {
+      grid_gradient(isa, own, of_grid, range, scratch);
+    };
+    packing_.for_each(machine(), team, call, blocks, grid_tasks_, visit_blocks, slabs);
     if (problem().affine) sum_theta_gradient(isa, call, of_grid);
+  } else {
+    team.run(slabs, {});
   }
-
-  if (packing_.is_used()) find_all_keys();
-  team.for_each(slab_tasks(), [&](int64_t task, std::byte* scratch) {
-    scatter(isa, call, of_input, task, scratch);
-  });
 }
 
 }  // namespace voxlane::sampling

@@ -19,15 +19,17 @@ class Packing {
   int64_t bytes() const { return items_ * packed_.batch_stride * size_of(packed_.dtype); }
 
   /// Calls `work(call, blocks, scratch)` for about `tasks` ranges that cover `blocks`, with a call
-  /// that reads the tile in shared memory if there is one.
+  /// that reads the tile at the start of shared memory if there is one. Runs `coarse` along with
+  /// them.
   template <class Work>
   void for_each(const Machine& machine, const Team& team, const Call& call, int64_t blocks,
-                int64_t tasks, const Work& work) const {
+                int64_t tasks, const Work& work, const Tasks& coarse = {}) const {
     const auto share_out = [&](const Call& own, Range range, int64_t count) {
-      team.for_each(count, [&](int64_t task, std::byte* scratch) {
+      const auto run_part = [&](int64_t task, std::byte* scratch) {
         const Range part = share(range.size(), count, task);
         work(own, Range{range.begin + part.begin, range.begin + part.end}, scratch);
-      });
+      };
+      team.run(range.end == blocks ? coarse : Tasks(), {count, run_part});
     };
     if (!is_used()) return share_out(call, {0, blocks}, tasks);
     for (int64_t first = 0; first < packed_.batch; first += items_) {

@@ -96,6 +96,9 @@ class Backward final : public Sampler {
   void plan_grid_gradient(const TensorDesc& gradient);
   void plan_bins();
   bool is_scattered(const Keys& keys) const;
+  int64_t key_count() const {
+    return slabs_.keying.key_of(problem().axes[slabs_.keying.axis].size - 1) + 1;
+  }
   int64_t slab_tasks() const {
     return problem().input_batch * slabs_.channel_groups * slabs_.count;
   }
