@@ -24,47 +24,105 @@ HWY_INLINE bool holds_nan(const Real* values) {
   return has_nan<8 / width>(vectors);
 }
 
-/// Adds a row of outputs to the sums of the plane's `cells`, and returns how many belonged there.
-/// Along the row, `from` strides the gradients and `to` the indices. A row over channels
-/// adds to consecutive sums of each cell, which has as many as the row.
-template <bool OverChannels, class T, class Index, class Real>
-HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop rows, Loop row,
-                              Range cells, Real* sums, int64_t ahead) {
-  int64_t missed = 0;
-  const auto add = [&](Real gradient, Index index, int64_t channel) HWY_ATTR VOXLANE_INLINED {
-    const uint64_t cell = static_cast<uint64_t>(index) - cells.begin;
-    if (HWY_LIKELY(cell < static_cast<uint64_t>(cells.size()))) {
-      sums[OverChannels ? cell * row.extent + channel : cell] += gradient;
-    } else {
-      ++missed;
-    }
-  };
-  simd::Lookahead next(sums, dtype_of<Real>, ahead, {}, {ahead, 1});
-  for (int64_t r = 0; r < rows.extent; ++r, gradients += rows.from, indices += rows.to) {
-    int64_t i = 0;
-    for (; row.from == 1 && row.to == 1 && i + 8 <= row.extent; i += 8) {
-      next.step<4>();
-      simd::prefetch(indices + i, 4096);
-      simd::prefetch(gradients + i, 2048);
-      Real converted[8];
-      const Real* values = converted;
-      if constexpr (std::is_same_v<T, Real>) {
-        values = gradients + i;
-      } else {
-        VOXLANE_UNROLL for (int k = 0; k < 8; k += lanes<Narrow<Real>>)
-            store(load(Narrow<Real>(), gradients + i + k), Narrow<Real>(), converted + k);
-        values = opaque(values);
-      }
-      if (HWY_UNLIKELY(holds_nan(values))) break;
-      VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add(values[k], indices[i + k], i + k);
-    }
-    for (; i < row.extent; ++i) {
-      const auto gradient = settle_nans(load(Single<Real>(), gradients + i * row.from));
-      add(hn::GetLane(gradient), indices[i * row.to], i);
+/// Adds rows of outputs to the sums of a plane's cells. In its loops, `from` strides the gradients
+/// and `to` the indices.
+template <class T, class Index>
+class Adder {
+  using Real = RealFor<T>;
+
+ public:
+  /// A row `over_channels` adds to consecutive sums of each cell, which has as many as the row.
+  /// Each row's sums are `step` after the last one's.
+  Adder(Loop row, bool over_channels, Range cells, int64_t step)
+      : row_(row), over_channels_(over_channels), cells_(cells), step_(step) {
+    if (row.extent == 0 || row.extent > max_joined / 8) return;
+    joined_ = max_joined / row.extent / 8 * 8;
+    for (int64_t r = 0; r < joined_; ++r) {
+      for (int64_t i = 0; i < row.extent; ++i)
+        starts_[r * row.extent + i] = r * step + (over_channels ? i : 0);
     }
   }
-  return rows.extent * row.extent - missed;
-}
+
+  /// Returns how many belonged to the cells. Prefetches the `ahead` sums from that many on.
+  int64_t add(const T* gradients, const Index* indices, Loop rows, Real* sums,
+              int64_t ahead) const {
+    simd::Lookahead next(sums, dtype_of<Real>, ahead, {}, {ahead, 1});
+    const int64_t pitch = over_channels_ ? row_.extent : 1;
+    const auto follow = [&](int64_t Loop::*side) {
+      return rows.*side == row_.extent * (row_.extent > 1 ? row_.*side : 1);
+    };
+    if (joined_ == 0 || !follow(&Loop::from) || !follow(&Loop::to)) {
+      if (over_channels_) {
+        return add_rows(gradients, indices, rows, row_, sums, next,
+                        [=](int64_t cell, int64_t i) { return cell * pitch + i; });
+      }
+      return add_rows(gradients, indices, rows, row_, sums, next,
+                      [](int64_t cell, int64_t) { return cell; });
+    }
+    // Short rows are joined, so that they fill the blocks of eight.
+    int64_t added = 0;
+    for (int64_t r = 0; r < rows.extent; r += joined_) {
+      const Loop row{std::min(joined_, rows.extent - r) * row_.extent, rows.from / row_.extent,
+                     rows.to / row_.extent};
+      added += add_rows(gradients + r * rows.from, indices + r * rows.to, {}, row, sums + r * step_,
+                        {}, [pitch, starts = starts_.data()](int64_t cell, int64_t i) {
+                          return cell * pitch + starts[i];
+                        });
+    }
+    return added;
+  }
+
+ private:
+  template <class Place>
+  HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop rows, Loop row,
+                                Real* sums, simd::Lookahead next, Place place) const {
+    const Range cells = cells_;
+    int64_t missed = 0;
+    const auto add_one = [&](Real gradient, Index index, int64_t i) HWY_ATTR VOXLANE_INLINED {
+      const uint64_t cell = static_cast<uint64_t>(index) - cells.begin;
+      if (HWY_LIKELY(cell < static_cast<uint64_t>(cells.size()))) {
+        sums[place(static_cast<int64_t>(cell), i)] += gradient;
+      } else {
+        ++missed;
+      }
+    };
+    for (int64_t r = 0; r < rows.extent;
+         ++r, gradients += rows.from, indices += rows.to, sums += step_) {
+      int64_t i = 0;
+      for (; row.from == 1 && row.to == 1 && i + 8 <= row.extent; i += 8) {
+        next.step<4>();
+        simd::prefetch(indices + i, 4096);
+        simd::prefetch(gradients + i, 2048);
+        Real converted[8];
+        const Real* values = converted;
+        if constexpr (std::is_same_v<T, Real>) {
+          values = gradients + i;
+        } else {
+          VOXLANE_UNROLL for (int k = 0; k < 8; k += lanes<Narrow<Real>>)
+              store(load(Narrow<Real>(), gradients + i + k), Narrow<Real>(), converted + k);
+          values = opaque(values);
+        }
+        if (HWY_UNLIKELY(holds_nan(values))) break;
+        VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add_one(values[k], indices[i + k], i + k);
+      }
+      for (; i < row.extent; ++i) {
+        const auto gradient = settle_nans(load(Single<Real>(), gradients + i * row.from));
+        add_one(hn::GetLane(gradient), indices[i * row.to], i);
+      }
+    }
+    return rows.extent * row.extent - missed;
+  }
+
+  static constexpr int64_t max_joined = 256;
+
+  Loop row_;
+  bool over_channels_;
+  Range cells_;
+  int64_t step_;
+  /// How many rows are joined, if any, and where the sums of each of their outputs start.
+  int64_t joined_ = 0;
+  std::array<int64_t, max_joined> starts_;
+};
 
 template <class T, class Index>
 int64_t route(const Routing& problem, const RoutingData& data, const Region& tile, bool all,
@@ -98,25 +156,32 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
   const bool last = channel_axis == 4;
   const Loop row = last ? loop(4) : rows.pop();
   const Loop inner_rows = rows.pop();
-  const Loop planes = last ? Loop{} : loop(1);
+  LoopNest items;
+  items.push(loop(0));
+  if (!last) items.push(loop(1));
+  const Loop planes = items.pop();
   const int64_t plane_sums = cells.size() * (last ? row.extent : 1);
-
-  const auto add = last ? add_rows<true, T, Index, Real> : add_rows<false, T, Index, Real>;
-  const int64_t ahead = in_place && !last ? plane_sums : 0;
+  // Where a plane's outputs are one row, several small planes are zeroed and then added together.
+  const bool by_planes = !last && inner_rows.extent == 1;
+  const int64_t together = by_planes ? std::max<int64_t>(4096 / plane_sums, 1) : 1;
+  const Adder<T, Index> adder(row, last, cells, by_planes ? plane_sums : 0);
 
   int64_t added = 0;
   auto* sum = static_cast<Real*>(sums.data);
-  for (int64_t item = 0; item < indices.extents[0]; ++item) {
-    for (int64_t plane = 0; plane < planes.extent; ++plane, sum += plane_sums) {
-      fill_zeros(sum, plane_sums);
+  for (const Offsets item : items) {
+    for (int64_t plane = 0; plane < planes.extent; plane += together) {
+      const Loop own{std::min(together, planes.extent - plane), planes.from, planes.to};
+      const int64_t count = own.extent * plane_sums;
+      fill_zeros(sum, count);
       const T* first_gradient =
-          static_cast<const T*>(gradients.data) + item * gradients.strides[0] + plane * planes.from;
+          static_cast<const T*>(gradients.data) + item.from + plane * planes.from;
       const Index* first_index =
-          static_cast<const Index*>(indices.data) + item * indices.strides[0] + plane * planes.to;
+          static_cast<const Index*>(indices.data) + item.to + plane * planes.to;
       for (const Offsets at : rows) {
-        added +=
-            add(first_gradient + at.from, first_index + at.to, inner_rows, row, cells, sum, ahead);
+        added += adder.add(first_gradient + at.from, first_index + at.to,
+                           by_planes ? own : inner_rows, sum, in_place && !last ? count : 0);
       }
+      sum += count;
     }
   }
   if (data.streams) {
