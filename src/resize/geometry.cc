@@ -178,12 +178,18 @@ class TapMaker {
 
 TapTable::TapTable(const Axis& axis, const Filter& filter)
     : inputs_(axis.inputs), identity_(axis.inputs == axis.outputs), real_(filter.real) {
-  spans_.reserve(axis.outputs);
   TapMaker maker(axis, filter);
+  maker.make(axis.outputs / 2);
+  reserve(axis.outputs, axis.outputs * std::ssize(maker.weights()));
   for (int64_t output = 0; output < axis.outputs; ++output) {
     const int64_t first = maker.make(output);
     append(first, maker.weights());
   }
+}
+
+void TapTable::reserve(int64_t outputs, int64_t taps) {
+  spans_.reserve(outputs);
+  real_ == DType::float64 ? doubles_.reserve(taps) : floats_.reserve(taps);
 }
 
 void TapTable::append(int64_t first, std::span<const double> weights) {
@@ -213,7 +219,7 @@ TapTable TapTable::transposed() const {
   result.inputs_ = outputs();
   result.identity_ = identity_;
   result.real_ = real_;
-  result.spans_.reserve(inputs_);
+  result.reserve(inputs_, taps());
   std::vector<double> weights;
   int64_t first = 0;
   for (int64_t input = 0; input < inputs_; ++input) {

@@ -76,6 +76,7 @@ class TapTable {
   }
 
  private:
+  void reserve(int64_t outputs, int64_t taps);
   void append(int64_t first, std::span<const double> weights);
 
   int64_t inputs_ = 0;

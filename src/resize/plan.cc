@@ -12,6 +12,19 @@ struct Estimate {
   int paired = -1;
 };
 
+/// Tiles of a large plane with long runs are a few cells across, so they overlap on the outer axes
+/// that come after a pass, and repeat some of it.
+double repeats(const Problem& p, std::span<const int64_t> order, int pass, int64_t run) {
+  auto plane = static_cast<double>(run);
+  for (const int64_t axis : order) plane *= static_cast<double>(p.tables[axis].inputs());
+  if (run < min_cell_run || plane <= (1 << 15)) return 1;
+  const auto overlapping = std::ranges::count_if(order.subspan(pass), [&](int64_t axis) {
+    const TapTable& table = p.tables[axis];
+    return axis < order[pass] && 2 * table.taps() > 3 * table.inputs();
+  });
+  return 1 + static_cast<double>(overlapping) / 8;
+}
+
 /// Where runs are short the width costs shuffles, which tends to put it where the data is smallest.
 Estimate estimate(const Problem& p, std::span<const int64_t> order, int64_t run,
                   const Axis& width) {
@@ -31,14 +44,16 @@ Estimate estimate(const Problem& p, std::span<const int64_t> order, int64_t run,
     const TapTable& table = p.tables[axis];
     const double lines = elements / static_cast<double>(table.inputs());
     const double results = lines * static_cast<double>(table.outputs());
-    total.cost += lines * static_cast<double>(table.taps()) + results;
+    total.cost +=
+        (lines * static_cast<double>(table.taps()) + results) * repeats(p, order, index, run);
     if (axis == p.order.width_axis() && run < Sweep::short_run) {
       const bool gathers = run == 1 && LaneTable::suits(table);
       total.cost += gathers ? 5 * results : 3 * (elements + results);
     }
     if (total.paired < 0 && index > 0 && axis > order[index - 1]) {
       const bool by_rows = run == 1 && axis == p.order.width_axis() && LaneTable::suits(table) &&
-                           halves(order[index - 1]) && halves(axis);
+                           halves(order[index - 1]) && halves(axis) &&
+                           table.outputs() >= min_row_outputs;
       if (by_rows || (pairs(order[index - 1]) && pairs(axis))) {
         total.paired = index - 1;
         total.cost -= 2 * elements;

@@ -207,10 +207,12 @@ HWY_INLINE void store(hn::Vec<D> value, D d, T* to) {
   }
 }
 
+// Highway 1.0.3 has no ordered demotion of several vectors, which takes fewer shuffles and stores.
+// `store_pair` is for vectors without a NaN.
 #if HWY_TARGET == HWY_AVX2
-/// For vectors without a NaN. Splits each float in halves first, so as to round sixteen at a time.
-HWY_INLINE void store_bfloat16_pair(hn::Vec256<float> first, hn::Vec256<float> second,
-                                    BFloat16* to) {
+
+/// Splits each float in halves first, so as to round sixteen at a time.
+HWY_INLINE void store_pair(hn::Vec256<float> first, hn::Vec256<float> second, BFloat16* to) {
   const __m256i split = _mm256_broadcastsi128_si256(
       _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
   const __m256i a = _mm256_shuffle_epi8(_mm256_castps_si256(first.raw), split);
@@ -223,6 +225,41 @@ HWY_INLINE void store_bfloat16_pair(hn::Vec256<float> first, hn::Vec256<float> s
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
                       _mm256_permute4x64_epi64(_mm256_add_epi16(high, carry), 0xd8));
 }
+
+HWY_INLINE void store_four(const hn::Vec256<float>* values, uint8_t* to) {
+  const auto whole = [&](int i) HWY_ATTR VOXLANE_INLINED {
+    return _mm256_cvtps_epi32(hn::Min(values[i], hn::Set(Wide<float>(), 255)).raw);
+  };
+  const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(whole(0), whole(1)),
+                                            _mm256_packs_epi32(whole(2), whole(3)));
+  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm256_permutevar8x32_epi32(bytes, order));
+}
+
+#elif HWY_TARGET == HWY_AVX3
+
+HWY_INLINE void store_pair(hn::Vec512<float> first, hn::Vec512<float> second, BFloat16* to) {
+  const auto round = [](hn::Vec512<float> value) HWY_ATTR VOXLANE_INLINED {
+    const __m512i bits = _mm512_castps_si512(value.raw);
+    const __mmask16 odd = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x10000));
+    return _mm512_add_epi32(
+        bits, _mm512_mask_blend_epi32(odd, _mm512_set1_epi32(0x7fff), _mm512_set1_epi32(0x8000)));
+  };
+  const hn::Full512<uint16_t> d;
+  const auto high_halves = hn::Add(hn::Iota(d, 0), hn::Iota(d, 1));
+  _mm512_storeu_si512(to, _mm512_permutex2var_epi16(round(first), high_halves.raw, round(second)));
+}
+
+HWY_INLINE void store_four(const hn::Vec512<float>* values, uint8_t* to) {
+  const auto whole = [&](int i) HWY_ATTR VOXLANE_INLINED {
+    return _mm512_cvtps_epi32(hn::Min(values[i], hn::Set(Wide<float>(), 255)).raw);
+  };
+  const __m512i bytes = _mm512_packus_epi16(_mm512_packs_epi32(whole(0), whole(1)),
+                                            _mm512_packs_epi32(whole(2), whole(3)));
+  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  _mm512_storeu_si512(to, _mm512_permutexvar_epi32(order, bytes));
+}
+
 #endif
 
 /// Consecutive vectors, `Streamed` around the cache if aligned and of the lanes' type. Narrow types
@@ -233,23 +270,13 @@ HWY_INLINE void store_all(const hn::Vec<D>* values, D d, T* to) {
     VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) hn::Stream(values[i], d, to + i * lanes<D>);
     return;
   }
-#if HWY_TARGET == HWY_AVX2
-  // Highway 1.0.3 has no ordered demotion of two vectors.
-  if constexpr (Vectors == 4 && lanes<D> == 8 && std::is_same_v<T, uint8_t>) {
-    const auto whole = [&](int i) HWY_ATTR VOXLANE_INLINED {
-      return _mm256_cvtps_epi32(hn::Min(values[i], hn::Set(d, 255)).raw);
-    };
-    const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(whole(0), whole(1)),
-                                              _mm256_packs_epi32(whole(2), whole(3)));
-    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm256_permutevar8x32_epi32(bytes, order));
-    return;
-  }
-  if constexpr (Vectors == 4 && lanes<D> == 8 && std::is_same_v<T, BFloat16>) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  constexpr bool packs = Vectors == 4 && lanes<D> == lanes<Wide<float>>;
+  if constexpr (packs && std::is_same_v<T, uint8_t>) return store_four(values, to);
+  if constexpr (packs && std::is_same_v<T, BFloat16>) {
     if (HWY_LIKELY(!has_nan<Vectors>(values))) {
-      store_bfloat16_pair(values[0], values[1], to);
-      store_bfloat16_pair(values[2], values[3], to + 2 * lanes<D>);
-      return;
+      store_pair(values[0], values[1], to);
+      return store_pair(values[2], values[3], to + 2 * lanes<D>);
     }
   }
 #endif

@@ -19,6 +19,9 @@ inline constexpr int unfiltered = 0;
 /// `blend_cells` is the fastest way for runs of at least this many elements, and such tables.
 inline constexpr int64_t min_cell_run = 16;
 
+/// `blend_rows` needs this many outputs to fill its widest vector.
+inline constexpr int64_t min_row_outputs = 8;
+
 inline bool is_mostly_pairs(const TapTable& table) {
   return table.widest() == 2 && 4 * table.taps() >= 7 * table.outputs();
 }

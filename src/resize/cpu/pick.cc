@@ -132,25 +132,31 @@ class RowPicker {
   const Element* last_to_ = nullptr;
 };
 
+/// Goes through the tile's rows along `axes`, of which there is at least one.
 template <class Element>
-void pick_rows(const Problem& problem, const Region& tile, int axis, const Element* from,
-               Element* to, RowPicker<Element>& picker) {
-  const bool innermost = axis + 1 == problem.order.width_axis();
+void pick_rows(const Problem& problem, const Region& tile, std::span<const int64_t> axes,
+               const Element* from, Element* to, RowPicker<Element>& picker) {
+  const auto axis = static_cast<int>(axes[0]);
   for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i, to += problem.output.strides[axis]) {
     const Element* source =
         from + problem.window(axis, {i, i + 1}).begin * problem.input.strides[axis];
-    if (innermost) {
+    if (axes.size() == 1) {
       picker.pick(source, to);
     } else {
-      pick_rows(problem, tile, axis + 1, source, to, picker);
+      pick_rows(problem, tile, axes.subspan(1), source, to, picker);
     }
   }
 }
 
 void pick_any_tile(const Problem& problem, const Task& task) {
+  Dims axes{0};
+  for (int axis = 1; axis < problem.order.width_axis(); ++axis) {
+    if (problem.input.extents[axis] > 1 || problem.output.extents[axis] > 1) axes.push_back(axis);
+  }
   visit_size(problem.input.dtype, [&]<class Element>() HWY_ATTR {
     RowPicker<Element> picker(problem, task.tile, task.streams, task.scratch);
-    pick_rows(problem, task.tile, 0, static_cast<const Element*>(task.input),
+    pick_rows(problem, task.tile, {axes.begin(), axes.end()},
+              static_cast<const Element*>(task.input),
               static_cast<Element*>(problem.output.at(task.output, task.tile).data), picker);
   });
   if (task.streams) hwy::FlushStream();
