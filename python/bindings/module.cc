@@ -10,6 +10,7 @@
 #include <deque>
 
 #include "arguments.h"
+#include "core/machine.h"
 #include "core/operation.h"
 #include "gil.h"
 #include "grid_sample/field.h"
@@ -88,7 +89,7 @@ Resizer recent_plan(const Tuning& tuning, const Key&... key) {
   if (recent.size() == 16) recent.pop_front();
   const Unlocked unlocked;
   Resizer plan(key..., tuning);
-  if (plan.table_bytes() <= (64 << 20))
+  if (plan.table_bytes() <= (256 << 20))
     recent.push_back({{tuning.threads, tuning.device, key...}, plan});
   return plan;
 }
@@ -343,6 +344,9 @@ NB_MODULE(_core, module) {
   });
   module.def("describe_cuda", describe_cuda);
   module.def("bfloat16_bits", bfloat16_bits);
+  module.def("advise_huge_pages", [](handle address, std::size_t bytes) {
+    advise_huge_pages(PyLong_AsVoidPtr(address.ptr()), bytes);
+  });
 
   nb::class_<WindowPlan>(module, "WindowPlan").def_prop_ro("source", source_of);
   nb::class_<Host> host(module, "Host");

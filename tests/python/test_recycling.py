@@ -26,6 +26,16 @@ def test_a_dropped_result_lends_its_memory():
     assert result.resize_(8, 1 << 18)[3, -1] == 2
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_so_does_a_gradient_whose_layout_is_the_inputs(layout):
+    x = torch.ones(1, 4, 512, 512).to(memory_format=layout).requires_grad_()
+    y = vt.interpolate(x, scale_factor=0.5, mode="area")
+    (gradient,) = torch.autograd.grad(y, x, torch.ones(y.shape))
+    assert [entry.address for entry in _recycling._kept.values()] == [gradient.data_ptr()]
+    assert gradient.stride() == x.stride()
+    assert (gradient == 0.25).all()
+
+
 @pytest.mark.parametrize(
     ("hold", "read"),
     [

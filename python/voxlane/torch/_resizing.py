@@ -8,7 +8,7 @@ from torch import Tensor
 
 from voxlane.torch._operator import Operator, autocast_to_float, listed
 from voxlane.torch._rehearsal import rehearse
-from voxlane.torch._tensors import empty, host, suggests_channels_last
+from voxlane.torch._tensors import allocated, empty, host, suggests_channels_last
 
 _OPTIONS = (
     "SymInt[] size, float[] scale_factor, str mode, bool? align_corners,"
@@ -56,7 +56,8 @@ class _InterpolateBackward(Operator):
 
     @staticmethod
     def kernel(grad: Tensor, shape: Sequence[int], channels_last: bool, *options: Any) -> Tensor:
-        return host.interpolate_backward(grad, shape, options, empty(grad, shape, channels_last))
+        out = allocated(grad, shape, channels_last)
+        return host.interpolate_backward(grad, shape, options, out)
 
     @staticmethod
     def fake(grad: Tensor, shape: Sequence[int], channels_last: bool, *_options: Any) -> Tensor:

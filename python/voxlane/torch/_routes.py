@@ -14,7 +14,7 @@ from torch import Tensor
 
 from voxlane._core import Error
 from voxlane.torch._striding import whole_storage
-from voxlane.torch._tensors import INT64, empty, host, suggests_channels_last
+from voxlane.torch._tensors import INT64, allocated, host, suggests_channels_last
 
 Route = Callable[..., Any]
 
@@ -34,7 +34,7 @@ def _expect(tensor: Tensor, dims: Sequence[int], dtypes: Sequence[torch.dtype] =
 
 
 def _laid_out_as(like: Tensor, shape: Sequence[int]) -> Tensor:
-    return empty(like, shape, like.dim() > 3 and suggests_channels_last(like))
+    return allocated(like, shape, like.dim() > 3 and suggests_channels_last(like))
 
 
 def _sampling(
@@ -109,7 +109,7 @@ class _Upsample:
             # Here PyTorch's gradient is not always the adjoint, which ours would be.
             if not exact and (self._picks or inputs == outputs):
                 raise Error("the scale is not a whole number")
-        out = None if self._gradient_follows else grad.new_empty(shape)
+        out = None if self._gradient_follows else allocated(grad, shape, False)
         return host.interpolate_backward(grad, shape, options, out)
 
 

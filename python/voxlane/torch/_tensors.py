@@ -97,3 +97,14 @@ def empty(
     """Return a dense tensor, for shapes that may be symbolic."""
     order = [0, *range(2, len(shape)), 1] if channels_last else list(range(len(shape)))
     return torch.empty_permuted(shape, order, dtype=dtype or like.dtype, device=like.device)
+
+
+def allocated(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:
+    """Return `empty` for a kernel to fill, spared page faults as the extension's own results are."""
+    size = math.prod(shape) * like.itemsize
+    if size < _recycling.LEAST_BYTES or not like.is_cpu or like.dtype not in _CODES:
+        return empty(like, shape, channels_last)
+    strides = empty(torch.empty(0, device="meta"), shape, channels_last).stride()
+    tensor, address = _allocate(_CODES[like.dtype], tuple(shape), strides)
+    _core.advise_huge_pages(address, size)
+    return tensor
