@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import statistics
 
 import torch
 
@@ -22,14 +23,25 @@ def _on_threads(count: int, call: Call) -> None:
 
 
 def _print_threads() -> None:
-    print("| Workload | One thread, ms | Two, ms | Gain |\n| --- | ---: | ---: | ---: |")
+    # The control is arithmetic on numbers in the cache: it gains what the two cores can give.
+    numbers = torch.rand(1 << 17)
+    control = functools.partial(torch.erfinv, numbers, out=torch.empty_like(numbers))
+    print("| Workload | One thread, ms | Two, ms | Gain | The control's gain |")
+    print("| --- | ---: | ---: | ---: | ---: |")
     for work in [*(row for row in HEADLINE if row.op == "grid_sample"), *ONE_PLANE]:
-        call = _ours(work)
-        rivals = {str(n): functools.partial(_on_threads, n, call) for n in (1, 2)}
+        rivals = {
+            f"{name} on {count}": functools.partial(_on_threads, count, call)
+            for name, call in (("voxlane", _ours(work)), ("control", control))
+            for count in (1, 2)
+        }
         # A shared host's speed jumps, so each short race gives a gain, and this is their median.
         races = [tuple(race(rivals, 0.2).values()) for _ in range(9)]
-        one, two = sorted(races, key=lambda times: times[0] / times[1])[len(races) // 2]
-        print(f"| {work.name} | {one:.3g} | {two:.3g} | {one / two:.2f}x |", flush=True)
+        one, two, *_ = sorted(races, key=lambda times: times[0] / times[1])[len(races) // 2]
+        possible = statistics.median(times[2] / times[3] for times in races)
+        print(
+            f"| {work.name} | {one:.3g} | {two:.3g} | {one / two:.2f}x | {possible:.2f}x |",
+            flush=True,
+        )
 
 
 def _grown(work: Workload) -> Workload:
