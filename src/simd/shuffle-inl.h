@@ -12,6 +12,7 @@
 
 #include "core/loop_nest.h"
 #include "simd/elements-inl.h"
+#include "simd/lookahead.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::simd::HWY_NAMESPACE {
@@ -70,14 +71,28 @@ HWY_INLINE void load_transposed(D d, const T* from, int64_t pitch, hn::Vec<D>* c
   }
 }
 
+/// Neighbouring squares lie in the same cache lines, and by their `index` take turns on the rows.
+template <int Side, class T>
+HWY_INLINE void prefetch_square(const T* first, int64_t pitch, uint64_t index, int64_t ahead) {
+  constexpr int turns = std::min<int>(cache_line / (Side * sizeof(T)), Side);
+  const int64_t start = ahead + static_cast<int64_t>(index % turns) * pitch;
+  VOXLANE_UNROLL for (int row = 0; row < Side; row += turns)
+      prefetch(first, (start + row * pitch) * int64_t{sizeof(T)});
+}
+
 /// Copies a matrix of at least one vector each way. `read` is the loop that is contiguous in the
-/// source, and `written` the one that is contiguous in the target.
-template <class D, class From, class To>
-void transpose(D d, const From* from, To* to, Loop read, Loop written) {
+/// source, and `written` the one that is contiguous in the target. If it `Prefetches`, that is
+/// the matrix `ahead` elements on.
+template <bool Prefetches = false, class D, class From, class To>
+void transpose(D d, const From* from, To* to, Loop read, Loop written, Offsets ahead = {}) {
   constexpr int side = lanes<D>;
   const auto square = [=](int64_t r, int64_t w) HWY_ATTR VOXLANE_INLINED {
     r = std::min(r, read.extent - side);
     w = std::min(w, written.extent - side);
+    if constexpr (Prefetches) {
+      prefetch_square<side>(from + w * written.from + r, written.from, r / side, ahead.from);
+      prefetch_square<side>(to + r * read.to + w, read.to, w / side, ahead.to);
+    }
     hn::Vec<D> columns[side];
     load_transposed(d, from + w * written.from + r, written.from, columns);
     To* row = to + r * read.to + w;

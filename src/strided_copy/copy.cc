@@ -15,8 +15,9 @@ Copy::Copy(const Dims& shape, const Dims& from, const Dims& to, DType dtype, con
   outer_ = sorted_by(&Loop::to, unordered);
   choose_kernel();
   cut_tile(machine);
-  if (kernel_ == Kernel::fill || kernel_ == Kernel::rows)
-    streaming_ = Streaming(machine, {dtype, shape, to});
+  const TensorDesc target{dtype, shape, to};
+  if (kernel_ == Kernel::fill || kernel_ == Kernel::rows) streaming_ = Streaming(machine, target);
+  if (target.elements() * size_of(dtype) >= machine.shared_cache_bytes / 8) ahead_ = to_next_tile();
 }
 
 void Copy::choose_kernel() {
@@ -30,8 +31,10 @@ void Copy::choose_kernel() {
     middle = outer_.pop();
   } else {
     // Beside the loop that uses up the target's cache lines, take the one that uses the source's.
+    // Failing that, a broadcast reads the same ones again.
+    const int64_t per_line = cache_line / size_of(dtype_);
     middle = outer_.pop_least(
-        [](const Loop& loop) { return loop.from == 0 ? max_elements : std::abs(loop.from); });
+        [=](const Loop& loop) { return loop.from == 0 ? per_line : std::abs(loop.from); });
     if (row.to == 1 && middle.from == 1 && is_long(row) && is_long(middle))
       kernel_ = Kernel::transpose;
   }
@@ -63,6 +66,14 @@ void Copy::cut_tile(const Machine& machine) {
   tasks_ = std::min(tiles_, wanted);
 }
 
+Offsets Copy::to_next_tile() const {
+  for (int level = 2; level >= 0; --level) {
+    if (counts_[level] > 1)
+      return {tile_[level] * inner_[level].from, tile_[level] * inner_[level].to};
+  }
+  return {};
+}
+
 std::string Copy::describe() const {
   return text("kernel=", streaming_.is_used() ? "stream-" : "",
               name_in(std::array{"fill", "rows", "transpose", "gather"}, kernel_),
@@ -83,7 +94,7 @@ void Copy::run(const void* from, void* to, const Team& team) const {
         at.to += part.begin * tile[level].to;
       }
       const Offsets outer = *outer_.slice({rest, rest + 1});
-      copy_tile(isa_, kernel_, streaming_.includes(task), dtype_,
+      copy_tile(isa_, kernel_, {streaming_.includes(task), ahead_}, dtype_,
                 advance(from, dtype_, outer.from + at.from), advance(to, dtype_, outer.to + at.to),
                 tile);
     }

@@ -20,11 +20,13 @@ class Copy {
  private:
   void choose_kernel();
   void cut_tile(const Machine& machine);
+  Offsets to_next_tile() const;
 
   Isa isa_ = Isa::fallback;
   DType dtype_ = DType::uint8;
   Kernel kernel_ = Kernel::gather;
   Streaming streaming_;
+  Offsets ahead_;
   LoopNest outer_;
   Tile inner_;
   /// How `inner_` is cut: the extent of a tile on each loop, and how many that makes.

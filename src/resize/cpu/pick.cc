@@ -24,7 +24,7 @@ class RowPicker {
   static constexpr int64_t per_block = 16 / size;
 
  public:
-  RowPicker(const Problem& problem, const Region& tile, bool streams, std::byte* scratch)
+  RowPicker(const Problem& problem, const Region& tile, std::byte* scratch)
       : offsets_(buffer_at<int64_t>(scratch, problem.memory.buffers[0])),
         shuffles_(buffer_at<uint8_t>(scratch, problem.memory.buffers[1])),
         width_(tile[problem.order.width_axis()].size()) {
@@ -36,9 +36,9 @@ class RowPicker {
     step_ = problem.output.strides[axis];
     dense_ = channels_.to == 1 && (step_ == channels_.extent || width_ == 1);
     by_pixel_ = !dense_ || (channels_.from == 1 && channels_.extent * size >= 32);
-    if (streams && dense_ && count_ * size >= 1024) {
-      staged_ =
-          buffer_at<Element>(scratch, problem.memory.buffers[1] + round_up(count_ * size, 16));
+    if (dense_ && count_ * size >= 1024) {
+      streaming_ = problem.streaming;
+      stage_ = buffer_at<Element>(scratch, problem.memory.buffers[1] + round_up(count_ * size, 16));
     }
 
     const int64_t first_channel = axis == 3 ? tile[4].begin * problem.input.strides[4] : 0;
@@ -54,15 +54,17 @@ class RowPicker {
   }
 
   void pick(const Element* from, Element* to) {
-    Element* row = staged_ != nullptr ? staged_ : to;
+    const bool streams = streaming_.includes(rows_++);
     if (from != last_from_ || !dense_ || count_ < 16) {
-      gather(from, row);
-    } else if (row == to) {
-      std::memcpy(to, last_to_, count_ * size);
+      last_from_ = from;
+      last_row_ = streams ? stage_ : to;
+      gather(from, last_row_);
     }
-    if (row != to) stream_bytes(row, to, count_ * size);
-    last_from_ = from;
-    last_to_ = to;
+    if (streams) {
+      stream_bytes(last_row_, to, count_ * size);
+    } else if (last_row_ != to) {
+      std::memcpy(to, last_row_, count_ * size);
+    }
   }
 
  private:
@@ -109,7 +111,7 @@ class RowPicker {
     for (int64_t i = 0; i < width_; ++i, to += step_) {
       const Element* pixel = from + offsets_[i];
       if (channels.from == 1 && channels.to == 1) {
-        std::memcpy(to, pixel, channels.extent * size);
+        copy_bytes(pixel, to, channels.extent * size);
       } else {
         for (int64_t c = 0; c < channels.extent; ++c)
           to[c * channels.to] = pixel[c * channels.from];
@@ -120,7 +122,9 @@ class RowPicker {
   int64_t* offsets_;
   uint8_t* shuffles_;
   /// Where a row that is to be streamed is put together.
-  Element* staged_ = nullptr;
+  Element* stage_ = nullptr;
+  Streaming streaming_;
+  int64_t rows_ = 0;
   int64_t width_;
   Loop channels_{1, 1, 1};
   int64_t count_ = 0;
@@ -128,8 +132,9 @@ class RowPicker {
   bool dense_ = false;
   bool by_pixel_ = false;
   bool shuffled_ = false;
+  /// The last row that was gathered: from where, and where it is in the cache.
   const Element* last_from_ = nullptr;
-  const Element* last_to_ = nullptr;
+  Element* last_row_ = nullptr;
 };
 
 /// Goes through the tile's rows along `axes`, of which there is at least one.
@@ -154,12 +159,12 @@ void pick_any_tile(const Problem& problem, const Task& task) {
     if (problem.input.extents[axis] > 1 || problem.output.extents[axis] > 1) axes.push_back(axis);
   }
   visit_size(problem.input.dtype, [&]<class Element>() HWY_ATTR {
-    RowPicker<Element> picker(problem, task.tile, task.streams, task.scratch);
+    RowPicker<Element> picker(problem, task.tile, task.scratch);
     pick_rows(problem, task.tile, {axes.begin(), axes.end()},
               static_cast<const Element*>(task.input),
               static_cast<Element*>(problem.output.at(task.output, task.tile).data), picker);
   });
-  if (task.streams) hwy::FlushStream();
+  if (problem.streaming.is_used()) hwy::FlushStream();
 }
 
 }  // namespace

@@ -56,27 +56,39 @@ HWY_INLINE hn::Vec<D> repeat(D d, const Element* element) {
 }
 
 /// Rows hold at least one vector of bytes, and the last vector steps back to end with its row.
-template <bool Fill, class D, class Element>
-void copy_rows(D d, const Element* from, Element* to, const Tile& tile) {
+/// `Vectors` is how many that makes, or 0 for any count.
+template <bool Fill, int Vectors, class D, class Element>
+HWY_NOINLINE void copy_rows(D d, const Element* from, Element* to, const Tile& tile) {
   const int64_t last = tile[2].extent * int64_t{sizeof(Element)} - lanes<D>;
   for_each_row(from, to, tile,
                [=](const Element* source, Element* target) HWY_ATTR VOXLANE_INLINED {
                  const auto* in = reinterpret_cast<const uint8_t*>(source);
                  auto* out = reinterpret_cast<uint8_t*>(target);
-                 if constexpr (Fill)
-                   return fill_bytes<sizeof(Element)>(d, repeat(d, source), out, last + lanes<D>);
-                 for (int64_t at = 0; at < last; at += lanes<D>)
-                   hn::StoreU(hn::LoadU(d, in + at), d, out + at);
-                 hn::StoreU(hn::LoadU(d, in + last), d, out + last);
+                 const auto filling = Fill ? repeat(d, source) : hn::Zero(d);
+                 const auto move = [=](int64_t at) HWY_ATTR VOXLANE_INLINED {
+                   hn::StoreU(Fill ? filling : hn::LoadU(d, in + at), d, out + at);
+                 };
+                 if constexpr (Vectors > 0) {
+                   VOXLANE_UNROLL for (int i = 0; i + 1 < Vectors; ++i) move(i * lanes<D>);
+                 } else if constexpr (Fill) {
+                   return fill_bytes<sizeof(Element)>(d, filling, out, last + lanes<D>);
+                 } else {
+                   for (int64_t at = 0; at < last; at += lanes<D>) move(at);
+                 }
+                 move(last);
                });
 }
 
 template <bool Fill, class Element>
 void copy_rows(const Element* from, Element* to, const Tile& tile) {
   const int64_t bytes = tile[2].extent * int64_t{sizeof(Element)};
-  if (bytes < lanes<Narrow<uint8_t>>)
-    return copy_rows<Fill>(hn::Full128<uint8_t>(), from, to, tile);
-  if (Fill || bytes < 1024) return copy_rows<Fill>(Narrow<uint8_t>(), from, to, tile);
+  const Narrow<uint8_t> d;
+  constexpr int width = lanes<Narrow<uint8_t>>;
+  if (bytes < width) return copy_rows<Fill, 2>(hn::Full128<uint8_t>(), from, to, tile);
+  if (bytes <= 2 * width) return copy_rows<Fill, 2>(d, from, to, tile);
+  if (bytes <= 3 * width) return copy_rows<Fill, 3>(d, from, to, tile);
+  if (bytes <= 4 * width) return copy_rows<Fill, 4>(d, from, to, tile);
+  if (Fill || bytes < 1024) return copy_rows<Fill, 0>(d, from, to, tile);
   for_each_row(from, to, tile,
                [=](const Element* source, Element* target) { std::memcpy(target, source, bytes); });
 }
@@ -107,7 +119,7 @@ void stream_rows(const Element* from, Element* to, const Tile& tile) {
 }
 
 template <class Element>
-void transpose_tile(const Element* from, Element* to, const Tile& tile) {
+void transpose_tile(const Element* from, Element* to, const Tile& tile, Offsets ahead) {
   const auto [upper, read, written] = tile;
   const int64_t shorter = std::min(read.extent, written.extent);
   const auto address =
@@ -120,10 +132,13 @@ void transpose_tile(const Element* from, Element* to, const Tile& tile) {
       for (int64_t i = 0; i < upper.extent; ++i) {
         const auto* source = reinterpret_cast<const Word*>(from + i * upper.from);
         auto* target = reinterpret_cast<Word*>(to + i * upper.to);
-        if (shorter >= lanes<Large>) {  // NOLINT(bugprone-branch-clone): alike on 128-bit targets.
+        // NOLINTNEXTLINE(bugprone-branch-clone): alike on 128-bit targets.
+        if (shorter < lanes<Large>) {
+          transpose(hn::Full128<Word>(), source, target, read, written);
+        } else if (ahead.to == 0) {
           transpose(Large(), source, target, read, written);
         } else {
-          transpose(hn::Full128<Word>(), source, target, read, written);
+          transpose<true>(Large(), source, target, read, written, ahead);
         }
       }
       return;
@@ -132,7 +147,7 @@ void transpose_tile(const Element* from, Element* to, const Tile& tile) {
   gather(from, to, tile);
 }
 
-void copy_any_tile(Kernel kernel, bool streams, DType dtype, const void* from, void* to,
+void copy_any_tile(Kernel kernel, Traffic traffic, DType dtype, const void* from, void* to,
                    const Tile& tile) {
   visit_size(dtype, [&]<class Element>() HWY_ATTR {
     const auto* source = static_cast<const Element*>(from);
@@ -141,12 +156,12 @@ void copy_any_tile(Kernel kernel, bool streams, DType dtype, const void* from, v
     if (tile[2].extent * int64_t{sizeof(Element)} < min_row_bytes) kernel = Kernel::gather;
     switch (kernel) {
       case Kernel::fill:
-        return streams ? stream_rows<true>(source, target, tile)
-                       : copy_rows<true>(source, target, tile);
+        return traffic.streams ? stream_rows<true>(source, target, tile)
+                               : copy_rows<true>(source, target, tile);
       case Kernel::rows:
-        return streams ? stream_rows<false>(source, target, tile)
-                       : copy_rows<false>(source, target, tile);
-      case Kernel::transpose: return transpose_tile(source, target, tile);
+        return traffic.streams ? stream_rows<false>(source, target, tile)
+                               : copy_rows<false>(source, target, tile);
+      case Kernel::transpose: return transpose_tile(source, target, tile, traffic.ahead);
       case Kernel::gather: return gather(source, target, tile);
     }
   });
@@ -159,9 +174,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::striding {
 
-void copy_tile(Isa isa, Kernel kernel, bool streams, DType dtype, const void* from, void* to,
+void copy_tile(Isa isa, Kernel kernel, Traffic traffic, DType dtype, const void* from, void* to,
                const Tile& tile) {
-  VOXLANE_CHOOSE(isa, copy_any_tile)(kernel, streams, dtype, from, to, tile);
+  VOXLANE_CHOOSE(isa, copy_any_tile)(kernel, traffic, dtype, from, to, tile);
 }
 
 }  // namespace voxlane::striding

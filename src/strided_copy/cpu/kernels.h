@@ -19,7 +19,15 @@ using Tile = std::array<Loop, 3>;
 /// Vectors need a row of at least this many bytes, and transposes as many each way.
 inline constexpr int64_t min_row_bytes = 16;
 
-void copy_tile(Isa isa, Kernel kernel, bool streams, DType dtype, const void* from, void* to,
+/// How a tile of a large copy meets memory.
+struct Traffic {
+  /// Rows are written around the cache.
+  bool streams = false;
+  /// A transpose prefetches the tile that is this many elements on, unless that is 0.
+  Offsets ahead;
+};
+
+void copy_tile(Isa isa, Kernel kernel, Traffic traffic, DType dtype, const void* from, void* to,
                const Tile& tile);
 
 /// The gradient of a view whose elements repeat. A task owns a range of the storage and adds what
