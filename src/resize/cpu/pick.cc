@@ -2,6 +2,7 @@
 
 #include "core/team.h"
 #include "resize/cpu/kernels.h"
+#include "simd/lookahead.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -49,9 +50,20 @@ class RowPicker {
       const int64_t pixel = first_channel + problem.window(axis, {i, i + 1}).begin * stride;
       for (int64_t c = 0; c < listed.extent; ++c) *next++ = pixel + c * listed.from;
     }
+    if (by_pixel_ && dense_ && stride > 0) {
+      const int64_t begin = offsets_[0] * size;
+      fetched_ = {begin, std::min((next[-1] + channels_.extent) * size, begin + 16384)};
+    }
     const bool worth_it = volume(extents_of(tile)) >= 8 * count_;
     shuffled_ = worth_it && !by_pixel_ && stride > 0 && channels_.from > 0 && find_shuffles();
   }
+
+  /// Whole pixels are copied faster than the processor fetches ahead by itself.
+  void prefetch(const Element* from) const {
+    if (from == last_from_) return;
+    for (int64_t at = fetched_.begin; at < fetched_.end; at += cache_line) simd::prefetch(from, at);
+  }
+  bool prefetches() const { return !fetched_.empty(); }
 
   void pick(const Element* from, Element* to) {
     const bool streams = streaming_.includes(rows_++);
@@ -129,6 +141,8 @@ class RowPicker {
   Loop channels_{1, 1, 1};
   int64_t count_ = 0;
   int64_t step_ = 0;
+  /// The bytes of a row that are worth prefetching.
+  Range fetched_;
   bool dense_ = false;
   bool by_pixel_ = false;
   bool shuffled_ = false;
@@ -142,14 +156,16 @@ template <class Element>
 void pick_rows(const Problem& problem, const Region& tile, std::span<const int64_t> axes,
                const Element* from, Element* to, RowPicker<Element>& picker) {
   const auto axis = static_cast<int>(axes[0]);
+  const auto source = [&](int64_t i) {
+    return from + problem.window(axis, {i, i + 1}).begin * problem.input.strides[axis];
+  };
   for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i, to += problem.output.strides[axis]) {
-    const Element* source =
-        from + problem.window(axis, {i, i + 1}).begin * problem.input.strides[axis];
-    if (axes.size() == 1) {
-      picker.pick(source, to);
-    } else {
-      pick_rows(problem, tile, axes.subspan(1), source, to, picker);
+    if (axes.size() > 1) {
+      pick_rows(problem, tile, axes.subspan(1), source(i), to, picker);
+      continue;
     }
+    if (picker.prefetches() && i + 1 < tile[axis].end) picker.prefetch(source(i + 1));
+    picker.pick(source(i), to);
   }
 }
 
