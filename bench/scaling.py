@@ -64,10 +64,11 @@ def _print_growth() -> None:
     print("| Workload | Input, MiB | ms | At ten times, ms | Time per element |")
     print("| --- | ---: | ---: | ---: | ---: |")
     torch.set_num_threads(2)
-    _recycling.limit = 0  # Or the smaller problem alone would be spared its page faults.
+    # Enough for both problems, or malloc would spare the smaller alone its page faults.
+    _recycling.limit = 2 << 30
     for work in GROWING:
         grown = _grown(work)
-        small, large = race({"small": _ours(work), "large": _ours(grown)}, 0).values()
+        small, large = race({"small": _ours(work), "large": _ours(grown)}, 4).values()
         elements = math.prod(work.shape)
         growth = large / math.prod(grown.shape) / (small / elements)
         print(

@@ -47,7 +47,7 @@ Extents Backward::choose_tile() const {
   const int64_t share = machine().threads > 1 && per_task < elements
                             ? ceil_div(elements, machine().threads)
                             : elements;
-  const int64_t most = stages() ? std::min(share, 4 * cached) : share;
+  const int64_t most = stages() ? std::min(share, 8 * cached) : share;
   for (int index = 0; index <= p.order.width_axis(); ++index) {
     const Axis& cut = p.axes[index];
     const int64_t slice = volume(tile) / tile[index];

@@ -54,10 +54,10 @@ class Adder {
     if (joined_ == 0 || !follow(&Loop::from) || !follow(&Loop::to)) {
       if (over_channels_) {
         return add_rows(gradients, indices, rows, row_, sums, next,
-                        [=](int64_t cell, int64_t i) { return cell * pitch + i; });
+                        [=](uint64_t cell, int64_t i) { return cell * pitch + i; });
       }
       return add_rows(gradients, indices, rows, row_, sums, next,
-                      [](int64_t cell, int64_t) { return cell; });
+                      [](uint64_t cell, int64_t) { return cell; });
     }
     // Short rows are joined, so that they fill the blocks of eight.
     int64_t added = 0;
@@ -65,7 +65,7 @@ class Adder {
       const Loop row{std::min(joined_, rows.extent - r) * row_.extent, rows.from / row_.extent,
                      rows.to / row_.extent};
       added += add_rows(gradients + r * rows.from, indices + r * rows.to, {}, row, sums + r * step_,
-                        {}, [pitch, starts = starts_.data()](int64_t cell, int64_t i) {
+                        {}, [pitch, starts = starts_.data()](uint64_t cell, int64_t i) {
                           return cell * pitch + starts[i];
                         });
     }
@@ -81,11 +81,24 @@ class Adder {
     const auto add_one = [&](Real gradient, Index index, int64_t i) HWY_ATTR VOXLANE_INLINED {
       const uint64_t cell = static_cast<uint64_t>(index) - cells.begin;
       if (HWY_LIKELY(cell < static_cast<uint64_t>(cells.size()))) {
-        sums[place(static_cast<int64_t>(cell), i)] += gradient;
+        sums[place(cell, i)] += gradient;
       } else {
         ++missed;
       }
     };
+    // Where windows straddle the tile's edge, that branch is a toss of a coin. So a block that
+    // follows a miss does without it.
+    const auto add_or_spill = [&](Real gradient, Index index, int64_t i,
+                                  Real* spill) HWY_ATTR VOXLANE_INLINED {
+      const uint64_t cell = static_cast<uint64_t>(index) - cells.begin;
+      const bool misses = cell >= static_cast<uint64_t>(cells.size());
+      const auto own = opaque(std::bit_cast<std::uintptr_t>(sums) + place(cell, i) * sizeof(Real));
+      const auto other = opaque(std::bit_cast<std::uintptr_t>(spill));
+      *std::bit_cast<Real*>(opaque(misses ? other : own)) += gradient;
+      missed += static_cast<int64_t>(misses);
+    };
+    Real spilled[8]{};
+    int64_t missed_before = 0;
     for (int64_t r = 0; r < rows.extent;
          ++r, gradients += rows.from, indices += rows.to, sums += step_) {
       int64_t i = 0;
@@ -103,7 +116,12 @@ class Adder {
           values = opaque(values);
         }
         if (HWY_UNLIKELY(holds_nan(values))) break;
-        VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add_one(values[k], indices[i + k], i + k);
+        if (HWY_LIKELY(std::exchange(missed_before, missed) == missed)) {
+          VOXLANE_UNROLL for (int k = 0; k < 8; ++k) add_one(values[k], indices[i + k], i + k);
+        } else {
+          VOXLANE_UNROLL for (int k = 0; k < 8; ++k)
+              add_or_spill(values[k], indices[i + k], i + k, spilled + k);
+        }
       }
       for (; i < row.extent; ++i) {
         const auto gradient = settle_nans(load(Single<Real>(), gradients + i * row.from));
