@@ -55,12 +55,16 @@ HWY_NOINLINE void dot_windows(const Planes<T>& given, const Block<Real>& block,
 }
 
 template <int Channels, class Index, class T, class Real>
-HWY_NOINLINE void dot_taps(const T* channels, int stencil, const Block<Real>& block,
-                           Gradients<Real> gradients, bool first, const Scratch<Real>& scratch) {
+HWY_NOINLINE void dot_taps(const Planes<T> planes, int channel, int stencil,
+                           const Block<Real>& block, Gradients<Real> gradients, bool first,
+                           const Scratch<Real>& scratch) {
   const Narrow<Real> d;
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   Real* dots = scratch.dots;
+  const T* channels = planes.first + channel * planes.stride;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
+    planes.template prefetch_taps<Channels, group<Real>>(
+        channel, at, offsets + (at + group<Real>)*stencil - group<Real>);
     if (block.cover[at / group<Real>] == Cover::none) continue;
     for (int entry = at * stencil; entry < (at + group<Real>)*stencil; entry += group<Real>) {
       hn::Vec<Narrow<Real>> values[Channels];

@@ -209,7 +209,7 @@ class Differentiator {
       }
       for_each_tap_run(problem_, planes, [&]<int Channels, class Index>(int c) HWY_ATTR {
         dot_taps<Channels, Index, T, Real>(
-            planes.first + c * planes.stride, problem_.stencil(), turn.block,
+            planes, c, problem_.stencil(), turn.block,
             {gradients.first + c * gradients.stride, gradients.stride},
             std::exchange(first_, false), scratch_);
       });

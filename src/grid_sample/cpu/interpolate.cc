@@ -71,12 +71,16 @@ HWY_NOINLINE void blend_windows(const Planes<T>& given, const Block<Real>& block
 }
 
 template <int Channels, class Index, class T, class Real>
-HWY_NOINLINE void blend_taps(const T* first, int stencil, const Block<Real>& block,
-                             const Scratch<Real>& scratch, Real* out, int64_t out_stride) {
+HWY_NOINLINE void blend_taps(const Planes<T> planes, int channel, int stencil,
+                             const Block<Real>& block, const Scratch<Real>& scratch, Real* out,
+                             int64_t out_stride) {
   const Narrow<Real> d;
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   const Real* weights = scratch.weights;
+  const T* first = planes.first + channel * planes.stride;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
+    planes.template prefetch_taps<Channels, group<Real>>(
+        channel, at, offsets + (at + group<Real>)*stencil - group<Real>);
     hn::Vec<Narrow<Real>> sums[Channels];
     VOXLANE_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
     const int end = block.cover[at / group<Real>] == Cover::none ? 0 : (at + group<Real>)*stencil;
@@ -204,8 +208,8 @@ class Interpolator {
       });
     } else {
       for_each_tap_run(problem_, planes, [&]<int Channels, class Index>(int c) HWY_ATTR {
-        blend_taps<Channels, Index>(planes.first + c * planes.stride, problem_.stencil(), block,
-                                    scratch_, out + c * out_stride, out_stride);
+        blend_taps<Channels, Index>(planes, c, problem_.stencil(), block, scratch_,
+                                    out + c * out_stride, out_stride);
       });
     }
     const Narrow<Real> d;

@@ -55,6 +55,20 @@ struct Planes {
       return start;
     };
   }
+
+  /// The same prefetches for a table of taps, which has no origins: `last` are the offsets of the
+  /// vector's last taps, and the points that follow are guessed to go on along the row.
+  template <int Channels, int Lanes, class Index>
+  HWY_INLINE void prefetch_taps(int channel, int64_t at, const Index* last) const {
+    constexpr int64_t size = sizeof(T);
+    const T* plane = first + channel * stride;
+    VOXLANE_UNROLL for (int c = 0; c < Channels; ++c)
+        prefetch(next_output, ((channel + c) * output_stride + at) * size);
+    VOXLANE_UNROLL for (int lane = 0; lane<Lanes; lane += Channels> 2 ? Lanes / 2 : Lanes) {
+      prefetch(plane, (last[lane] + slices_ahead * strides[0]) * size);
+      prefetch(plane, (last[lane] + to_next) * size + 1024);
+    }
+  }
 };
 
 /// A block, and the one after it if the task has one; otherwise itself again.
