@@ -13,7 +13,8 @@ namespace voxlane::simd {
   return std::bit_cast<const void*>(std::bit_cast<std::uintptr_t>(data) + bytes);
 }
 
-/// Into L2, which can await far more lines than L1: one asked into L1 holds up the kernel's own loads.
+/// Into L2, which can await far more lines than L1: one asked into L1 holds up the kernel's own
+/// loads.
 [[gnu::always_inline]] inline void prefetch(const void* data, int64_t bytes = 0) {
   __builtin_prefetch(beyond(data, bytes), 0, 2);
 }

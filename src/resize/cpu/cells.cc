@@ -103,8 +103,9 @@ HWY_INLINE void blend_block(const Bundle<Real, From, To>& bundle, Offsets at,
     if (Settles && HWY_UNLIKELY(has_nan<Vectors>(sums))) {
       VOXLANE_UNROLL for (auto& sum : sums) sum = settle_nans(sum);
     }
-    // A lone output is of an axis that shrinks, where both taps are new.
-    VOXLANE_UNROLL for (int k = 0; Outputs == 1 && Vectors > 1 && k < (Paired ? 4 : 2); ++k)
+    // A lone output is of an axis that shrinks, where all taps are new. Otherwise the last is.
+    constexpr int read = Paired ? 4 : 2;
+    VOXLANE_UNROLL for (int k = Outputs == 1 ? 0 : read - 1; Vectors > 1 && k < read; ++k)
         prefetch_lines<Vectors * width * sizeof(From)>(rows[k], bundle.ahead.from);
 
     To* to = opaque(line->to + at.to);
