@@ -64,18 +64,6 @@ HWY_INLINE void fill_zeros(Real* to, int64_t count) {
   fill_bytes<1>(d, hn::Zero(d), reinterpret_cast<uint8_t*>(to), count * sizeof(Real));
 }
 
-/// `memcpy`, without the call where that would cost as much as the copy.
-HWY_INLINE void copy_bytes(const void* from, void* to, int64_t bytes) {
-  const Wide<uint8_t> d;
-  const int64_t last = bytes - lanes<Wide<uint8_t>>;
-  if (last < 0 || bytes > 1024) return static_cast<void>(std::memcpy(to, from, bytes));
-  for (int64_t next = 0; next < bytes; next += lanes<Wide<uint8_t>>) {
-    const int64_t at = std::min(next, last);
-    hn::StoreU(hn::LoadU(d, static_cast<const uint8_t*>(from) + at), d,
-               static_cast<uint8_t*>(to) + at);
-  }
-}
-
 HWY_INLINE void stream_bytes(const void* from, void* to, int64_t bytes) {
   const Wide<uint8_t> d;
   const auto* source = static_cast<const uint8_t*>(from);

@@ -108,7 +108,12 @@ TEST(Resize, DenseImagesMatchTheReferenceAtRoundScales) {
     const Dims shape{1, layout == Layout::channels_last ? random.pick({16, 80}) : 2,
                      random.between(3, 12), random.between(17, 70)};
     const double scale = random.pick({0.5, 1.5, 2.0, 2.0, 3.0});
-    const ResizeOptions options{.scale = {scale, scale}, .align_corners = random.chance(0.3)};
+    ResizeOptions options{.scale = {scale, scale}};
+    if ((scale == 0.5 || scale == 2) && random.chance(0.3)) {
+      options.mode = Mode::nearest;
+    } else {
+      options.align_corners = random.chance(0.3);
+    }
     const auto poisoned = [&](const Dims& own) {
       return Tensor(TensorDesc::dense(dtype, own, layout));
     };

@@ -50,20 +50,9 @@ class RowPicker {
       const int64_t pixel = first_channel + problem.window(axis, {i, i + 1}).begin * stride;
       for (int64_t c = 0; c < listed.extent; ++c) *next++ = pixel + c * listed.from;
     }
-    if (by_pixel_ && dense_ && stride > 0) {
-      const int64_t begin = offsets_[0] * size;
-      fetched_ = {begin, std::min((next[-1] + channels_.extent) * size, begin + 16384)};
-    }
     const bool worth_it = volume(extents_of(tile)) >= 8 * count_;
     shuffled_ = worth_it && !by_pixel_ && stride > 0 && channels_.from > 0 && find_shuffles();
   }
-
-  /// Whole pixels are copied faster than the processor fetches ahead by itself.
-  void prefetch(const Element* from) const {
-    if (from == last_from_) return;
-    for (int64_t at = fetched_.begin; at < fetched_.end; at += cache_line) simd::prefetch(from, at);
-  }
-  bool prefetches() const { return !fetched_.empty(); }
 
   void pick(const Element* from, Element* to) {
     const bool streams = streaming_.includes(rows_++);
@@ -123,7 +112,7 @@ class RowPicker {
     for (int64_t i = 0; i < width_; ++i, to += step_) {
       const Element* pixel = from + offsets_[i];
       if (channels.from == 1 && channels.to == 1) {
-        copy_bytes(pixel, to, channels.extent * size);
+        std::memcpy(to, pixel, channels.extent * size);
       } else {
         for (int64_t c = 0; c < channels.extent; ++c)
           to[c * channels.to] = pixel[c * channels.from];
@@ -141,8 +130,6 @@ class RowPicker {
   Loop channels_{1, 1, 1};
   int64_t count_ = 0;
   int64_t step_ = 0;
-  /// The bytes of a row that are worth prefetching.
-  Range fetched_;
   bool dense_ = false;
   bool by_pixel_ = false;
   bool shuffled_ = false;
@@ -151,21 +138,93 @@ class RowPicker {
   Element* last_row_ = nullptr;
 };
 
-/// Goes through the tile's rows along `axes`, of which there is at least one.
-template <class Element>
-void pick_rows(const Problem& problem, const Region& tile, std::span<const int64_t> axes,
-               const Element* from, Element* to, RowPicker<Element>& picker) {
-  const auto axis = static_cast<int>(axes[0]);
-  const auto source = [&](int64_t i) {
-    return from + problem.window(axis, {i, i + 1}).begin * problem.input.strides[axis];
-  };
-  for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i, to += problem.output.strides[axis]) {
-    if (axes.size() > 1) {
-      pick_rows(problem, tile, axes.subspan(1), source(i), to, picker);
-      continue;
+/// For pixels of at least a cache line. Four rows advance together, a pixel at a time, since it
+/// takes several streams of addresses to keep memory busy.
+class PixelPicker {
+  using D = Wide<uint8_t>;
+
+ public:
+  static bool suits(const Problem& problem, const Region& tile) {
+    return problem.order.width_axis() == 3 && problem.input.strides[4] == 1 &&
+           problem.output.strides[4] == 1 &&
+           tile[4].size() * size_of(problem.input.dtype) >= cache_line;
+  }
+
+  PixelPicker(const Problem& problem, const Region& tile, std::byte* scratch)
+      : streaming_(problem.streaming),
+        offsets_(buffer_at<int64_t>(scratch, problem.memory.buffers[0]), tile[3].size()) {
+    const int64_t size = size_of(problem.input.dtype);
+    bytes_ = tile[4].size() * size;
+    step_ = problem.output.strides[3] * size;
+    for (int64_t i = tile[3].begin; int64_t & offset : offsets_) {
+      offset =
+          (problem.window(3, {i, i + 1}).begin * problem.input.strides[3] + tile[4].begin) * size;
+      ++i;
     }
-    if (picker.prefetches() && i + 1 < tile[axis].end) picker.prefetch(source(i + 1));
-    picker.pick(source(i), to);
+  }
+
+  void pick(const void* from, void* to) {
+    auto* target = static_cast<uint8_t*>(to);
+    const bool streams = streaming_.includes(count_) && (bytes_ | step_) % cache_line == 0 &&
+                         whole_lines(target, bytes_).begin == 0;
+    rows_[count_++] = {static_cast<const uint8_t*>(from), target, streams};
+    if (count_ == std::ssize(rows_)) finish();
+  }
+
+  HWY_NOINLINE void finish() {
+    const auto rows = rows_;
+    const int count = std::exchange(count_, 0);
+    const int64_t bytes = bytes_;
+    const int64_t step = step_;
+    for (int64_t at = 0; const int64_t offset : offsets_) {
+      for (const Row& row : std::span(rows).first(count))
+        copy_pixel(row.from + offset, row.to + at, bytes, row.streams);
+      at += step;
+    }
+  }
+
+ private:
+  struct Row {
+    const uint8_t* from;
+    uint8_t* to;
+    bool streams;
+  };
+
+  /// The last line steps back to end with the pixel.
+  static HWY_INLINE void copy_pixel(const uint8_t* from, uint8_t* to, int64_t bytes, bool streams) {
+    for (int64_t next = 0; next < bytes; next += cache_line) {
+      const int64_t line = std::min(next, bytes - cache_line);
+      simd::prefetch(from + line, 2048);
+      if (!streams) simd::prefetch(to + line, 2048);
+      VOXLANE_UNROLL for (int i = 0; i < cache_line; i += lanes<D>) {
+        const auto value = hn::LoadU(D(), from + line + i);
+        streams ? hn::Stream(value, D(), to + line + i) : hn::StoreU(value, D(), to + line + i);
+      }
+    }
+  }
+
+  Streaming streaming_;
+  /// In bytes, as are the next two.
+  std::span<int64_t> offsets_;
+  int64_t bytes_ = 0;
+  int64_t step_ = 0;
+  std::array<Row, 4> rows_{};
+  int count_ = 0;
+};
+
+/// Goes through the tile's rows along `axes`, of which there is at least one.
+template <class Element, class Picker>
+void pick_rows(const Problem& problem, const Region& tile, std::span<const int64_t> axes,
+               const Element* from, Element* to, Picker& picker) {
+  const auto axis = static_cast<int>(axes[0]);
+  for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i, to += problem.output.strides[axis]) {
+    const Element* source =
+        from + problem.window(axis, {i, i + 1}).begin * problem.input.strides[axis];
+    if (axes.size() == 1) {
+      picker.pick(source, to);
+    } else {
+      pick_rows(problem, tile, axes.subspan(1), source, to, picker);
+    }
   }
 }
 
@@ -175,10 +234,19 @@ void pick_any_tile(const Problem& problem, const Task& task) {
     if (problem.input.extents[axis] > 1 || problem.output.extents[axis] > 1) axes.push_back(axis);
   }
   visit_size(problem.input.dtype, [&]<class Element>() HWY_ATTR {
-    RowPicker<Element> picker(problem, task.tile, task.scratch);
-    pick_rows(problem, task.tile, {axes.begin(), axes.end()},
-              static_cast<const Element*>(task.input),
-              static_cast<Element*>(problem.output.at(task.output, task.tile).data), picker);
+    const auto pick_all = [&](auto& picker) HWY_ATTR {
+      pick_rows(problem, task.tile, {axes.begin(), axes.end()},
+                static_cast<const Element*>(task.input),
+                static_cast<Element*>(problem.output.at(task.output, task.tile).data), picker);
+    };
+    if (PixelPicker::suits(problem, task.tile)) {
+      PixelPicker picker(problem, task.tile, task.scratch);
+      pick_all(picker);
+      picker.finish();
+    } else {
+      RowPicker<Element> picker(problem, task.tile, task.scratch);
+      pick_all(picker);
+    }
   });
   if (problem.streaming.is_used()) hwy::FlushStream();
 }
