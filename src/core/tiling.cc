@@ -14,15 +14,21 @@ Tiling::Tiling(const Extents& output, const BoxOrder& order, const Needs& needs,
   for (int axis = 0; axis < box_rank; ++axis) cut(axis, output[axis], needs);
   const int64_t wanted =
       machine.tasks_for(static_cast<double>(volume(window_) + volume(tile_)) / 2);
+  // A last round of few tasks would leave most threads idle.
+  const auto too_few = [&] {
+    const int64_t count = tasks();
+    return count < wanted ||
+           (count > machine.threads && 5 * count < 4 * round_up(count, machine.threads));
+  };
   // The other half of the cache is for the input and output that stream through it.
-  while (tasks() < wanted || needs.bytes(window_, tile_) > machine.cache_bytes / 2) {
+  while (too_few() || needs.bytes(window_, tile_) > machine.cache_bytes / 2) {
     std::optional<Tiling> best;
     for (int axis = 0; axis < box_rank; ++axis) {
       if (tile_[axis] == 1) continue;
       Tiling halved = *this;
       halved.cut(axis, ceil_div(tile_[axis], 2), needs);
-      const bool helps = tasks() < wanted ||
-                         needs.bytes(halved.window_, halved.tile_) < needs.bytes(window_, tile_);
+      const bool helps =
+          too_few() || needs.bytes(halved.window_, halved.tile_) < needs.bytes(window_, tile_);
       if (helps && (!best || halved.cost(order) < best->cost(order))) best = halved;
     }
     if (!best) return;
