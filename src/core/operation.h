@@ -81,7 +81,7 @@ class Operation {
     if (writes_anything_) in_our_name([&] { program_ = backend_->plan(problem); });
   }
 
-  /// Makes room for one phase of the run. Phases follow each other and reuse the scratch memory.
+  /// Makes room for one set of tasks. A worker uses the same scratch memory for every set.
   void reserve(int64_t tasks, int64_t scratch_bytes);
   void reserve_shared(int64_t bytes) { shared_bytes_ = round_up(bytes, cache_line); }
 

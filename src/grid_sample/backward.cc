@@ -163,8 +163,8 @@ std::string Backward::choices() const {
   for (int axis = 0; axis < problem().rank; ++axis) {
     tile.push_back(axis == slabs_.keying.axis ? slabs_.thickness : problem().axes[axis].size);
   }
-  return text(line, wants_grid_ ? " then " : "", "kernel=slabs tile=", tile,
-              " tasks=", slab_tasks(), " index=32");
+  return text(line, wants_grid_ ? " and " : "", "kernel=slabs tile=", tile, " tasks=", slab_tasks(),
+              " index=32");
 }
 
 void Backward::execute(const Pointers& data, const Team& team) const {

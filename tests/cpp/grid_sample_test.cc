@@ -175,6 +175,23 @@ TEST(GridSample, KeepsAnOverflowFromMaskedTaps) {
   EXPECT_THAT(std::vector(sums.begin() + 5, sums.end()), ::testing::Each(0));
 }
 
+TEST(GridSample, SumsSlabsBesideTheLastOfSeveralPackedTiles) {
+  // One item fills the tile. A still grid hands each gradient back.
+  const TensorDesc desc = TensorDesc::dense(DType::float32, {2, 16, 180, 200});
+  Random random(0);
+  const Tensor dy(desc);
+  dy.generate([&] { return random.real(0.5, 1); });
+  const Tensor still(TensorDesc::dense(DType::float32, {2, 180, 200, 2}));
+  still.generate([] { return 0; });
+  const Tensor dx(desc);
+  const Tensor dgrid(still.desc());
+  const GridSampleBackward plan(desc, desc, still.desc(), {.coords = Coords::displacement}, {}, {},
+                                {.threads = 3});
+  EXPECT_THAT(plan.describe(), ::testing::HasSubstr("kernel=packed"));
+  plan.run(dy.data(), dy.data(), still.data(), dx.data(), dgrid.data());
+  EXPECT_EQ(dx.bits(), dy.bits());
+}
+
 TEST(GridSample, BinsScatteredPoints) {
   for_each_seed(6, [](Random& random) {
     GridSampleOptions options = random_options(random);

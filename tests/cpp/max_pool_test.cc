@@ -136,6 +136,29 @@ TEST(MaxPool, RefusesBadArguments) {
   EXPECT_THAT(plan({.kernel = {2}}, DType::complex64), refuses("input has type complex64"));
 }
 
+TEST(MaxPool, RoutesNansAmongShortRows) {
+  for_each_seed(10, [](Random& random) {
+    const Dims shape{3, 5, random.between(2, 12), random.between(2, 12)};
+    const MaxPoolOptions options{.kernel = {3}, .stride = {1}, .padding = {1}};
+    const Tensor indices(TensorDesc::dense(DType::int64, shape));
+    const int64_t plane = shape[2] * shape[3];
+    int64_t next = 0;  // Neighbours share a cell.
+    indices.generate([&] { return static_cast<double>(next++ % plane & ~int64_t{1}); });
+    const Tensor dy(TensorDesc::dense(random.float_type(), shape));
+    dy.generate([&] {
+      return random.chance(0.05) ? random.pick({NAN, -NAN}) : random.real(-1, 1);
+    });
+    const Tensor dx(dy.desc());
+    check(
+        [&](const Tuning& tuning) {
+          return planned(
+              MaxPoolBackward(dy.desc(), indices.desc(), shape, options, dx.desc(), tuning),
+              dy.data(), indices.data(), dx.data());
+        },
+        {{dx, reference::max_pool_backward(dy.values(), indices.values(), shape), 32}});
+  });
+}
+
 TEST(MaxPool, RefusesBadIndices) {
   const Tensor dy(DType::float32, {2, 1, 2, 2}, {1});
   const Tensor dx(DType::float32, {2, 1, 4, 4}, {0});

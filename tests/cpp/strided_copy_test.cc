@@ -63,6 +63,18 @@ TEST(StridedCopy, MovesElementsOfEverySize) {
   });
 }
 
+TEST(StridedCopy, FillsALongRowOfOddLength) {
+  on_each_isa([](const Tuning& tuning) {
+    for (const DType dtype : {DType::uint8, DType::float16, DType::float32, DType::float64}) {
+      const Tensor value(dtype, {1}, {73});
+      const StridedCopy plan(value.desc(), {{20011}, {0}}, {}, tuning);
+      const Tensor y(plan.output_desc());
+      plan.run(value.data(), y.data());
+      EXPECT_THAT(y.values().data, ::testing::Each(73));
+    }
+  });
+}
+
 TEST(StridedCopy, BackwardMatchesTheReference) {
   for_each_seed(300, [](Random& random) {
     RandomView view(random);

@@ -64,7 +64,8 @@ struct Planes {
     const T* plane = first + channel * stride;
     VOXLANE_UNROLL for (int c = 0; c < Channels; ++c)
         prefetch(next_output, ((channel + c) * output_stride + at) * size);
-    VOXLANE_UNROLL for (int lane = 0; lane<Lanes; lane += Channels> 2 ? Lanes / 2 : Lanes) {
+    constexpr int per_line = Channels > 2 ? Lanes / 2 : Lanes;
+    VOXLANE_UNROLL for (int lane = 0; lane < Lanes; lane += per_line) {
       prefetch(plane, (last[lane] + slices_ahead * strides[0]) * size);
       prefetch(plane, (last[lane] + to_next) * size + 1024);
     }

@@ -48,7 +48,7 @@ struct Problem {
   }
 };
 
-/// One task. It `streams` its tile of the output around the cache, or writes through it.
+/// One task. `streams` is its turn in `Problem::streaming`, for kernels whose rows take none.
 struct Task {
   void* input;
   void* output;

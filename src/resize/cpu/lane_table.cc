@@ -10,6 +10,7 @@ int slots_for(const TapTable& table) { return table.widest() <= 2 ? 2 : 4; }
 
 std::vector<int32_t> wide_outputs(const TapTable& table) {
   std::vector<int32_t> wide;
+  if (table.widest() < LaneTable::wide_taps) return wide;
   for (int32_t output = 0; output < table.outputs(); ++output) {
     if (table.spans()[output].count == LaneTable::wide_taps) wide.push_back(output);
   }

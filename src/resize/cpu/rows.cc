@@ -1,4 +1,4 @@
-// Filters the innermost axis where it stands: each lane loads its own taps.
+// Filters the innermost axis where it stands, with lanes over its outputs.
 
 #include "simd/targets.h"
 
@@ -282,6 +282,7 @@ void filter_box(const Pass& pass, int outer) {
 }  // namespace
 
 bool blend_rows(const Pass& pass, int outer) {
+  static_assert(lanes<Narrow<float>> <= min_row_outputs);
   if (pass.problem.lane_table.slots() == 0 || pass.tile[row_axis].size() < lanes<Narrow<float>> ||
       pass.from.strides[row_axis] != 1 || pass.to.strides[row_axis] != 1) {
     return false;
