@@ -6,6 +6,18 @@
 namespace voxlane::testing {
 namespace {
 
+void check_gradient(const Tensor& dy, const Tensor& indices, const MaxPoolOptions& options,
+                    const Tensor& dx) {
+  const Dims& shape = dx.desc().shape;
+  check(
+      [&](const Tuning& tuning) {
+        return planned(
+            MaxPoolBackward(dy.desc(), indices.desc(), shape, options, dx.desc(), tuning),
+            dy.data(), indices.data(), dx.data());
+      },
+      {{dx, reference::max_pool_backward(dy.values(), indices.values(), shape), 32}});
+}
+
 MaxPoolOptions random_options(Random& random, const Dims& spatial) {
   MaxPoolOptions options{.ceil_mode = random.chance(0.5), .rank = spatial.size()};
   for (const int64_t size : spatial) {
@@ -56,13 +68,7 @@ TEST(MaxPool, MatchesTheReference) {
     }
     const Tensor dy = random.input(dtype, y.desc().shape);
     const Tensor dx = random.output(dtype, shape);
-    check(
-        [&](const Tuning& tuning) {
-          return planned(
-              MaxPoolBackward(dy.desc(), indices.desc(), shape, options, dx.desc(), tuning),
-              dy.data(), indices.data(), dx.data());
-        },
-        {{dx, reference::max_pool_backward(dy.values(), indices.values(), shape), 32}});
+    check_gradient(dy, indices, options, dx);
   });
 }
 
@@ -149,13 +155,7 @@ TEST(MaxPool, RoutesNansAmongShortRows) {
       return random.chance(0.05) ? random.pick({NAN, -NAN}) : random.real(-1, 1);
     });
     const Tensor dx(dy.desc());
-    check(
-        [&](const Tuning& tuning) {
-          return planned(
-              MaxPoolBackward(dy.desc(), indices.desc(), shape, options, dx.desc(), tuning),
-              dy.data(), indices.data(), dx.data());
-        },
-        {{dx, reference::max_pool_backward(dy.values(), indices.values(), shape), 32}});
+    check_gradient(dy, indices, options, dx);
   });
 }
 

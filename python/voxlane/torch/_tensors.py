@@ -100,7 +100,7 @@ def empty(
 
 
 def allocated(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:
-    """Return `empty` for a kernel to fill, spared page faults as the extension's own results are."""
+    """Return `empty` for a kernel to fill, spared page faults as every other result is."""
     size = math.prod(shape) * like.itemsize
     if size < _recycling.LEAST_BYTES or not like.is_cpu or like.dtype not in _CODES:
         return empty(like, shape, channels_last)
