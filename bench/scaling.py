@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import statistics
+from collections.abc import Callable
 
 import torch
 
@@ -17,7 +18,7 @@ def _ours(work: Workload) -> Call:
     return Problem(work, tensors_of(work)).call(functions_of(work)[0])
 
 
-def _on_threads(count: int, call: Call) -> None:
+def _on_threads(count: int, call: Callable[[], object]) -> None:
     torch.set_num_threads(count)
     call()
 
