@@ -3,8 +3,6 @@
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/voxlane
 venv=${VOXLANE_VENV:-$cache/venv}
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
-# Several tasks build the same kernels in different directories.
-export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
 
 has_header() { echo "#include <$1>" | "${CXX:-c++}" -E -x c++ - >/dev/null 2>&1; }
 
@@ -26,7 +24,7 @@ has() {
   esac >/dev/null 2>&1
 }
 
-need_system() {
+install_missing() {
   local missing=() package as_root=()
   for package; do has "$package" || missing+=("$package"); done
   [ ${#missing[@]} -gt 0 ] || return 0
@@ -40,6 +38,12 @@ need_system() {
     echo "  sudo apt-get update && sudo apt-get install -y ${missing[*]}" >&2
     exit 1
   fi
+}
+
+# Several tasks build the same kernels in different directories, so ccache is used if it is there.
+need_system() {
+  install_missing "$@"
+  if has ccache; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root; fi
 }
 
 # Installs one dependency group of pyproject.toml, and the given system packages.

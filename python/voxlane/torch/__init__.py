@@ -2,8 +2,8 @@
 
 import torch
 
-if torch.__version__ < "2.13.0.dev0":  # It compares as a version, not as text.
-    raise ImportError(f"voxlane.torch: PyTorch is {torch.__version__}, expected 2.13 or newer")
+if torch.__version__ < "2.6.0.dev0":  # It compares as a version, not as text.
+    raise ImportError(f"voxlane.torch: PyTorch is {torch.__version__}, expected 2.6 or newer")
 
 from voxlane.torch._accelerate import Acceleration, accelerate
 from voxlane.torch._pooling import max_pool1d, max_pool2d, max_pool3d
