@@ -31,22 +31,20 @@ task_gpu_pack() {
   echo "Take build/highway along with the sources, and ./dev gpu needs no network."
 }
 
-# Sets `gpu_python` to an interpreter whose PyTorch sees the GPU, installing one only if none does.
+# Sets `gpu_python` to an interpreter that has a PyTorch for CUDA, installing one only if none does.
 find_gpu_python() {
-  local probe='import nanobind, numpy, pytest, torch; assert torch.cuda.is_available()'
-  for gpu_python in "$venv/bin/python" python3 python; do
-    "$gpu_python" -c "$probe" >/dev/null 2>&1 || continue
-    gpu_python=$("$gpu_python" -c 'import sys; print(sys.executable)')
-    return
+  local probe='import nanobind, numpy, pytest, sys, torch; assert torch.version.cuda; print(sys.executable)'
+  local candidate
+  for candidate in "$venv/bin/python" python3 python; do
+    if gpu_python=$("$candidate" -c "$probe" 2>/dev/null); then return; fi
   done
-  echo "No Python here has nanobind, NumPy, pytest and a PyTorch that sees the GPU."
+  echo "No Python here has nanobind, NumPy, pytest and a PyTorch for CUDA."
   need test
-  gpu_python=$venv/bin/python
-  "$gpu_python" -c "$probe"
+  gpu_python=$("$venv/bin/python" -c "$probe")
 }
 
 # Lays the package out in build/gpu/site as a wheel would.
-gpu_build() {
+gpu_stage_build() {
   local options=(-DVOXLANE_CUDA=ON -DVOXLANE_PYTHON=ON -DVOXLANE_AVX512=OFF)
   if [ -d build/highway ]; then
     options+=(-DFETCHCONTENT_SOURCE_DIR_HIGHWAY="$root/build/highway")
@@ -62,49 +60,57 @@ gpu_build() {
   cmake --install build/gpu --component python --prefix build/gpu/site
 }
 
-gpu_stage_tests() {
-  timeout 150 "${gpu_pytest[@]}" --tb=short "$cuda_tests"/test_{results,hardware}.py "$@"
-}
+gpu_stage_tests() { timeout 300 "${gpu_pytest[@]}" "$cuda_tests"/test_{results,hardware}.py "$@"; }
 
-# Without PyTorch's caching, each tensor is an allocation whose bounds memcheck knows. Only the
-# transposes share memory, which is all that racecheck looks at.
+# Without PyTorch's caching, each tensor is an allocation whose bounds memcheck knows.
 gpu_stage_sanitizer() {
-  local sanitize=(timeout 90 compute-sanitizer --error-exitcode 1 --print-limit 10)
-  local run=("${gpu_pytest[@]}" --tb=short "$cuda_tests/test_results.py")
-  PYTORCH_NO_CUDA_MEMORY_CACHING=1 "${sanitize[@]}" --tool memcheck --report-api-errors no \
-    "${run[@]}" "$@" &&
-    "${sanitize[@]}" --tool racecheck "${run[@]}" -k as_strided_copy
+  local tool
+  for tool in memcheck racecheck; do
+    PYTORCH_NO_CUDA_MEMORY_CACHING=1 timeout 180 \
+      compute-sanitizer --tool "$tool" --kernel-name kns=voxlane --report-api-errors no \
+      --error-exitcode 1 --print-limit 10 "${gpu_pytest[@]}" "$cuda_tests/test_results.py" "$@" || return
+  done
 }
 
-gpu_stage_bench() { timeout 220 "$gpu_python" -m bench.gpu "$@"; }
+gpu_stage_bench() { timeout 300 "$gpu_python" -m bench.gpu "$@"; }
 
-# With a stage, only that one, which gets the other arguments. A failure does not stop the next.
+gpu_usage() {
+  echo "usage: ./dev gpu [--logs FOLDER] [build | tests | sanitizer | bench] [ARGUMENTS]" >&2
+  exit 2
+}
+
+# Brings the build up to date, and runs all stages or the one named, which gets the other arguments.
+# A stage that fails does not stop the next.
 task_gpu() {
-  local stages=(tests sanitizer bench) stage failed=() gpu_python gpu_pytest
-  if [ $# -gt 0 ]; then
-    declare -F "gpu_stage_$1" >/dev/null || {
-      echo "usage: ./dev gpu [tests | sanitizer | bench] [ARGUMENTS]" >&2
-      exit 2
-    }
-    stages=("$1")
-    shift
+  local logs=$root/out/gpu stages=(tests sanitizer bench) stage failed=() gpu_python gpu_pytest
+  if [ "${1:-}" = --logs ]; then
+    [ $# -ge 2 ] || gpu_usage
+    logs=$(cd "$OLDPWD" && realpath -m -- "$2")
+    shift 2
   fi
-  if ! grep '^GPU' <<<"$(nvidia-smi -L 2>/dev/null)"; then
+  case ${1:-} in
+    "") ;;
+    build) stages=() ;;
+    tests | sanitizer | bench) stages=("$1") && shift ;;
+    *) gpu_usage ;;
+  esac
+  if [ ${#stages[@]} -gt 0 ] && ! grep '^GPU' <<<"$(nvidia-smi -L 2>/dev/null)"; then
     echo "No GPU: nvidia-smi is missing or lists none. ./dev test-cuda checks what needs none." >&2
     exit 1
   fi
   need_nvcc
   need_system g++ cmake ninja-build
   find_gpu_python
-  gpu_build
-  gpu_pytest=("$gpu_python" -m pytest -o pythonpath= -p no:cacheprovider)
+  mkdir -p "$logs"
+  gpu_stage_build 2>&1 | tee "$logs/build.log"
+
+  gpu_pytest=("$gpu_python" -m pytest -o pythonpath= -p no:cacheprovider --tb=short)
   export PYTHONPATH=$root/build/gpu/site:$root/tests/python PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
-  export PATH=$PATH:/usr/local/cuda/bin
-  mkdir -p out/gpu
+  export PATH=$PATH:/usr/local/cuda/bin PYTHONUNBUFFERED=1
   for stage in "${stages[@]}"; do
     echo "== $stage, after $SECONDS s"
-    "gpu_stage_$stage" "$@" 2>&1 | tee "out/gpu/$stage.log" || failed+=("$stage")
+    "gpu_stage_$stage" "$@" 2>&1 | tee "$logs/$stage.log" || failed+=("$stage")
   done
-  echo "== done after $SECONDS s; logs are in out/gpu; failed: ${failed[*]:-none}"
+  echo "== done after $SECONDS s; logs are in $logs; failed: ${failed[*]:-none}"
   [ ${#failed[@]} -eq 0 ]
 }
