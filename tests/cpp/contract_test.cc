@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "reference/reference.h"
+#include "support/trials.h"
 #include "support/variants.h"
 
 namespace voxlane::testing {
@@ -200,6 +201,44 @@ TEST(Contract, AWholeGridReturnsTheInputExactly) {
                     ::testing::Pointwise(::testing::NanSensitiveDoubleEq(), x.values().data));
       }
     }
+  });
+}
+
+TEST(Contract, AnIdentityOrAFlipReturnsTheElementsExactly) {
+  for_each_seed(150, [](Random& random) {
+    const int rank = static_cast<int>(random.between(1, 3));
+    const DType dtype = random.float_type();
+    const Dims shape = join({2, random.pick({1, 3, 9})}, random.spatial(rank));
+    const Tensor x = random.input(dtype, shape);
+    x.generate([&] { return random.pick<double>({0.1, -3.7, 5, 900, INFINITY, NAN}); });
+    const Padding padding = paddings[random.between(0, std::ssize(paddings) - 1)];
+    const AffineSampleOptions options{random.pick({Mode::linear, Mode::cubic}), padding,
+                                      random.chance(0.5), padding == Padding::constant ? NAN : 0};
+
+    const Values input = x.values();
+    Values signs({2, rank, rank + 1});
+    for_each_index({2, rank}, [&](const Dims& at) {
+      signs[{at[0], at[1], at[1]}] = random.pick({1, -1});
+    });
+    Values expected(shape);
+    for_each_index(shape, [&](const Dims& at) {
+      Dims from = at;
+      for (int axis = 0; axis < rank; ++axis) {
+        if (signs[{at[0], rank - 1 - axis, rank - 1 - axis}] < 0)
+          from[2 + axis] = shape[2 + axis] - 1 - at[2 + axis];
+      }
+      expected[at] = input[from];
+    });
+
+    const Tensor theta(TensorDesc::dense(dtype, signs.shape));
+    theta.assign(signs);
+    const Tensor y = random.output(dtype, shape);
+    check(
+        [&](const Tuning& tuning) {
+          return planned(AffineSample(x.desc(), theta.desc(), shape, options, y.desc(), tuning),
+                         x.data(), theta.data(), y.data());
+        },
+        {{y, expected, 0}});
   });
 }
 

@@ -53,6 +53,8 @@ struct alignas(cache_line) Block {
   /// The start of a FieldMap.
   Real field_map[max_axes][max_axes];
   int64_t mapped_item;
+  /// Whether that theta puts every point on an element, as an identity or a flip does.
+  bool on_elements;
 
   alignas(cache_line) PerTap<Real> weight;
   PerTap<Real> slope;

@@ -1,5 +1,6 @@
 // Moves per-point data between tensors and a block, and makes the coordinates that no grid holds.
 
+#include <cmath>
 #include <utility>
 
 #include "simd/targets.h"
@@ -91,6 +92,18 @@ void displace(const Problem& problem, std::span<const Run> runs, const Field<Rea
       });
 }
 
+/// Judged from the whole output, so that a window of it has the same bits.
+template <class Real>
+bool lands_on_elements(const Problem& problem, const Real* row) {
+  const auto is_whole = [](double value) { return value == std::floor(value); };
+  double first = row[problem.rank];
+  for (int along = 0; along < problem.rank; ++along) {
+    if (problem.whole_size[along] > 1 && !is_whole(row[along])) return false;
+    first -= row[along] * centre(problem.whole_size[along]);
+  }
+  return is_whole(first);
+}
+
 template <class Real>
 void read_map(const Call& call, int64_t item, Block<Real>& block) {
   const Problem& problem = call.problem;
@@ -100,10 +113,12 @@ void read_map(const Call& call, int64_t item, Block<Real>& block) {
   const PointTensor& tensor = problem.grid;
   read_matrix(advance(call.grid, tensor.dtype, item * tensor.batch_stride), tensor.dtype, theta,
               {rank, tensor.row.from, columns}, {rank + 1, tensor.component_stride, 1});
+  block.on_elements = true;
   for (const Axis& axis : std::span(problem.axes.data(), rank)) {
     const AffineRow row(problem, axis, theta + axis.component * columns);
     std::copy_n(row.factors.begin(), rank, block.map[axis.component]);
     block.map[axis.component][rank] = static_cast<Real>(row.start);
+    block.on_elements &= lands_on_elements(problem, block.map[axis.component]);
   }
 }
 

@@ -152,8 +152,7 @@ class Interpolator {
   void run(Range blocks) const {
     const Wanted wanted{.windows = problem_.reading == Reading::windows,
                         .inside = filled_,
-                        .exact = problem_.coords != Coords::normalized && !problem_.affine &&
-                                 is_float(problem_.dtype)};
+                        .exact = problem_.coords != Coords::normalized && is_float(problem_.dtype)};
     for_each_block(call_, blocks, wanted, scratch_, [&](const Turn<Real>& turn) HWY_ATTR {
       if (!wanted.windows) expand(problem_, turn.block, scratch_);
       if (filled_) find_bias(problem_, -1, turn.block);

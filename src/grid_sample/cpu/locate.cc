@@ -149,7 +149,7 @@ void Locator<Real>::operator()(Block<Real>& block) const {
     std::fill_n(block.inside_slope[axis], points, 0);
   }
   locate_(axes_.data(), block);
-  if (!wanted_.exact) return;
+  if (!wanted_.exact || (problem_.affine && !block.on_elements)) return;
   visit_stencil(problem_,
                 [&]<int Rank, int Taps>() HWY_ATTR { mask_zero_weights<Rank, Taps>(block); });
 }

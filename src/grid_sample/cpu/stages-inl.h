@@ -114,7 +114,8 @@ struct Wanted {
   /// `inside_weight` and `inside_slope`.
   bool inside = false;
   /// Masks taps of weight zero, so that a point on an element reads that element alone,
-  /// whatever infinities lie beside it.
+  /// whatever infinities lie beside it. Of affine maps, only those that are `on_elements` pay for
+  /// it.
   bool exact = false;
   /// Locates this axis alone.
   int only_axis = -1;
