@@ -196,6 +196,34 @@ def test_the_graph_has_at_most_two_tasks_a_chunk():
     assert len(lazy.dask) - len(volume.dask) <= 2 * volume.npartitions
 
 
+TILT = np.array([[[1, 0, 0, 0], [0, 0.985, -0.174, 0], [0, 0.174, 0.985, 0]]], np.float32)
+SWAP = np.array([[[1, 0, 0, 0], [0, 0, 1, 0], [0, 1, 0, 0]]], np.float32)
+
+
+@pytest.mark.parametrize("theta", [TILT, SWAP], ids=["tilt", "swap"])
+@pytest.mark.parametrize("chunks", [None, (1, 1, 1, -1, -1)])
+def test_the_graph_of_a_turned_stack_grows_as_its_slices_do(theta, chunks):
+    edges = []
+    for slices in (200, 1000):
+        stack = da.zeros((1, 1, slices, 512, 512), chunks=(1, 1, 1, -1, -1), dtype=np.float32)
+        turned = vd.affine_sample(stack, theta, stack.shape, chunks=chunks)
+        edges.append(sum(map(len, turned.dask.get_all_dependencies().values())) / slices)
+        assert np.prod(turned.chunksize) * turned.itemsize <= 32 << 20
+        assert chunks is None or turned.chunks == stack.chunks
+    assert edges[1] < 1.5 * edges[0]
+
+
+@pytest.mark.parametrize("padding", ["zeros", "reflection", "wrap"])
+@pytest.mark.parametrize("chunks", [None, (1, 1, 1, -1, -1)])
+def test_a_regrouped_stack_has_the_same_bits(padding, chunks, monkeypatch):
+    monkeypatch.setattr("voxlane.dask._chunks._AMPLE_BYTES", 1 << 18)
+    data = np.random.default_rng(0).random((1, 2, 150, 40, 30), np.float32)
+    options = (TILT, data.shape, "cubic", padding)
+    lazy = vd.affine_sample(da.from_array(data, (1, 1, 1, -1, -1)), *options, chunks=chunks)
+    assert any(name.startswith("rechunk") for name in lazy.dask.layers)
+    assert_same_bits(lazy, voxlane.affine_sample(data, *options))
+
+
 def test_a_volume_of_terabytes_is_lazy():
     volume = da.ones((1, 1, *[2**14] * 3), chunks=(1, 1, *[2**12] * 3), dtype=np.float32)
     assert vd.interpolate(volume, scale_factor=0.5).shape == (1, 1, *[2**13] * 3)

@@ -19,7 +19,8 @@ import numpy as np
 
 import voxlane
 from voxlane import _windows
-from voxlane.dask._graph import Box, Index, items_of, map_windows, shape_of
+from voxlane.dask._chunks import map_chunks
+from voxlane.dask._layout import Box, Index, items_of, shape_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -48,7 +49,7 @@ def interpolate(
     options = (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
     shape = _hollow_shape(lambda x: voxlane.interpolate(x, *options), array, axis=0)
     planner = _Resize(array.dtype, array.shape, deepcopy(options))  # The caller's lists may change.
-    return map_windows("interpolate", planner, array, (array.shape[0], *shape[1:]), chunks)
+    return map_chunks("interpolate", planner, array, (array.shape[0], *shape[1:]), chunks)
 
 
 def affine_sample(
@@ -74,7 +75,7 @@ def affine_sample(
     )
     planner = _AffineSample(array.dtype, array.shape, matrices, shape[2:], (*options, fill))
     shape = (shape[0], array.shape[1], *shape[2:])
-    return map_windows("affine_sample", planner, array, shape, chunks)
+    return map_chunks("affine_sample", planner, array, shape, chunks)
 
 
 def _as_dask(input: da.Array, subject: str) -> da.Array:
