@@ -13,7 +13,7 @@
 #include "core/machine.h"
 #include "core/operation.h"
 #include "gil.h"
-#include "grid_sample/field.h"
+#include "grid_sample/mapped.h"
 #include "host.h"
 
 namespace voxlane::python {
@@ -117,15 +117,18 @@ nb::object affine_sample(const Host& host, handle input, handle theta, handle si
   return y.object;
 }
 
-nb::object field_sample(const Host& host, handle input, handle field, handle matrix,
-                        const nb::tuple& options, handle out) {
-  Call call(host, "field_sample");
+/// `options` are affine_sample's, and then `clamps_inside`.
+nb::object mapped_sample(const Host& host, handle input, handle field, handle matrix,
+                         const nb::tuple& options, handle out) {
+  Call call(host, "mapped_sample");
   const Array x = call.input("input", input);
   const Array vectors = call.input("field", field);
   const Array map = call.input("matrix", matrix);
   Array y = call.output(out);
-  const sampling::FieldSample plan(x.desc(), vectors.desc(), {map.data, map.desc()},
-                                   call.affine_sample(options), y.given, call.tuning());
+  const sampling::MappedSample plan(
+      x.desc(), vectors.desc(), {map.data, map.desc()},
+      {call.affine_sample(options), call.flag("clamps_inside", options[4])}, y.given,
+      call.tuning());
   call.run(plan, x.data, vectors.data, call.provide(y, plan.output_desc()));
   return y.object;
 }
@@ -356,7 +359,7 @@ NB_MODULE(_core, module) {
   define(host, "grid_sample_backward", sample_backward<false>);
   define(host, "affine_sample", affine_sample);
   define(host, "affine_sample_backward", sample_backward<true>);
-  define(host, "field_sample", field_sample);
+  define(host, "mapped_sample", mapped_sample);
   define(host, "interpolate", interpolate);
   define(host, "interpolate_backward", interpolate_backward);
   define(host, "resize_window", resize_window);

@@ -25,7 +25,8 @@ void Forward::execute(const Pointers& data, const Team& team) const {
   // Element zero of a window's whole is not in memory, and is never read.
   const void* zero = simd::beyond(data[input], -problem().source_offset * size_of(problem().dtype));
   const Call call{problem(), zero, data[grid], data[output]};
-  const auto kernel = problem().reading == Reading::copies ? copy_nearest : interpolate;
+  const auto blend = problem().blends_wide_integers() ? interpolate_wide_integers : interpolate;
+  const auto kernel = problem().reading == Reading::copies ? copy_nearest : blend;
   packing_.for_each(machine(), team, call, problem().batch * problem().blocks(), tasks_,
                     [&](const Call& own, Range blocks, std::byte* scratch) {
                       kernel(machine().isa, own, blocks, scratch);

@@ -14,8 +14,8 @@ constexpr int64_t least_channels = 16;
 Packing::Packing(const Problem& problem) {
   // A window of an affine map has to sum as the whole does, whatever their sizes.
   if (problem.taps == 1 || problem.reading == Reading::channels || problem.affine ||
-      problem.channels < least_channels || problem.input_batch != problem.batch ||
-      problem.grid_batch != problem.batch) {
+      problem.blends_wide_integers() || problem.channels < least_channels ||
+      problem.input_batch != problem.batch || problem.grid_batch != problem.batch) {
     return;
   }
   packed_ = problem;

@@ -44,11 +44,21 @@ enum class Reading : std::uint8_t {
   copies,
 };
 
-/// What turns a field in any units and axes into input indices: a matrix whose row for each axis
-/// multiplies the field's components, then the output's own indices, then 1.
-struct FieldMap {
+/// Puts each point at `A·field + B·index + c`, in the input's indices.
+struct PointMap {
+  struct Row {
+    std::array<double, max_axes> per_component{};
+    std::array<double, max_axes> per_index{};
+    double start = 0;
+    /// How far the map's own rounding may have moved a point. One that near an element, or the
+    /// middle between two, counts as on it.
+    double tolerance = 0;
+  };
+
   int components = 0;
-  std::array<std::array<double, 2 * max_axes + 1>, max_axes> rows{};
+  /// A point within half an element of the input is clamped, and any other gets the fill.
+  bool clamps_inside = false;
+  std::array<Row, max_axes> rows{};
 };
 
 struct Problem {
@@ -61,7 +71,7 @@ struct Problem {
   /// Whether the grid is a matrix per batch item. Its points then come in pixel coordinates.
   bool affine = false;
   /// Replaces the plain sum of a displacement and its index.
-  std::optional<FieldMap> field_map;
+  std::optional<PointMap> map;
   double fill = 0;
 
   int64_t batch = 0;
@@ -95,6 +105,10 @@ struct Problem {
            std::all_of(axes.begin(), axes.begin() + rank,
                        [&](const Axis& axis) { return axis.size >= taps; });
   }
+  /// Whether it blends a type of which float32 does not hold every value, or bool.
+  bool blends_wide_integers() const { return taps > 1 && !is_blendable(dtype); }
+  /// The type of its coordinates and weights.
+  DType real() const { return blends_wide_integers() ? DType::float64 : real_for(dtype); }
   int stencil() const { return stencil_size(rank, taps); }
   int64_t blocks() const { return ceil_div(points, block_points); }
 };

@@ -7,7 +7,7 @@ namespace voxlane::sampling {
 namespace {
 
 /// The compute type must tell every half element of an axis from the next.
-int axis_bits(DType dtype) { return dtype == DType::float64 ? 30 : 23; }
+int axis_bits(const Problem& problem) { return problem.real() == DType::float64 ? 30 : 23; }
 
 bool holds_integer(DType dtype, double value) {
   const bool is_signed = dtype == DType::int8 || dtype == DType::int16 || dtype == DType::int32 ||
@@ -45,7 +45,7 @@ Sampler::Sampler(const char* name, const TensorDesc& input, const Points& points
   problem_.align_corners = options.align_corners;
   problem_.coords = options.coords;
   problem_.affine = points.affine_size.has_value();
-  problem_.field_map = points.field_map;
+  problem_.map = points.map;
   problem_.fill = options.fill;
 
   read_input(add_input("input", input));
@@ -77,8 +77,9 @@ void Sampler::check_options() const {
 void Sampler::read_input(const TensorDesc& input) {
   Problem& p = problem_;
   p.rank = input.rank() - 2;
-  expect_spatial("input", input.shape, axis_bits(input.dtype));
-  if (is_complex(input.dtype) || (p.taps > 1 && !is_blendable(input.dtype))) {
+  p.dtype = input.dtype;
+  expect_spatial("input", input.shape, axis_bits(p));
+  if (is_complex(input.dtype) || (p.blends_wide_integers() && !p.map)) {
     refuse("input has type ", input.dtype, ", expected a float type or an integer of 8 or 16 bits",
            is_complex(input.dtype) ? "" : "; other integers and bool take mode nearest alone");
   }
@@ -93,7 +94,6 @@ void Sampler::read_input(const TensorDesc& input) {
     p.axes[axis] = make_axis(axis, p.rank, input.shape[2 + axis], options_);
     p.strides[axis] = input.strides[2 + axis];
   }
-  p.dtype = input.dtype;
   p.input_batch = input.shape[0];
   p.channels = input.shape[1];
   p.batch_stride = input.strides[0];
@@ -104,7 +104,7 @@ void Sampler::read_input(const TensorDesc& input) {
 
 void Sampler::read_grid(const TensorDesc& grid) {
   const int rank = problem_.rank;
-  const int components = problem_.field_map ? problem_.field_map->components : rank;
+  const int components = problem_.map ? problem_.map->components : rank;
   if (grid.rank() != rank + 2 || grid.shape[rank + 1] != components) {
     refuse("grid has shape ", grid.shape, ", expected ", rank + 2, " axes, the last of size ",
            components, ", for input of shape ", desc(0).shape);
@@ -143,7 +143,7 @@ void Sampler::check_point_type(const char* name, DType dtype) const {
     refuse(name, " has type ", dtype, ", expected a float type",
            in_elements ? ", a signed integer, uint8 or uint16" : "");
   }
-  if (!p.field_map && is_float(p.dtype) && is_float(dtype) && dtype != p.dtype &&
+  if (!p.map && is_float(p.dtype) && is_float(dtype) && dtype != p.dtype &&
       dtype != real_for(p.dtype)) {
     refuse(name, " has type ", dtype, ", expected the input's ", p.dtype,
            p.dtype != real_for(p.dtype) ? " or float32" : "");
@@ -163,9 +163,9 @@ void Sampler::read_batch_and_size(const char* name, const TensorDesc& points) {
   for (int axis = 0; axis < p.rank; ++axis) {
     p.points *= p.output_size[axis];
     const bool indexed = p.affine || p.coords == Coords::displacement;
-    if (indexed && p.output_size[axis] >= int64_t{1} << axis_bits(p.dtype)) {
+    if (indexed && p.output_size[axis] >= int64_t{1} << axis_bits(p)) {
       refuse("output has shape ", output_shape(), ", expected spatial sizes below 2^",
-             axis_bits(p.dtype));
+             axis_bits(p));
     }
   }
 }
@@ -183,6 +183,7 @@ void Sampler::check_fill() const {
 Reading Sampler::choose_reading() const {
   const Problem& p = problem_;
   if (p.taps == 1) return Reading::copies;
+  if (p.blends_wide_integers()) return Reading::taps;
   if (p.channel_stride == 1 && p.channels >= min_channel_lanes) return Reading::channels;
   const bool windows = p.has_windows() && !p.wide && p.strides[p.rank - 1] == 1;
   return windows ? Reading::windows : Reading::taps;

@@ -18,7 +18,7 @@ struct Points {
   /// Whether the plan holds theta itself, in float64 whatever the input's type.
   bool held = false;
   /// Given only with displacements in `ij` order, which may then have any real type.
-  std::optional<FieldMap> field_map{};
+  std::optional<PointMap> map{};
 };
 
 /// An affine map's points come in pixel coordinates.

@@ -7,6 +7,8 @@ import shlex
 import signal
 import subprocess
 import sys
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import nibabel as nib
@@ -41,6 +43,7 @@ def _files(tmp_path, monkeypatch):
         "cut.nii.gz": packed[:-100],
         "short.nii.gz": gzip.compress(nifti()[:-1]),
         "rotten.nii.gz": packed[:-8] + bytes(4) + packed[-4:],
+        "longer.nii.gz": gzip.compress(nifti() + bytes(9))[:-8] + packed[-8:],
         "text.nii": b"words " * 200,
         "boast.nii.gz": gzip.compress(nifti(dim=[3, 30000, 30000, 30000, 1, 1, 1, 1])),
         "untyped.nii": nifti(datatype=3),
@@ -54,7 +57,14 @@ def _files(tmp_path, monkeypatch):
     np.save("in.npy", np.zeros((8, 8, 8), np.float16))
     np.save("four.npy", np.zeros((3, 8, 8, 8)))
     np.save("objects.npy", np.array([None]))
-    Path("cut.npy").write_bytes(Path("in.npy").read_bytes()[:-1])
+    sound = Path("in.npy").read_bytes()
+    for name, content in {
+        "cut.npy": sound[:-1],
+        "comma.npy": sound.replace(b"<f2", b"<,2"),
+        "narrowed.npy": sound.replace(b"8)", b"7)"),
+        "future.npy": sound.replace(b"NUMPY\1\0", b"NUMPY\1\7"),
+    }.items():
+        Path(name).write_bytes(content)
 
 
 def contents():
@@ -84,6 +94,10 @@ def assert_fails(command, message, capfd):
         ("boast.nii.gz", "truncated"),
         ("cut.npy", "truncated"),
         ("rotten.nii.gz", "compressed data is damaged"),
+        ("longer.nii.gz", "compressed data is damaged"),
+        ("comma.npy", "damaged"),
+        ("narrowed.npy", "damaged: its header accounts for 896 of 1,024 bytes"),
+        ("future.npy", "its version is 1.7"),
         ("text.nii", "not NIfTI"),
         ("untyped.nii", "header is damaged"),
         ("flat.nii", "singular"),
@@ -95,6 +109,45 @@ def assert_fails(command, message, capfd):
 def test_bad_input(name, message, capfd):
     assert_fails(f"resize {name} old.nii --force --scale 2", message, capfd)
     assert_fails(f"warp {name} out.nii --affine identity.txt", f"voxlane: {name}: ", capfd)
+    if ".nii" in name:
+        assert_fails(f"resize in.nii out.nii --like {name}", message, capfd)
+    if "ambiguous" not in message:
+        assert_fails(f"warp in.nii out.nii --displacement {name}", message, capfd)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "resize bad.nii.gz out.nii --scale 1",
+        "resize in.nii out.nii --like bad.nii.gz",
+        "warp in.nii out.nii --displacement bad.nii.gz",
+    ],
+)
+def test_a_flipped_bit_in_compressed_data_is_refused(command, capfd):
+    content = nifti((6, 6, 6, 3))
+    packed = gzip.compress(content, mtime=0)
+    for bit in np.random.default_rng(0).integers(8 * 10, 8 * len(packed), 60):
+        damaged = bytearray(packed)
+        damaged[bit // 8] ^= 1 << bit % 8
+        with suppress(EOFError, OSError, zlib.error):
+            if gzip.decompress(damaged) == content:
+                continue  # Deflate leaves a few bits unused.
+        Path("bad.nii.gz").write_bytes(damaged)
+        assert_fails(command, "compressed data", capfd)
+
+
+def test_a_repetition_that_loses_nothing_is_allowed():
+    options = "--size 4 --mode cubic --force --size 4 --mode cubic --force"
+    assert main(shlex.split(f"resize in.nii old.nii {options}")) == 0
+    assert nib.load("old.nii").shape == (4, 4, 4)
+
+
+def test_the_first_of_several_arrays_in_a_file_is_read():
+    with Path("two.npy").open("wb") as file:
+        np.save(file, [1, 2])
+        np.save(file, [3])
+    assert main(shlex.split("resize two.npy out.npy --scale 1")) == 0
+    assert np.load("out.npy").tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -107,14 +160,18 @@ def test_bad_input(name, message, capfd):
         ("resize in.nii out.nii --size 30000", "30000 x 30000 x 30000 voxels needs 50,291.4 GiB"),
         ("resize rotten.nii.gz out.nii --size 30000", "GiB of memory"),  # Before it is read.
         ("resize in.nii out.nii --spacing 1e-9", "GiB of memory"),
-        ("resize in.nii out.nii --like boast.nii.gz", "GiB of memory"),
         ("resize in.nii out.nii --size 40000 2 2", "cannot hold 40000 x 2 x 2"),
         ("resize rotten.nii.gz out.nii --size 40000 1 1", "cannot hold"),  # Before it is read.
         ("resize --scale 2 in.nii out.nii", "give IN and OUT before this option"),
         ("warp in.npy out.npy --affine identity.txt --fill 1e5", "too large for float16"),
         ("resize in.npy out.nii --size 4", "cannot hold 4 x 4 x 4 voxels of float16"),
         ("resize in.nii out.nii --size 4 4", "--size has 2 values, expected 1 or 3"),
-        ("resize in.nii out.nii --spacing 9", "would have 0 x 0 x 0 voxels"),
+        ("warp in.nii out.nii --affine identity.txt --affine identity.txt", "given twice"),
+        ("warp in.nii out.nii --displacement itk.nii --displacement in.nii", "given twice"),
+        ("resize in.nii out.nii --size 4 --size 5 --size 6", "--size: given twice"),
+        ("resize in.nii out.nii --like in.nii --like itk.nii", "--like: given twice"),
+        ("resize in.nii out.nii --size 4 --mode linear --mode cubic", "--mode: given twice"),
+        ("resize in.nii out.nii --size 4 --preview a.png --preview b.png", "given twice"),
         ("resize in.nii out.nii --scale nan", "'nan' is not a positive number"),
         ("resize in.nii out.nii --scale 2 --size 4", "not allowed with"),
         ("resize in.nii out.nii --scale 2 --fill 1", "go with --like"),

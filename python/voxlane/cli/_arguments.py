@@ -1,7 +1,14 @@
 """The options and their help."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from argparse import (
+    Action,
+    ArgumentError,
+    ArgumentParser,
+    ArgumentTypeError,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -28,12 +35,28 @@ Both transforms pull: they lead from a point x of OUT to the point of IN that it
 --displacement  OUT(x) = IN(x + FIELD(x)), on the grid of FIELD.
                 FIELD has the shape (i, j, k, 3) or (i, j, k, 1, 3). In a NIfTI field, the
                 vectors are (x, y, z) in millimetres, RAS+. In a .npy field, they are in
-                voxels along the axes of IN, in that order, and its grid is that of IN."""
+                voxels along the axes of IN, in that order, and its grid is that of IN.
+                Fields of positions from NiftyReg and SPM are known by their headers."""
+
+
+class _Once(Action):
+    """Stores a value, which a later one may repeat but not replace."""
+
+    given = False
+
+    def __call__(self, _: ArgumentParser, args: Namespace, value: Any, __: Any = None) -> None:
+        if self.given and self.dest in ("affine", "displacement"):
+            raise ArgumentError(self, "given twice; compose the transforms, or warp twice")
+        if self.given and value != getattr(args, self.dest):
+            raise ArgumentError(self, "given twice, with different values")
+        self.given = True
+        setattr(args, self.dest, value)
 
 
 class _Parser(ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
+        self.register("action", None, _Once)
         # Left to itself, argparse takes -1e3 and -inf for options.
         self._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
 
@@ -70,7 +93,7 @@ def _add_shared_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--padding",
         choices=["constant", "zeros", "border", "reflection", "wrap"],
-        help="what lies outside IN; constant by default",
+        help="blend with this outside IN; by default its edges are clamped, and the rest filled",
     )
     parser.add_argument(
         "--fill",

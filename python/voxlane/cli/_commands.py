@@ -8,27 +8,22 @@ from pathlib import Path
 import numpy as np
 
 from voxlane._arrays import Array
-from voxlane.cli import _files, _nifti
-from voxlane.cli._failure import Failure, blaming, tell
-from voxlane.cli._resampling import (
-    Sampling,
-    displace,
-    regrid,
-    require_output_memory,
-    rescale,
-    transform,
-)
+from voxlane.cli import _files, _nifti, _placement
+from voxlane.cli._failure import Failure, blaming
+from voxlane.cli._fields import read_field
+from voxlane.cli._matrices import read_matrix
+from voxlane.cli._resampling import require_output_memory
+from voxlane.cli._resizing import pick_nearest, regrid, rescale
+from voxlane.cli._sampling import Sampling, displace, transform
 from voxlane.cli._streams import replacing
-from voxlane.cli._transforms import read_field, read_matrix
-from voxlane.cli._volume import Grid, Volume
+from voxlane.cli._volume import AFFINE_ERROR, Grid, Volume
+from voxlane.cli._warnings import warn
 
 Job = Callable[[Volume], Volume]
 
 
 def _sampling(args: Namespace) -> Sampling:
-    # A stored zero is not the value 0 where there is an intercept.
-    padding = "constant" if args.padding in (None, "zeros") else args.padding
-    return Sampling(args.mode, padding, args.fill)
+    return Sampling(args.mode, args.padding, args.fill)
 
 
 def _require_nifti(path: Path, option: str) -> None:
@@ -51,7 +46,7 @@ def _scales(args: Namespace, grid: Grid) -> Array:
 
 def _require_world(path: Path, grid: Grid, option: str) -> None:
     _require_nifti(path, option)
-    _nifti.require_orientation(grid, path)
+    _placement.require_orientation(grid, path)
 
 
 def _plan_resize(args: Namespace, source: Grid) -> tuple[Grid, Job]:
@@ -59,24 +54,28 @@ def _plan_resize(args: Namespace, source: Grid) -> tuple[Grid, Job]:
         _require_world(args.input, source, "--like")
         _require_nifti(args.like, "--like")
         grid = _nifti.read_grid(args.like)
-        _nifti.require_orientation(grid, args.like)
+        _placement.require_orientation(grid, args.like)
         return grid, lambda volume: regrid(volume, grid, _sampling(args), args.antialias)
     if args.spacing:
         _require_nifti(args.input, "--spacing")
     scales = _scales(args, source)
-    return source.scaled(scales), lambda volume: rescale(volume, scales, args.mode, args.antialias)
+    grid = source.scaled(scales)
+    if args.mode == "nearest":
+        error = AFFINE_ERROR if args.spacing else 0
+        return grid, lambda volume: pick_nearest(volume, scales, error)
+    return grid, lambda volume: rescale(volume, scales, args.mode, args.antialias)
 
 
 def _plan_warp(args: Namespace, source: Grid) -> tuple[Grid, Job]:
     if args.affine:
         if source.header:
-            _nifti.require_orientation(source, args.input)
+            _placement.require_orientation(source, args.input)
         matrix = read_matrix(args.affine, source)
         return source, lambda volume: transform(volume, source, matrix, _sampling(args))
     if not _files.is_npy(args.displacement) or args.vectors in ("ras", "lps"):
         _require_world(args.input, source, "a field in the world")
-    vectors, basis, grid = read_field(args.displacement, args.vectors, source)
-    return grid, lambda volume: displace(volume, vectors, basis, grid, _sampling(args))
+    field = read_field(args.displacement, args.vectors, source)
+    return field.grid, lambda volume: displace(volume, field, _sampling(args))
 
 
 def plan(args: Namespace, source: Grid) -> tuple[Grid, Job]:
@@ -97,12 +96,11 @@ def run(args: Namespace) -> None:
         file = outputs.enter_context(replacing(args.output, args.force))
         outline = _files.read(args.input, args.series, hollow=True)
         grid, job = plan(args, outline.grid)
-        require_output_memory(outline, grid, args.mode)
+        require_output_memory(outline, grid, unread=True)
         _files.require_capacity(args.output, outline, grid)
-        if args.mode != "nearest" and _nifti.holds_labels(outline):
-            tell(f"{args.input}: warning: it holds labels, which only --mode nearest keeps")
 
         before = _files.read(args.input, args.series)
+        warn(args, before, grid)
         after = job(before)
         _files.write(args.output, file, after, args.series)
         if args.preview:

@@ -2,13 +2,35 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from voxlane.cli._failure import Failure
 
-# A container's own limit, under each version of cgroups.
-_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def _room_in(group: Path, version: int) -> int:
+    """Return a cgroup's limit, less what its processes hold and the kernel cannot just drop."""
+    room = int((group / ("memory.max" if version == 2 else "memory.limit_in_bytes")).read_text())
+    held = "anon|shmem" if version == 2 else "total_rss|total_shmem"
+    with suppress(OSError):
+        statistics = (group / "memory.stat").read_text()
+        room -= sum(map(int, re.findall(rf"^(?:{held}) (\d+)", statistics, re.MULTILINE)))
+    return max(room, 0)
+
+
+def _cgroup_room() -> Iterator[int]:
+    """Slurm and systemd limit an ancestor of the process's cgroup, and a container the root."""
+    for line in _MEMBERSHIP.read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            with suppress(OSError, ValueError):  # It is hidden here, or its limit is "max".
+                yield _room_in(_CGROUPS / controllers / group, 1 if controllers else 2)
 
 
 def _available_bytes() -> float:
@@ -20,9 +42,8 @@ def _available_bytes() -> float:
             r"(?:MemAvailable|SwapFree):\s*(\d+)", Path("/proc/meminfo").read_text()
         )
         limits.append(1024 * sum(map(int, kibibytes)))
-    for file in _MEMORY_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(file).read_text()))
+    with suppress(OSError):
+        limits.extend(_cgroup_room())
     return min(limits)
 
 

@@ -1,33 +1,45 @@
 """NumPy's .npy files, which have no spacing, no scaling and no word on what their axes are."""
 
-from io import BytesIO
+import warnings
 from pathlib import Path
 from tokenize import TokenError
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
 from voxlane._arrays import Array
 from voxlane.cli._failure import Failure, blaming, spelled
-from voxlane.cli._streams import read_array, write_array
+from voxlane.cli._streams import pieces, read_array
 from voxlane.cli._volume import Grid, Volume, in_3d
+
+
+def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            major, minor = version = npy.read_magic(file)
+            if version not in ((1, 0), (2, 0), (3, 0)):
+                raise ValueError(f"its version is {major}.{minor}")
+            return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(file)
+    except (SyntaxError, TokenError, TypeError, ValueError) as error:
+        raise Failure(f"it is truncated, damaged or not a .npy file: {error}") from error
 
 
 def read_values(path: Path, hollow: bool = False) -> Array:
     """Return a file's array, in C order so that how it was stored has no say in the rounding."""
     with blaming(path), path.open("rb") as file:
-        try:
-            old = npy.read_magic(file) == (1, 0)
-            shape, fortran, dtype = (
-                npy.read_array_header_1_0 if old else npy.read_array_header_2_0
-            )(file)
-        except (ValueError, TokenError) as error:
-            raise Failure(f"it is truncated, or not a .npy file: {error}") from error
+        shape, fortran, dtype = _read_header(file)
         if dtype.kind not in "biufc":
             raise Failure(f"its type is {dtype}, expected numbers")
-        left = path.stat().st_size - file.tell()
+        start = file.tell()
+        left = path.stat().st_size - start
         array = read_array(file, shape[::-1] if fortran else shape, dtype, left, hollow)
+        file.seek(start + array.nbytes)
+        if file.read(len(npy.MAGIC_PREFIX)) not in (b"", npy.MAGIC_PREFIX):  # Another may follow.
+            raise Failure(
+                f"it is damaged: its header accounts for {array.nbytes:,} of {left:,} bytes"
+            )
         array = array.T if fortran else array
         return array if hollow else np.ascontiguousarray(array)
 
@@ -50,10 +62,11 @@ def read(path: Path, series: str | None, hollow: bool) -> Volume:
 def write(file: BinaryIO, volume: Volume, series: str | None) -> None:
     """Write a volume's values, which are floats if it has a slope or an intercept."""
     rank = volume.grid.rank
-    array = volume.values().squeeze(tuple(range(rank, 3)))
+    array = volume.data.squeeze(tuple(range(rank, 3)))
     if series == "first":
         array = np.moveaxis(array, range(rank), range(-rank, 0))
-    head = BytesIO()
     description = npy.header_data_from_array_1_0(array)
-    npy.write_array_header_1_0(head, description)
-    write_array(file, head.getvalue(), array.T if description["fortran_order"] else array)
+    description["descr"] = npy.dtype_to_descr(volume.values_of(array[:0]).dtype)
+    npy.write_array_header_1_0(file, description)
+    stored = array.T if description["fortran_order"] else array
+    file.writelines(pieces("writing", stored, volume.values_of))

@@ -1,6 +1,5 @@
 """Draws three orthogonal slices of a volume, before and after."""
 
-from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
@@ -14,7 +13,7 @@ _PLANES = ("sagittal", "coronal", "axial")
 
 
 def _brightness(volume: Volume, plane: Array) -> Array:
-    parts = [np.asarray(part, float) for part in components(replace(volume, data=plane).values())]
+    parts = [np.asarray(part, float) for part in components(volume.values_of(plane))]
     return parts[0] if len(parts) == 1 else np.linalg.norm(parts, axis=0)
 
 

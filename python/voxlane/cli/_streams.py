@@ -6,7 +6,7 @@ import secrets
 import shutil
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from io import BufferedIOBase
@@ -32,12 +32,40 @@ def progress(verb: str, size: int) -> "tqdm[Any]":
     )
 
 
-def _pieces(verb: str, array: Array) -> Iterator[memoryview]:
-    data = array.reshape(-1).view(np.uint8).data
-    with progress(verb, len(data)) as bar:
-        for start in range(0, len(data), _PIECE_BYTES):
-            yield (piece := data[start : start + _PIECE_BYTES])
-            bar.update(len(piece))
+def _parts(array: Array) -> Iterator[Array]:
+    """Yield small views that follow each other in C order."""
+    if array.nbytes <= _PIECE_BYTES:
+        yield array
+    elif len(array) == 1:
+        yield from _parts(array[0])
+    else:
+        step = max(1, _PIECE_BYTES * len(array) // array.nbytes)
+        for start in range(0, len(array), step):
+            yield from _parts(array[start : start + step])
+
+
+def pieces(
+    verb: str, array: Array, convert: Callable[[Array], Array] = np.asarray
+) -> Iterator[memoryview]:
+    """Yield an array's bytes in C order. Only a piece at a time is converted or reordered."""
+    with progress(verb, array.nbytes) as bar:
+        for part in _parts(array):
+            yield np.ascontiguousarray(convert(part)).reshape(-1).view(np.uint8).data
+            bar.update(part.nbytes)
+
+
+def require_voxels(shape: Sequence[int], dtype: np.dtype[Any], bytes_left: int) -> int:
+    """Return the bytes of an array, or fail if it is empty or a file has fewer left."""
+    if not shape or min(shape) < 1:
+        raise Failure(f"its shape is {tuple(shape)}, expected at least one voxel on each axis")
+    size = math.prod(shape) * dtype.itemsize
+    if size > bytes_left:
+        raise _truncated(size)
+    return size
+
+
+def _truncated(size: int) -> Failure:
+    return Failure(f"the file is truncated: its header promises {size:,} bytes of voxels")
 
 
 def read_array(
@@ -51,26 +79,15 @@ def read_array(
 
     If `hollow`, check as much as can be checked at once, and return zeros that take no memory.
     """
-    if not shape or min(shape) < 1:
-        raise Failure(f"its shape is {tuple(shape)}, expected at least one voxel on each axis")
-    size = math.prod(shape) * dtype.itemsize
-    truncated = Failure(f"the file is truncated: its header promises {size:,} bytes of voxels")
-    if size > bytes_left:
-        raise truncated
+    size = require_voxels(shape, dtype, bytes_left)
     require_memory(f"its data of {spelled(shape)} voxels", size)
     if hollow:
         return np.broadcast_to(np.zeros((), dtype), shape)
     array = np.empty(shape, dtype)
-    for piece in _pieces("reading", array):
+    for piece in pieces("reading", array):
         if stream.readinto(piece) != len(piece):
-            raise truncated
+            raise _truncated(size)
     return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder())
-
-
-def write_array(file: BinaryIO, head: bytes, array: Array) -> None:
-    """Write a header, and then an array in C order."""
-    file.write(head)
-    file.writelines(_pieces("writing", np.ascontiguousarray(array)))
 
 
 def _deflate(piece: bytes | memoryview, end: int = zlib.Z_SYNC_FLUSH) -> bytes:
@@ -78,26 +95,27 @@ def _deflate(piece: bytes | memoryview, end: int = zlib.Z_SYNC_FLUSH) -> bytes:
     return compressor.compress(piece) + compressor.flush(end)
 
 
-def write_gzipped_array(file: BinaryIO, head: bytes, array: Array) -> None:
-    """Write as `write_array` does, into one gzip member.
+def write_gzipped(file: BinaryIO, content: Iterable[bytes | memoryview]) -> None:
+    """Write pieces into one gzip member.
 
     Compressing takes far longer than resampling, and the gzip module has one thread. Pieces that
     end on a byte boundary can be compressed apart and joined.
     """
     deflate, no_flags_or_time, unknown_system = 8, bytes(6), 255
-    file.write(GZIP_MAGIC + bytes([deflate, *no_flags_or_time, unknown_system]) + _deflate(head))
-    checksum = zlib.crc32(head)
+    file.write(GZIP_MAGIC + bytes([deflate, *no_flags_or_time, unknown_system]))
+    checksum = length = 0
     threads = voxlane.get_num_threads()
     with ThreadPoolExecutor(threads) as pool:
         pending = []
-        for piece in _pieces("writing", np.ascontiguousarray(array)):
+        for piece in content:
             pending.append(pool.submit(_deflate, piece))
             checksum = zlib.crc32(piece, checksum)
+            length += len(piece)
             if len(pending) > 2 * threads:
                 file.write(pending.pop(0).result())
         file.writelines(future.result() for future in pending)
     file.write(_deflate(b"", zlib.Z_FINISH))
-    file.write(struct.pack("<II", checksum, (len(head) + array.nbytes) % 2**32))
+    file.write(struct.pack("<II", checksum, length % 2**32))
 
 
 def _require_room(path: Path, force: bool) -> None:

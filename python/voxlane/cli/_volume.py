@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from nibabel.affines import from_matvec, voxel_sizes
 
-from voxlane.cli._failure import Failure, spelled
+from voxlane.cli._failure import spelled
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 
     from voxlane._arrays import Array
 
-#: Headers hold float32, so a ratio of spacings that should be whole may miss by this much.
+#: The relative error of a header's affine, which is float32.
+AFFINE_ERROR = 2.0**-23
+#: After a few resizes, a ratio of spacings that should be whole may miss by this much.
 _HEADER_ERROR = 1e-6
 
 
@@ -45,8 +48,11 @@ class Grid:
         return np.asarray(voxel_sizes(self.affine))
 
     def snapped(self, scales: Array) -> Array:
-        """Return `scales`, made exact where they all but give a whole number of voxels."""
-        sizes = self.shape * scales
+        """Return `scales`, made exact where they all but give a whole number of voxels.
+
+        An axis that would have less than one voxel gets one, over its whole field of view.
+        """
+        sizes = np.maximum(self.shape * scales, 1)
         whole = np.isclose(sizes, np.rint(sizes), rtol=_HEADER_ERROR, atol=0)
         return np.where(whole, np.rint(sizes) / self.shape, scales)
 
@@ -54,8 +60,6 @@ class Grid:
         """Return the grid from the same corner with `scales` voxels for each, as many as fit."""
         scales = self.snapped(scales)
         shape = tuple(int(size) for size in self.shape * np.nextafter(scales, np.inf))
-        if min(shape) < 1:
-            raise Failure(f"the output would have {spelled(shape[: self.rank])} voxels")
         to_old = from_matvec(np.diag(1 / scales), (1 / scales - 1) / 2)
         return replace(self, shape=shape, affine=self.affine @ to_old, qform=self.qform @ to_old)
 
@@ -85,11 +89,11 @@ class Volume:
         """Whether the voxels stand for other values than they hold."""
         return (self.slope, self.intercept) != (1, 0)
 
-    def values(self) -> Array:
-        """Return the voxels with slope and intercept applied."""
+    def values_of(self, voxels: Array) -> Array:
+        """Return some of the voxels with slope and intercept applied."""
         if not self.is_scaled:
-            return self.data
-        values = self.data.astype(np.result_type(self.data.dtype, np.float32))
+            return voxels
+        values = voxels.astype(np.result_type(voxels.dtype, np.float32))
         values *= self.slope
         values += self.intercept
         return values
@@ -105,3 +109,11 @@ def components(array: Array) -> list[Array]:
     if array.dtype.names:
         return [array[name] for name in array.dtype.names]
     return [array.real, array.imag] if array.dtype.kind == "c" else [array]
+
+
+def integer_limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """Return the range of an integer type, in floats that lie within it."""
+    if dtype.kind == "b":
+        return 0, 1
+    limits = np.iinfo(dtype)
+    return limits.min, math.floor(math.nextafter(limits.max + 1, 0))

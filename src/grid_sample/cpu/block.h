@@ -48,10 +48,8 @@ struct alignas(cache_line) Block {
   /// Each point's displacement, or for theta's gradient its own index in the output.
   PerAxis<Real> position;
 
-  /// Theta of one batch item, by component, as AffineRow has it; or the end of a FieldMap.
+  /// Theta of one batch item, by component, as AffineRow has it.
   Real map[max_axes][max_axes + 1];
-  /// The start of a FieldMap.
-  Real field_map[max_axes][max_axes];
   int64_t mapped_item;
   /// Whether that theta puts every point on an element, as an identity or a flip does.
   bool on_elements;

@@ -122,26 +122,10 @@ void read_map(const Call& call, int64_t item, Block<Real>& block) {
   }
 }
 
-template <class Real>
-void read_field_map(const FieldMap& map, int rank, Block<Real>& block) {
-  for (int axis = 0; axis < rank; ++axis) {
-    const auto& row = map.rows[axis];
-    for (int k = 0; k < max_axes; ++k)
-      block.field_map[axis][k] = k < map.components ? static_cast<Real>(row[k]) : 0;
-    std::copy_n(&row[map.components], rank + 1, block.map[axis]);
-  }
-}
-
-template <int Rank, bool WithField, class Real>
-void apply_map(const Problem& problem, std::span<const Run> runs, const Field<Real>& field,
-               Block<Real>& block) {
+template <int Rank, class Real>
+void apply_map(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
   const Narrow<Real> d;
   constexpr int last = Rank - 1;
-  constexpr int components = WithField ? max_axes : 0;
-  const Field<Real> vectors = field;
-  hn::Vec<Narrow<Real>> factors[Rank][max_axes];
-  VOXLANE_UNROLL for (int i = 0; i < Rank * components; ++i) factors[i / max_axes][i % max_axes] =
-      hn::Set(d, block.field_map[i / max_axes][i % max_axes]);
   for_each_output_row<Rank, Real>(
       problem, runs, [&](auto* positions, int64_t at, int64_t end) HWY_ATTR VOXLANE_INLINED {
         hn::Vec<Narrow<Real>> starts[Rank];
@@ -155,14 +139,9 @@ void apply_map(const Problem& problem, std::span<const Run> runs, const Field<Re
         }
         for (auto x = positions[last]; at < end;
              at += group<Real>, x = hn::Add(x, hn::Set(d, group<Real>))) {
-          hn::Vec<Narrow<Real>> vector[max_axes];
-          VOXLANE_UNROLL for (int k = 0; k < components; ++k) vector[k] =
-              hn::LoadU(d, vectors[k] + at);
           VOXLANE_UNROLL for (int component = 0; component < Rank; ++component) {
-            auto sum = hn::MulAdd(x, steps[component], starts[component]);
-            VOXLANE_UNROLL for (int k = 0; k < components; ++k) sum =
-                hn::MulAdd(vector[k], factors[component][k], sum);
-            hn::StoreU(sum, d, block.coordinate[component] + at);
+            hn::StoreU(hn::MulAdd(x, steps[component], starts[component]), d,
+                       block.coordinate[component] + at);
           }
         }
       });
@@ -208,41 +187,24 @@ HWY_NOINLINE void gather_points(const T* from, std::span<const Run> runs, Loop p
   }
 }
 
-/// A FieldMap's zeros would turn an infinity into NaN, where border padding has to clamp it.
-template <class Real>
-void bound_vectors(int components, Block<Real>& block) {
-  const Narrow<Real> d;
-  const auto limit = hn::Set(d, 0x1p60);
-  for (int k = 0; k < components; ++k) {
-    for (Real* at = block.position[k]; at < block.position[k] + block.count; at += group<Real>) {
-      const auto value = hn::Load(d, at);
-      hn::Store(hn::IfThenElse(hn::Gt(hn::Abs(value), limit), hn::CopySign(limit, value), value), d,
-                at);
-    }
-  }
-}
-
-/// Where it lies, if it can be read from there. Components that it lacks repeat its last.
+/// Where it lies, if it can be read from there.
 template <class Real>
 Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs,
                        Block<Real>& block) {
   const Problem& problem = call.problem;
   const PointTensor& grid = problem.grid;
-  const int components = problem.field_map ? problem.field_map->components : problem.rank;
   const Real* first = block.position[0];
   int64_t stride = pitch;
-  const bool bounds = problem.field_map && problem.padding == Padding::border;
-  if (!bounds && grid.dtype == dtype_of<Real> && grid.is_planar() && runs.size() == 1 &&
+  if (grid.dtype == dtype_of<Real> && grid.is_planar() && runs.size() == 1 &&
       runs[0].first + runs[0].count + group<Real> <= problem.points) {
     first = static_cast<const Real*>(call.grid) + item * grid.batch_stride + runs[0].first;
     stride = grid.component_stride;
   } else {
-    read_points(grid, call.grid, item, runs, {0, components},
+    read_points(grid, call.grid, item, runs, {0, problem.rank},
                 Staging<Real>::by_component(block.position[0]));
-    if (bounds) bound_vectors(components, block);
   }
-  Field<Real> field;
-  for (int k = 0; k < max_axes; ++k) field[k] = first + std::min(k, components - 1) * stride;
+  Field<Real> field{};
+  for (int k = 0; k < problem.rank; ++k) field[k] = first + k * stride;
   return field;
 }
 
@@ -320,19 +282,15 @@ void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real
   const Problem& problem = call.problem;
   block.count = count_points(runs);
 
-  const auto visit_rank = [&](auto... of_rank) HWY_ATTR {
-    const Field<Real> field = problem.affine ? Field<Real>{} : find_field(call, item, runs, block);
-    std::array{of_rank...}[problem.rank - 1](problem, runs, field, block);
-  };
   if (problem.affine) {
     if (std::exchange(block.mapped_item, item) != item) read_map(call, item, block);
-    visit_rank(apply_map<1, false, Real>, apply_map<2, false, Real>, apply_map<3, false, Real>);
-  } else if (problem.field_map) {
-    if (std::exchange(block.mapped_item, item) != item)
-      read_field_map(*problem.field_map, problem.rank, block);
-    visit_rank(apply_map<1, true, Real>, apply_map<2, true, Real>, apply_map<3, true, Real>);
+    const auto apply = std::array{apply_map<1, Real>, apply_map<2, Real>, apply_map<3, Real>};
+    apply[problem.rank - 1](problem, runs, block);
+  } else if (problem.map) {
+    map_points(call, item, runs, block);
   } else if (problem.coords == Coords::displacement) {
-    visit_rank(displace<1, Real>, displace<2, Real>, displace<3, Real>);
+    const auto add = std::array{displace<1, Real>, displace<2, Real>, displace<3, Real>};
+    add[problem.rank - 1](problem, runs, find_field(call, item, runs, block), block);
   } else {
     read_points(problem.grid, call.grid, item, runs, {0, problem.rank},
                 Staging<Real>::by_component(block.coordinate[0]));
@@ -368,7 +326,7 @@ void pack_box(Isa isa, const Box& from, const Box& to) {
 }
 
 int64_t block_bytes(const Problem& problem) {
-  return visit_real(problem.dtype, [&]<class Real>() { return Scratch<Real>::bytes(problem); });
+  return visit_real(problem.real(), [&]<class Real>() { return Scratch<Real>::bytes(problem); });
 }
 
 }  // namespace voxlane::sampling

@@ -103,6 +103,10 @@ void write_points(const Staging<Real>& from, const PointTensor& tensor, void* da
 template <class Real>
 void find_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block);
 
+/// Fills `coordinate` from the problem's PointMap, given `count`.
+template <class Real>
+void map_points(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block);
+
 /// Fills `count`, `coordinate` and `next_grid`.
 template <class Real>
 void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block);

@@ -1,4 +1,4 @@
-"""Reads the matrices and displacement fields of `voxlane warp`."""
+"""Reads the matrices of `voxlane warp`."""
 
 import json
 import math
@@ -9,15 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from voxlane._arrays import Array
-from voxlane.cli import _files, _nifti, _npy
-from voxlane.cli._failure import Failure, blaming, spelled
+from voxlane.cli._failure import Failure, blaming
 from voxlane.cli._volume import Grid
 
 _LONGEST_MATRIX_FILE = 1 << 20
 _LARGEST_ENTRY = 1e15  # Leaves room to scale it within float32.
-# The intents of a field that is in RAS+ millimetres: none, and "displacement vector". Tools
-# disagree on the others. ITK, for one, writes LPS+ under "vector".
-_PLAIN_INTENTS = (0, 1006)
 
 
 def _parse_row(line: str, columns: Sequence[int]) -> list[float]:
@@ -78,42 +74,3 @@ def read_matrix(path: Path, grid: Grid) -> Array:
         axes = [*range(rank), 3]
         matrix[np.ix_(axes, axes)] = given
         return matrix
-
-
-def _read_npy_field(path: Path, grid: Grid) -> Array:
-    vectors = _npy.read_values(path)
-    space = grid.shape[: grid.rank]
-    if vectors.shape not in ((*space, grid.rank), (*grid.shape, 1, grid.rank)):
-        raise Failure(
-            f"{path}: its shape is {spelled(vectors.shape)},"
-            f" expected {spelled((*space, grid.rank))}"
-        )
-    return vectors
-
-
-def _read_nifti_field(path: Path, convention: str | None) -> tuple[Array, Grid]:
-    field = _nifti.read(path)
-    assert field.header is not None
-    if field.series not in ((3,), (1, 3)) and (field.series, field.grid.shape[2]) != ((1, 2), 1):
-        raise Failure(f"{path}: its shape is {spelled(field.data.shape)}, expected i x j x k x 3")
-    if not convention and int(field.header["intent_code"]) not in _PLAIN_INTENTS:
-        raise Failure(
-            f"{path}: its vectors are ambiguous (intent {field.header['intent_code']}); "
-            "give --vectors lps if ITK or ANTs wrote it, or else ras or voxels"
-        )
-    _nifti.require_orientation(field.grid, path)
-    return field.values(), field.grid
-
-
-def read_field(path: Path, convention: str | None, moving: Grid) -> tuple[Array, Array, Grid]:
-    """Return a field's vectors (i, j, k, n), their 3 x n map to the world, and its grid."""
-    if _files.is_npy(path):
-        vectors, grid = _read_npy_field(path, moving), moving
-        convention = convention or "voxels"
-    else:
-        vectors, grid = _read_nifti_field(path, convention)
-    if vectors.dtype.kind not in "iuf":
-        raise Failure(f"{path}: its type is {vectors.dtype}, expected real numbers")
-    bases = {"ras": np.eye(3), "lps": np.diag([-1.0, -1, 1]), "voxels": grid.affine[:3, :3]}
-    count = vectors.shape[-1]
-    return vectors.reshape(*grid.shape, count), bases[convention or "ras"][:, :count], grid

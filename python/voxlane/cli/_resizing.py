@@ -1,0 +1,116 @@
+"""Resizes volumes along their own axes."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+import voxlane
+from voxlane import _windows
+from voxlane._arrays import Array
+from voxlane.cli._resampling import memory_order, resample
+from voxlane.cli._sampling import Sampling, transform
+from voxlane.cli._volume import Grid, Volume, integer_limits
+
+#: What needs a temporary copy is done in slabs of this many voxels.
+_SLAB_VOXELS = 1 << 19
+#: A slab's plan takes as long as the whole's, so a larger volume has larger slabs.
+_MOST_SLABS = 128
+
+
+def _slabs(source: Array, target: Array) -> Iterator[list[slice]]:
+    """Yield boxes that divide the target's space, across its slowest axis that is long enough."""
+    space = target.shape[2:]
+    wanted = min(math.ceil(max(source.size, target.size) / _SLAB_VOXELS), _MOST_SLABS, max(space))
+    axis = next(axis for axis, size in enumerate(space) if size >= wanted)
+    for part in range(wanted):
+        box = [slice(0, size) for size in space]
+        box[axis] = slice(space[axis] * part // wanted, space[axis] * (part + 1) // wanted)
+        yield box
+
+
+def _ratio(scale: float, inputs: int, outputs: int, error: float) -> Fraction:
+    """Return the fraction that `scale` stands for, given its relative error."""
+    if scale == outputs / inputs:
+        return Fraction(outputs, inputs)
+    largest = 2**61 // outputs  # Keeps the indices' products within int64.
+    for digits in range(20):
+        ratio = Fraction(scale).limit_denominator(min(10**digits, largest))
+        if math.isclose(ratio, scale, rel_tol=error):
+            break
+    return ratio
+
+
+def _nearest_indices(outputs: slice, ratio: Fraction, inputs: int) -> Array:
+    half_steps = 2 * np.arange(outputs.start, outputs.stop) + 1
+    return np.minimum(half_steps * ratio.denominator // (2 * ratio.numerator), inputs - 1)
+
+
+def pick_nearest(volume: Volume, scales: Array, error: float) -> Volume:
+    """Return the volume with `scales` voxels for each, of which each copies that under its centre.
+
+    `interpolate` rounds as PyTorch does, which sends ties either way. These indices are exact.
+    """
+    grid, scales = volume.grid.scaled(scales), volume.grid.snapped(scales)
+    ratios = [
+        _ratio(scales[axis], volume.grid.shape[axis], grid.shape[axis], error)
+        for axis in memory_order(volume)
+    ]
+
+    def kernel(source: Array, target: Array, _: float) -> None:
+        for box in _slabs(source, target):
+            z, y, x = map(_nearest_indices, box, ratios, source.shape[2:])
+            rows = source[:, :, z[:, None], y, x[0] : x[-1] + 1]
+            target[(..., *box)] = rows.take(x - x[0], axis=-1)
+
+    return resample(kernel, volume, grid)
+
+
+def _interpolate_in_float64(source: Array, target: Array, options: tuple[object, ...]) -> None:
+    for box in _slabs(source, target):
+        plan = _windows.plan_interpolate(np.dtype(np.float64), source.shape, options, box)
+        wide = _windows.run(plan, source[(..., *plan.source)].astype(np.float64))
+        np.clip(np.rint(wide, out=wide), *integer_limits(target.dtype), out=wide)
+        target[(..., *box)] = wide
+
+
+def _interpolate(volume: Volume, scales: Array, mode: str, antialias: bool) -> Volume:
+    grid = volume.grid.scaled(scales)
+    # The operator rounds size x scale down, so a product that should be whole must not fall short.
+    short = volume.grid.shape * scales < grid.shape
+    factors = np.where(short, np.nextafter(scales, np.inf), scales)[memory_order(volume)].tolist()
+    options = (None, factors, mode, None, None, antialias)
+
+    def kernel(source: Array, target: Array, _: float) -> None:
+        if source.dtype.kind == "b" or (source.dtype.kind in "iu" and source.itemsize > 2):
+            _interpolate_in_float64(source, target, options)  # The operator blends none of these.
+        else:
+            voxlane.interpolate(source, *options, out=target)
+
+    return resample(kernel, volume, grid)
+
+
+def rescale(volume: Volume, scales: Array, mode: str, antialias: bool) -> Volume:
+    """Return the volume with `scales` voxels for each of its own, in a mode that blends."""
+    grid, scales = volume.grid.scaled(scales), volume.grid.snapped(scales)
+    if (scales == 1).all():
+        return volume
+    # `interpolate` copies an axis that keeps its size, whatever its scale, which would move the
+    # anatomy by up to a voxel. Such an axis is sampled afterwards.
+    barely = np.equal(grid.shape, volume.grid.shape) & (scales != 1)
+    resized = _interpolate(volume, np.where(barely, 1, scales), mode, antialias)
+    return (
+        transform(resized, grid, np.eye(4), Sampling(mode, "border")) if barely.any() else resized
+    )
+
+
+def regrid(volume: Volume, grid: Grid, sampling: Sampling, antialias: bool) -> Volume:
+    """Return the volume on another grid of the same world."""
+    if antialias:
+        # Sampling has no filter, so first shrink each axis to about the step taken along it.
+        steps = np.linalg.norm(volume.grid.indices_of(grid.affine)[:3, :3], axis=1)
+        sizes = np.array(volume.grid.shape)
+        shape = np.rint(sizes / np.clip(steps, 1, sizes))
+        volume = rescale(volume, shape / sizes, sampling.mode, antialias)
+    return transform(volume, grid, np.eye(4), sampling)
