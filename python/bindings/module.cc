@@ -15,6 +15,7 @@
 #include "gil.h"
 #include "grid_sample/mapped.h"
 #include "host.h"
+#include "resize/exact_nearest.h"
 
 namespace voxlane::python {
 namespace {
@@ -171,6 +172,18 @@ nb::object interpolate(const Host& host, handle input, const nb::tuple& options,
   const auto plan = recent_plan<Resize>(call.tuning(), x.desc(),
                                         call.resize(options, x.desc().rank() - 2), y.given);
   call.run(plan, x.data, call.provide(y, plan.output_desc()));
+  return y.object;
+}
+
+nb::object exact_nearest(const Host& host, handle input, handle inputs, handle outputs,
+                         handle out) {
+  Call call(host, "exact_nearest");
+  const Array x = call.input("input", input);
+  const Array y = call.output(out);
+  if (!y.given) fail("exact_nearest", "out is None, expected an array");
+  const resizing::ExactNearest plan(x.desc(), y.desc(), call.integers("inputs", inputs),
+                                    call.integers("outputs", outputs), call.tuning());
+  call.run(plan, x.data, y.data);
   return y.object;
 }
 
@@ -361,6 +374,7 @@ NB_MODULE(_core, module) {
   define(host, "affine_sample_backward", sample_backward<true>);
   define(host, "mapped_sample", mapped_sample);
   define(host, "interpolate", interpolate);
+  define(host, "exact_nearest", exact_nearest);
   define(host, "interpolate_backward", interpolate_backward);
   define(host, "resize_window", resize_window);
   define(host, "affine_window", affine_window);

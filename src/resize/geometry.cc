@@ -64,6 +64,8 @@ class TapMaker {
   }
 
   int64_t nearest(int64_t output) const {
+    if (const auto [inputs, outputs] = axis_.exact_step; outputs > 0)
+      return std::min((2 * output + 1) * inputs / (2 * outputs), last_);
     const bool exact = filter_.mode == Mode::nearest_exact;
     if (filter_.vectorised_nearest && !exact) {
       if (axis_.outputs == axis_.inputs) return output;

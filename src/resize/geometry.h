@@ -11,11 +11,19 @@
 
 namespace voxlane::resizing {
 
+/// So many inputs for so many outputs.
+struct Step {
+  int64_t inputs = 0;
+  int64_t outputs = 0;
+};
+
 struct Axis {
   int64_t inputs = 1;
   int64_t outputs = 1;
   /// The scale that the caller gave, which then sets the step; otherwise 0.
   double scale = 0;
+  /// If it is given, nearest finds the input under each centre from it, with no rounding.
+  Step exact_step{};
 };
 
 struct Filter {

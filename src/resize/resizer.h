@@ -30,7 +30,10 @@ class Resizer : public Operation {
   /// Validates the forward pass's input, and returns its output.
   TensorDesc read_input(const TensorDesc& input);
   Filter filter_for(const TensorDesc& input) const;
+  void set_exact_step(int axis, Step step) { axes_[axis].exact_step = step; }
 
+  /// Plans the passes, and then the tiles.
+  void plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter, bool transposed);
   void plan_passes(const BoxOrder& order, int64_t channels, const Filter& filter, bool transposed);
   /// Keeps some outputs of a spatial axis, and returns the inputs that they read.
   Range crop(int axis, Range outputs);
@@ -50,7 +53,6 @@ class Resizer : public Operation {
                      bool transposed);
 
   // plan.cc: how the work is ordered and split.
-  void plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter, bool transposed);
   /// `run` counts the elements inside the width.
   void order_passes(int64_t run);
   BufferSizes buffer_sizes(Extents from, const Extents& to) const;

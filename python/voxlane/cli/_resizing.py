@@ -8,12 +8,12 @@ import numpy as np
 
 import voxlane
 from voxlane import _windows
-from voxlane._arrays import Array
+from voxlane._arrays import Array, host
 from voxlane.cli._resampling import memory_order, resample
 from voxlane.cli._sampling import Sampling, transform
 from voxlane.cli._volume import Grid, Volume, integer_limits
 
-#: What needs a temporary copy is done in slabs of this many voxels.
+#: Wide integers are converted in slabs of this many voxels.
 _SLAB_VOXELS = 1 << 19
 #: A slab's plan takes as long as the whole's, so a larger volume has larger slabs.
 _MOST_SLABS = 128
@@ -34,7 +34,7 @@ def _ratio(scale: float, inputs: int, outputs: int, error: float) -> Fraction:
     """Return the fraction that `scale` stands for, given its relative error."""
     if scale == outputs / inputs:
         return Fraction(outputs, inputs)
-    largest = 2**61 // outputs  # Keeps the indices' products within int64.
+    largest = 2**60 // outputs  # Keeps the indices' products within int64.
     for digits in range(20):
         ratio = Fraction(scale).limit_denominator(min(10**digits, largest))
         if math.isclose(ratio, scale, rel_tol=error):
@@ -42,15 +42,10 @@ def _ratio(scale: float, inputs: int, outputs: int, error: float) -> Fraction:
     return ratio
 
 
-def _nearest_indices(outputs: slice, ratio: Fraction, inputs: int) -> Array:
-    half_steps = 2 * np.arange(outputs.start, outputs.stop) + 1
-    return np.minimum(half_steps * ratio.denominator // (2 * ratio.numerator), inputs - 1)
-
-
 def pick_nearest(volume: Volume, scales: Array, error: float) -> Volume:
     """Return the volume with `scales` voxels for each, of which each copies that under its centre.
 
-    `interpolate` rounds as PyTorch does, which sends ties either way. These indices are exact.
+    `error` is how far the scales may be from the fractions that they stand for, relatively.
     """
     grid, scales = volume.grid.scaled(scales), volume.grid.snapped(scales)
     ratios = [
@@ -58,11 +53,10 @@ def pick_nearest(volume: Volume, scales: Array, error: float) -> Volume:
         for axis in memory_order(volume)
     ]
 
+    inputs, outputs = [r.denominator for r in ratios], [r.numerator for r in ratios]
+
     def kernel(source: Array, target: Array, _: float) -> None:
-        for box in _slabs(source, target):
-            z, y, x = map(_nearest_indices, box, ratios, source.shape[2:])
-            rows = source[:, :, z[:, None], y, x[0] : x[-1] + 1]
-            target[(..., *box)] = rows.take(x - x[0], axis=-1)
+        host.exact_nearest(source, inputs, outputs, target)
 
     return resample(kernel, volume, grid)
 
