@@ -62,11 +62,12 @@ def pick_nearest(volume: Volume, scales: Array, error: float) -> Volume:
 
 
 def _interpolate_in_float64(source: Array, target: Array, options: tuple[object, ...]) -> None:
+    planes = [slice(None)] * 2
     for box in _slabs(source, target):
         plan = _windows.plan_interpolate(np.dtype(np.float64), source.shape, options, box)
-        wide = _windows.run(plan, source[(..., *plan.source)].astype(np.float64))
+        wide = _windows.run(plan, source[(*planes, *plan.source)].astype(np.float64))
         np.clip(np.rint(wide, out=wide), *integer_limits(target.dtype), out=wide)
-        target[(..., *box)] = wide
+        target[(*planes, *box)] = wide
 
 
 def _interpolate(volume: Volume, scales: Array, mode: str, antialias: bool) -> Volume:
