@@ -26,6 +26,11 @@ def _budget(array: da.Array) -> int:
     return int(max(_AMPLE_BYTES // array.itemsize, 2 * math.prod(array.chunksize)))
 
 
+def _cube_budget(array: da.Array) -> int:
+    """Return the elements of a regrouped chunk. Layers of them wait in memory, so it is smaller."""
+    return _budget(array) // 4
+
+
 def _middle_window(planner: Planner, array: da.Array, shape: Index, chunk: Sequence[int]) -> Index:
     middle = tuple(slice((n - c) // 2, (n + c) // 2) for n, c in zip(shape, chunk, strict=True))
     return shape_of(source_of(planner, array.shape, middle))
@@ -61,7 +66,7 @@ def _compact_chunk(planner: Planner, array: da.Array, shape: Index, planes: Inde
     def window(space: Sequence[int]) -> Index:
         return _middle_window(planner, array, shape, (*planes, *space))
 
-    space, budget = list(shape[2:]), _budget(array)
+    space, budget = list(shape[2:]), _cube_budget(array)
     while max(size := math.prod((*planes, *space)), read := math.prod(window(space))) > budget:
         best = min(_halves(space), key=lambda half: sum(half) + sum(window(half)), default=space)
         if best == space or (size <= budget and math.prod(window(best)) == read):
@@ -87,7 +92,7 @@ def _overhead(layout: Layout, array: da.Array) -> float:
 
 def _in_cubes(planner: Planner, array: da.Array, shape: Index, planes: Index) -> Layout:
     cubes = (*array.chunksize[:2], *["auto"] * (array.ndim - 2))
-    limit = _budget(array) * array.itemsize // 2
+    limit = _cube_budget(array) * array.itemsize
     return Layout.plan(
         planner,
         _normalized(cubes, array.shape, array.dtype, limit),
