@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <limits>
 
 namespace voxlane::emulated {
@@ -55,6 +56,26 @@ void classify(void* result, const void* values, const void* classes) {
   *static_cast<std::uint16_t*>(result) = bits;
 }
 
+/// Where they tie, or either is NaN, the result is `b`.
+template <class Real, class Wins>
+void choose(void* result, const void* a, const void* b, Wins wins) {
+  fill<64 / sizeof(Real)>(result, [=](int i) {
+    return lane<Real>(wins(lane<Real>(a, i), lane<Real>(b, i)) ? a : b, i);
+  });
+}
+
+/// The kernels round to nearest or down.
+template <class Real>
+void round_to_whole(void* result, const void* values, const void* mode) {
+  const int direction = lane<int>(mode) & ~_MM_FROUND_NO_EXC;
+  if (direction != _MM_FROUND_TO_NEAREST_INT && direction != _MM_FROUND_TO_NEG_INF)
+    __builtin_trap();
+  fill<64 / sizeof(Real)>(result, [=](int i) {
+    const Real value = lane<Real>(values, i);
+    return direction == _MM_FROUND_TO_NEG_INF ? std::floor(value) : std::nearbyint(value);
+  });
+}
+
 using In = const void*;
 #define VOXLANE_EMULATE(name, ...) \
   extern "C" [[gnu::used]] inline void emulated_##name(void* out, __VA_ARGS__)
@@ -76,8 +97,19 @@ VOXLANE_EMULATE(fpclass_pd_128, In a, In classes) { classify<double, 2>(out, a, 
 VOXLANE_EMULATE(fpclass_pd_256, In a, In classes) { classify<double, 4>(out, a, classes); }
 VOXLANE_EMULATE(fpclass_pd_512, In a, In classes) { classify<double, 8>(out, a, classes); }
 
-VOXLANE_EMULATE(min_ps_512, In a, In b, In /*rounding*/) {
-  fill<16>(out, [=](int i) { return std::min(lane<float>(b, i), lane<float>(a, i)); });
+VOXLANE_EMULATE(min_ps_512, In a, In b, In /*rounding*/) { choose<float>(out, a, b, std::less()); }
+VOXLANE_EMULATE(min_pd_512, In a, In b, In /*rounding*/) { choose<double>(out, a, b, std::less()); }
+VOXLANE_EMULATE(max_ps_512, In a, In b, In /*rounding*/) {
+  choose<float>(out, a, b, std::greater());
+}
+VOXLANE_EMULATE(max_pd_512, In a, In b, In /*rounding*/) {
+  choose<double>(out, a, b, std::greater());
+}
+VOXLANE_EMULATE(mask_rndscale_ps_512, In a, In mode, In /*masked*/, In /*mask*/, In /*rounding*/) {
+  round_to_whole<float>(out, a, mode);
+}
+VOXLANE_EMULATE(mask_rndscale_pd_512, In a, In mode, In /*masked*/, In /*mask*/, In /*rounding*/) {
+  round_to_whole<double>(out, a, mode);
 }
 VOXLANE_EMULATE(mask_cvtps2dq_512, In a, In /*masked*/, In /*mask*/, In /*rounding*/) {
   fill<16>(out, [=](int i) { return _mm_cvtss_si32(_mm_set_ss(lane<float>(a, i))); });

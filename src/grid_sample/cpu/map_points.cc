@@ -27,8 +27,8 @@ struct Stretch {
 template <bool Nearest, bool WithField, class Real>
 HWY_INLINE void project(const PointMap::Row& row, int last, const Stretch& stretch,
                         const Field& field, Real* coordinates) {
-  const Narrow<double> d;
-  constexpr int width = group<double>;
+  const Wide<double> d;
+  constexpr int width = lanes<Wide<double>>;
   double start = row.start + (Nearest ? 0.5 + row.tolerance : 0);
   for (int along = 0; along < last; ++along)
     start += row.per_index[along] * static_cast<double>(stretch.first_index[along]);
@@ -75,7 +75,7 @@ void project_runs(const Problem& problem, std::span<const Run> runs, const Field
 /// [-0.5, size - 0.5) becomes NaN, which gives the fill under every padding.
 template <bool Clamps, class Real>
 void settle(const Problem& problem, int axis, Block<Real>& block) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   const auto set = [&](double value) HWY_ATTR { return hn::Set(d, static_cast<Real>(value)); };
   const auto last = static_cast<double>(problem.axes[axis].size - 1);
   const double tolerance = problem.map->rows[axis].tolerance;
@@ -85,7 +85,7 @@ void settle(const Problem& problem, int axis, Block<Real>& block) {
   const auto low = problem.taps == 2 ? set(0) : begin;
   const auto high = problem.taps == 2 ? set(last) : end;
   Real* coordinates = block.coordinate[axis];
-  for (int at = 0, count = block.count; at < count; at += group<Real>) {
+  for (int at = 0, count = block.count; at < count; at += lanes<Wide<Real>>) {
     const auto given = hn::LoadU(d, coordinates + at);
     const auto whole = hn::Round(given);
     auto x = hn::IfThenElse(hn::Le(hn::Abs(hn::Sub(given, whole)), set(tolerance)), whole, given);
@@ -109,7 +109,7 @@ void map_points(const Call& call, int64_t item, std::span<const Run> runs, Block
   if (map.components > 0) {
     read_points(problem.grid, call.grid, item, runs, {0, map.components},
                 Staging<double>::by_component(field[0]));
-    for (double* values : field) std::fill_n(values + block.count, group<double>, 0);
+    for (double* values : field) std::fill_n(values + block.count, lanes<Wide<double>>, 0);
     run = nearest ? project_runs<true, true, Real> : project_runs<false, true, Real>;
   }
   run(problem, runs, field, block);
