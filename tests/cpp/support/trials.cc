@@ -1,6 +1,8 @@
 #include "support/trials.h"
 
 #include <cmath>
+#include <cstdlib>
+#include <fstream>
 #include <numeric>
 
 namespace voxlane::testing {
@@ -17,6 +19,17 @@ double rounding_of(DType dtype, double value) {
     case DType::float64: return std::abs(value) * 0x1p-53;
     default: return 0.5;
   }
+}
+
+/// Adds a line to the file that VOXLANE_HASHES names, if any, by which two builds can be compared.
+void record_hash(Isa isa, const TensorDesc& desc, const std::vector<std::byte>& bits) {
+  const char* path = std::getenv("VOXLANE_HASHES");
+  if (path == nullptr) return;
+  static std::ofstream file(path, std::ios::app);
+  const auto* test = ::testing::UnitTest::GetInstance()->current_test_info();
+  const std::string_view bytes(reinterpret_cast<const char*>(bits.data()), bits.size());
+  file << test->test_suite_name() << '.' << test->name() << ' ' << name_of(isa) << ' ' << desc
+       << ' ' << std::hash<std::string_view>()(bytes) << '\n';
 }
 
 }  // namespace
@@ -141,6 +154,7 @@ void check(const std::function<Planned(const Tuning&)>& make,
         if (threads == 1) {
           expect_close(results[i]);
           first_bits.push_back(results[i].tensor.bits());
+          record_hash(isa, results[i].tensor.desc(), first_bits.back());
         }
         ASSERT_TRUE(results[i].tensor.bits() == first_bits[i]) << "the split changed result " << i;
         ASSERT_TRUE(results[i].tensor.wipe()) << "a gap in result " << i << " was written";
