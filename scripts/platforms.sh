@@ -1,4 +1,4 @@
-# The C++ tests with other compilers, libraries and processors. ARGUMENTS go to ctest.
+# The tests with other compilers, libraries and processors. ARGUMENTS go to ctest, or to pytest.
 
 # Puts the system's Highway headers, which are all that a build needs of it, into build/highway.
 copy_highway() {
@@ -36,4 +36,32 @@ task_test_arm() {
     --install-prefix "$gtest" >/dev/null
   cmake --build "$gtest/build" -j "$jobs" --target install >/dev/null
   test_preset arm "$@"
+}
+
+# Runs pytest on a PyTorch from conda-forge, whose builds for the CPU are a tenth of PyPI's size.
+pytest_on_pytorch() {
+  local python prefix
+  python=$("$venv/bin/python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+  prefix=$cache/torch$1-py$python # The extension loads only in the Python that it was built for.
+  if [ ! -x "$prefix/bin/pytest" ]; then
+    has micromamba || {
+      echo "Install micromamba, or make $prefix an environment of" \
+        "Python $python with PyTorch $1, NumPy and pytest." >&2
+      exit 1
+    }
+    micromamba create -q -y -p "$prefix" --override-channels -c conda-forge \
+      "python=$python" "pytorch-cpu=$1" numpy pytest
+  fi
+  echo "PyTorch $1"
+  CONDA_PREFIX=$prefix venv=$prefix run_python -m pytest "${@:2}"
+}
+
+task_test_oldest() {
+  need build
+  build python
+  local version
+  for version in 2.6 2.10; do
+    pytest_on_pytorch "$version" \
+      tests/python/test_{accelerate,accuracy,gradients,parity,recycling,reordering,torch}.py "$@"
+  done
 }

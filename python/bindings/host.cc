@@ -1,5 +1,8 @@
 #include "host.h"
 
+#include <dlfcn.h>
+
+#include <atomic>
 #include <bit>
 
 #include "arguments.h"
@@ -40,6 +43,52 @@ class TorchExecutor final : public Executor {
   ThreadCount thread_count_;
 };
 
+/// Before 2.10 PyTorch has no such ABI, so this asks its OpenMP runtime for the same threads.
+class OpenMpExecutor final : public Executor {
+ public:
+  using Parallel = void (*)(void (*body)(void*), void* context, unsigned threads, unsigned flags);
+  using ThreadCount = int (*)();
+
+  OpenMpExecutor(Parallel parallel, ThreadCount thread_count)
+      : parallel_(parallel), thread_count_(thread_count) {}
+
+  int concurrency() const override { return thread_count_(); }
+
+  void run(int count, Job job, void* context) override {
+    // Jobs are claimed, not dealt, since a team may be smaller than was asked for.
+    std::atomic<int> next = 0;
+    auto work = [&] {
+      for (int index = next++; index < count; index = next++) job(context, index);
+    };
+    if (count < 2 || concurrency() < 2) return work();
+    parallel_([](void* erased) { (*static_cast<decltype(work)*>(erased))(); }, &work, 0, 0);
+  }
+
+ private:
+  Parallel parallel_;
+  ThreadCount thread_count_;
+};
+
+/// A process may hold several OpenMP runtimes. This is the one that a function's library links.
+void* openmp_parallel_of(const void* function) {
+  Dl_info found{};
+  if (dladdr(function, &found) == 0) return nullptr;
+  void* library = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  return library != nullptr ? dlsym(library, "GOMP_parallel") : nullptr;
+}
+
+std::shared_ptr<Executor> executor_of(std::uintptr_t parallel_for, std::uintptr_t thread_count) {
+  if (thread_count == 0) return nullptr;
+  if (parallel_for != 0) {
+    return std::make_shared<TorchExecutor>(std::bit_cast<TorchExecutor::ParallelFor>(parallel_for),
+                                           std::bit_cast<TorchExecutor::ThreadCount>(thread_count));
+  }
+  void* parallel = openmp_parallel_of(std::bit_cast<const void*>(thread_count));
+  if (parallel == nullptr) return nullptr;
+  return std::make_shared<OpenMpExecutor>(std::bit_cast<OpenMpExecutor::Parallel>(parallel),
+                                          std::bit_cast<OpenMpExecutor::ThreadCount>(thread_count));
+}
+
 template <class... Values>
 nb::tuple call(const nb::callable& function, const Values&... values) {
   return nb::cast<nb::tuple>(parking_at_exit([&] { return function(values...); }));
@@ -59,12 +108,10 @@ nb::tuple tuple_of(const Dims& dims) {
 
 Host::Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel_for,
            std::uintptr_t thread_count, nb::object enter)
-    : describe_(std::move(describe)), allocate_(std::move(allocate)), enter_(std::move(enter)) {
-  if (parallel_for == 0 || thread_count == 0) return;
-  executor_ =
-      std::make_shared<TorchExecutor>(std::bit_cast<TorchExecutor::ParallelFor>(parallel_for),
-                                      std::bit_cast<TorchExecutor::ThreadCount>(thread_count));
-}
+    : describe_(std::move(describe)),
+      allocate_(std::move(allocate)),
+      enter_(std::move(enter)),
+      executor_(executor_of(parallel_for, thread_count)) {}
 
 Array Host::view(const char* subject, const char* name, nb::handle array, bool writable) const {
   const auto parts = call(describe_, array, subject, name, writable);

@@ -31,8 +31,8 @@ class Host {
  public:
   /// `describe(array, subject, name, writable)` returns (owner, address, type code, shape,
   /// strides), and `allocate(type code, shape, strides)` returns (array, address). The addresses
-  /// are those of PyTorch's `torch_parallel_for` and `torch_get_num_threads`, or 0 for our own
-  /// threads.
+  /// are those of PyTorch's `torch_parallel_for` and `torch_get_num_threads`; or 0 and that of
+  /// `at::get_num_threads`, for a PyTorch without those; or both 0, for our own threads.
   ///
   /// For an array on a CUDA device, `describe` adds the device's index, which `allocate` then gets
   /// too. `enter(index, bytes)` returns a context manager that makes the device current, and gives

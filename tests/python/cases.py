@@ -6,7 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
+import torch._inductor
 
 import voxlane
 
@@ -18,13 +20,18 @@ ROUNDING = {
     torch.float32: 2**-24,
     torch.float64: 2**-53,
 }
-#: Keeps Inductor from trusting an old graph, and from half a minute of probing the compiler.
-INDUCTOR = {
-    "fx_graph_cache": False,
-    "compile_threads": 1,
-    "cpp.vec_isa_ok": False,
-    "cpp_cache_precompile_headers": False,
-}
+needs_accelerate = pytest.mark.skipif(torch.__version__ < "2.10", reason="needs PyTorch 2.10")
+
+
+def inductor_options():
+    """Keep Inductor from trusting an old graph, and from half a minute of probing the compiler."""
+    options = {
+        "fx_graph_cache": False,
+        "compile_threads": 1,
+        "cpp.vec_isa_ok": False,
+        "cpp_cache_precompile_headers": False,
+    }
+    return {name: options[name] for name in options.keys() & torch._inductor.list_options()}
 
 
 def run_python(code, **environment):

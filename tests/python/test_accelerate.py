@@ -1,6 +1,6 @@
 """`accelerate` changes who computes, and nothing else that a program can see."""
 
-import sys
+import re
 import threading
 from functools import partial
 
@@ -8,9 +8,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 from cases import (
-    INDUCTOR,
     assert_same_layout,
+    inductor_options,
     leaf,
+    needs_accelerate,
     random_shape,
     random_tensor,
     restride,
@@ -23,6 +24,7 @@ import voxlane
 import voxlane.torch as vt
 from voxlane.torch import _routes
 
+pytestmark = needs_accelerate
 LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
 
 
@@ -265,7 +267,12 @@ def autocast(x, grid):
 def test_the_rest_of_pytorch_works_above_it(use):
     seeded(0)
     x, grid = torch.randn(1, 2, 4, 5, 6).double(), torch.randn(1, 4, 4, 4, 3).double()
-    expected = use(x, grid)
+    try:
+        expected = use(x, grid)
+    except RuntimeError as error:
+        if not re.search("grid_sampler_3d.* not (been )?implemented", str(error)):
+            raise
+        pytest.skip("this PyTorch lacks that derivative of its own grid_sample")
     with vt.accelerate() as handle:
         actual = use(x, grid)
     torch.testing.assert_close(actual, expected, rtol=1e-5, atol=1e-5)
@@ -286,7 +293,7 @@ def test_inductor_keeps_what_it_generates_and_routes_what_it_calls():
     inputs = [leaf(torch.randn(1, 2, 4, 5, 6)), leaf(torch.randn(1, 4, 4, 4, 3))]
     expected = torch.autograd.grad(model(*inputs), inputs)
     with vt.accelerate() as handle:
-        loss = torch.compile(model, fullgraph=True, options=INDUCTOR)(*inputs)
+        loss = torch.compile(model, fullgraph=True, options=inductor_options())(*inputs)
         torch.testing.assert_close(
             torch.autograd.grad(loss, inputs), expected, rtol=1e-4, atol=1e-4
         )
@@ -307,16 +314,6 @@ def test_dynamo_does_not_compile_the_routes():
     with vt.accelerate() as handle:
         assert frames_compiled() == expected
     assert handle.routed == {"max_pool2d": 1}
-
-
-def test_an_unsupported_pytorch_gets_a_clear_error(monkeypatch):
-    monkeypatch.delattr(torch.library, "get_kernel")
-    with pytest.raises(voxlane.Error, match=r"accelerate: PyTorch is 2\..*get_kernel"):
-        vt.accelerate()
-    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.9.1+cpu"))
-    monkeypatch.delitem(sys.modules, "voxlane.torch")
-    with pytest.raises(ImportError, match=r"PyTorch is 2\.9\.1\+cpu, expected 2\.13 or newer"):
-        __import__("voxlane.torch")
 
 
 def test_one_line_lasts_until_a_silent_exit():

@@ -142,6 +142,15 @@ def random_resizing(rng):
     return random_tensor(rng, shape, rng.choice(FLOATS)), options
 
 
+def torch_interpolate(input, **options):
+    """PyTorch 2.14 and older antialias wrongly to a width of 1, but not to such a height."""
+    output = F.interpolate(input, **options)
+    if options.get("antialias") and output.shape[-1] == 1:
+        swapped = {key: options[key][::-1] for key in options.keys() & {"size", "scale_factor"}}
+        output.copy_(F.interpolate(input.mT, **options | swapped).mT)
+    return output
+
+
 @pytest.mark.parametrize("seed", range(600))
 def test_interpolate(seed):
     rng = seeded(seed)
@@ -152,7 +161,7 @@ def test_interpolate(seed):
     # Nearest is a discrete choice, which is made in float32 for all types but float64.
     picks = options["mode"].startswith("nearest")
     wide = torch.promote_types(input.dtype, torch.float32) if picks else torch.float64
-    expected = F.interpolate(leaf(input, wide).detach(), **options)
+    expected = torch_interpolate(leaf(input, wide).detach(), **options)
     assert_same_layout(actual, expected)
     # Like OpenCV, PyTorch has only float32 weights for inter-area.
     narrow = input.dtype == torch.float64 and options["mode"] == "inter-area"
@@ -164,7 +173,7 @@ def test_interpolate(seed):
     grad = random_tensor(rng, actual.shape, input.dtype)
     (gradient,) = torch.autograd.grad(actual, ours, grad)
     probe = leaf(input, wide).detach().normal_()
-    products = F.interpolate(probe, **options).double() * grad
+    products = torch_interpolate(probe, **options).double() * grad
     terms = gradient.double() * probe
     bound = (
         4

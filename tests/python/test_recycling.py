@@ -7,6 +7,8 @@ import torch
 import voxlane.torch as vt
 from voxlane.torch import _recycling
 
+pytestmark = pytest.mark.skipif(torch.__version__ < "2.10", reason="an older one may not recycle")
+
 
 @pytest.fixture(autouse=True)
 def nothing_kept(monkeypatch):

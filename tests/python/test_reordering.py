@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from cases import restride, seeded
+from cases import needs_accelerate, restride, seeded
 
 import voxlane.torch as vt
 
+pytestmark = needs_accelerate
 ROUTED = {"index.Tensor": 1, "_index_put_impl_": 1}
 
 

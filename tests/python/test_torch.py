@@ -3,12 +3,13 @@
 import contextlib
 import os
 import re
+import sys
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from cases import INDUCTOR, channels_last, run_python, seeded
+from cases import channels_last, inductor_options, needs_accelerate, run_python, seeded
 from torch._subclasses import FakeTensorMode
 
 import voxlane
@@ -67,7 +68,7 @@ def test_opcheck(index):
 
 def test_inductor_compiles_one_graph_for_all_shapes():
     seeded(0)
-    compiled = torch.compile(model, fullgraph=True, dynamic=True, options=INDUCTOR)
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, options=inductor_options())
     for inputs, stance in [
         (model_inputs(8, 11), "default"),
         (model_inputs(5, 9), "fail_on_recompile"),
@@ -129,6 +130,7 @@ def test_functionalize():
     assert torch.equal(torch.func.functionalize(model)(*inputs), model(*inputs))
 
 
+@needs_accelerate
 def test_dataloader_workers_forked_after_use():
     seeded(0)
     images = list(torch.randn(4, 1, 4, 300, 300))
@@ -194,7 +196,8 @@ def test_sizes_that_depend_on_data_compile():
 
     x = torch.tensor([1.0, -1, 2]).view(3, 1, 1).expand(3, 2, 4)
     compiled = torch.compile(resize_chosen, fullgraph=True, backend="aot_eager")
-    assert torch.equal(compiled(x), resize_chosen(x))
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        assert torch.equal(compiled(x), resize_chosen(x))
 
 
 def test_vmap_over_an_empty_axis():
@@ -323,3 +326,14 @@ def test_forward_mode_is_refused_not_dropped():
 def test_bad_tensors_raise_our_error(input, message):
     with pytest.raises(voxlane.Error, match=message):
         vt.interpolate(input, 8)
+
+
+def test_an_older_pytorch_gets_a_clear_error(monkeypatch):
+    version = type(torch.__version__)
+    monkeypatch.setattr(torch, "__version__", version("2.9.1+cpu"))
+    with pytest.raises(voxlane.Error, match=r"PyTorch is 2\.9\.1\+cpu, expected 2\.10 or newer"):
+        vt.accelerate()
+    monkeypatch.setattr(torch, "__version__", version("2.5.1"))
+    monkeypatch.delitem(sys.modules, "voxlane.torch")
+    with pytest.raises(ImportError, match=r"PyTorch is 2\.5\.1, expected 2\.6 or newer"):
+        __import__("voxlane.torch")

@@ -71,10 +71,10 @@ def accelerate(*, cuda: bool = False, indexing: bool = True) -> Acceleration:
     With `indexing`, `grid[..., [2, 1, 0]]` is routed too, and all other indexing by tensors or
     lists takes some microseconds longer.
     """
-    if not hasattr(torch.library, "get_kernel"):
+    if torch.__version__ < "2.10.0.dev0":
         raise Error(
-            f"accelerate: PyTorch is {torch.__version__}, expected one that has"
-            " torch.library.get_kernel, such as 2.13 to 2.16"
+            f"accelerate: PyTorch is {torch.__version__}, expected 2.10 or newer;"
+            " the functions of voxlane.torch work without it"
         )
     if cuda and not torch.backends.cuda.is_built():
         raise Error("accelerate: cuda is True, expected False for a PyTorch without CUDA")

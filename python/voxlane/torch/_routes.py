@@ -22,6 +22,8 @@ _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _MODES = dict(enumerate(("linear", "nearest", "cubic")))
 _PADDINGS = dict(enumerate(("zeros", "border", "reflection")))
 _HAS_TRICUBIC = torch.__version__ >= "2.16"
+#: Its rule reshapes that gradient even where the mask does not ask for it.
+_VMAP_NEEDS_A_GRID_GRADIENT = torch.__version__ < "2.13"
 
 
 def _expect(tensor: Tensor, dims: Sequence[int], dtypes: Sequence[torch.dtype] = _FLOATS) -> None:
@@ -58,7 +60,12 @@ def _grid_sample(rank: int, input: Tensor, grid: Tensor, *options: Any) -> Tenso
 def _grid_sample_backward(rank: int, grad: Tensor, input: Tensor, grid: Tensor, *rest: Any) -> Any:
     *options, wanted = rest
     sampling = _sampling(rank, input, grid, *options)
-    return host.grid_sample_backward(grad, input, grid, sampling, tuple(wanted), (None, None))
+    of_input, of_grid = host.grid_sample_backward(
+        grad, input, grid, sampling, tuple(wanted), (None, None)
+    )
+    if of_grid is None and _VMAP_NEEDS_A_GRID_GRADIENT:
+        of_grid = grid.new_zeros(()).expand_as(grid)
+    return of_input, of_grid
 
 
 def _cudnn_grid_sample(input: Tensor, grid: Tensor) -> Tensor:

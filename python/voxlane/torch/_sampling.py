@@ -162,7 +162,8 @@ class _AffineMap:
     def __init__(self, input: Tensor, size: Sequence[int], align_corners: bool | None) -> None:
         def half_spans(sizes: Sequence[int]) -> Tensor:
             return input.new_tensor(
-                [(n - bool(align_corners)) / 2 for n in reversed(sizes)], dtype=torch.float64
+                [(n - (1 if align_corners else 0)) / 2 for n in reversed(sizes)],
+                dtype=torch.float64,
             )
 
         self._dtype = torch.promote_types(input.dtype, torch.float32)

@@ -69,16 +69,20 @@ def _enter(index: int, workspace_bytes: int) -> Iterator[tuple[int, int]]:
 
 
 def _thread_functions() -> tuple[int, int]:
-    """Return the addresses of PyTorch's parallel loop and thread count, or zeros without them."""
+    """Return the addresses of PyTorch's parallel loop and thread count, each 0 if it is missing."""
+
+    def address(library: ctypes.CDLL, symbol: str) -> int:
+        return ctypes.cast(getattr(library, symbol, None), ctypes.c_void_p).value or 0
+
     for name in ("libtorch_cpu.so", Path(torch.__file__).parent / "lib" / "libtorch_cpu.dylib"):
         try:
             library = ctypes.CDLL(str(name), mode=os.RTLD_NOLOAD)
-            loop, count = library.torch_parallel_for, library.torch_get_num_threads
-        except (AttributeError, OSError):
+        except OSError:
             continue
-        return ctypes.cast(loop, ctypes.c_void_p).value or 0, ctypes.cast(
-            count, ctypes.c_void_p
-        ).value or 0
+        loop, count = (address(library, f"torch_{s}") for s in ("parallel_for", "get_num_threads"))
+        return (
+            (loop, count) if loop and count else (0, address(library, "_ZN2at15get_num_threadsEv"))
+        )
     return 0, 0
 
 
