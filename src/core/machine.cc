@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <fstream>
+#include <sstream>
 #include <thread>
 
 #include "core/arithmetic.h"
@@ -75,9 +76,18 @@ std::optional<int> cgroup_quota(const std::filesystem::path& membership,
   return tightest;
 }
 
+std::optional<int> openmp_thread_count(std::string_view setting) {
+  std::istringstream outermost(std::string(setting.substr(0, setting.find(','))));
+  int64_t threads = 0;
+  char rest = 0;
+  if (!(outermost >> threads) || threads < 1 || outermost >> rest) return std::nullopt;
+  return static_cast<int>(std::min<int64_t>(threads, max_threads));
+}
+
 int default_thread_count() {
   const std::string_view asked = environment("VOXLANE_NUM_THREADS");
   if (asked.empty()) {
+    if (const auto threads = openmp_thread_count(environment("OMP_NUM_THREADS"))) return *threads;
     const int quota = cgroup_quota("/proc/self/cgroup", "/sys/fs/cgroup").value_or(max_threads);
     return std::clamp(allowed_processors(), 1, quota);
   }

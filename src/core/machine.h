@@ -5,11 +5,17 @@
 #include <cstddef>
 #include <filesystem>
 #include <optional>
+#include <string_view>
 
 namespace voxlane {
 
-/// `VOXLANE_NUM_THREADS`, or the processors that affinity and quota leave to this process.
+/// `VOXLANE_NUM_THREADS`, else `OMP_NUM_THREADS`, else the processors that affinity and quota leave
+/// to this process.
 int default_thread_count();
+
+/// The first count of an `OMP_NUM_THREADS`, which lists one for each level of nesting. The variable
+/// is OpenMP's, so a value that makes no sense here is no error.
+std::optional<int> openmp_thread_count(std::string_view setting);
 
 /// The tightest CPU quota, in processors, of the control groups that `membership` lists (in the
 /// format of /proc/self/cgroup) under the mount point `root`.

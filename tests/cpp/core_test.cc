@@ -31,6 +31,16 @@ TEST(Core, TheTightestCgroupQuotaCounts) {
   std::filesystem::remove_all(root);
 }
 
+TEST(Core, OpenMpsOutermostThreadCountIsRead) {
+  EXPECT_EQ(openmp_thread_count("1"), 1);
+  EXPECT_EQ(openmp_thread_count("4,2"), 4);
+  EXPECT_EQ(openmp_thread_count(" 12 , 2"), 12);
+  EXPECT_EQ(openmp_thread_count("5000"), max_threads);
+  for (const char* unreadable : {"", " ", "0", "-1", ",2", "auto", "2.5", "4 2", "4(x2)"}) {
+    EXPECT_EQ(openmp_thread_count(unreadable), std::nullopt) << unreadable;
+  }
+}
+
 TEST(Core, OverlapAgreesWithCountingBytes) {
   for_each_seed(2000, [](Random& random) {
     static std::array<std::byte, 2048> memory;
