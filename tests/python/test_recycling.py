@@ -1,13 +1,19 @@
 import gc
+import io
+import os
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
+import torch.nn.functional as F
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import voxlane.torch as vt
 from voxlane.torch import _recycling
 
-pytestmark = pytest.mark.skipif(torch.__version__ < "2.10", reason="an older one may not recycle")
+pytestmark = pytest.mark.skipif(not _recycling.AVAILABLE, reason="this PyTorch does not recycle")
 
 
 @pytest.fixture(autouse=True)
@@ -82,3 +88,80 @@ def test_threads_never_share_a_result():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(keeps_its_values, range(4)))
+
+
+def resident_mebibytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+
+
+@pytest.mark.parametrize("alias", [lambda y: y, torch.Tensor.detach, lambda y: y[1:]])
+def test_a_grown_result_is_freed_when_it_is_dropped(alias):
+    grown = alias(filled(1)).resize_(96, 1 << 18).zero_()
+    before = resident_mebibytes()
+    del grown
+    assert before - resident_mebibytes() > 90
+
+
+@pytest.mark.parametrize("alias", [lambda y: y, torch.Tensor.detach])
+def test_a_shared_result_closes_its_descriptor(alias):
+    before = len(list(Path("/proc/self/fd").iterdir()))
+    for mebibytes in (4, 5, 6):
+        alias(filled(1, mebibytes)).share_memory_()
+    assert len(list(Path("/proc/self/fd").iterdir())) == before
+
+
+@pytest.mark.parametrize("part", [lambda y: y, torch.Tensor.untyped_storage])
+def test_a_weak_reference_dies_with_the_result(part):
+    result = filled(1)
+    reference = weakref.ref(part(result))
+    del result
+    assert reference() is None
+
+
+def test_the_next_result_has_a_storage_of_its_own():
+    result = filled(1)
+    address, reference = result.data_ptr(), StorageWeakRef(result.untyped_storage())
+    result.untyped_storage().note = "first"
+    del result
+    result = filled(2)
+    assert result.data_ptr() == address
+    assert reference.expired()
+    assert not hasattr(result.untyped_storage(), "note")
+
+
+def test_memory_that_a_result_has_left_to_an_alias_is_left_alone():
+    result = filled(1)
+    alias = result.detach()
+    result.set_(torch.zeros(1))
+    del result
+    filled(2)
+    assert (alias == 1).all()
+
+
+def test_a_recycled_result_is_like_a_fresh_one():
+    filled(0)
+    result, fresh = filled(1), torch.zeros(4, 1 << 18)
+    assert result._version == fresh._version
+    torch.save(result, saved := io.BytesIO())
+    assert not vars(torch.load(io.BytesIO(saved.getvalue())))
+    torch.utils.swap_tensors(result, fresh)
+    assert (result.max(), fresh.min()) == (0, 1)
+
+
+def test_a_recycled_result_takes_hooks():
+    leaf, seen = filled(1).requires_grad_(), []
+    leaf.register_post_accumulate_grad_hook(lambda tensor: seen.append(tensor.grad.max()))
+    (3 * leaf).sum().backward()
+    assert seen == [3]
+
+
+@pytest.mark.parametrize(
+    "context", [torch.inference_mode, lambda: torch.device("cpu"), vt.accelerate]
+)
+def test_results_are_recycled_in_any_context(context):
+    x = torch.ones(1, 1, 512, 512)
+    with context():
+        resize = F.interpolate if context is vt.accelerate else vt.interpolate
+        address = resize(x, scale_factor=2).data_ptr()
+        other = torch.empty(1 << 20)
+        assert other.data_ptr() != address == resize(x, scale_factor=2).data_ptr()

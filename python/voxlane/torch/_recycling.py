@@ -1,11 +1,14 @@
 """Hands the memory of a large result that its user has dropped to the next result of that size.
 
 malloc returns large blocks to the system, and faulting them in again outlasts most kernels.
-The storages here are PyTorch's own, so a result can be resized or shared as any other can.
+The storages here are PyTorch's own, so a result can be resized or shared as any other can. When
+the result dies, its storage is let go, unless it is as it was made and nothing else knows of it.
 """
 
 import os
 import sys
+import weakref
+from collections import OrderedDict
 from dataclasses import dataclass
 
 import torch
@@ -15,72 +18,106 @@ from voxlane._core import Error
 
 #: malloc keeps smaller blocks by itself.
 LEAST_BYTES = 4 << 20
+#: Without these, a storage's users cannot be counted, nor its memory taken from weak references.
+AVAILABLE = hasattr(torch._C, "_storage_Use_Count") and hasattr(
+    torch.UntypedStorage, "_swap_data_ptr_"
+)
 
 
 def _limit_from_environment() -> int:
     text = os.environ.get("VOXLANE_RECYCLE_MIB") or "256"
     if not text.isdecimal():
         raise Error(f"voxlane: VOXLANE_RECYCLE_MIB is {text!r}, expected a whole number")
-    return int(text) << 20 if hasattr(torch._C, "_storage_Use_Count") else 0
+    return int(text) << 20 if AVAILABLE else 0
 
 
 #: The most that the remembered storages hold together, in use or not.
 limit = _limit_from_environment()
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Kept:
     storage: torch.UntypedStorage
     size: int
     address: int
+    #: Tells of the result's death, and is None after it.
+    watch: weakref.ref[object] | None = None
 
     def holders(self) -> tuple[int, int]:
         """Count the references to the storage from C++, and from Python."""
         return torch._C._storage_Use_Count(self.storage._cdata), sys.getrefcount(self.storage)
 
     def is_as_allocated(self) -> bool:
-        """Return whether nobody has resized, frozen or shared the storage."""
+        """Return whether nobody has resized, frozen, shared or weakly referenced the storage."""
         storage = self.storage
         return (
             (storage.nbytes(), storage.data_ptr()) == (self.size, self.address)
             and storage.resizable()
             and not storage.is_shared()
+            and not weakref.getweakrefcount(storage)
         )
+
+
+def _holders(of_tensor: bool) -> tuple[int, int]:
+    tensor = torch.empty(1, device="cpu")
+    entry = _Kept(tensor.untyped_storage(), 0, 0)
+    if not of_tensor:
+        del tensor
+    return entry.holders()
 
 
 #: Oldest first. A thread takes an entry out while it looks at it, so no lock is held over a fork.
 _kept: dict[int, _Kept] = {}
-_UNUSED = _Kept(torch.empty(1).untyped_storage(), 0, 0).holders() if limit else None
+_UNUSED, _ONE_TENSOR = (_holders(False), _holders(True)) if AVAILABLE else (None, None)
 
 
-def _take_unused(size: int) -> _Kept | None:
+def _take_unused(size: int) -> torch.UntypedStorage | None:
     for key, entry in reversed(_kept.copy().items()):
-        if entry.size == size and _kept.pop(key, None) is entry:
-            if entry.holders() != _UNUSED:
-                _kept[key] = entry
-            elif entry.is_as_allocated():
-                return entry
+        if entry.size != size or entry.watch is not None or _kept.pop(key, None) is not entry:
+            continue
+        # It may be a second tensor that was counted, if the result had been set to other data.
+        if entry.holders() == _UNUSED and entry.is_as_allocated():
+            # Weak references from C++ cannot be counted, so they expire with the old storage.
+            storage = torch.UntypedStorage(0, device="cpu")
+            storage._swap_data_ptr_(entry.storage)  # type: ignore[attr-defined]
+            return storage
     return None
 
 
-def _remember(entry: _Kept) -> None:
-    _kept[id(entry)] = entry
+def _remember(tensor: Tensor, size: int) -> None:
+    entry = _Kept(tensor.untyped_storage(), size, tensor.data_ptr())
+    key = id(entry)
+
+    def on_death(watch: object) -> None:
+        dead = _kept.get(key)
+        if dead is not None and dead.watch is watch:
+            if dead.holders() in (_ONE_TENSOR, _UNUSED) and dead.is_as_allocated():
+                dead.watch = None
+            else:
+                _kept.pop(key, None)
+
+    # An empty table of hooks dies with its tensor. A weak reference to the tensor itself would make
+    # torch.utils.swap_tensors refuse it, and an attribute would be saved with it.
+    hooks: OrderedDict[int, object] = OrderedDict()
+    tensor._post_accumulate_grad_hooks = hooks
+    entry.watch = weakref.ref(hooks, on_death)
+    _kept[key] = entry
     total = 0
-    for key, other in reversed(_kept.copy().items()):
-        total += other.size
+    for other_key, other in reversed(_kept.copy().items()):
+        total += max(other.size, other.storage.nbytes())
         if total > limit:
-            _kept.pop(key, None)
+            _kept.pop(other_key, None)
 
 
 def empty_strided(
     shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype, size: int
 ) -> Tensor:
     """Return a dense CPU tensor of `size` bytes, which is between `LEAST_BYTES` and `limit`."""
-    entry = _take_unused(size)
-    if entry is None:
+    storage = _take_unused(size)
+    if storage is None:
         tensor = torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-        entry = _Kept(tensor.untyped_storage(), size, tensor.data_ptr())
     else:
-        tensor = torch.empty(0, dtype=dtype, device="cpu").set_(entry.storage, 0, shape, strides)
-    _remember(entry)
+        # `data` starts the version count again, which `set_` has raised.
+        tensor = torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides).data
+    _remember(tensor, size)
     return tensor
