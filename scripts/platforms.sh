@@ -59,9 +59,9 @@ pytest_on_pytorch() {
 task_test_oldest() {
   need build
   build python
-  local version
-  for version in 2.6 2.10; do
-    pytest_on_pytorch "$version" \
-      tests/python/test_{accelerate,accuracy,gradients,parity,recycling,reordering,torch}.py "$@"
-  done
+  local version tests=(
+    tests/python/test_{accelerate,accuracy,forward_mode,gradients,parity}.py
+    tests/python/test_{recycling,reordering,torch,tracing}.py
+  )
+  for version in 2.6 2.10; do pytest_on_pytorch "$version" "${tests[@]}" "$@"; done
 }

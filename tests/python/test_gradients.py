@@ -1,4 +1,4 @@
-"""First and second derivatives against finite differences, and each backward as an adjoint."""
+"""First and second derivatives, in both modes, against finite differences; and adjoints."""
 
 import numpy as np
 import pytest
@@ -18,6 +18,14 @@ def check_twice(function, *tensors):
     inputs = [tensor.double().requires_grad_() for tensor in tensors]
     assert gradcheck(function, inputs)
     assert gradgradcheck(function, inputs)
+    # Along one random direction, which is enough for these to show a missing term.
+    forward_only = {"fast_mode": True, "check_undefined_grad": False}
+    assert gradcheck(
+        function, inputs, check_forward_ad=True, check_backward_ad=False, **forward_only
+    )
+    assert gradgradcheck(
+        function, inputs, check_fwd_over_rev=True, check_rev_over_rev=False, **forward_only
+    )
 
 
 def sampling_case(rank, mode, padding):

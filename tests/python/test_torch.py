@@ -308,12 +308,6 @@ def test_lazily_negated_tensors_are_resolved():
     assert torch.equal(vt.max_pool1d(x, 2), F.max_pool1d(x.resolve_neg(), 2))
 
 
-def test_forward_mode_is_refused_not_dropped():
-    forward_ad = torch.autograd.forward_ad
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
-        vt.interpolate(forward_ad.make_dual(torch.ones(1, 1, 4), torch.ones(1, 1, 4)), 8)
-
-
 @pytest.mark.parametrize(
     ("input", "message"),
     [

@@ -1,6 +1,6 @@
 """One definition of an operator, reached by the cheapest way that the caller's context allows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -8,19 +8,26 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._pytree import tree_map
 
+from voxlane.torch._autograd import autograd_kernel, function_of
+from voxlane.torch._torchscript import traceable
+
+Arguments = tuple[Any, ...]
+Tensors = Sequence[Tensor]
+
 _LIBRARY = torch.library.Library("voxlane", "DEF")
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
 _SEQUENCES = (list, tuple, range)
 _NARROW = (torch.float16, torch.bfloat16)
 _PLAIN = (Tensor, torch.nn.Parameter)
 autocasting = torch._C._is_any_autocast_enabled
+jit_tracing = torch._C._is_tracing
 
 
 class Operator:
     """A registered operator: subclass it with a schema and the rules below.
 
     Going through PyTorch's dispatcher costs more than a small kernel, so `call` does that only when
-    something is watching: a compiler, a tracer, a transform or a tensor subclass.
+    something is watching: a compiler, a tracer, a transform, forward mode or a tensor subclass.
     """
 
     schema: ClassVar[str]
@@ -39,6 +46,14 @@ class Operator:
     @classmethod
     def save(cls, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         """Keep what `gradients` needs, beside `ctx.options` and `ctx.input_shape`."""
+
+    @classmethod
+    def tangents(cls, inputs: Arguments, _results: Tensors, tangents: Arguments, /) -> Any:
+        """Return the results' tangents, given that of each input tensor, or None where it has none.
+
+        This rule is for an operator that is linear in its first tensor.
+        """
+        return cls.call(tangents[0], *inputs[1:])
 
     def __init_subclass__(cls) -> None:
         name = cls.schema.partition("(")[0]
@@ -61,27 +76,23 @@ class Operator:
         _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
         registered = getattr(torch.ops.voxlane, name).default
         torch.library.register_fake(registered, cls.fake, lib=_LIBRARY)
-        torch.library.register_autograd(
-            registered, backward, setup_context=setup_context, lib=_LIBRARY
+        differentiated = autograd_kernel(
+            name, registered, count, setup_context, cls.gradients, cls.tangents
         )
+        _LIBRARY.impl(name, differentiated, "Autograd", with_keyset=True)
         torch.library.register_vmap(registered, cls._vmap, lib=_LIBRARY)
-
-        eager = _function(name, forward=forward, backward=backward)
-        # torch.func differentiates only this slower kind of Function.
-        transformed = _function(
-            name,
-            forward=lambda *inputs: registered(*inputs),
-            setup_context=setup_context,
-            backward=backward,
-            vmap=cls._vmap,
-        )
+        eager = function_of(name, forward=forward, backward=backward)
 
         def call(*inputs: Any) -> Any:
             if torch.compiler.is_compiling():
                 return registered(*inputs)
-            if torch._C._are_functorch_transforms_active():
-                return (registered if _functionalizing() else transformed)(*inputs)
-            watched = torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state()
+            if jit_tracing():
+                return traced(*inputs)
+            watched = (
+                torch._C._len_torch_dispatch_stack()
+                or torch._C._are_functorch_transforms_active()
+                or forward_ad._current_level >= 0
+            )
             needs_grad = False
             for tensor in inputs[:count]:
                 if not isinstance(tensor, Tensor):
@@ -91,8 +102,7 @@ class Operator:
             if watched:
                 return registered(*inputs)
             try:
-                # A Function refuses forward-mode tangents, which the bare kernel would drop.
-                if (needs_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
+                if needs_grad and torch.is_grad_enabled():
                     return eager(*inputs)
                 return kernel(*inputs)
             except RuntimeError:
@@ -101,6 +111,7 @@ class Operator:
                     raise
             return registered(*inputs)
 
+        traced = traceable(cls.schema, call)
         cls.call = staticmethod(call)
 
     @classmethod
@@ -121,22 +132,13 @@ class Operator:
 
 
 def _lacks_memory(tensor: Tensor) -> bool:
-    """Whether autograd made it as a symbol: of zeros, or of a batch of gradients."""
-    return tensor._is_zerotensor() or torch._C._functorch.is_legacy_batchedtensor(tensor)
-
-
-def _functionalizing() -> bool:
-    """This transform takes operators, but no Function."""
-    levels = torch._C._functorch.get_interpreter_stack()
-    return any(level.key() == torch._C._functorch.TransformType.Functionalize for level in levels)
-
-
-def _function(name: str, **methods: Callable[..., Any]) -> Callable[..., Any]:
-    members = {key: staticmethod(method) for key, method in methods.items()}
-    function: Any = type(
-        f"Voxlane{name.title().replace('_', '')}", (torch.autograd.Function,), members
+    """Whether it is a symbol: of zeros, of a batch of gradients, or from a finished transform."""
+    functorch = torch._C._functorch
+    return (
+        tensor._is_zerotensor()
+        or functorch.is_legacy_batchedtensor(tensor)
+        or functorch.is_functorch_wrapped_tensor(tensor)
     )
-    return function.apply  # type: ignore[no-any-return]
 
 
 def listed(value: Any) -> list[Any]:
@@ -147,6 +149,8 @@ def listed(value: Any) -> list[Any]:
         return [value]
     if type(value) is tuple:
         return list(value)
+    if isinstance(value, Tensor) and not torch.compiler.is_compiling() and jit_tracing():
+        return list(value.flatten().unbind())  # As numbers, they would be constants of the trace.
     if not isinstance(value, _NUMBERS) and hasattr(value, "tolist"):
         value = value.tolist()
     return list(value) if isinstance(value, _SEQUENCES) else [value]

@@ -1,14 +1,16 @@
 """Max-pooling."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol, overload
 
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Operator, autocast_to_float, listed
+from voxlane.torch._operator import Arguments, Operator, Tensors, autocast_to_float, listed
 from voxlane.torch._rehearsal import rehearse
 from voxlane.torch._tensors import INT64, empty, host, suggests_channels_last
+from voxlane.torch._torchscript import unscriptable
 
 _OPTIONS = (
     "int[] kernel_size, int[] stride, int[] padding, int[] dilation, bool ceil_mode, int rank"
@@ -41,6 +43,12 @@ def _output_shape(input: Tensor, options: tuple[Any, ...]) -> list[int]:
     return shape
 
 
+def _gather(tensor: Tensor, indices: Tensor, rank: int) -> Tensor:
+    # Unlike flatten, reshape works on the batches of torch.autograd.functional.
+    planes = tensor.reshape(*tensor.shape[:-rank], math.prod(tensor.shape[-rank:]))
+    return planes.gather(-1, indices.flatten(-rank)).view(indices.shape)
+
+
 class _MaxPool(Operator):
     schema = f"max_pool(Tensor input, {_OPTIONS}) -> Tensor"
     per_item = True
@@ -62,6 +70,11 @@ class _MaxPool(Operator):
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
         indices = _MaxPoolWithIndices.call(ctx.saved_tensors[0].detach(), *ctx.options)[1]
         return (_MaxPoolBackward.call(grad, indices, ctx.input_shape, *ctx.options),)
+
+    @classmethod
+    def tangents(cls, inputs: Arguments, _results: Tensors, tangents: Arguments, /) -> Any:
+        indices = _MaxPoolWithIndices.call(inputs[0].detach(), *inputs[1:])[1]
+        return _gather(tangents[0], indices, inputs[-1])
 
 
 class _MaxPoolWithIndices(Operator):
@@ -93,6 +106,10 @@ class _MaxPoolWithIndices(Operator):
             return (None,)
         return (_MaxPoolBackward.call(grad, *ctx.saved_tensors, ctx.input_shape, *ctx.options),)
 
+    @classmethod
+    def tangents(cls, inputs: Arguments, results: Tensors, tangents: Arguments, /) -> Any:
+        return _gather(tangents[0], results[1], inputs[-1]), None
+
 
 class _MaxPoolBackward(Operator):
     schema = (
@@ -115,9 +132,7 @@ class _MaxPoolBackward(Operator):
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        (indices,) = ctx.saved_tensors
-        first = -ctx.options[-1]
-        return grad.flatten(first).gather(-1, indices.flatten(first)).view(indices.shape), None
+        return _gather(grad, ctx.saved_tensors[0], ctx.options[-1]), None
 
 
 class _MaxPoolFunction(Protocol):
@@ -173,7 +188,7 @@ def _of_rank(rank: int) -> _MaxPoolFunction:
 
     max_pool.__name__ = max_pool.__qualname__ = f"max_pool{rank}d"
     max_pool.__doc__ = f"`torch.nn.functional.max_pool{rank}d`."
-    return max_pool
+    return unscriptable(max_pool)
 
 
 max_pool1d = _of_rank(1)

@@ -10,22 +10,26 @@ from torch.utils._pytree import tree_map_only
 from voxlane import _core
 
 
-class _Enough(Exception):
-    """The plan is made, or a size is not known until the program runs."""
+class Undecided(Exception):
+    """A size is not known until the program runs."""
 
 
-def _example(size: int | torch.SymInt) -> int:
+class _Planned(Exception):
+    """The plan is made, so the call is valid."""
+
+
+def example(size: int | torch.SymInt) -> int:
     """Return a size's value in the call being traced. `int` would tie the graph to that value."""
     value = size.node.hint if isinstance(size, torch.SymInt) else size
     if value is None:
-        raise _Enough
+        raise Undecided
     return int(value)
 
 
 def _describe(
     tensor: Tensor, subject: str, name: str, _writable: bool
 ) -> tuple[Tensor, int, int, object, object]:
-    shape, strides = ([*map(_example, sizes)] for sizes in (tensor.shape, tensor.stride()))
+    shape, strides = ([*map(example, sizes)] for sizes in (tensor.shape, tensor.stride()))
     dtype = str(tensor.dtype).removeprefix("torch.")
     if dtype not in _core.dtypes:
         raise _core.Error(f"{subject}: {name} has type {tensor.dtype}, expected a standard type")
@@ -33,7 +37,7 @@ def _describe(
 
 
 def _allocate(*_: object) -> NoReturn:
-    raise _Enough
+    raise _Planned
 
 
 _host = _core.Host(_describe, _allocate, 0, 0)
@@ -41,5 +45,5 @@ _host = _core.Host(_describe, _allocate, 0, 0)
 
 def rehearse(method: str, *arguments: Any) -> None:
     """Raise what the host's method would raise before it allocates its result."""
-    with contextlib.suppress(_Enough):
-        getattr(_host, method)(*tree_map_only(torch.SymInt, _example, arguments))
+    with contextlib.suppress(Undecided, _Planned):
+        getattr(_host, method)(*tree_map_only(torch.SymInt, example, arguments))

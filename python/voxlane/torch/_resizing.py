@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Operator, autocast_to_float, listed
+from voxlane.torch._operator import Arguments, Operator, Tensors, autocast_to_float, listed
 from voxlane.torch._rehearsal import rehearse
 from voxlane.torch._tensors import allocated, empty, host, suggests_channels_last
+from voxlane.torch._torchscript import unscriptable
 
 _OPTIONS = (
     "SymInt[] size, float[] scale_factor, str mode, bool? align_corners,"
@@ -18,6 +19,17 @@ _OPTIONS = (
 
 def _keeps_channels_last(tensor: Tensor, mode: str) -> bool:
     return tensor.dim() != (5 if mode == "area" else 3) and suggests_channels_last(tensor)
+
+
+def _is_channels_last(tensor: Tensor) -> bool:
+    """Which elements PyTorch's nearest picks depends on this, so derivatives must share it."""
+    return tensor.dim() > 3 and tensor.movedim(1, -1).is_contiguous()
+
+
+def _laid_out(tensor: Tensor, channels_last: bool) -> Tensor:
+    return (
+        tensor.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else tensor.contiguous()
+    )
 
 
 class _Interpolate(Operator):
@@ -40,12 +52,15 @@ class _Interpolate(Operator):
 
     @classmethod
     def save(cls, ctx: Any, inputs: tuple[Any, ...], _output: Any) -> None:
-        # Which elements PyTorch's nearest picks depends on this, so the gradient must share it.
-        ctx.channels_last = inputs[0].movedim(1, -1).is_contiguous() and inputs[0].dim() > 3
+        ctx.channels_last = _is_channels_last(inputs[0])
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
         return (_InterpolateBackward.call(grad, ctx.input_shape, ctx.channels_last, *ctx.options),)
+
+    @classmethod
+    def tangents(cls, inputs: Arguments, _results: Tensors, tangents: Arguments, /) -> Any:
+        return cls.call(_laid_out(tangents[0], _is_channels_last(inputs[0])), *inputs[1:])
 
 
 class _InterpolateBackward(Operator):
@@ -66,12 +81,10 @@ class _InterpolateBackward(Operator):
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
         _shape, channels_last, *options = ctx.options
-        laid_out = (
-            grad.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else grad.contiguous()
-        )
-        return (_Interpolate.call(laid_out, *options),)
+        return (_Interpolate.call(_laid_out(grad, channels_last), *options),)
 
 
+@unscriptable
 def interpolate(
     input: Tensor,
     size: int | Sequence[int] | None = None,

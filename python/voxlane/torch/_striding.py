@@ -1,14 +1,15 @@
 """Strided copy. It is linear, so forward and backward are each other's gradient."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Operator, listed
+from voxlane.torch._operator import Operator, jit_tracing, listed
 from voxlane.torch._rehearsal import rehearse
 from voxlane.torch._tensors import host
+from voxlane.torch._torchscript import traceable, unscriptable
 
 _VIEW = "SymInt[] size, SymInt[] stride, SymInt storage_offset"
 
@@ -61,21 +62,50 @@ def whole_storage(input: Tensor) -> tuple[Tensor, int]:
     return input.as_strided((elements,), (1,), 0), int(input.storage_offset())
 
 
-def _storage_of(input: Tensor) -> tuple[Tensor, int]:
-    if not (torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()):
-        return whole_storage(input)
+def _span_of(input: Tensor) -> Tensor:
+    """Return the storage from the input's first element to its last, in row-major order."""
+    strides = input.stride()
+    order: list[int] = []
+    for axis, stride in enumerate(strides):  # Dynamo cannot sort by symbolic strides.
+        order.insert(len([other for other in strides[:axis] if other >= stride]), axis)
+    # Unlike `as_strided`, this means the same however a compiler lays the input out.
+    ordered = input.permute(order)
+    if ordered.is_contiguous():
+        return ordered
+    span = 1 + sum((n - 1) * stride for n, stride in zip(input.shape, strides, strict=True))
+    return input.as_strided((span,), (1,))
+
+
+def _storage_and_offset(input: Tensor, offset: int | None) -> tuple[Tensor, int]:
+    """Return a tensor whose elements are those of the storage, and where the view starts in it."""
     # Compilers and transforms hide the storage, so a view may show only the input's own span.
-    if input.is_contiguous():
-        return input, 0
-    span = 1 + sum((n - 1) * stride for n, stride in zip(input.shape, input.stride(), strict=True))
-    return input.as_strided((span,), (1,)), 0
+    if torch.compiler.is_compiling():
+        from voxlane.torch import _traced_layout  # noqa: PLC0415  Dynamo is slow to import.
+
+        _traced_layout.expect_eager_layout(input, offset is not None)
+        return _span_of(input), 0 if offset is None else offset
+    if torch._C._are_functorch_transforms_active():
+        return _span_of(input), 0 if offset is None else offset - int(input.storage_offset())
+    storage, start = whole_storage(input)
+    return storage, start if offset is None else offset
 
 
+@unscriptable
 def as_strided_copy(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
     """`torch.as_strided_copy`: a dense copy of a view of the input's storage."""
-    storage, start = _storage_of(input) if _is_strided(input) else (input, 0)
-    offset = start if storage_offset is None else storage_offset
-    output: Tensor = StridedCopy.call(storage, listed(size), listed(stride), offset)
+    call = StridedCopy.call
+    if not torch.compiler.is_compiling() and jit_tracing():
+        call = _traced
+    elif _is_strided(input):
+        input, storage_offset = _storage_and_offset(input, storage_offset)
+    output: Tensor = call(input, listed(size), listed(stride), storage_offset)
     return output
+
+
+#: The whole function is recorded, so that each run of a trace finds its own input's storage.
+_traced: Callable[..., Any] = traceable(
+    "copy_of_storage(Tensor input, SymInt[] size, SymInt[] stride, SymInt? offset) -> Tensor",
+    as_strided_copy,
+)

@@ -72,7 +72,7 @@ def _thread_functions() -> tuple[int, int]:
     """Return the addresses of PyTorch's parallel loop and thread count, each 0 if it is missing."""
 
     def address(library: ctypes.CDLL, symbol: str) -> int:
-        return ctypes.cast(getattr(library, symbol, None), ctypes.c_void_p).value or 0
+        return ctypes.cast(getattr(library, symbol, 0), ctypes.c_void_p).value or 0
 
     for name in ("libtorch_cpu.so", Path(torch.__file__).parent / "lib" / "libtorch_cpu.dylib"):
         try:

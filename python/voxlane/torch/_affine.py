@@ -1,0 +1,150 @@
+"""Affine sampling. Its grid is linear in theta, so further derivatives go by way of the grid."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from voxlane.torch._operator import Arguments, Operator, Tensors, listed
+from voxlane.torch._rehearsal import rehearse
+from voxlane.torch._sampling import (
+    SHARED,
+    WANTED,
+    Optionals,
+    Sample,
+    SampleBackward,
+    autocast_pair,
+    batch_of,
+    derivative_along,
+    or_empty,
+    second_derivatives,
+    total,
+    wanted_only,
+    without_fill,
+)
+from voxlane.torch._tensors import host
+from voxlane.torch._torchscript import unscriptable
+
+#: What grid sampling's options add, to take the points of an `_AffineMap`.
+_IN_PIXELS = ("pixel", "xy", [0, 0, 0])
+
+
+class _AffineMap:
+    """The grid that theta stands for, in pixels and rounded as the kernel rounds it.
+
+    An identity must put each point exactly on its element, where the slope jumps.
+    """
+
+    def __init__(self, input: Tensor, size: Sequence[int], align_corners: bool | None) -> None:
+        def half_spans(sizes: Sequence[int]) -> Tensor:
+            return input.new_tensor(
+                [(n - (1 if align_corners else 0)) / 2 for n in reversed(sizes)],
+                dtype=torch.float64,
+            )
+
+        self._dtype = torch.promote_types(input.dtype, torch.float32)
+        steps = torch.nn.functional.pad(half_spans(size).clamp(min=0.5), (0, 1), value=1)
+        self._scales = half_spans(input.shape[2:])[:, None] / steps
+        axes = [torch.arange(n, dtype=self._dtype, device=input.device) - (n - 1) / 2 for n in size]
+        points = torch.meshgrid(*axes, indexing="ij")
+        self._positions = torch.stack([*reversed(points), torch.ones_like(points[0])], -1)
+        self._centre = self._positions.new_tensor([(n - 1) / 2 for n in reversed(input.shape[2:])])
+
+    def offsets(self, theta: Tensor) -> Tensor:
+        """Return each point's place, counted from the input's centre."""
+        # Neither einsum nor flatten works on the batches of torch.autograd.functional.
+        points = self._positions.flatten(0, -2)
+        offsets = points @ (theta * self._scales).to(self._dtype).transpose(1, 2)
+        return offsets.reshape(theta.shape[0], *self._positions.shape[:-1], theta.shape[1])
+
+    def grid(self, theta: Tensor) -> Tensor:
+        """Return each point's place."""
+        return self.offsets(theta) + self._centre
+
+    def adjoint(self, of_grid: Tensor) -> Tensor:
+        """Return theta's gradient, given the grid's."""
+        points = self._positions.flatten(0, -2)
+        by_point = of_grid.reshape(of_grid.shape[0], points.shape[0], of_grid.shape[-1])
+        return by_point.transpose(1, 2) @ points * self._scales
+
+
+class _AffineSample(Sample, Operator):
+    schema = f"affine_sample(Tensor input, Tensor theta, SymInt[] size, {SHARED}) -> Tensor"
+
+    @staticmethod
+    def kernel(input: Tensor, theta: Tensor, size: Sequence[int], *options: Any) -> Tensor:
+        return host.affine_sample(input, theta, size, options, None)
+
+    @staticmethod
+    def fake(input: Tensor, theta: Tensor, size: Sequence[int], *options: Any) -> Tensor:
+        rehearse("affine_sample", input, theta, size, options, None)
+        return input.new_empty((batch_of(input, theta), input.shape[1], *size[2 - input.dim() :]))
+
+    @staticmethod
+    def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        wanted = ctx.needs_input_grad[:2]
+        gradients = _AffineSampleBackward.call(grad, *ctx.saved_tensors, *ctx.options[1:], *wanted)
+        return wanted_only(gradients, wanted)
+
+    @classmethod
+    def tangents(cls, inputs: Arguments, _results: Tensors, tangents: Arguments, /) -> Any:
+        (input, theta, size), options = inputs[:3], inputs[3:]
+        of_input, of_theta = tangents
+        terms = []
+        if of_input is not None:
+            terms.append(cls.call(of_input, theta, size, *without_fill(options)))
+        if of_theta is not None:
+            with torch.autocast(input.device.type, enabled=False):
+                mapping = _AffineMap(input, size[2 - input.dim() :], options[2])
+                direction, grid = (None, mapping.offsets(of_theta)), mapping.grid(theta)
+                terms.append(derivative_along(direction, input, grid, (*options, *_IN_PIXELS)))
+        return total(terms, input)
+
+
+class _AffineSampleBackward(SampleBackward, Operator):
+    schema = (
+        "affine_sample_backward(Tensor grad, Tensor input, Tensor theta,"
+        f" {SHARED}, {WANTED}) -> (Tensor, Tensor)"
+    )
+
+    @staticmethod
+    def kernel(grad: Tensor, input: Tensor, theta: Tensor, *options: Any) -> tuple[Tensor, ...]:
+        return or_empty(
+            host.affine_sample_backward(grad, input, theta, options, options[-2:], (None, None)),
+            input,
+        )
+
+    @staticmethod
+    def second_derivatives(
+        tensors: Tensors, options: Arguments, direction: Optionals, wanted: Sequence[bool]
+    ) -> tuple[Tensor | None, ...]:
+        (grad, input, theta), (of_input, of_theta) = tensors, direction
+        with torch.autocast(input.device.type, enabled=False):
+            mapping = _AffineMap(input, grad.shape[2:], options[2])
+            *others, of_grid = second_derivatives(
+                (grad, input, mapping.grid(theta)),
+                (*options, *_IN_PIXELS),
+                (of_input, None if of_theta is None else mapping.offsets(of_theta)),
+                wanted,
+            )
+            return *others, None if of_grid is None else mapping.adjoint(of_grid).to(theta.dtype)
+
+
+@unscriptable
+def affine_sample(
+    input: Tensor,
+    theta: Tensor,
+    size: Sequence[int],
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+    *,
+    fill: float = 0.0,
+) -> Tensor:
+    """`grid_sample(input, affine_grid(theta, size))` in one pass, with no grid in memory."""
+    input, theta = autocast_pair(input, theta)
+    output: Tensor = _AffineSample.call(
+        input, theta, listed(size), mode, padding_mode, align_corners, fill
+    )
+    return output
