@@ -28,13 +28,33 @@ def code_of(dtype: np.dtype[Any], subject: str, name: str) -> int:
     return code
 
 
+def _has_masked_elements(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_has_masked_elements, value))
+    # By its attribute, since numpy.ma is slow to import.
+    return isinstance(value, np.ndarray) and bool(np.count_nonzero(getattr(value, "mask", 0)))
+
+
 def as_array(value: Any, subject: str, name: str) -> Array:
     """Return a NumPy view of any CPU array."""
-    if isinstance(value, np.ndarray):
+    if type(value) is np.ndarray:
         return value
+    array = value if isinstance(value, np.ndarray) else _converted(value, subject, name)
+    # Converting a list drops its items' masks, and converting a file's variable may find one.
+    if _has_masked_elements((value, array)):
+        raise Error(
+            f"{subject}: {name} has masked elements, expected none: fill them first, as with"
+            " np.ma.filled(array, np.nan), and resample the mask as an array of its own"
+        )
+    return array
+
+
+def _converted(value: Any, subject: str, name: str) -> Array:
     try:
         if not hasattr(value, "__dlpack__"):
-            return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
+            return np.asanyarray(memoryview(value) if isinstance(value, bytes) else value)
+        if hasattr(value, "resolve_neg"):  # PyTorch's export would drop a pending negation.
+            value = value.resolve_neg()
         if (bits := _core.bfloat16_bits(value)) is not None:
             import ml_dtypes  # noqa: PLC0415
 

@@ -155,6 +155,49 @@ def test_other_kinds_of_array(tmp_path):
     np.testing.assert_array_equal(narrow, expected.astype(ml_dtypes.bfloat16), strict=True)
 
 
+def test_a_lazily_negated_tensor_keeps_its_sign():
+    x = torch.tensor([[[2j, 4j]]]).conj().imag
+    assert voxlane.max_pool(x, 2).tolist() == [[[-2]]]
+
+
+MASKED = np.ma.masked_equal([[[1.0, -999, 1]]], -999)
+
+
+class Variable:
+    """Is read as a masked array, as a netCDF file's variables are."""
+
+    def __array__(self, *_, **__):
+        return MASKED
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda: voxlane.interpolate(MASKED, 5, mode="linear"), "input"),
+        (lambda: voxlane.interpolate([[MASKED[0, 0]]], 5, mode="linear"), "input"),
+        (lambda: voxlane.max_pool(Variable(), 2), "input"),
+        (lambda: voxlane.as_strided_copy(MASKED.astype(">f8"), [2], [1]), "input"),
+        (lambda: voxlane.grid_sample(MASKED.data, MASKED.reshape(1, 3, 1)), "grid"),
+        (lambda: voxlane.affine_sample(MASKED.data, MASKED[..., :2], [3]), "theta"),
+        (lambda: voxlane.interpolate_backward(MASKED, (1, 1, 2)), "grad_output"),
+        (
+            lambda: voxlane.max_pool_backward(MASKED.data, MASKED.astype(int), (1, 1, 3), 1),
+            "indices",
+        ),
+        (lambda: voxlane.interpolate(MASKED.data, 3, out=MASKED.copy()), "out"),
+    ],
+)
+def test_masked_elements_are_refused(call, name):
+    with pytest.raises(voxlane.Error, match=f": {name} has masked elements.*np.ma.filled"):
+        call()
+
+
+@pytest.mark.parametrize("mask", [np.ma.nomask, False])
+def test_a_masked_array_with_nothing_masked_is_taken(mask):
+    x = np.ma.array([[[1.0, 5, 2, 3]]], mask=mask)
+    assert voxlane.max_pool(x, 2).tolist() == [[[5, 3]]]
+
+
 def test_channels_last_stays_so():
     x = np.moveaxis(random(2, 5, 6, 7), -1, 1)
     for y in (
@@ -243,6 +286,13 @@ def test_the_environment_is_read():
     assert result.stderr.startswith("voxlane: max_pool input=float64(1, 1, 4)")
     assert result.stderr.endswith(" ms\n")
     assert "Error: voxlane: VOXLANE_ISA is 'mmx'" in run_python(code, VOXLANE_ISA="mmx").stderr
+
+
+def test_openmps_thread_count_is_honoured():
+    code = "import voxlane; print(voxlane.get_num_threads())"
+    assert run_python(code, OMP_NUM_THREADS="1", VOXLANE_NUM_THREADS="").stdout == "1\n"
+    assert run_python(code, OMP_NUM_THREADS="37,2", VOXLANE_NUM_THREADS="").stdout == "37\n"
+    assert run_python(code, OMP_NUM_THREADS="1", VOXLANE_NUM_THREADS="3").stdout == "3\n"
 
 
 def test_importing_leaves_pytorch_alone_and_exit_is_clean():
