@@ -2,6 +2,7 @@
 
 import threading
 import tracemalloc
+import weakref
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +12,7 @@ from cases import run_python
 from scipy.ndimage import map_coordinates
 
 import voxlane
+from voxlane._arrays import as_array
 
 MODES = ["nearest", "linear", "cubic"]
 
@@ -153,6 +155,23 @@ def test_other_kinds_of_array(tmp_path):
         np.testing.assert_array_equal(voxlane.interpolate_backward(array, (1, 2, 2, 3)), gradient)
     narrow = voxlane.max_pool(torch.from_numpy(x).bfloat16(), 2)
     np.testing.assert_array_equal(narrow, expected.astype(ml_dtypes.bfloat16), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_a_temporary_that_dlpack_exports_lives_as_long_as_its_view(dtype):
+    storages = []
+
+    class Lazy:
+        def __dlpack__(self, **options):
+            temporary = torch.full((1, 1, 8), 3, dtype=dtype)
+            storages.append(weakref.ref(temporary.untyped_storage()))
+            return temporary.__dlpack__(**options)
+
+    view = as_array(Lazy(), "max_pool", "input")
+    assert storages[-1]() is not None
+    assert voxlane.max_pool(view, 4).tolist() == voxlane.max_pool(Lazy(), 4).tolist() == [[[3, 3]]]
+    del view
+    assert all(storage() is None for storage in storages)
 
 
 def test_a_lazily_negated_tensor_keeps_its_sign():
