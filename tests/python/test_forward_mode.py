@@ -47,10 +47,10 @@ def under_a_mode(function, x, tangent):
         return dual(function, x, tangent)
 
 
-def compiled(way):
+def compiled(way, backend):
     def run(function, x, tangent):
         torch.compiler.reset()
-        return torch.compile(way, fullgraph=True, backend="aot_eager")(function, x, tangent)
+        return torch.compile(way, fullgraph=True, backend=backend)(function, x, tangent)
 
     return run
 
@@ -96,12 +96,14 @@ def test_tangents(way, function):
     assert_right_tangent(way, function)
 
 
-@pytest.mark.parametrize("way", [dual, jvp])
-def test_tangents_inside_compiled_code(way):
+@pytest.mark.parametrize(
+    ("way", "backend"), [(dual, "eager"), (dual, "aot_eager"), (jvp, "aot_eager")]
+)
+def test_tangents_inside_compiled_code(way, backend):
     def every_function(x):
         return torch.cat([function(x).flatten() for function in FUNCTIONS.values()])
 
-    assert_right_tangent(compiled(way), every_function)
+    assert_right_tangent(compiled(way, backend), every_function)
 
 
 def test_a_dual_tensor_passed_to_inductor_gets_no_stale_tangent():

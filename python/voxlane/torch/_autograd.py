@@ -31,6 +31,16 @@ def _called_by_inductor() -> bool:
     return "torch._inductor.output_code" in modules
 
 
+def _may_have_tangents(keys: DispatchKeySet, tensors: tuple[Tensor, ...]) -> bool:
+    """The tensors are asked, since a graph opens a dual level without telling Python."""
+    if keys.has(torch.DispatchKey.Python):  # A tracer or a subclass would see the question.
+        return True
+    return any(
+        not tensor.is_inference() and torch._unpack_dual(tensor, 0)[1] is not None
+        for tensor in tensors
+    )
+
+
 def autograd_kernel(
     name: str, operator: Any, tensors: int, setup_context: _Rule, gradients: _Rule, tangents: _Rule
 ) -> _Rule:
@@ -84,8 +94,9 @@ def autograd_kernel(
         if torch._C._are_functorch_transforms_active():
             with enable_single_level_autograd_function():
                 return one_level(*inputs, (keys, reverse_mode, forward_mode))
-        # The Function finds the tangents: a graph opens a dual level without telling Python.
-        if reverse_mode or forward_mode:
+        if (reverse_mode and any(tensor.requires_grad for tensor in inputs[:tensors])) or (
+            forward_mode and _may_have_tangents(keys, inputs[:tensors])
+        ):
             return whole(*inputs, (keys, reverse_mode, forward_mode))
         return redispatch(keys, inputs)
 
