@@ -77,10 +77,7 @@ def _take_unused(size: int) -> torch.UntypedStorage | None:
             continue
         # It may be a second tensor that was counted, if the result had been set to other data.
         if entry.holders() == _UNUSED and entry.is_as_allocated():
-            # Weak references from C++ cannot be counted, so they expire with the old storage.
-            storage = torch.UntypedStorage(0, device="cpu")
-            storage._swap_data_ptr_(entry.storage)  # type: ignore[attr-defined]
-            return storage
+            return entry.storage
     return None
 
 
@@ -117,7 +114,10 @@ def empty_strided(
     if storage is None:
         tensor = torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
     else:
-        # `data` starts the version count again, which `set_` has raised.
-        tensor = torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides).data
+        tensor = torch.empty(0, dtype=dtype, device="cpu")
+        # Weak references from C++ cannot be counted, so they expire with the old storage.
+        tensor.untyped_storage()._swap_data_ptr_(storage)  # type: ignore[attr-defined]
+        # `data` starts the version count again.
+        tensor = tensor.as_strided_(shape, strides).data
     _remember(tensor, size)
     return tensor
