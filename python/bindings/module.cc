@@ -292,13 +292,17 @@ nb::list source_of(const WindowPlan& plan) {
 
 /// NumPy cannot import bfloat16 through DLPack, so this hands it the same memory as uint16.
 nb::object bfloat16_bits(handle source) {
-  nb::ndarray<nb::ro, nb::device::cpu> array;
+  using Imported = nb::ndarray<nb::ro, nb::device::cpu>;
+  Imported array;
   const nb::dlpack::dtype bfloat16{static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat), 16,
                                    1};
   if (!nb::try_cast(source, array, false) || array.dtype() != bfloat16) return nb::none();
   const std::vector<std::size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  // The export owns the memory. Its source need not, since it may have exported a temporary.
+  const nb::capsule owner(new Imported(array),
+                          [](void* held) noexcept { delete static_cast<Imported*>(held); });
   return nb::ndarray<nb::numpy, const std::uint16_t>(
-             static_cast<const std::uint16_t*>(array.data()), shape.size(), shape.data(), source,
+             static_cast<const std::uint16_t*>(array.data()), shape.size(), shape.data(), owner,
              array.stride_ptr())
       .cast();
 }
