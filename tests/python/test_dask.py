@@ -255,6 +255,19 @@ def test_empty_batch():
     assert_same_bits(lazy, np.zeros((0, 2, 3, 3, 3), np.float32))
 
 
+@pytest.mark.parametrize("chunks", [None, 1, 3])
+def test_masked_elements_are_refused(chunks):
+    def lazy(mask):
+        x = np.ma.array([[[1.0, -999, 1]]], mask=[[[0, mask, 0]]])
+        return x if chunks is None else da.from_array(x, chunks)
+
+    with pytest.raises(voxlane.Error, match="interpolate: input has masked elements"):
+        vd.interpolate(lazy(True), 2, mode="linear").compute()
+    with pytest.raises(voxlane.Error, match="affine_sample: theta has masked elements"):
+        vd.affine_sample(lazy(False), lazy(True)[..., :2], (3,))
+    assert vd.interpolate(lazy(False), 2, mode="linear").compute().tolist() == [[[-249, -249]]]
+
+
 def test_bad_arguments_are_refused_before_computing():
     volume = da.zeros((1, 1, 4, 4, 4), chunks=2, dtype=np.float32)
     with pytest.raises(voxlane.Error, match="mode"):

@@ -19,6 +19,7 @@ import numpy as np
 
 import voxlane
 from voxlane import _windows
+from voxlane._arrays import as_array
 from voxlane.dask._chunks import map_chunks
 from voxlane.dask._layout import Box, Index, items_of, shape_of
 
@@ -68,7 +69,9 @@ def affine_sample(
     `theta` decides which chunks are read, so it is computed now if it is lazy.
     """
     array = _as_dask(input, "affine_sample")
-    matrices = np.array(theta)
+    if isinstance(theta, da.Array):
+        theta = theta.compute()  # Converting it would drop a mask.
+    matrices = np.array(as_array(theta, "affine_sample", "theta"))
     options = (mode, padding_mode, align_corners)
     shape = _hollow_shape(
         lambda x: voxlane.affine_sample(x, matrices, size, *options, fill=fill), array, axis=1
@@ -79,7 +82,7 @@ def affine_sample(
 
 
 def _as_dask(input: da.Array, subject: str) -> da.Array:
-    array: da.Array = da.asarray(input)
+    array: da.Array = da.asanyarray(input)  # Masks are kept, for the tasks to refuse.
     if any(math.isnan(size) for size in array.shape):
         raise voxlane.Error(
             f"{subject}: input has shape {array.shape}, expected known sizes; "

@@ -18,7 +18,7 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from voxlane import _windows
-from voxlane._arrays import Array
+from voxlane._arrays import Array, as_array
 from voxlane.dask._layout import Box, Index, Layout, Planner, bounds_of, chunks_met, shape_of
 
 
@@ -71,8 +71,13 @@ def _cut(boxes: Sequence[Box], chunk: Array) -> list[Array]:
     return [chunk[box].copy() for box in boxes]  # A view would keep the chunk alive.
 
 
-def _compute(planner: Planner, box: Box, pieces: Sequence[_Piece], *holders: Any) -> Array:
-    parts = [holder[piece.origin] for holder, piece in zip(holders, pieces, strict=True)]
+def _compute(
+    subject: str, planner: Planner, box: Box, pieces: Sequence[_Piece], *holders: Any
+) -> Array:
+    parts = [
+        as_array(holder[piece.origin], subject, "input")
+        for holder, piece in zip(holders, pieces, strict=True)
+    ]
     source = parts[0]
     if len(parts) > 1:
         source = np.empty([part.stop for part in pieces[-1].place], source.dtype)
@@ -98,6 +103,6 @@ def map_windows(subject: str, planner: Planner, array: da.Array, layout: Layout)
         keys = [
             (margins_name if isinstance(p.origin, int) else array.name, *p.chunk) for p in pieces
         ]
-        tasks[(name, *index)] = (partial(_compute, planner, box, pieces), *keys)
+        tasks[(name, *index)] = (partial(_compute, subject, planner, box, pieces), *keys)
     graph = HighLevelGraph.from_collections(name, tasks, dependencies=[array])  # type: ignore[list-item]
     return da.Array(graph, name, chunks, meta=meta)
