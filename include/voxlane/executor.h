@@ -47,7 +47,7 @@ class ThreadPool final : public Executor {
 inline constexpr int max_threads = 1024;
 
 /// The pool of runs that name no executor. It starts with `VOXLANE_NUM_THREADS` threads, or else
-/// as many as the process's CPU affinity and cgroup quota allow.
+/// `OMP_NUM_THREADS`, or else as many as the process's CPU affinity and cgroup quota allow.
 Executor& default_executor();
 void set_num_threads(int threads);
 int get_num_threads();
