@@ -209,5 +209,16 @@ TEST(GridSample, APointOnAnElementReturnsItBesideANan) {
   }
 }
 
+TEST(GridSample, AFlipReturnsTheElementsBesideANan) {
+  const Tensor x(f32, {1, 1, 4}, {NAN, 7, 5, INFINITY});
+  const Tensor theta(f32, {1, 1, 2}, {-1, 0});
+  const Tensor y(x.desc());
+  for (const Mode mode : {Mode::linear, Mode::cubic}) {
+    const AffineSample plan(x.desc(), theta.desc(), {4}, {.mode = mode}, {}, on_cuda);
+    run_emulated(planned(plan, x.data(), theta.data(), y.data()));
+    EXPECT_THAT(y.values().data, ::testing::ElementsAre(INFINITY, 5, 7, ::testing::IsNan()));
+  }
+}
+
 }  // namespace
 }  // namespace voxlane::testing

@@ -67,8 +67,7 @@ struct Interpolate {
 void interpolate(const Points& points, const Run& run, const Needs& needs) {
   const GridSampleOptions& options = points.problem().options;
   const Volume& output = points.output();
-  const bool exact =
-      points.taps() == 1 || (options.coords != Coords::normalized && !points.problem().affine);
+  const bool exact = points.taps() == 1 || options.coords != Coords::normalized;
   const bool differentiated = options.derivative != std::array<int, 3>{};
 
   points.visit_reading(run, needs, [&]<class T, class Index, class S, int Width>() {
