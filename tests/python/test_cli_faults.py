@@ -62,6 +62,7 @@ def _files(tmp_path, monkeypatch):
         "cut.npy": sound[:-1],
         "comma.npy": sound.replace(b"<f2", b"<,2"),
         "narrowed.npy": sound.replace(b"8)", b"7)"),
+        "shifted.npy": sound[:8] + bytes([sound[8] - 2]) + sound[9:],
         "future.npy": sound.replace(b"NUMPY\1\0", b"NUMPY\1\7"),
     }.items():
         Path(name).write_bytes(content)
@@ -97,6 +98,7 @@ def assert_fails(command, message, capfd):
         ("longer.nii.gz", "compressed data is damaged"),
         ("comma.npy", "damaged"),
         ("narrowed.npy", "damaged: its header accounts for 896 of 1,024 bytes"),
+        ("shifted.npy", "damaged: its header accounts for 1,024 of 1,026 bytes"),
         ("future.npy", "its version is 1.7"),
         ("text.nii", "not NIfTI"),
         ("untyped.nii", "header is damaged"),
@@ -140,6 +142,13 @@ def test_a_repetition_that_loses_nothing_is_allowed():
     options = "--size 4 --mode cubic --force --size 4 --mode cubic --force"
     assert main(shlex.split(f"resize in.nii old.nii {options}")) == 0
     assert nib.load("old.nii").shape == (4, 4, 4)
+
+
+@pytest.mark.parametrize("tail", [b"\n", bytes(100), b'{"spacing": [1, 1, 2]}'])
+def test_what_is_appended_to_an_array_is_ignored(tail):
+    Path("more.npy").write_bytes(Path("in.npy").read_bytes() + tail)
+    assert main(shlex.split("resize more.npy out.npy --scale 1")) == 0
+    assert np.array_equal(np.load("out.npy"), np.load("more.npy"))
 
 
 def test_the_first_of_several_arrays_in_a_file_is_read():

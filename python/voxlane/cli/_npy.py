@@ -26,6 +26,20 @@ def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
         raise Failure(f"it is truncated, damaged or not a .npy file: {error}") from error
 
 
+def _is_understated(file: BinaryIO, start: int, array: Array, left: int) -> bool:
+    """Whether the bytes after an array look like its own, rather than like something appended.
+
+    A header whose length is damaged ends early. A damaged size or type leaves whole slices over.
+    """
+    file.seek(start - 1)
+    if file.read(1) != b"\n":
+        return True
+    file.seek(start + array.nbytes)
+    if file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
+        return False
+    return any(left % (array.nbytes // size) == 0 for size in array.shape)
+
+
 def read_values(path: Path, hollow: bool = False) -> Array:
     """Return a file's array, in C order so that how it was stored has no say in the rounding."""
     with blaming(path), path.open("rb") as file:
@@ -35,8 +49,7 @@ def read_values(path: Path, hollow: bool = False) -> Array:
         start = file.tell()
         left = path.stat().st_size - start
         array = read_array(file, shape[::-1] if fortran else shape, dtype, left, hollow)
-        file.seek(start + array.nbytes)
-        if file.read(len(npy.MAGIC_PREFIX)) not in (b"", npy.MAGIC_PREFIX):  # Another may follow.
+        if left > array.nbytes and _is_understated(file, start, array, left):
             raise Failure(
                 f"it is damaged: its header accounts for {array.nbytes:,} of {left:,} bytes"
             )
