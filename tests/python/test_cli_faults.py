@@ -144,6 +144,10 @@ def test_a_repetition_that_loses_nothing_is_allowed():
     assert nib.load("old.nii").shape == (4, 4, 4)
 
 
+def test_a_fill_of_nan_may_be_repeated():
+    assert main(shlex.split("warp in.npy out.npy --affine identity.txt --fill nan --fill nan")) == 0
+
+
 @pytest.mark.parametrize("tail", [b"\n", bytes(100), b'{"spacing": [1, 1, 2]}'])
 def test_what_is_appended_to_an_array_is_ignored(tail):
     Path("more.npy").write_bytes(Path("in.npy").read_bytes() + tail)

@@ -47,7 +47,7 @@ class _Once(Action):
     def __call__(self, _: ArgumentParser, args: Namespace, value: Any, __: Any = None) -> None:
         if self.given and self.dest in ("affine", "displacement"):
             raise ArgumentError(self, "given twice; compose the transforms, or warp twice")
-        if self.given and value != getattr(args, self.dest):
+        if self.given and str(value) != str(getattr(args, self.dest)):  # As text, NaN is itself.
             raise ArgumentError(self, "given twice, with different values")
         self.given = True
         setattr(args, self.dest, value)
