@@ -50,6 +50,8 @@ def patch(name, **fields):
         (SHIFTS, {**NIFTYREG, "intent_p1": 1}, "--vectors ras"),
         (POINTS, {"intent_code": 1007, "intent_name": "Mapping"}, ""),
         (SHIFTS, {"intent_code": 1006}, ""),
+        (SHIFTS, {"intent_code": 1006, "intent_name": "NREG_TRANS"}, ""),
+        (SHIFTS, {"intent_code": 0, "intent_name": "Mapping"}, "--vectors ras"),
         ((SHIFTS - 3) / 2, {"intent_code": 1006, "scl_slope": 2, "scl_inter": 3}, ""),
     ],
 )
@@ -73,6 +75,7 @@ def test_positions_in_an_image_stay_in_its_plane():
     ("fields", "options", "message"),
     [
         (NIFTYREG, "--vectors ras", "NiftyReg's positions in RAS+; leave out --vectors"),
+        (NIFTYREG, "--vectors lps", "or clear its intent if it was converted"),
         ({**NIFTYREG, "intent_p1": 1}, "--vectors lps", "NiftyReg's displacements in RAS+"),
         *[({**NIFTYREG, "intent_p1": p}, "", "reg_transform -def") for p in range(2, 7)],
         *[

@@ -51,6 +51,8 @@ def _declared_kind(header: Nifti1Header) -> tuple[str, str] | None:
     intent, name = int(header["intent_code"]), _intent_name(header)
     if intent in _FSL_INTENTS:
         raise Failure(f"it holds {_FSL_INTENTS[intent]} (intent {intent}); apply it with FSL")
+    if intent in (_NO_INTENT, _DISPLACEMENT_INTENT):
+        return None  # Neither program writes these, so a name is left over from a conversion.
     if name == "NREG_TRANS" and (kind := _NIFTYREG_KINDS.get(header["intent_p1"].item())):
         return "NiftyReg", kind
     if name.startswith("NREG_"):
@@ -63,14 +65,17 @@ def _declared_kind(header: Nifti1Header) -> tuple[str, str] | None:
 
 def is_undeclared(header: Nifti1Header) -> bool:
     """Whether a field's header says nothing of its vectors."""
-    return int(header["intent_code"]) == _NO_INTENT and not _declared_kind(header)
+    return int(header["intent_code"]) == _NO_INTENT
 
 
 def _convention_of(header: Nifti1Header, given: str | None) -> str:
     if declared := _declared_kind(header):
         program, kind = declared
         if given and (given, kind) != ("ras", "displacements"):
-            raise Failure(f"it holds {program}'s {kind} in RAS+; leave out --vectors {given}")
+            raise Failure(
+                f"it holds {program}'s {kind} in RAS+; leave out --vectors {given}, "
+                "or clear its intent if it was converted"
+            )
         return kind
     # Tools disagree on the other intents. ITK, for one, writes LPS+ under "vector".
     if not given and int(header["intent_code"]) not in (_NO_INTENT, _DISPLACEMENT_INTENT):
