@@ -136,11 +136,19 @@ def test_an_offset_counts_from_the_storages_start_under_a_transform():
         torch.func.vjp(Copy(lambda x: x[2:], 1), x)
 
 
-@pytest.mark.parametrize("compiler", [compiled, exported])
-def test_gaps_in_an_intermediate_result_are_refused(compiler):
+NOT_DENSE = {"gaps": lambda x: (x + 1)[::2], "overlaps": lambda x: (x + 1).unfold(0, 3, 1)}
+
+
+@pytest.mark.parametrize("prepare", NOT_DENSE.values(), ids=NOT_DENSE)
+def test_inductor_is_refused_a_view_that_it_would_make_dense(prepare):
     x = torch.arange(16.0)
-    with pytest.raises(RuntimeError, match="input has gaps"):
-        compiler(Copy(lambda x: (x + 1)[::2]), x)(x)
+    with pytest.raises(RuntimeError, match="input has gaps or overlaps"):
+        with_inductor(Copy(prepare), x)(x)
+
+
+def test_an_expanded_input_gives_eager_modes_answer():
+    x, copy = torch.arange(16.0), Copy(lambda x: (x + 1)[2:].expand(3, 14))
+    assert with_inductor(copy, x)(x).tolist() == [3, 4, 5, 6]
 
 
 def test_a_later_start_with_gaps_is_kept_or_refused():

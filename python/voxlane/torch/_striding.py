@@ -62,6 +62,14 @@ def whole_storage(input: Tensor) -> tuple[Tensor, int]:
     return input.as_strided((elements,), (1,), 0), int(input.storage_offset())
 
 
+def _unexpanded(input: Tensor) -> Tensor:
+    """Return the input without the repeats that `expand` adds, which Inductor would write out."""
+    for axis, stride in enumerate(input.stride()):
+        if stride == 0:
+            input = input[(*[slice(None)] * axis, slice(1))]
+    return input
+
+
 def _span_of(input: Tensor) -> Tensor:
     """Return the storage from the input's first element to its last, in row-major order."""
     strides = input.stride()
@@ -82,6 +90,7 @@ def _storage_and_offset(input: Tensor, offset: int | None) -> tuple[Tensor, int]
     if torch.compiler.is_compiling():
         from voxlane.torch import _traced_layout  # noqa: PLC0415  Dynamo is slow to import.
 
+        input = _unexpanded(input)
         _traced_layout.expect_eager_layout(input, offset is not None)
         return _span_of(input), 0 if offset is None else offset
     if torch._C._are_functorch_transforms_active():

@@ -6,7 +6,6 @@ mode. Just a strided copy can tell, and just the kernel knows, so it is asked wh
 """
 
 import contextlib
-import math
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -59,6 +58,14 @@ class _Layout:
 
     def span(self) -> int:
         return 1 + sum(max(n - 1, 0) * s for n, s in zip(self.shape, self.strides, strict=True))
+
+    def is_dense(self) -> bool:
+        filled = 1
+        for stride, n in sorted(zip(self.strides, self.shape, strict=True)):
+            if n > 1 and stride != filled:
+                return 0 in self.shape
+            filled *= n
+        return True
 
     def zeros(self) -> Tensor:
         storage = torch.zeros(self.span(), dtype=self.dtype, device=self.device)
@@ -130,14 +137,13 @@ def _inputs_viewed_by(node: Node) -> list[Node]:
     ]
 
 
-def _has_gaps(tensor: Tensor) -> bool:
+def _has_gaps_or_overlaps(tensor: Tensor) -> bool:
     with contextlib.suppress(Undecided):
-        layout = _Layout.of(tensor)
-        return layout.span() > math.prod(layout.shape) > 0
+        return not _Layout.of(tensor).is_dense()
     return False
 
 
-def _keeps_its_gaps(node: Node) -> bool:
+def _keeps_its_strides(node: Node) -> bool:
     """Whether it is a view of the graph's input, and one whose start Inductor does not lose."""
     start = _traced(node).storage_offset()
     return any(
@@ -152,9 +158,9 @@ def _check(node: Node, offset_is_given: bool) -> None:
             "as_strided_copy: a compiler hides the storage before the input's first element;"
             " leave storage_offset out, or pass the tensor that the input is a view of"
         )
-    if _has_gaps(_traced(node)) and not _keeps_its_gaps(node):
+    if _has_gaps_or_overlaps(_traced(node)) and not _keeps_its_strides(node):
         raise Error(
-            "as_strided_copy: input has gaps, which a compiler may not keep;"
+            "as_strided_copy: input has gaps or overlaps, which a compiler may not keep;"
             f" pass the tensor that it is a view of, or {_ADVICE}"
         )
     for ancestor in _ancestry(node):
