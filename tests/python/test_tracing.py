@@ -136,6 +136,10 @@ def test_an_offset_counts_from_the_storages_start_under_a_transform():
         torch.func.vjp(Copy(lambda x: x[2:], 1), x)
 
 
+def exported_strictly(module, x):
+    return torch.export.export(module, (x,), strict=True).module()
+
+
 NOT_DENSE = {"gaps": lambda x: (x + 1)[::2], "overlaps": lambda x: (x + 1).unfold(0, 3, 1)}
 
 
@@ -144,6 +148,13 @@ def test_inductor_is_refused_a_view_that_it_would_make_dense(prepare):
     x = torch.arange(16.0)
     with pytest.raises(RuntimeError, match="input has gaps or overlaps"):
         with_inductor(Copy(prepare), x)(x)
+
+
+@pytest.mark.parametrize("compiler", [compiled, exported, exported_strictly])
+@pytest.mark.parametrize("prepare", NOT_DENSE.values(), ids=NOT_DENSE)
+def test_a_graph_that_runs_as_traced_keeps_any_view(compiler, prepare):
+    x = torch.arange(16.0)
+    assert compiler(Copy(prepare), x)(x).tolist() == [1, 2, 3, 4]
 
 
 def test_an_expanded_input_gives_eager_modes_answer():

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch._dynamo.comptime import comptime
 from torch._dynamo.guards import GuardBuilder, install_guard
 from torch._dynamo.source import AttrSource, CallFunctionNoArgsSource
+from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch.fx import Node, map_arg
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
 from torch.utils._python_dispatch import _disable_current_modes
@@ -152,13 +153,13 @@ def _keeps_its_strides(node: Node) -> bool:
     )
 
 
-def _check(node: Node, offset_is_given: bool) -> None:
+def _check(node: Node, offset_is_given: bool, runs_as_traced: bool) -> None:
     if offset_is_given and _traced(node).storage_offset() != 0:
         raise Error(
             "as_strided_copy: a compiler hides the storage before the input's first element;"
             " leave storage_offset out, or pass the tensor that the input is a view of"
         )
-    if _has_gaps_or_overlaps(_traced(node)) and not _keeps_its_strides(node):
+    if not runs_as_traced and _has_gaps_or_overlaps(_traced(node)) and not _keeps_its_strides(node):
         raise Error(
             "as_strided_copy: input has gaps or overlaps, which a compiler may not keep;"
             f" pass the tensor that it is a view of, or {_ADVICE}"
@@ -179,7 +180,9 @@ def _check(node: Node, offset_is_given: bool) -> None:
 def _check_in_dynamo(context: Any) -> None:
     node = context.get_local("input").as_proxy().node
     offset_is_given = context.get_local("offset_is_given").as_python_constant()
-    _check(node, offset_is_given)
+    tracer = InstructionTranslator.current_tx()
+    backend = getattr(tracer.output.compiler_fn, "_compiler_name", None)
+    _check(node, offset_is_given, tracer.export or backend in ("eager", "aot_eager"))
     # Or Dynamo would reuse the graph for an input that starts elsewhere in its storage.
     for viewed in _inputs_viewed_by(node) if offset_is_given else ():
         if argument := viewed.meta.get("grapharg"):
@@ -192,4 +195,4 @@ def expect_eager_layout(input: Tensor, offset_is_given: bool) -> None:
     if torch.compiler.is_dynamo_compiling():
         comptime(_check_in_dynamo)
     elif (mode := get_proxy_mode()) and (slot := get_proxy_slot(input, mode.tracer, None)):
-        _check(slot.proxy.node, offset_is_given)
+        _check(slot.proxy.node, offset_is_given, runs_as_traced=True)
