@@ -1,6 +1,10 @@
 """Fast, reproducible grid sampling, resizing, max-pooling and strided copy for NumPy arrays.
 
-`voxlane.torch` has the same operators for PyTorch, with autograd.
+Arrays have the shape (N, C, *spatial): a batch, channels, and then 1, 2 or 3 spatial axes. Pass a
+single volume as `volume[None, None]`, or its first two axes are taken for the batch and channels.
+
+Each operator has a `_backward` function that computes its gradients. `voxlane.torch` has the same
+operators for PyTorch, with autograd, and `voxlane.dask` has two of them for Dask arrays.
 """
 
 from typing import TypedDict
@@ -41,7 +45,7 @@ __version__ = _core.version
 
 
 class Info(TypedDict):
-    """What `info` returns."""
+    """The dictionary that `info` returns."""
 
     version: str
     isa: str
@@ -51,9 +55,22 @@ class Info(TypedDict):
 
 
 def info() -> Info:
-    """Return the version, the instruction sets in use and available, the threads and the GPU.
+    """Report the version of voxlane and the hardware that it uses.
 
-    `cuda` is the current device, or why there is none. Finding out starts the CUDA driver.
+    If the CUDA library is built, this call starts the CUDA driver.
+
+    Returns
+    -------
+    Info
+        A dictionary. `version` is voxlane's version, `isa` the instruction set in use, and
+        `available_isas` all that can be used, weakest first. `threads` is the number of threads.
+        `cuda` names the current GPU, or says why there is none.
+
+    Examples
+    --------
+    >>> import voxlane
+    >>> sorted(voxlane.info())
+    ['available_isas', 'cuda', 'isa', 'threads', 'version']
     """
     isas = _core.available_isas()
     return Info(

@@ -14,10 +14,44 @@ _OnCuda: TypeAlias = tuple[_Array, int, int, object, object, int]
 version: str
 dtypes: tuple[str, ...]
 
-class Error(ValueError, RuntimeError): ...
+class Error(ValueError, RuntimeError):
+    """Bad arguments, or bad data met during a run."""
 
-def get_num_threads() -> int: ...
-def set_num_threads(threads: int, /) -> None: ...
+def get_num_threads() -> int:
+    """Return the number of threads that the NumPy functions may use.
+
+    Returns
+    -------
+    int
+        The size of the default thread pool, including the calling thread.
+
+    Examples
+    --------
+    >>> import voxlane
+    >>> voxlane.get_num_threads() >= 1
+    True
+    """
+
+def set_num_threads(threads: int, /) -> None:
+    """Set the number of threads that the NumPy functions may use, from the next call on.
+
+    Results do not depend on it. `voxlane.torch` follows `torch.set_num_threads` instead.
+
+    Parameters
+    ----------
+    threads : int
+        From 1 to 1024, including the calling thread.
+
+    Examples
+    --------
+    >>> import voxlane
+    >>> before = voxlane.get_num_threads()
+    >>> voxlane.set_num_threads(1)
+    >>> voxlane.get_num_threads()
+    1
+    >>> voxlane.set_num_threads(before)
+    """
+
 def available_isas() -> list[str]: ...
 def describe_cuda() -> str: ...
 def advise_huge_pages(address: int, size: int, /) -> None: ...

@@ -39,12 +39,48 @@ def grid_sample(
     fill: float = 0.0,
     out: Array | None = None,
 ) -> Array:
-    """Sample `input` (N, C, *spatial) at the points of `grid` (N, *points, rank).
+    """Read an array at arbitrary points, interpolating between its elements.
 
-    `mode` is nearest, linear or cubic. `padding_mode` is zeros, border, reflection, wrap or
-    constant, which takes `fill`. `coords` is normalized (-1 to 1), pixel (element indices) or
-    displacement (elements from each output's own index). `indexing="ij"` orders the grid's last
-    axis as the input's axes instead of x first.
+    Parameters
+    ----------
+    input : array_like
+        The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes.
+    grid : array_like
+        The points, of shape (N, *points, rank). `rank` is the number of spatial axes, and `points`
+        has as many axes. Give it the input's type, or float32 for integer or 16-bit input. The
+        batch size of either array may be 1.
+    mode : str
+        "nearest", "linear" (also spelt "bilinear" or "trilinear") or "cubic" (also "bicubic").
+        "cubic" is Keys' kernel, as in PyTorch, and not the spline of SciPy's `order=3`.
+    padding_mode : str
+        What lies outside the input: "zeros", "border", "reflection", "wrap" or "constant".
+    align_corners : bool, optional
+        If true, the input ends at the centres of its outer elements. By default it ends at their
+        outer edges. The ends are -1 and 1 in normalized coordinates, and "reflection" mirrors
+        there.
+    coords : str
+        The grid's units. "normalized" runs from -1 to 1, "pixel" is element indices, and
+        "displacement" is an offset in elements from each output's own index.
+    indexing : str
+        The order of a point's coordinates. With "xy", the first belongs to the input's last axis,
+        as in PyTorch. With "ij", they are in the order of the input's axes.
+    fill : float
+        The value outside the input under "constant" padding, and at a NaN coordinate.
+    out : ndarray, optional
+        An array to write the result into.
+
+    Returns
+    -------
+    ndarray
+        The samples, of shape (N, C, *points) and of the input's type.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> row = np.array([[[10.0, 20.0, 30.0]]])
+    >>> points = np.array([[[0.5], [2.0], [7.0]]])
+    >>> voxlane.grid_sample(row, points, coords="pixel")
+    array([[[15., 30.,  0.]]])
     """
     options = (mode, padding_mode, align_corners, fill, coords, indexing, None)
     return host.grid_sample(input, grid, options, out)
@@ -65,7 +101,33 @@ def grid_sample_backward(
     grid_grad: bool = True,
     out: OptionalPair | None = None,
 ) -> OptionalPair:
-    """Return the gradients of `input` and `grid`. One that is not asked for is None, and free."""
+    """Compute the gradients of `grid_sample` with respect to its input and its grid.
+
+    Parameters
+    ----------
+    grad_output : array_like
+        The gradient with respect to the result, of shape (N, C, *points).
+    input, grid, mode, padding_mode, align_corners, coords, indexing, fill
+        The arguments of the forward call.
+    input_grad, grid_grad : bool
+        Whether to compute each gradient. One that is turned off costs nothing.
+    out : tuple, optional
+        A pair of arrays to write the gradients into. Either may be None.
+
+    Returns
+    -------
+    grad_input : ndarray or None
+        Of the input's shape, or None if `input_grad` is false.
+    grad_grid : ndarray or None
+        Of the grid's shape, or None if `grid_grad` is false.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> row, point = np.array([[[10.0, 20.0, 30.0]]]), np.array([[[0.25]]])
+    >>> voxlane.grid_sample_backward(np.ones((1, 1, 1)), row, point, coords="pixel")
+    (array([[[0.75, 0.25, 0.  ]]]), array([[[10.]]]))
+    """
     options = (mode, padding_mode, align_corners, fill, coords, indexing, None)
     outs = _pair("grid_sample_backward", out)
     return host.grid_sample_backward(
@@ -84,9 +146,39 @@ def affine_sample(
     fill: float = 0.0,
     out: Array | None = None,
 ) -> Array:
-    """Sample `input` on the grid that PyTorch's `affine_grid(theta, size)` would build.
+    """Apply an affine transform to an array.
 
-    `theta` is (N, rank, rank + 1). `size` is the output's spatial shape, or its whole shape.
+    This samples on the grid that PyTorch's `affine_grid(theta, size)` describes, without building
+    that grid.
+
+    Parameters
+    ----------
+    input : array_like
+        The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes.
+    theta : array_like
+        Matrices of shape (N, rank, rank + 1), which map a point of the output to the point of the
+        input that it shows. Both points are in normalized coordinates, from -1 to 1, and list the
+        last axis first. Give it the input's type, or float32 for integer or 16-bit input.
+    size : sequence of int
+        The output's spatial shape, or its whole shape.
+    mode, padding_mode, align_corners, fill
+        As in `grid_sample`.
+    out : ndarray, optional
+        An array to write the result into.
+
+    Returns
+    -------
+    ndarray
+        The transformed data, of shape (N, C, *size) and of the input's type.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> image = np.array([[[[1.0, 2.0], [3.0, 4.0]]]])
+    >>> flip_x = np.array([[[-1.0, 0, 0], [0, 1, 0]]])
+    >>> voxlane.affine_sample(image, flip_x, (2, 2))[0, 0]
+    array([[2., 1.],
+           [4., 3.]])
     """
     return host.affine_sample(input, theta, size, (mode, padding_mode, align_corners, fill), out)
 
@@ -104,7 +196,33 @@ def affine_sample_backward(
     theta_grad: bool = True,
     out: OptionalPair | None = None,
 ) -> OptionalPair:
-    """Return the gradients of `input` and `theta`. One that is not asked for is None, and free."""
+    """Compute the gradients of `affine_sample` with respect to its input and its matrices.
+
+    Parameters
+    ----------
+    grad_output : array_like
+        The gradient with respect to the result. Its shape gives the forward call's `size`.
+    input, theta, mode, padding_mode, align_corners, fill
+        The arguments of the forward call.
+    input_grad, theta_grad : bool
+        Whether to compute each gradient. One that is turned off costs nothing.
+    out : tuple, optional
+        A pair of arrays to write the gradients into. Either may be None.
+
+    Returns
+    -------
+    grad_input : ndarray or None
+        Of the input's shape, or None if `input_grad` is false.
+    grad_theta : ndarray or None
+        Of theta's shape, or None if `theta_grad` is false.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> row, zoom = np.array([[[0.0, 1.0, 2.0, 3.0]]]), np.array([[[0.5, 0.0]]])
+    >>> voxlane.affine_sample_backward(np.ones((1, 1, 2)), row, zoom, input_grad=False)
+    (None, array([[[0., 4.]]]))
+    """
     options = (mode, padding_mode, align_corners, fill)
     outs = _pair("affine_sample_backward", out)
     return host.affine_sample_backward(
@@ -123,9 +241,41 @@ def interpolate(
     *,
     out: Array | None = None,
 ) -> Array:
-    """Resize the spatial axes of `input` (N, C, *spatial) to `size`, or by `scale_factor`.
+    """Resize the spatial axes of an array.
 
-    `mode` is nearest, nearest-exact, linear, cubic, area, inter-area or lanczos.
+    Parameters
+    ----------
+    input : array_like
+        The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes. An array with only three
+        axes is a batch of 1D signals, so pass a volume as `volume[None, None]`.
+    size : int or sequence of int, optional
+        The output's size, for all spatial axes or for each. Give this or `scale_factor`.
+    scale_factor : float or sequence of float, optional
+        The factor to multiply the sizes by. The products are rounded down.
+    mode : str
+        "nearest", "nearest-exact", "linear", "cubic", "lanczos", "area" or "inter-area". PyTorch's
+        "bilinear", "trilinear" and "bicubic" work too. Use "nearest-exact" for labels, since
+        "nearest" shifts the image. "cubic" is Keys' kernel, not the spline of SciPy's `order=3`.
+    align_corners : bool, optional
+        For "linear" and "cubic". If true, the centres of the outer elements of input and output
+        coincide. By default their outer edges do.
+    recompute_scale_factor : bool, optional
+        If true, the step between outputs comes from the two sizes, not from `scale_factor`.
+    antialias : bool
+        Whether to widen the filter on axes that shrink. For "linear", "cubic" and "lanczos".
+    out : ndarray, optional
+        An array to write the result into.
+
+    Returns
+    -------
+    ndarray
+        The resized data, of the input's type.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> voxlane.interpolate(np.array([[[0.0, 4.0]]]), size=4, mode="linear")
+    array([[[0., 1., 3., 4.]]])
     """
     options = (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
     return host.interpolate(input, options, out)
@@ -143,9 +293,30 @@ def interpolate_backward(
     *,
     out: Array | None = None,
 ) -> Array:
-    """Return the gradient of an input of `input_shape`.
+    """Compute the gradient of `interpolate` with respect to its input.
 
-    With neither `size` nor `scale_factor`, the size is that of `grad_output`.
+    Parameters
+    ----------
+    grad_output : array_like
+        The gradient with respect to the result.
+    input_shape : sequence of int
+        The whole shape of the forward call's input.
+    size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+        The arguments of the forward call. With neither `size` nor `scale_factor`, the size is that
+        of `grad_output`.
+    out : ndarray, optional
+        An array to write the result into.
+
+    Returns
+    -------
+    ndarray
+        The gradient, of shape `input_shape`.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> voxlane.interpolate_backward(np.ones((1, 1, 4)), (1, 1, 2), mode="linear")
+    array([[[2., 2.]]])
     """
     if size is None and scale_factor is None:
         grad_output = as_array(grad_output, "interpolate_backward", "grad_output")
@@ -191,10 +362,43 @@ def max_pool(
     index_dtype: DTypeLike = np.int64,
     out: Array | OptionalPair | None = None,
 ) -> Array | tuple[Array, Array]:
-    """Return each window's maximum and, if asked, its flat index in the (n, c) plane.
+    """Slide a window over the spatial axes, and take the maximum at each position.
 
-    `input` is (N, C, *spatial), or (C, *spatial) if `kernel_size` has one value per spatial axis.
-    `padding` takes a pair (before, after) for an axis whose ends differ.
+    Parameters
+    ----------
+    input : array_like
+        The data, of shape (N, C, *spatial). It may be (C, *spatial) if `kernel_size` has one value
+        for each spatial axis.
+    kernel_size : int or sequence of int
+        The window's size, for all spatial axes or for each.
+    stride : int or sequence of int, optional
+        The step between windows. The default is `kernel_size`.
+    padding : int or sequence
+        How far windows may reach beyond each end of an axis. Give a pair (before, after) for an
+        axis whose ends differ, as in `[(0, 1), (0, 1)]`.
+    dilation : int or sequence of int
+        The step between the elements of a window.
+    ceil_mode : bool
+        Whether to round the output's size up, which keeps a last window that only partly fits.
+    return_indices : bool
+        Whether to return the position of each maximum too.
+    index_dtype : dtype
+        The type of the indices: int32 or int64.
+    out : ndarray or tuple, optional
+        An array to write the result into, or a pair of them with `return_indices`.
+
+    Returns
+    -------
+    values : ndarray
+        The maxima, of the input's type.
+    indices : ndarray
+        Only with `return_indices`. The index of each maximum in the flattened spatial axes.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> voxlane.max_pool(np.array([[[1.0, 5.0, 7.0, 2.0]]]), 2, return_indices=True)
+    (array([[[5., 7.]]]), array([[[1, 2]]]))
     """
     options = (kernel_size, stride, padding, dilation, ceil_mode, _rank_of(kernel_size))
     if not return_indices:
@@ -222,7 +426,34 @@ def max_pool_backward(
     *,
     out: Array | None = None,
 ) -> Array:
-    """Return the gradient of an input of `input_shape`, given the `indices` of its maxima."""
+    """Compute the gradient of `max_pool` with respect to its input.
+
+    Parameters
+    ----------
+    grad_output : array_like
+        The gradient with respect to the maxima.
+    indices : array_like
+        The indices that the forward call returned.
+    input_shape : sequence of int
+        The whole shape of the forward call's input.
+    kernel_size, stride, padding, dilation, ceil_mode
+        The arguments of the forward call.
+    out : ndarray, optional
+        An array to write the result into.
+
+    Returns
+    -------
+    ndarray
+        The gradient, of shape `input_shape`.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> row = np.array([[[1.0, 5.0, 7.0, 2.0]]])
+    >>> values, indices = voxlane.max_pool(row, 2, return_indices=True)
+    >>> voxlane.max_pool_backward(np.ones_like(values), indices, row.shape, 2)
+    array([[[0., 1., 1., 0.]]])
+    """
     options = (kernel_size, stride, padding, dilation, ceil_mode, _rank_of(kernel_size))
     return host.max_pool_backward(grad_output, indices, input_shape, options, out)
 
@@ -235,9 +466,32 @@ def as_strided_copy(
     *,
     out: Array | None = None,
 ) -> Array:
-    """Copy a strided view of the memory that `input` spans.
+    """Copy a strided view of an array's memory into a new array.
 
-    `stride` and `storage_offset` count elements, the offset from the input's first.
+    Parameters
+    ----------
+    input : array_like
+        The array to read. The view must stay within the memory that it spans.
+    size : sequence of int
+        The view's shape.
+    stride : sequence of int
+        The view's step along each axis, in elements, not bytes. It may be zero or negative.
+    storage_offset : int, optional
+        Where the view starts, in elements from the input's first element. The default is 0.
+    out : ndarray, optional
+        An array to write the result into.
+
+    Returns
+    -------
+    ndarray
+        The copy, of shape `size` and of the input's type.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> voxlane.as_strided_copy(np.arange(4), size=(2, 3), stride=(1, 1))
+    array([[0, 1, 2],
+           [1, 2, 3]])
     """
     return host.as_strided_copy(input, (size, stride, storage_offset), out)
 
@@ -251,7 +505,31 @@ def as_strided_copy_backward(
     *,
     out: Array | None = None,
 ) -> Array:
-    """Return the gradient of a contiguous input of `input_shape`."""
+    """Compute the gradient of `as_strided_copy` with respect to a contiguous input.
+
+    Parameters
+    ----------
+    grad_output : array_like
+        The gradient with respect to the copy.
+    input_shape : sequence of int
+        The shape of the forward call's input.
+    size, stride, storage_offset
+        The arguments of the forward call.
+    out : ndarray, optional
+        A contiguous array to write the result into.
+
+    Returns
+    -------
+    ndarray
+        The gradient, of shape `input_shape`. Each element is the sum over the places where the
+        view shows it.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> voxlane.as_strided_copy_backward(np.ones((2, 3)), (4,), size=(2, 3), stride=(1, 1))
+    array([1., 2., 2., 1.])
+    """
     return host.as_strided_copy_backward(
         grad_output, input_shape, (size, stride, storage_offset), out
     )

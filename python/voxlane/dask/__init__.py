@@ -1,7 +1,7 @@
 """`interpolate` and `affine_sample` on Dask arrays, for volumes that are larger than memory.
 
-Each chunk of a result is computed from only the window of the input that it needs, and has the
-bits that the NumPy function gives on the whole input in C order.
+Each chunk of a result is computed from only the part of the input that it needs. The result is
+bit for bit what the NumPy function gives on the whole input in C order.
 """
 
 # Much of Dask has no annotations.
@@ -45,7 +45,30 @@ def interpolate(
     *,
     chunks: Any = None,
 ) -> da.Array:
-    """Return `voxlane.interpolate` as a lazy array, with `chunks` in any form that Dask takes."""
+    """Resize the spatial axes of a Dask array, lazily.
+
+    Parameters
+    ----------
+    input : dask.array.Array
+        The data, of shape (N, C, *spatial). Its chunk sizes must be known.
+    size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+        As in `voxlane.interpolate`.
+    chunks : optional
+        The output's chunks, in any form that Dask takes. By default voxlane chooses them from the
+        input's.
+
+    Returns
+    -------
+    dask.array.Array
+        The resized data, not yet computed.
+
+    Examples
+    --------
+    >>> import dask.array as da, voxlane.dask as vd
+    >>> row = da.arange(8.0, chunks=4)[None, None]
+    >>> vd.interpolate(row, scale_factor=0.5, mode="linear").compute()
+    array([[[0.5, 2.5, 4.5, 6.5]]])
+    """
     array = _as_dask(input, "interpolate")
     options = (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
     shape = _hollow_shape(lambda x: voxlane.interpolate(x, *options), array, axis=0)
@@ -64,9 +87,32 @@ def affine_sample(
     fill: float = 0.0,
     chunks: Any = None,
 ) -> da.Array:
-    """Return `voxlane.affine_sample` as a lazy array, with `chunks` in any form that Dask takes.
+    """Apply an affine transform to a Dask array, lazily.
 
-    `theta` decides which chunks are read, so it is computed now if it is lazy.
+    Parameters
+    ----------
+    input : dask.array.Array
+        The data, of shape (N, C, *spatial). Its chunk sizes must be known.
+    theta : array_like
+        The matrices, as in `voxlane.affine_sample`. They decide which chunks are read, so a lazy
+        `theta` is computed at once.
+    size, mode, padding_mode, align_corners, fill
+        As in `voxlane.affine_sample`.
+    chunks : optional
+        The output's chunks, in any form that Dask takes. By default voxlane chooses them from the
+        input's.
+
+    Returns
+    -------
+    dask.array.Array
+        The transformed data, not yet computed.
+
+    Examples
+    --------
+    >>> import dask.array as da, voxlane.dask as vd
+    >>> row = da.arange(4.0, chunks=2)[None, None]
+    >>> vd.affine_sample(row, [[[-1.0, 0.0]]], (4,)).compute()
+    array([[[3., 2., 1., 0.]]])
     """
     array = _as_dask(input, "affine_sample")
     if isinstance(theta, da.Array):

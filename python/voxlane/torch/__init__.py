@@ -1,4 +1,8 @@
-"""voxlane's operators for PyTorch, with the arguments of `torch.nn.functional` and autograd."""
+"""voxlane's operators for PyTorch, with the arguments of `torch.nn.functional` and autograd.
+
+Call `accelerate` to speed up a model without changing it. Call the other functions for the options
+that PyTorch lacks. Each of them can be differentiated twice.
+"""
 
 import torch
 

@@ -33,7 +33,10 @@ _recent_kernels: deque[object] = deque(maxlen=6000)
 
 
 class Acceleration:
-    """What `accelerate` returns. It counts the calls of all threads while it is open."""
+    """The handle that `accelerate` returns. While it is open, it counts the calls of all threads.
+
+    Print it for a summary of the counts. Close it, or leave its `with` block, to end the routing.
+    """
 
     def __init__(self, devices: frozenset[str]) -> None:
         #: The calls that voxlane took, by aten operator.
@@ -66,10 +69,30 @@ class Acceleration:
 def accelerate(*, cuda: bool = False, indexing: bool = True) -> Acceleration:
     """Route PyTorch's grid sampling, upsampling, max-pooling and strided copy to voxlane.
 
-    It holds for the whole process, forward and backward, until the handle is closed or its `with`
-    block ends. Handles nest, and close in any order. CUDA tensors are left alone without `cuda`.
-    With `indexing`, `grid[..., [2, 1, 0]]` is routed too, and all other indexing by tensors or
-    lists takes some microseconds longer.
+    This holds for the whole process, forward and backward, until the handle is closed or its `with`
+    block ends. A call that voxlane cannot take goes to PyTorch's own kernel. Handles may be nested
+    and closed in any order. It needs PyTorch 2.10 or newer.
+
+    Parameters
+    ----------
+    cuda : bool
+        Whether to route calls on CUDA tensors too.
+    indexing : bool
+        Whether to route `grid[..., [2, 1, 0]]`, which registration code uses to reorder a grid's
+        coordinates. All other indexing by tensors or lists then takes some microseconds longer.
+
+    Returns
+    -------
+    Acceleration
+        A handle that counts the calls, and is a context manager.
+
+    Examples
+    --------
+    >>> import torch, voxlane.torch as vt
+    >>> with vt.accelerate() as handle:
+    ...     larger = torch.nn.Upsample(scale_factor=2, mode="bilinear")(torch.ones(1, 1, 4, 4))
+    >>> handle.routed
+    Counter({'upsample_bilinear2d': 1})
     """
     if torch.__version__ < "2.10.0.dev0":
         raise Error(

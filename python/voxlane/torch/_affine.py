@@ -142,7 +142,33 @@ def affine_sample(
     *,
     fill: float = 0.0,
 ) -> Tensor:
-    """`grid_sample(input, affine_grid(theta, size))` in one pass, with no grid in memory."""
+    """Compute `grid_sample(input, affine_grid(theta, size))` without building the grid.
+
+    Parameters
+    ----------
+    input : Tensor
+        The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes.
+    theta : Tensor
+        Matrices of shape (N, rank, rank + 1), as `torch.nn.functional.affine_grid` takes them.
+    size : sequence of int
+        The output's spatial shape, or its whole shape.
+    mode, padding_mode, align_corners, fill
+        As in `voxlane.grid_sample`.
+
+    Returns
+    -------
+    Tensor
+        The transformed data, differentiable with respect to `input` and `theta`.
+
+    Examples
+    --------
+    >>> import torch, voxlane.torch as vt
+    >>> image = torch.tensor([[[[1.0, 2.0], [3.0, 4.0]]]])
+    >>> flip_x = torch.tensor([[[-1.0, 0, 0], [0, 1, 0]]])
+    >>> vt.affine_sample(image, flip_x, image.shape)[0, 0]
+    tensor([[2., 1.],
+            [4., 3.]])
+    """
     input, theta = autocast_pair(input, theta)
     output: Tensor = _AffineSample.call(
         input, theta, listed(size), mode, padding_mode, align_corners, fill

@@ -187,7 +187,28 @@ def _of_rank(rank: int) -> _MaxPoolFunction:
         return _MaxPool.call(input, *options)
 
     max_pool.__name__ = max_pool.__qualname__ = f"max_pool{rank}d"
-    max_pool.__doc__ = f"`torch.nn.functional.max_pool{rank}d`."
+    max_pool.__doc__ = f"""Take window maxima, as `torch.nn.functional.max_pool{rank}d` does.
+
+    Parameters
+    ----------
+    input : Tensor
+        The data, of shape (N, C, *spatial) or (C, *spatial), where `spatial` is {rank}D.
+    kernel_size, stride, padding, dilation, ceil_mode, return_indices
+        As in `voxlane.max_pool`, except that both ends of an axis have the same padding.
+
+    Returns
+    -------
+    values : Tensor
+        The maxima, differentiable with respect to `input`.
+    indices : Tensor
+        Only with `return_indices`. The int64 index of each maximum in the flattened spatial axes.
+
+    Examples
+    --------
+    >>> import torch, voxlane.torch as vt
+    >>> vt.max_pool{rank}d(torch.rand{(1, 3) + (8,) * rank}, 2).shape
+    torch.Size({[1, 3] + [4] * rank})
+    """
     return unscriptable(max_pool)
 
 

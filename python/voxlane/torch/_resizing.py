@@ -94,7 +94,26 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor:
-    """`torch.nn.functional.interpolate`, with every mode and `antialias` in every rank."""
+    """Resize the spatial axes of a tensor, as `torch.nn.functional.interpolate` does.
+
+    Parameters
+    ----------
+    input : Tensor
+        The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes.
+    size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+        As in `voxlane.interpolate`. Every mode, and `antialias`, works in 1D, 2D and 3D.
+
+    Returns
+    -------
+    Tensor
+        The resized data, differentiable with respect to `input`.
+
+    Examples
+    --------
+    >>> import torch, voxlane.torch as vt
+    >>> vt.interpolate(torch.tensor([[[0.0, 4.0]]]), size=4, mode="linear")
+    tensor([[[0., 1., 3., 4.]]])
+    """
     if mode not in ("area", "inter-area", "lanczos"):
         input = autocast_to_float(input, "cuda")
     elif mode == "area" and getattr(input, "ndim", None) == 5:

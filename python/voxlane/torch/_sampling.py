@@ -199,7 +199,30 @@ def grid_sample(
     indexing: str = "xy",
     fill: float = 0.0,
 ) -> Tensor:
-    """`torch.nn.functional.grid_sample`, with the further options of `voxlane.grid_sample`."""
+    """Read a tensor at arbitrary points, as `torch.nn.functional.grid_sample` does.
+
+    Parameters
+    ----------
+    input : Tensor
+        The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes.
+    grid : Tensor
+        The points, of shape (N, *points, rank), where `rank` is the number of spatial axes.
+    mode, padding_mode, align_corners, coords, indexing, fill
+        As in `voxlane.grid_sample`. The last three are additions to PyTorch's arguments.
+
+    Returns
+    -------
+    Tensor
+        The samples, of shape (N, C, *points), differentiable with respect to `input` and `grid`.
+
+    Examples
+    --------
+    >>> import torch, voxlane.torch as vt
+    >>> row = torch.tensor([[[10.0, 20.0, 40.0]]])
+    >>> shift = torch.full((1, 3, 1), 0.5)
+    >>> vt.grid_sample(row, shift, padding_mode="border", coords="displacement")
+    tensor([[[15., 30., 40.]]])
+    """
     input, grid = autocast_pair(input, grid)
     options = (mode, padding_mode, align_corners, fill, coords, indexing, [0, 0, 0])
     output: Tensor = _GridSample.call(input, grid, *options)

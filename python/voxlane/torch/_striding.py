@@ -103,7 +103,30 @@ def _storage_and_offset(input: Tensor, offset: int | None) -> tuple[Tensor, int]
 def as_strided_copy(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
-    """`torch.as_strided_copy`: a dense copy of a view of the input's storage."""
+    """Copy a strided view of a tensor's storage, as `torch.as_strided_copy` does.
+
+    Parameters
+    ----------
+    input : Tensor
+        The tensor whose storage is read.
+    size : sequence of int
+        The view's shape.
+    stride : sequence of int
+        The view's step along each axis, in elements. Unlike in PyTorch, it may be negative.
+    storage_offset : int, optional
+        Where the view starts in the storage. The default is the input's own offset.
+
+    Returns
+    -------
+    Tensor
+        A contiguous tensor of shape `size`, differentiable with respect to `input`.
+
+    Examples
+    --------
+    >>> import torch, voxlane.torch as vt
+    >>> vt.as_strided_copy(torch.arange(4), size=(4,), stride=(-1,), storage_offset=3)
+    tensor([3, 2, 1, 0])
+    """
     call = StridedCopy.call
     if not torch.compiler.is_compiling() and jit_tracing():
         call = _traced
