@@ -1,0 +1,25 @@
+"""Builds the API reference from the docstrings, into the folder that its argument names."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pdoc
+import pdoc.render
+
+import voxlane
+
+
+def main(folder: Path) -> None:
+    # pdoc can read neither the signature nor the docstring of a compiled function, so it is shown
+    # the extension's stubs in their place.
+    stubs = runpy.run_path(str(Path(voxlane.__file__).with_name("_core.pyi")), run_name="voxlane")
+    for name in ("get_num_threads", "set_num_threads"):
+        setattr(voxlane, name, stubs[name])
+    pdoc.render.configure(docformat="numpy", show_source=False)
+    pdoc.pdoc("voxlane", "voxlane.torch", "voxlane.dask", output_directory=folder)
+    print(f"Open {folder / 'index.html'}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
