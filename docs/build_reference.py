@@ -1,5 +1,6 @@
 """Builds the API reference from the docstrings, into the folder that its argument names."""
 
+import inspect
 import runpy
 import sys
 from pathlib import Path
@@ -8,6 +9,8 @@ import pdoc
 import pdoc.render
 
 import voxlane
+import voxlane.dask
+import voxlane.torch
 
 
 def main(folder: Path) -> None:
@@ -16,6 +19,10 @@ def main(folder: Path) -> None:
     stubs = runpy.run_path(str(Path(voxlane.__file__).with_name("_core.pyi")), run_name="voxlane")
     for name in ("get_num_threads", "set_num_threads"):
         setattr(voxlane, name, stubs[name])
+    # pdoc would spell out ArrayLike over several lines. The docstrings give the types.
+    for module in (voxlane, voxlane.torch, voxlane.dask):
+        for _, function in inspect.getmembers(module, inspect.isfunction):
+            function.__annotations__ = {}
     pdoc.render.configure(docformat="numpy", show_source=False)
     pdoc.pdoc("voxlane", "voxlane.torch", "voxlane.dask", output_directory=folder)
     print(f"Open {folder / 'index.html'}")
