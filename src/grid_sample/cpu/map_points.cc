@@ -23,52 +23,72 @@ struct Stretch {
   int count;
 };
 
-/// Stores one axis's coordinates, and may go on for a vector. Those of nearest are whole.
-template <bool Nearest, bool WithField, class Real>
-HWY_INLINE void project(const PointMap::Row& row, int last, const Stretch& stretch,
-                        const Field& field, Real* coordinates) {
+/// Stores the coordinates of a stretch, and may go on for a vector. Those of nearest are whole.
+template <int Rank, bool Nearest, bool WithField, class Real>
+HWY_INLINE void project(const PointMap& map, const Stretch& stretch, const Field& field,
+                        Block<Real>& block) {
   const Wide<double> d;
   constexpr int width = lanes<Wide<double>>;
-  double start = row.start + (Nearest ? 0.5 + row.tolerance : 0);
-  for (int along = 0; along < last; ++along)
-    start += row.per_index[along] * static_cast<double>(stretch.first_index[along]);
-  const auto step = hn::Set(d, row.per_index[last]);
-  const std::array factors = row.per_component;
+  constexpr int last = Rank - 1;
+  constexpr int components = WithField ? max_axes : 0;
+  hn::Vec<Wide<double>> starts[Rank];
+  hn::Vec<Wide<double>> steps[Rank];
+  VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) {
+    const PointMap::Row& row = map.rows[axis];
+    double start = row.start + (Nearest ? 0.5 + row.tolerance : 0);
+    VOXLANE_UNROLL for (int along = 0; along < last; ++along) start +=
+        row.per_index[along] * static_cast<double>(stretch.first_index[along]);
+    starts[axis] = hn::Set(d, start);
+    steps[axis] = hn::Set(d, row.per_index[last]);
+  }
   auto column = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<double>(stretch.first_index[last])));
   for (int at = stretch.at, end = at + stretch.count; at < end; at += width) {
-    auto x = hn::MulAdd(column, step, hn::Set(d, start));
-    VOXLANE_UNROLL for (int k = 0; k < (WithField ? max_axes : 0); ++k) {
-      // A zero would turn an infinity into NaN, where border padding has to clamp it.
-      if (factors[k] != 0) x = hn::MulAdd(hn::LoadU(d, field[k] + at), hn::Set(d, factors[k]), x);
+    VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) {
+      auto x = hn::MulAdd(column, steps[axis], starts[axis]);
+      VOXLANE_UNROLL for (int k = 0; k < components; ++k) {
+        // A zero would turn an infinity into NaN, where border padding has to clamp it.
+        const auto factor = hn::Set(d, map.rows[axis].per_component[k]);
+        x = hn::IfThenElse(hn::Eq(factor, hn::Zero(d)), x,
+                           hn::MulAdd(hn::LoadU(d, field[k] + at), factor, x));
+      }
+      store(Nearest ? hn::Floor(x) : x, d, block.coordinate[axis] + at);
     }
-    store(Nearest ? hn::Floor(x) : x, d, coordinates + at);
     column = hn::Add(column, hn::Set(d, width));
   }
 }
 
-template <bool Nearest, bool WithField, class Real>
+template <int Rank, bool Nearest, bool WithField, class Real>
 void project_runs(const Problem& problem, std::span<const Run> runs, const Field& field,
                   Block<Real>& block) {
-  const int last = problem.rank - 1;
+  constexpr int last = Rank - 1;
+  // Copies, which the compiler knows that no store changes.
+  const PointMap map = *problem.map;
   const std::array size = problem.output_size;
   int at = 0;
   for (const Run& run : runs) {
-    for (int done = 0; done < run.count;) {
-      std::array<int64_t, max_axes> index{run.first + done};
-      for (int along = last; along > 0; --along) {
-        index[along] = index[0] % size[along];
-        index[0] /= size[along];
-      }
-      const auto count =
-          static_cast<int>(std::min<int64_t>(run.count - done, size[last] - index[last]));
-      for (int axis = 0; axis <= last; ++axis) {
-        project<Nearest, WithField>(problem.map->rows[axis], last, {index, at, count}, field,
-                                    block.coordinate[axis]);
-      }
+    std::array<int64_t, max_axes> index{run.first};
+    VOXLANE_UNROLL for (int along = last; along > 0; --along) {
+      index[along] = index[0] % size[along];
+      index[0] /= size[along];
+    }
+    for (const int end = at + run.count; at < end;) {
+      const auto count = static_cast<int>(std::min<int64_t>(end - at, size[last] - index[last]));
+      project<Rank, Nearest, WithField>(map, {index, at, count}, field, block);
       at += count;
-      done += count;
+      index[last] += count;
+      for (int along = last; along > 0 && index[along] == size[along]; --along) {
+        index[along] = 0;
+        ++index[along - 1];
+      }
     }
   }
+}
+
+template <bool Nearest, bool WithField, class Real>
+auto projector_of_rank(int rank) {
+  return std::array{project_runs<1, Nearest, WithField, Real>,
+                    project_runs<2, Nearest, WithField, Real>,
+                    project_runs<3, Nearest, WithField, Real>}[rank - 1];
 }
 
 /// Moves each coordinate that is all but whole onto its element. With `Clamps`, one outside
@@ -105,14 +125,16 @@ void map_points(const Call& call, int64_t item, std::span<const Run> runs, Block
   const PointMap& map = *problem.map;
   const bool nearest = problem.taps == 1;
   alignas(cache_line) Field field;
-  auto run = nearest ? project_runs<true, false, Real> : project_runs<false, false, Real>;
+  auto projector =
+      nearest ? projector_of_rank<true, false, Real> : projector_of_rank<false, false, Real>;
   if (map.components > 0) {
     read_points(problem.grid, call.grid, item, runs, {0, map.components},
                 Staging<double>::by_component(field[0]));
     for (double* values : field) std::fill_n(values + block.count, lanes<Wide<double>>, 0);
-    run = nearest ? project_runs<true, true, Real> : project_runs<false, true, Real>;
+    projector =
+        nearest ? projector_of_rank<true, true, Real> : projector_of_rank<false, true, Real>;
   }
-  run(problem, runs, field, block);
+  projector(problem.rank)(problem, runs, field, block);
   for (int axis = 0; !nearest && axis < problem.rank; ++axis)
     (map.clamps_inside ? settle<true, Real> : settle<false, Real>)(problem, axis, block);
 }
