@@ -46,6 +46,8 @@ def _files(tmp_path, monkeypatch):
         "longer.nii.gz": gzip.compress(nifti() + bytes(9))[:-8] + packed[-8:],
         "text.nii": b"words " * 200,
         "boast.nii.gz": gzip.compress(nifti(dim=[3, 30000, 30000, 30000, 1, 1, 1, 1])),
+        "narrowed.nii": nifti(dim=[3, 6, 8, 8, 1, 1, 1, 1]),
+        "retyped.nii": nifti(datatype=2, bitpix=8),
         "untyped.nii": nifti(datatype=3),
         "flat.nii": nifti(srow_x=0),
         "nowhere.nii": nifti(sform_code=0),
@@ -98,6 +100,8 @@ def assert_fails(command, message, capfd):
         ("longer.nii.gz", "compressed data is damaged"),
         ("comma.npy", "damaged"),
         ("narrowed.npy", "damaged: its header accounts for 896 of 1,024 bytes"),
+        ("narrowed.nii", "damaged: its header accounts for 768 of 1,024 bytes"),
+        ("retyped.nii", "damaged: its header accounts for 512 of 1,024 bytes"),
         ("shifted.npy", "damaged: its header accounts for 1,024 of 1,026 bytes"),
         ("future.npy", "its version is 1.7"),
         ("text.nii", "not NIfTI"),
@@ -153,6 +157,9 @@ def test_what_is_appended_to_an_array_is_ignored(tail):
     Path("more.npy").write_bytes(Path("in.npy").read_bytes() + tail)
     assert main(shlex.split("resize more.npy out.npy --scale 1")) == 0
     assert np.array_equal(np.load("out.npy"), np.load("more.npy"))
+    Path("more.nii").write_bytes(nifti() + tail)
+    assert main(shlex.split("resize more.nii out.nii --scale 1")) == 0
+    assert np.array_equal(nib.load("out.nii").dataobj, nib.load("in.nii").dataobj)
 
 
 def test_the_first_of_several_arrays_in_a_file_is_read():

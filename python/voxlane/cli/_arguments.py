@@ -36,7 +36,8 @@ Both transforms pull: they lead from a point x of OUT to the point of IN that it
                 FIELD has the shape (i, j, k, 3) or (i, j, k, 1, 3). In a NIfTI field, the
                 vectors are (x, y, z) in millimetres, RAS+. In a .npy field, they are in
                 voxels along the axes of IN, in that order, and its grid is that of IN.
-                Fields of positions from NiftyReg and SPM are known by their headers."""
+                A field of positions is known only by its header's name: NiftyReg's
+                NREG_TRANS or SPM's Mapping."""
 
 
 class _Once(Action):

@@ -20,7 +20,14 @@ from nibabel.wrapstruct import WrapStructError
 
 from voxlane.cli import _placement
 from voxlane.cli._failure import Failure, blaming, spelled
-from voxlane.cli._streams import GZIP_MAGIC, pieces, read_array, require_voxels, write_gzipped
+from voxlane.cli._streams import (
+    GZIP_MAGIC,
+    pieces,
+    read_array,
+    refuse_understated,
+    require_voxels,
+    write_gzipped,
+)
 from voxlane.cli._volume import Grid, Volume
 
 _LABEL_INTENT = 1002
@@ -73,6 +80,8 @@ def _opened(path: Path) -> Iterator[tuple[Nifti1Header, Grid, BufferedIOBase, in
                 offset = stream.seek(max(header.get_data_offset(), header.single_vox_offset))
                 left = path.stat().st_size * (_BEST_DEFLATE_RATIO if packed else 1) - offset
                 require_voxels(header.get_data_shape(), header.get_data_dtype(), left)
+                if not packed:  # There is no checksum to vouch for the header.
+                    refuse_understated(header.get_data_shape(), header.get_data_dtype(), left)
             except (Failure, *_HEADER_ERRORS):
                 _verified_length(stream)  # Damaged compression would be the real cause.
                 raise

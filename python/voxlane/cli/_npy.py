@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 
 from voxlane._arrays import Array
 from voxlane.cli._failure import Failure, blaming, spelled
-from voxlane.cli._streams import pieces, read_array
+from voxlane.cli._streams import pieces, read_array, refuse_understated, understated
 from voxlane.cli._volume import Grid, Volume, in_3d
 
 
@@ -26,18 +26,14 @@ def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
         raise Failure(f"it is truncated, damaged or not a .npy file: {error}") from error
 
 
-def _is_understated(file: BinaryIO, start: int, array: Array, left: int) -> bool:
-    """Whether the bytes after an array look like its own, rather than like something appended.
-
-    A header whose length is damaged ends early. A damaged size or type leaves whole slices over.
-    """
+def _check_surplus(file: BinaryIO, start: int, array: Array, left: int) -> None:
+    """Fail if the bytes after an array look like its own, rather than like something appended."""
     file.seek(start - 1)
-    if file.read(1) != b"\n":
-        return True
+    if file.read(1) != b"\n":  # A header whose length is damaged ends early.
+        raise understated(array.nbytes, left)
     file.seek(start + array.nbytes)
-    if file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
-        return False
-    return any(left % (array.nbytes // size) == 0 for size in array.shape)
+    if file.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
+        refuse_understated(array.shape, array.dtype, left)
 
 
 def read_values(path: Path, hollow: bool = False) -> Array:
@@ -49,10 +45,8 @@ def read_values(path: Path, hollow: bool = False) -> Array:
         start = file.tell()
         left = path.stat().st_size - start
         array = read_array(file, shape[::-1] if fortran else shape, dtype, left, hollow)
-        if left > array.nbytes and _is_understated(file, start, array, left):
-            raise Failure(
-                f"it is damaged: its header accounts for {array.nbytes:,} of {left:,} bytes"
-            )
+        if left > array.nbytes:
+            _check_surplus(file, start, array, left)
         array = array.T if fortran else array
         return array if hollow else np.ascontiguousarray(array)
 

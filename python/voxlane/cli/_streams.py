@@ -64,6 +64,21 @@ def require_voxels(shape: Sequence[int], dtype: np.dtype[Any], bytes_left: int) 
     return size
 
 
+def refuse_understated(shape: Sequence[int], dtype: np.dtype[Any], bytes_left: int) -> None:
+    """Fail if a file has whole slices beyond its array, as a damaged size or type leaves.
+
+    Any other bytes there were appended, and do no harm.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if bytes_left > size and any(bytes_left % (size // n) == 0 for n in shape):
+        raise understated(size, bytes_left)
+
+
+def understated(size: int, bytes_left: int) -> Failure:
+    """Return the failure of a file whose header leaves some of its voxels out."""
+    return Failure(f"it is damaged: its header accounts for {size:,} of {bytes_left:,} bytes")
+
+
 def _truncated(size: int) -> Failure:
     return Failure(f"the file is truncated: its header promises {size:,} bytes of voxels")
 
