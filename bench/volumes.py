@@ -65,7 +65,9 @@ def write_transforms(folder: Path) -> None:
     np.savetxt(folder / "turn.txt", TURN)
     control = np.random.default_rng(0).normal(0, 3, (1, 3, 8, 8, 8)).astype(np.float32)
     field = voxlane.interpolate(control, head.shape[::-1], mode="cubic")[0].T
-    nibabel.save(nibabel.Nifti1Image(field, head.affine), folder / "field.nii")
+    image = nibabel.Nifti1Image(field, head.affine)
+    image.header.set_intent("displacement vector")
+    nibabel.save(image, folder / "field.nii")
 
 
 def with_scipy(problem: Problem) -> Callable[[], Array]:

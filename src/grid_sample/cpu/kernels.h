@@ -1,8 +1,8 @@
 #pragma once
 
 // A block of points goes through stages: *fetch* reads or generates its coordinates, *locate* turns
-// them into taps and weights, and a last stage gathers or scatters. Padding and alignment live in
-// locate alone, and types and strides of the per-point tensors in fetch alone.
+// them into taps and weights, and a last stage gathers or scatters. Types and strides of the
+// per-point tensors live in fetch alone.
 
 #include "core/box.h"
 #include "grid_sample/problem.h"
