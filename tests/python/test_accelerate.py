@@ -116,10 +116,21 @@ def test_results_layouts_and_errors_are_pytorchs():
             torch.testing.assert_close(ours, theirs, rtol=0, atol=atol, msg=f"{seed}: {function}")
             if ours.numel():
                 assert_same_layout(ours, theirs)
+    differentiated = """
+        grid_sampler_2d grid_sampler_3d max_pool2d_with_indices max_pool3d_with_indices
+        _adaptive_avg_pool2d _adaptive_avg_pool3d as_strided_copy
+        upsample_nearest1d upsample_nearest2d upsample_nearest3d
+        _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
+        upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d
+        _upsample_bilinear2d_aa _upsample_bicubic2d_aa
+    """.split()  # noqa: SIM905
+    newer = ["_upsample_lanczos2d_aa", "_upsample_inter_area2d"]
+    newer += [f"{name}_backward" for name in newer]
     assert routed == {
-        *(name for name in _routes.KERNELS if hasattr(torch.ops.aten, name)),
-        *_routes.VALUES_ONLY,
-        "as_strided_copy_backward",
+        *differentiated,
+        *(f"{name}_backward" for name in differentiated),
+        *(name for name in newer if hasattr(torch.ops.aten, name)),
+        *(f"max_pool{rank}d" for rank in (1, 2, 3)),
     }
 
 
