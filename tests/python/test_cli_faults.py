@@ -34,6 +34,7 @@ def nifti(shape=(8, 8, 8), **fields):
 def _files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     packed = gzip.compress(nifti())
+    deep = gzip.compress(nifti((32, 32, 32)))  # Reading its header does not reach its checksum.
     for name, content in {
         "in.nii": nifti(),
         "old.nii": b"precious",
@@ -42,7 +43,7 @@ def _files(tmp_path, monkeypatch):
         "cut.nii": nifti()[:-1],
         "cut.nii.gz": packed[:-100],
         "short.nii.gz": gzip.compress(nifti()[:-1]),
-        "rotten.nii.gz": packed[:-8] + bytes(4) + packed[-4:],
+        "rotten.nii.gz": deep[:-8] + bytes(4) + deep[-4:],
         "longer.nii.gz": gzip.compress(nifti() + bytes(9))[:-8] + packed[-8:],
         "text.nii": b"words " * 200,
         "boast.nii.gz": gzip.compress(nifti(dim=[3, 30000, 30000, 30000, 1, 1, 1, 1])),

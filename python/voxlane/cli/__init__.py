@@ -11,7 +11,7 @@ from voxlane.cli._failure import Failure, tell
 
 __all__ = ["main"]
 
-_EXTRA = ("matplotlib", "nibabel", "tqdm")
+_EXTRA = ("isal", "matplotlib", "nibabel", "psutil", "tqdm")
 
 
 def _run(args: Namespace) -> None:

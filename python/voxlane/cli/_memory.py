@@ -1,10 +1,12 @@
 """Refuses at once what would not fit in memory."""
 
-import os
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from voxlane.cli._failure import Failure
 
@@ -33,15 +35,10 @@ def _cgroup_room() -> Iterator[int]:
                 yield _room_in(_CGROUPS / controllers / group, 1 if controllers else 2)
 
 
-def _available_bytes() -> float:
-    limits = [float("inf")]
-    with suppress(AttributeError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with suppress(OSError):
-        kibibytes = re.findall(
-            r"(?:MemAvailable|SwapFree):\s*(\d+)", Path("/proc/meminfo").read_text()
-        )
-        limits.append(1024 * sum(map(int, kibibytes)))
+def _available_bytes() -> int:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # In some sandboxes psutil misses counters that we ignore.
+        limits: list[int] = [psutil.virtual_memory().available + psutil.swap_memory().free]
     with suppress(OSError):
         limits.extend(_cgroup_room())
     return min(limits)

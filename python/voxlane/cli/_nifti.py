@@ -1,17 +1,16 @@
 """NIfTI-1 and NIfTI-2 files. nibabel reads and writes the headers."""
 
-import gzip
 import logging
 import warnings
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from io import SEEK_END, BufferedIOBase, BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from isal import igzip, isal_zlib
 from nibabel import imageglobals
 from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
@@ -21,15 +20,14 @@ from nibabel.wrapstruct import WrapStructError
 from voxlane.cli import _placement
 from voxlane.cli._failure import Failure, blaming, spelled
 from voxlane.cli._streams import (
-    GZIP_MAGIC,
     pieces,
     read_array,
     refuse_understated,
     require_voxels,
-    write_gzipped,
 )
 from voxlane.cli._volume import Grid, Volume
 
+_GZIP_MAGIC = b"\x1f\x8b"
 _LABEL_INTENT = 1002
 _CIFTI_INTENTS = range(3000, 3100)
 _BEST_DEFLATE_RATIO = 1032
@@ -71,8 +69,8 @@ def _opened(path: Path) -> Iterator[tuple[Nifti1Header, Grid, BufferedIOBase, in
     with blaming(path), path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # By content, since browsers unpack files and keep their names.
-        packed = file.peek().startswith(GZIP_MAGIC)
-        stream = gzip.GzipFile(fileobj=file) if packed else file
+        packed = file.peek().startswith(_GZIP_MAGIC)
+        stream = igzip.IGzipFile(fileobj=file) if packed else file
         try:
             try:
                 header = _read_header(stream)
@@ -88,7 +86,7 @@ def _opened(path: Path) -> Iterator[tuple[Nifti1Header, Grid, BufferedIOBase, in
             yield header, grid, stream, left
         except EOFError as error:
             raise Failure("the file is truncated: its compressed data ends early") from error
-        except (gzip.BadGzipFile, zlib.error) as error:
+        except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise Failure(f"its compressed data is damaged: {error}") from error
         except _HEADER_ERRORS as error:
             raise Failure(f"its header is damaged: {error}") from error
@@ -171,7 +169,7 @@ def write(file: BinaryIO, volume: Volume, packed: bool) -> None:
         [memoryview(head.getvalue().ljust(header.get_data_offset(), b"\0"))],
         pieces("writing", volume.data.T, lambda part: part.astype(dtype, copy=False)),
     )
-    if packed:
-        write_gzipped(file, content)
-    else:
-        file.writelines(content)
+    # With no name and no time, the same volume makes the same file.
+    opened = igzip.IGzipFile("", "wb", fileobj=file, mtime=0) if packed else nullcontext(file)
+    with opened as stream:
+        stream.writelines(content)

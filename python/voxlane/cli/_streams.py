@@ -4,10 +4,7 @@ import math
 import os
 import secrets
 import shutil
-import struct
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 from pathlib import Path
@@ -16,12 +13,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from tqdm import tqdm
 
-import voxlane
 from voxlane._arrays import Array
 from voxlane.cli._failure import Failure, blaming, spelled
 from voxlane.cli._memory import require_memory
 
-GZIP_MAGIC = b"\x1f\x8b"
 _PIECE_BYTES = 1 << 20
 
 
@@ -103,34 +98,6 @@ def read_array(
         if stream.readinto(piece) != len(piece):
             raise _truncated(size)
     return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder())
-
-
-def _deflate(piece: bytes | memoryview, end: int = zlib.Z_SYNC_FLUSH) -> bytes:
-    compressor = zlib.compressobj(level=1, wbits=-zlib.MAX_WBITS)
-    return compressor.compress(piece) + compressor.flush(end)
-
-
-def write_gzipped(file: BinaryIO, content: Iterable[bytes | memoryview]) -> None:
-    """Write pieces into one gzip member.
-
-    Compressing takes far longer than resampling, and the gzip module has one thread. Pieces that
-    end on a byte boundary can be compressed apart and joined.
-    """
-    deflate, no_flags_or_time, unknown_system = 8, bytes(6), 255
-    file.write(GZIP_MAGIC + bytes([deflate, *no_flags_or_time, unknown_system]))
-    checksum = length = 0
-    threads = voxlane.get_num_threads()
-    with ThreadPoolExecutor(threads) as pool:
-        pending = []
-        for piece in content:
-            pending.append(pool.submit(_deflate, piece))
-            checksum = zlib.crc32(piece, checksum)
-            length += len(piece)
-            if len(pending) > 2 * threads:
-                file.write(pending.pop(0).result())
-        file.writelines(future.result() for future in pending)
-    file.write(_deflate(b"", zlib.Z_FINISH))
-    file.write(struct.pack("<II", checksum, length % 2**32))
 
 
 def _require_room(path: Path, force: bool) -> None:
