@@ -22,36 +22,20 @@ HWY_INLINE void for_each_output_row(const Problem& problem, std::span<const Run>
                                     const Visit& visit) {
   const Narrow<Real> d;
   constexpr int last = Rank - 1;
-  const std::array size = problem.output_size;
   std::array<Real, Rank> centres{};
   for (int axis = 0; problem.affine && axis < Rank; ++axis) {
     centres[axis] = static_cast<Real>(centre(problem.whole_size[axis]) -
                                       static_cast<double>(problem.window_start[axis]));
   }
 
-  std::array<int64_t, Rank> index{};
-  int64_t point = 0;
-  int at = 0;
-  for (const Run& run : runs) {
-    index[last] += run.first - point;
-    for (const int end = at + run.count; at < end;) {
-      VOXLANE_UNROLL for (int axis = last; axis > 0; --axis) {
-        if (index[axis] < size[axis]) break;
-        const int64_t carry = index[axis] < 2 * size[axis] ? 1 : index[axis] / size[axis];
-        index[axis] -= carry * size[axis];
-        index[axis - 1] += carry;
-      }
-      hn::Vec<Narrow<Real>> positions[Rank];
-      VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) positions[axis] =
-          hn::Set(d, static_cast<Real>(index[axis]) - centres[axis]);
-      positions[last] = hn::Add(positions[last], hn::Iota(d, 0));
-      const auto count = static_cast<int>(std::min<int64_t>(end - at, size[last] - index[last]));
-      visit(positions, at, at + count);
-      at += count;
-      index[last] += count;
-    }
-    point = run.first + run.count;
-  }
+  for_each_stretch<Rank>(problem, runs,
+                         [&](const auto& index, int at, int end) HWY_ATTR VOXLANE_INLINED {
+                           hn::Vec<Narrow<Real>> positions[Rank];
+                           VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) positions[axis] =
+                               hn::Set(d, static_cast<Real>(index[axis]) - centres[axis]);
+                           positions[last] = hn::Add(positions[last], hn::Iota(d, 0));
+                           visit(positions, at, end);
+                         });
 }
 
 template <int Rank, class Real>

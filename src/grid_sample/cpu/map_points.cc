@@ -16,17 +16,10 @@ namespace {
 /// A block's vectors, by component.
 using Field = double[max_axes][pitch];
 
-/// Consecutive points of a block, in one row of the output.
-struct Stretch {
-  std::array<int64_t, max_axes> first_index;
-  int at;
-  int count;
-};
-
 /// Stores the coordinates of a stretch, and may go on for a vector. Those of nearest are whole.
 template <int Rank, bool Nearest, bool WithField, class Real>
-HWY_INLINE void project(const PointMap& map, const Stretch& stretch, const Field& field,
-                        Block<Real>& block) {
+HWY_INLINE void project(const PointMap& map, const std::array<int64_t, Rank>& index, int at,
+                        int end, const Field& field, Block<Real>& block) {
   const Wide<double> d;
   constexpr int width = lanes<Wide<double>>;
   constexpr int last = Rank - 1;
@@ -37,12 +30,12 @@ HWY_INLINE void project(const PointMap& map, const Stretch& stretch, const Field
     const PointMap::Row& row = map.rows[axis];
     double start = row.start + (Nearest ? 0.5 + row.tolerance : 0);
     VOXLANE_UNROLL for (int along = 0; along < last; ++along) start +=
-        row.per_index[along] * static_cast<double>(stretch.first_index[along]);
+        row.per_index[along] * static_cast<double>(index[along]);
     starts[axis] = hn::Set(d, start);
     steps[axis] = hn::Set(d, row.per_index[last]);
   }
-  auto column = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<double>(stretch.first_index[last])));
-  for (int at = stretch.at, end = at + stretch.count; at < end; at += width) {
+  auto column = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<double>(index[last])));
+  for (; at < end; at += width) {
     VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) {
       auto x = hn::MulAdd(column, steps[axis], starts[axis]);
       VOXLANE_UNROLL for (int k = 0; k < components; ++k) {
@@ -60,28 +53,11 @@ HWY_INLINE void project(const PointMap& map, const Stretch& stretch, const Field
 template <int Rank, bool Nearest, bool WithField, class Real>
 void project_runs(const Problem& problem, std::span<const Run> runs, const Field& field,
                   Block<Real>& block) {
-  constexpr int last = Rank - 1;
-  // Copies, which the compiler knows that no store changes.
-  const PointMap map = *problem.map;
-  const std::array size = problem.output_size;
-  int at = 0;
-  for (const Run& run : runs) {
-    std::array<int64_t, max_axes> index{run.first};
-    VOXLANE_UNROLL for (int along = last; along > 0; --along) {
-      index[along] = index[0] % size[along];
-      index[0] /= size[along];
-    }
-    for (const int end = at + run.count; at < end;) {
-      const auto count = static_cast<int>(std::min<int64_t>(end - at, size[last] - index[last]));
-      project<Rank, Nearest, WithField>(map, {index, at, count}, field, block);
-      at += count;
-      index[last] += count;
-      for (int along = last; along > 0 && index[along] == size[along]; --along) {
-        index[along] = 0;
-        ++index[along - 1];
-      }
-    }
-  }
+  const PointMap map = *problem.map;  // A copy, which the compiler knows that no store changes.
+  for_each_stretch<Rank>(problem, runs,
+                         [&](const auto& index, int at, int end) HWY_ATTR VOXLANE_INLINED {
+                           project<Rank, Nearest, WithField>(map, index, at, end, field, block);
+                         });
 }
 
 template <bool Nearest, bool WithField, class Real>

@@ -103,6 +103,34 @@ void write_points(const Staging<Real>& from, const PointTensor& tensor, void* da
 template <class Real>
 void find_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block);
 
+/// Calls `visit(index, at, end)` for each stretch of a block's points that lies in one row of the
+/// output, with the output's index of the first. The runs must ascend.
+template <int Rank, class Visit>
+HWY_INLINE void for_each_stretch(const Problem& problem, std::span<const Run> runs,
+                                 const Visit& visit) {
+  constexpr int last = Rank - 1;
+  const std::array size = problem.output_size;
+  std::array<int64_t, Rank> index{};
+  int64_t point = 0;
+  int at = 0;
+  for (const Run& run : runs) {
+    index[last] += run.first - point;
+    for (const int end = at + run.count; at < end;) {
+      VOXLANE_UNROLL for (int axis = last; axis > 0; --axis) {
+        if (index[axis] < size[axis]) break;
+        const int64_t carry = index[axis] < 2 * size[axis] ? 1 : index[axis] / size[axis];
+        index[axis] -= carry * size[axis];
+        index[axis - 1] += carry;
+      }
+      const auto count = static_cast<int>(std::min<int64_t>(end - at, size[last] - index[last]));
+      visit(index, at, at + count);
+      at += count;
+      index[last] += count;
+    }
+    point = run.first + run.count;
+  }
+}
+
 /// Fills `coordinate` from the problem's PointMap, given `count`.
 template <class Real>
 void map_points(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block);
