@@ -11,4 +11,10 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// No memory for a workspace or a table, whose sizes the caller's arguments set.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace voxlane

@@ -38,6 +38,12 @@ struct RunContext {
   void* stream = nullptr;
 };
 
+/// The tuning of a plan that is made for one run.
+Tuning tuning_for(const RunContext& context);
+
+/// Asks for huge pages under a large fresh buffer, whose page faults would cost more than a kernel.
+void advise_huge_pages(void* data, std::size_t bytes);
+
 /// The strides of a result, where the caller has them fixed. Without it the plan chooses a dense
 /// layout, the one that PyTorch would.
 using OutputDesc = std::optional<TensorDesc>;
@@ -54,6 +60,13 @@ class Plan {
 
   /// One line: the problem, then the kernel, tile, tasks, index width and instruction set.
   std::string describe() const;
+
+  // For bindings, which treat all plans alike. The operands are the inputs, named as in `describe`,
+  // and then the results, in the order of `run`. A WindowPlan has only its own `run`.
+  int operand_index(std::string_view name) const;
+  /// Null for a result that is not computed.
+  const TensorDesc* operand_desc(int index) const;
+  void run_operands(std::span<const void* const> data, const RunContext& context = {}) const;
 
  protected:
   explicit Plan(std::shared_ptr<const Operation> operation) : operation_(std::move(operation)) {}

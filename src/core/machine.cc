@@ -14,8 +14,7 @@
 #include "core/lasting.h"
 #include "core/text.h"
 #include "simd/targets.h"
-#include "voxlane/executor.h"
-#include "voxlane/isa.h"
+#include "voxlane/plan.h"
 
 namespace voxlane {
 namespace {

@@ -31,7 +31,4 @@ std::size_t shared_cache_bytes();
 /// Whether `VOXLANE_VERBOSE` asks for a line per run.
 bool verbose();
 
-/// Asks for huge pages under a large fresh buffer, whose page faults would cost more than a kernel.
-void advise_huge_pages(void* data, std::size_t bytes);
-
 }  // namespace voxlane

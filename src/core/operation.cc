@@ -218,7 +218,24 @@ void Operation::launch(const Pointers& data, const RunContext& context) const {
   in_our_name([&] { program_->run({data, workspace, context.stream}); });
 }
 
-void Operation::run(std::initializer_list<const void*> data, const RunContext& context) const {
+int Operation::index_of(std::string_view operand) const {
+  for (int index = 0; index < operand_count_; ++index) {
+    if (operand == operands_[index].name) return index;
+  }
+  refuse("the operand is ", operand, ", expected one that describe() names");
+}
+
+const TensorDesc* Operation::desc_if_wanted(int operand) const {
+  if (operand < 0 || operand >= operand_count_) {
+    refuse("the operand is ", operand, ", expected 0 to ", operand_count_ - 1);
+  }
+  return operands_[operand].wanted ? &desc(operand) : nullptr;
+}
+
+void Operation::run(std::span<const void* const> data, const RunContext& context) const {
+  if (std::ssize(data) != operand_count_) {
+    refuse("there are ", data.size(), " operands, expected ", operand_count_);
+  }
   Pointers pointers{};
   std::ranges::transform(data, pointers.begin(),
                          [](const void* p) { return const_cast<void*>(p); });
@@ -247,5 +264,11 @@ Tuning tuning_for(const RunContext& context) {
 size_t Plan::workspace_bytes() const { return operation_->workspace_bytes(); }
 size_t Plan::table_bytes() const { return operation_->table_bytes(); }
 std::string Plan::describe() const { return operation_->describe(); }
+int Plan::operand_index(std::string_view name) const { return operation_->index_of(name); }
+const TensorDesc* Plan::operand_desc(int index) const { return operation_->desc_if_wanted(index); }
+
+void Plan::run_operands(std::span<const void* const> data, const RunContext& context) const {
+  operation_->run(data, context);
+}
 
 }  // namespace voxlane

@@ -36,7 +36,13 @@ class Operation {
   Operation& operator=(const Operation&) = delete;
   virtual ~Operation() = default;
 
-  void run(std::initializer_list<const void*> data, const RunContext& context) const;
+  void run(std::span<const void* const> data, const RunContext& context) const;
+  void run(std::initializer_list<const void*> data, const RunContext& context) const {
+    run(std::span(data), context);
+  }
+  int index_of(std::string_view operand) const;
+  /// Null for a result that is not wanted.
+  const TensorDesc* desc_if_wanted(int operand) const;
   const TensorDesc& desc(int operand) const { return operands_[operand].desc; }
   size_t workspace_bytes() const;
   virtual size_t table_bytes() const { return program_ ? program_->table_bytes() : 0; }
@@ -131,8 +137,5 @@ class Operation {
   int64_t scratch_bytes_ = 0;
   int64_t shared_bytes_ = 0;
 };
-
-/// The tuning of a plan that is made for one run.
-Tuning tuning_for(const RunContext& context);
 
 }  // namespace voxlane

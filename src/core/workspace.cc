@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "core/machine.h"
 #include "core/text.h"
+#include "voxlane/plan.h"
 
 namespace voxlane {
 

@@ -3,16 +3,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "voxlane/error.h"
-
 namespace voxlane {
-
-/// No memory for a workspace or a table, whose sizes the caller's arguments set. The C interface
-/// has a status for it.
-class OutOfMemory : public Error {
- public:
-  using Error::Error;
-};
 
 /// The workspace of a run that brought none. Each calling thread keeps its last one, unless it is
 /// large, since fresh memory costs a fault per page.

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/machine.h"
+#include "voxlane/plan.h"
 
 namespace voxlane::testing {
 
