@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "core/text.h"
+#include "voxlane/boundary.h"
 #include "voxlane/mode.h"
 
 namespace voxlane {
@@ -19,6 +20,12 @@ std::string_view name_of(Mode mode) {
   return name_in(
       std::array{"nearest", "linear", "cubic", "nearest-exact", "area", "inter-area", "lanczos"},
       mode);
+}
+
+std::string_view name_of(Boundary boundary) {
+  return name_in(
+      std::array{"fill", "clamp", "mirror_centre", "mirror_edge", "wrap", "fill_past_edge"},
+      boundary);
 }
 
 Dims::Dims(std::span<const int64_t> values) {
