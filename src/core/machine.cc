@@ -11,9 +11,8 @@
 #include <thread>
 
 #include "core/arithmetic.h"
-#include "core/lasting.h"
+#include "core/never_destroyed.h"
 #include "core/text.h"
-#include "simd/targets.h"
 #include "voxlane/plan.h"
 
 namespace voxlane {
@@ -42,6 +41,29 @@ std::optional<int> quota_of(const std::filesystem::path& group) {
   }
   if (quota <= 0 || period <= 0) return std::nullopt;
   return static_cast<int>(std::min<int64_t>(ceil_div(quota, period), max_threads));
+}
+
+/// What this build holds and this processor runs, weakest first. The compiler's own detection keeps
+/// Highway a header-only dependency.
+std::vector<Isa> runnable_isas() {
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("ssse3")) return {};
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2")) {
+    return {Isa::fallback};
+  }
+#ifndef VOXLANE_WITHOUT_AVX512
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
+    return {Isa::fallback, Isa::avx2, Isa::avx512};
+  }
+#endif
+  return {Isa::fallback, Isa::avx2};
+#elif defined(__ARM_NEON)
+  return {Isa::neon};
+#else
+  return {Isa::fallback};
+#endif
 }
 
 Isa isa_cap() {
@@ -100,7 +122,7 @@ int default_thread_count() {
 }
 
 size_t l2_cache_bytes() {
-  return lasting([] {
+  return never_destroyed([] {
     int64_t reported = 0;
 #ifdef _SC_LEVEL2_CACHE_SIZE
     reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
@@ -111,7 +133,7 @@ size_t l2_cache_bytes() {
 }
 
 size_t shared_cache_bytes() {
-  return lasting([] {
+  return never_destroyed([] {
     // On AMD, sysconf adds up the caches of a whole socket, of which a core reaches only one.
     size_t kibibytes = 0;
     std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> kibibytes;
@@ -121,7 +143,7 @@ size_t shared_cache_bytes() {
 }
 
 bool verbose() {
-  return lasting([] {
+  return never_destroyed([] {
     const std::string_view value = environment("VOXLANE_VERBOSE");
     return !value.empty() && value != "0";
   });
@@ -141,8 +163,8 @@ std::string_view name_of(Isa isa) {
 }
 
 const std::vector<Isa>& available_isas() {
-  return lasting([] {
-    std::vector<Isa> isas = simd::runnable_isas();
+  return never_destroyed([] {
+    std::vector<Isa> isas = runnable_isas();
     if (isas.empty()) fail("voxlane", "this processor lacks SSSE3, the least that it needs");
     const Isa cap = std::max(isa_cap(), isas.front());
     std::erase_if(isas, [cap](Isa isa) { return isa > cap; });

@@ -28,7 +28,7 @@ Machine resolve(const char* name, const Tuning& tuning) {
           static_cast<int64_t>(given ? shared_caches * cache : shared_cache_bytes())};
 }
 
-bool meet(const void* a, Range a_bytes, const void* b, Range b_bytes) {
+bool spans_overlap(const void* a, Range a_bytes, const void* b, Range b_bytes) {
   const auto apart = static_cast<int64_t>(reinterpret_cast<std::uintptr_t>(b) -
                                           reinterpret_cast<std::uintptr_t>(a));
   return !a_bytes.empty() && !b_bytes.empty() && apart < a_bytes.end - b_bytes.begin &&
@@ -189,13 +189,13 @@ void Operation::check_pointers(const Pointers& data, std::span<std::byte> worksp
     if ((reinterpret_cast<std::uintptr_t>(data[i]) & (alignment - 1)) != 0) {
       refuse(operand.name, " is at ", data[i], ", expected a multiple of ", alignment);
     }
-    if (meet(data[i], operand.bytes, workspace.data(), used)) {
+    if (spans_overlap(data[i], operand.bytes, workspace.data(), used)) {
       refuse("workspace overlaps ", operand.name, ", expected separate memory");
     }
     // Inputs are declared first, so this meets every pair that has an output.
     for (int j = 0; operand.is_output && j < i; ++j) {
       const Operand& other = operands_[j];
-      if (meet(data[i], operand.bytes, data[j], other.bytes) &&
+      if (spans_overlap(data[i], operand.bytes, data[j], other.bytes) &&
           overlap(data[i], operand.touched, static_cast<std::byte*>(data[j]) + other.offset,
                   other.touched)) {
         refuse(operand.name, " overlaps ", other.name, ", expected separate memory");
@@ -215,7 +215,7 @@ void Operation::execute_in(std::span<std::byte> workspace, const Pointers& data,
 
 void Operation::launch(const Pointers& data, const RunContext& context) const {
   std::byte* workspace = workspace_bytes() > 0 ? aligned(context.workspace.data()) : nullptr;
-  in_our_name([&] { program_->run({data, workspace, context.stream}); });
+  name_failures([&] { program_->run({data, workspace, context.stream}); });
 }
 
 int Operation::index_of(std::string_view operand) const {

@@ -2,12 +2,13 @@
 
 #include <array>
 #include <string>
+#include <typeinfo>
 
+#include "core/cuda_backend.h"
 #include "core/dtype.h"
 #include "core/layout.h"
 #include "core/team.h"
 #include "core/text.h"
-#include "cuda/backend.h"
 #include "voxlane/plan.h"
 
 namespace voxlane {
@@ -84,7 +85,8 @@ class Operation {
   /// Hands a valid problem to the CUDA library, in place of all planning for the CPU.
   template <class Problem>
   void offload(const Problem& problem) {
-    if (writes_anything_) in_our_name([&] { program_ = backend_->plan(problem); });
+    if (!writes_anything_) return;
+    name_failures([&] { program_ = backend_->plan(typeid(Problem).name(), &problem); });
   }
 
   /// Makes room for one set of tasks. A worker uses the same scratch memory for every set.
@@ -112,7 +114,7 @@ class Operation {
 
   /// The CUDA library knows neither the operator nor our Error.
   template <class Call>
-  void in_our_name(const Call& call) const {
+  void name_failures(const Call& call) const {
     try {
       call();
     } catch (const std::runtime_error& error) {

@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "core/lasting.h"
 #include "core/machine.h"
+#include "core/never_destroyed.h"
 #include "core/text.h"
 #include "voxlane/executor.h"
 
@@ -53,12 +53,12 @@ class ThreadPool::Crew {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  bool survived_no_fork() const { return born_at_ == fork_depth; }
+  bool belongs_to_this_process() const { return fork_depth_ == fork_depth; }
 
   void run(int count, Job job, void* context, int helpers) {
     Batch batch{.job = job, .context = context, .unclaimed = count, .unfinished = count};
     std::unique_lock lock(mutex_);
-    hire(helpers);
+    start_threads(helpers);
     batch.next = waiting_.exchange(&batch);
     for (int i = 0; i < helpers; ++i) work_arrived_.notify_one();
     while (batch.unclaimed > 0) run_one(batch, lock);
@@ -80,7 +80,7 @@ class ThreadPool::Crew {
     Batch* next = nullptr;
   };
 
-  void hire(int helpers) {
+  void start_threads(int helpers) {
     try {
       while (std::ssize(threads_) < helpers) threads_.emplace_back([this] { serve(); });
     } catch (const std::exception&) {
@@ -120,7 +120,7 @@ class ThreadPool::Crew {
     before->next = batch.next;
   }
 
-  const int born_at_ = fork_depth;
+  const int fork_depth_ = fork_depth;
   std::mutex mutex_;
   std::condition_variable work_arrived_;
   std::condition_variable batch_finished_;
@@ -134,7 +134,7 @@ ThreadPool::ThreadPool(int threads) { resize(threads); }
 
 ThreadPool::~ThreadPool() {
   const Crew* crew = crew_;
-  if (crew != nullptr && crew->survived_no_fork()) delete crew;
+  if (crew != nullptr && crew->belongs_to_this_process()) delete crew;
 }
 
 void ThreadPool::resize(int threads) { threads_ = checked_threads("ThreadPool", threads); }
@@ -144,7 +144,7 @@ int ThreadPool::concurrency() const { return inside_job ? 1 : threads_.load(); }
 // A parent's crew is abandoned, not destroyed: its threads are gone and its mutex may be held.
 ThreadPool::Crew& ThreadPool::crew() {
   Crew* current = crew_;
-  if (current != nullptr && current->survived_no_fork()) return *current;
+  if (current != nullptr && current->belongs_to_this_process()) return *current;
   auto fresh = std::make_unique<Crew>();
   return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
@@ -158,7 +158,7 @@ void ThreadPool::run(int count, Job job, void* context) {
 namespace {
 
 ThreadPool& default_pool() {
-  return lasting([] { return ThreadPool(default_thread_count()); });
+  return never_destroyed([] { return ThreadPool(default_thread_count()); });
 }
 
 }  // namespace

@@ -4,8 +4,8 @@
 
 #include <stdexcept>
 
+#include "core/cuda_backend.h"
 #include "core/layout.h"
-#include "cuda/backend.h"
 #include "cuda/stream.cuh"
 
 namespace voxlane::cuda {

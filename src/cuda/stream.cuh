@@ -7,10 +7,9 @@
 
 #include "cuda/kernel.cuh"
 
+// Any other compiler is given a `launch_grid` on its command line, as the tests' emulator does.
 #ifdef __CUDACC__
 #include "cuda/runtime.cuh"
-#else
-#include "emulator/runtime.h"
 #endif
 
 namespace voxlane::cuda {

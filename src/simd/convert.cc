@@ -55,6 +55,7 @@ template <int Pitch, class Real, class From, class To>
 void deinterleave(const From* from, To* to, Loop read, Loop written) {
   const Narrow<Real> d;
   constexpr int width = lanes<Narrow<Real>>;
+  VOXLANE_ASSERT(written.extent >= width && written.from == Pitch && read.extent <= Pitch);
   for (int64_t next = 0; next < written.extent; next += width) {
     const int64_t at = std::min(next, written.extent - width);
     Real converted[Pitch * width];
@@ -80,6 +81,7 @@ template <int Pitch, class Real, class From, class To>
 void interleave(const From* from, To* to, Loop read, Loop written) {
   const Narrow<Real> d;
   constexpr int width = lanes<Narrow<Real>>;
+  VOXLANE_ASSERT(read.extent >= width && read.to == Pitch && written.extent <= Pitch);
   for (int64_t next = 0; next < read.extent; next += width) {
     const int64_t at = std::min(next, read.extent - width);
     hn::Vec<Narrow<Real>> v[Pitch];
@@ -180,6 +182,7 @@ void read_matrix(const void* from, DType dtype, Real* to, Loop rows, Loop column
 
 template <class Real>
 void write_matrix(const Real* from, void* to, DType dtype, Loop rows, Loop columns) {
+  VOXLANE_ASSERT(is_blendable(dtype) && size_of(dtype) <= int{sizeof(Real)});
   visit_blendable(dtype, [&]<class T>() HWY_ATTR {
     if constexpr (sizeof(T) <= sizeof(Real)) {
       copy_matrix<Real>(from, static_cast<T*>(to), rows, columns, Scratch::is_source);

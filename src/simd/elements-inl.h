@@ -10,6 +10,7 @@
 #include <cstring>
 #include <limits>
 
+#include "core/assert.h"
 #include "core/dtype.h"
 #include "simd/lookahead.h"
 #include "simd/targets.h"
@@ -267,6 +268,7 @@ HWY_INLINE void store_four(const hn::Vec512<float>* values, uint8_t* to) {
 template <int Vectors, bool Streamed = false, class D, class T>
 HWY_INLINE void store_all(const hn::Vec<D>* values, D d, T* to) {
   if constexpr (Streamed) {
+    VOXLANE_ASSERT(reinterpret_cast<std::uintptr_t>(to) % (lanes<D> * sizeof(T)) == 0);
     VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) hn::Stream(values[i], d, to + i * lanes<D>);
     return;
   }

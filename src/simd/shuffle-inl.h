@@ -86,6 +86,8 @@ HWY_INLINE void prefetch_square(const T* first, int64_t pitch, uint64_t index, i
 template <bool Prefetches = false, class D, class From, class To>
 void transpose(D d, const From* from, To* to, Loop read, Loop written, Offsets ahead = {}) {
   constexpr int side = lanes<D>;
+  VOXLANE_ASSERT(read.extent >= side && written.extent >= side);
+  VOXLANE_ASSERT(read.from == 1 && written.to == 1);
   const auto square = [=](int64_t r, int64_t w) HWY_ATTR VOXLANE_INLINED {
     r = std::min(r, read.extent - side);
     w = std::min(w, written.extent - side);

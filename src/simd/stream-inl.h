@@ -19,6 +19,7 @@ namespace voxlane::simd::HWY_NAMESPACE {
 /// The part of `count` elements at `data` that is whole cache lines.
 template <class T>
 HWY_INLINE Range whole_lines(const T* data, int64_t count) {
+  VOXLANE_ASSERT(reinterpret_cast<std::uintptr_t>(data) % sizeof(T) == 0);
   constexpr int64_t per_line = cache_line / sizeof(T);
   const auto lead =
       static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(data) % cache_line / sizeof(T));
@@ -29,6 +30,7 @@ HWY_INLINE Range whole_lines(const T* data, int64_t count) {
 /// `fill_bytes` for a long run of whole quarters.
 template <int Period, class D>
 HWY_INLINE void fill_long(D d, hn::Vec<D> value, uint8_t* to, int64_t quarter) {
+  VOXLANE_ASSERT(quarter % cache_line == 0);
 #if HWY_TARGET == HWY_AVX3
   // On these processors, a string store does not first read the lines that it overwrites.
   if constexpr (Period <= sizeof(uint64_t)) {
@@ -50,6 +52,7 @@ HWY_INLINE void fill_long(D d, hn::Vec<D> value, uint8_t* to, int64_t quarter) {
 /// Repeats a vector, whose bytes have a `Period`, through the cache and over at least its length.
 template <int Period, class D>
 HWY_INLINE void fill_bytes(D d, hn::Vec<D> value, uint8_t* to, int64_t bytes) {
+  VOXLANE_ASSERT(bytes >= lanes<D> && bytes % Period == 0);
   const int64_t quarter = bytes >= 16384 ? bytes / (4 * cache_line) * cache_line : 0;
   if (quarter > 0) fill_long<Period>(d, value, to, quarter);
   for (int64_t at = 4 * quarter; at < bytes - lanes<D>; at += lanes<D>)

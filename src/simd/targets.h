@@ -2,8 +2,6 @@
 
 // The Highway targets that voxlane builds. Include this before any Highway header.
 
-#include <vector>
-
 #include "voxlane/isa.h"
 
 // Every kernel assumes vectors of at least 128 bits, so HWY_SCALAR is never used. Highway avoids
@@ -31,13 +29,10 @@
 
 namespace voxlane::simd {
 
-/// What this build holds and this processor runs, weakest first.
-std::vector<Isa> runnable_isas();
-
 template <class Function>
 Function choose(Isa isa, Function baseline, Function avx2, Function avx512) {
   if (isa == Isa::avx512 && avx512 != nullptr) return avx512;
-  if (isa == Isa::avx2 && avx2 != nullptr) return avx2;
+  if (isa >= Isa::avx2 && avx2 != nullptr) return avx2;
   return baseline;
 }
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "cuda/backend.h"
+#include "core/cuda_backend.h"
 #include "voxlane/grid_sample.h"
 
 namespace voxlane::cuda {

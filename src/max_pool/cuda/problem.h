@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "cuda/backend.h"
+#include "core/cuda_backend.h"
 #include "max_pool/geometry.h"
 #include "voxlane/tensor.h"
 

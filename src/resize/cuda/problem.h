@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/backend.h"
+#include "core/cuda_backend.h"
 #include "resize/geometry.h"
 
 namespace voxlane::cuda {

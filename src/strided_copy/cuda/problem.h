@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/backend.h"
+#include "core/cuda_backend.h"
 #include "voxlane/strided_copy.h"
 
 namespace voxlane::cuda {

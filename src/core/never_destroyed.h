@@ -9,7 +9,7 @@ namespace voxlane {
 /// do: a `fork` can leave its lock held, and `exit` destroys it under threads that still use it.
 /// Threads that race may each make a value, and all get the same one.
 template <class Make>
-auto& lasting(const Make& make) {
+auto& never_destroyed(const Make& make) {
   using Value = decltype(make());
   static constinit std::atomic<Value*> kept = nullptr;
   Value* current = kept;

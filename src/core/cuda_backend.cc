@@ -1,13 +1,13 @@
-// Finds the CUDA library. This is the only file here that is part of the core library.
+// Finds and loads the CUDA library.
 
 #include <dlfcn.h>
 
 #include <cstdlib>
 #include <filesystem>
 
-#include "core/lasting.h"
+#include "core/cuda_backend.h"
+#include "core/never_destroyed.h"
 #include "core/text.h"
-#include "cuda/backend.h"
 #include "voxlane/plan.h"
 
 namespace voxlane {
@@ -53,7 +53,7 @@ Library load() {
 }
 
 const Library& library() {
-  return lasting([] { return load(); });
+  return never_destroyed([] { return load(); });
 }
 
 }  // namespace

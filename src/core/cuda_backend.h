@@ -11,12 +11,6 @@
 
 namespace voxlane::cuda {
 
-// Valid problems with something to write. Each is in its operator's `cuda/problem.h`.
-struct Sampling;
-struct Resizing;
-struct Pooling;
-struct Copying;
-
 struct Run {
   /// In the order in which the operation declared them.
   std::array<void*, 5> data;
@@ -45,10 +39,9 @@ class Backend {
   /// The current device, or why there is none.
   virtual std::string device() const = 0;
 
-  virtual std::unique_ptr<Program> plan(const Sampling& problem) const = 0;
-  virtual std::unique_ptr<Program> plan(const Resizing& problem) const = 0;
-  virtual std::unique_ptr<Program> plan(const Pooling& problem) const = 0;
-  virtual std::unique_ptr<Program> plan(const Copying& problem) const = 0;
+  /// `problem` is valid and has something to write. It is a struct of its operator's
+  /// `cuda/problem.h`, whose `typeid` has the name `type`.
+  virtual std::unique_ptr<Program> plan(const char* type, const void* problem) const = 0;
 };
 
 /// The CUDA library's one symbol. It returns null for any release but its own.
