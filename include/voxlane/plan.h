@@ -73,6 +73,8 @@ class Plan {
   const Operation& operation() const { return *operation_; }
 
  private:
+  friend class Operation;
+
   std::shared_ptr<const Operation> operation_;
 };
 

@@ -38,6 +38,11 @@ constexpr int size_of(DType dtype) {
 /// NumPy's name for the type.
 std::string_view name_of(DType dtype);
 
+/// How a float becomes an integer. It always saturates, and a NaN becomes 0.
+enum class Rounding : std::uint8_t { half_even, half_away, toward_zero };
+
+std::string_view name_of(Rounding rounding);
+
 inline constexpr int max_rank = 16;
 
 /// One integer per axis, for up to `max_rank` axes.

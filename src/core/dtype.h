@@ -30,6 +30,16 @@ constexpr DType real_for(DType dtype) {
 constexpr bool is_float(DType dtype) { return DType::float16 <= dtype && dtype <= DType::float64; }
 constexpr bool is_complex(DType dtype) { return dtype > DType::float64; }
 
+/// With bool.
+constexpr bool is_integer(DType dtype) { return dtype < DType::float16; }
+
+/// The type in which to compute from one real type to another: float32 if it holds all their
+/// values.
+constexpr DType real_for(DType from, DType to) {
+  const auto is_wide = [](DType dtype) { return size_of(dtype) >= (is_integer(dtype) ? 4 : 8); };
+  return is_wide(from) || is_wide(to) ? DType::float64 : DType::float32;
+}
+
 /// A complex number is two of its parts, and aligned only as they are.
 constexpr int parts_of(DType dtype) { return is_complex(dtype) ? 2 : 1; }
 constexpr DType part_type(DType dtype) {
@@ -76,6 +86,18 @@ template <class Visitor>
     case DType::uint16: return visit.template operator()<std::uint16_t>();
     case DType::int16: return visit.template operator()<std::int16_t>();
     default: return visit_float(dtype, visit);
+  }
+}
+
+/// Likewise with that of any type but a complex one. A bool is a byte.
+template <class Visitor>
+[[gnu::always_inline]] inline decltype(auto) visit_element(DType dtype, Visitor&& visit) {
+  switch (dtype) {
+    case DType::uint32: return visit.template operator()<std::uint32_t>();
+    case DType::int32: return visit.template operator()<std::int32_t>();
+    case DType::uint64: return visit.template operator()<std::uint64_t>();
+    case DType::int64: return visit.template operator()<std::int64_t>();
+    default: return visit_blendable(dtype == DType::boolean ? DType::uint8 : dtype, visit);
   }
 }
 

@@ -99,6 +99,26 @@ bool is_dense(const TensorDesc& desc, Layout layout) {
   return true;
 }
 
+TensorDesc dense_like(DType dtype, const Dims& shape, const TensorDesc& like) {
+  // Innermost first. An axis that does not move takes the stride of the one after it.
+  std::array<std::pair<int64_t, int>, max_rank> order{};
+  int64_t stride = 0;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    if (like.shape[axis] > 1 && like.strides[axis] != 0) stride = std::abs(like.strides[axis]);
+    order[axis] = {stride, -axis};
+  }
+  std::ranges::sort(order.begin(), order.begin() + shape.size());
+  TensorDesc desc{dtype, shape, shape};
+  stride = 1;
+  for (const auto& entry : std::span(order.data(), shape.size())) {
+    const int axis = -entry.second;
+    desc.strides[axis] = stride;
+    // An overflow is left for the plan to report, which can name the argument.
+    stride = checked_mul_add(stride, std::max<int64_t>(shape[axis], 1)).value_or(0);
+  }
+  return desc;
+}
+
 Dims tail(const Dims& dims, int first) {
   return Dims(std::span(dims.begin() + std::min(first, dims.size()), dims.end()));
 }

@@ -21,6 +21,10 @@ Layout suggested_layout(const TensorDesc& desc);
 
 bool is_dense(const TensorDesc& desc, Layout layout = Layout::channels_first);
 
+/// A dense tensor whose axes lie in memory in the order of `like`'s, which has the same rank. An
+/// axis whose stride there does not matter stays just outside the next one.
+TensorDesc dense_like(DType dtype, const Dims& shape, const TensorDesc& like);
+
 /// The axes from `first` on.
 Dims tail(const Dims& dims, int first);
 

@@ -35,6 +35,22 @@ bool spans_overlap(const void* a, Range a_bytes, const void* b, Range b_bytes) {
          apart > a_bytes.begin - b_bytes.end;
 }
 
+Operation::Pointers pointers_to(std::span<const void* const> data) {
+  Operation::Pointers pointers{};
+  std::ranges::transform(data, pointers.begin(),
+                         [](const void* p) { return const_cast<void*>(p); });
+  return pointers;
+}
+
+/// Whether two tensors at one address have each element in the same place.
+bool coincide(const TensorDesc& a, const TensorDesc& b) {
+  bool same = a.dtype == b.dtype && a.shape == b.shape;
+  for (int axis = 0; same && axis < a.rank(); ++axis) {
+    same = a.shape[axis] == 1 || a.strides[axis] == b.strides[axis];
+  }
+  return same;
+}
+
 std::byte* aligned(std::byte* workspace) {
   return workspace + -reinterpret_cast<std::uintptr_t>(workspace) % cache_line;
 }
@@ -51,8 +67,11 @@ int64_t Machine::tasks_for(double work) const {
 Operation::Operation(const char* name, const Tuning& tuning)
     : name_(name),
       machine_(resolve(name, tuning)),
+      tuning_(tuning),
       logs_(verbose()),
-      backend_(tuning.device == Device::cuda ? &cuda::backend(name) : nullptr) {}
+      backend_(tuning.device == Device::cuda ? &cuda::backend(name) : nullptr) {
+  tuning_.threads = machine_.threads;
+}
 
 void Operation::check_shape(const char* name, const Dims& shape) const {
   int64_t count = 1;
@@ -75,6 +94,16 @@ void Operation::expect_dtype(const char* name, DType dtype, DType expected) cons
 void Operation::expect_gradient_type(const char* name, DType dtype) const {
   if (!is_float(dtype)) {
     refuse(name, " has type ", dtype, ", expected a float type: only those have gradients");
+  }
+}
+
+void Operation::expect_real_type(const char* name, DType dtype) const {
+  if (is_complex(dtype)) refuse(name, " has type ", dtype, ", expected a real type");
+}
+
+void Operation::expect_rounding(Rounding rounding) const {
+  if (name_of(rounding) == invalid_name) {
+    refuse("rounding is ", int(rounding), ", expected a Rounding");
   }
 }
 
@@ -157,8 +186,21 @@ void Operation::reserve(int64_t tasks, int64_t scratch_bytes) {
   }
 }
 
+void Operation::reserve_nested(const Plan& plan) {
+  const Operation& inner = plan.operation();
+  reserve(inner.workers_, inner.scratch_bytes_);
+  nested_bytes_ = std::max(nested_bytes_, inner.shared_bytes_ + inner.nested_bytes_);
+}
+
+void Operation::run_nested(const Plan& plan, std::initializer_list<const void*> data,
+                           const Team& team) const {
+  const Operation& inner = plan.operation();
+  if (!inner.writes_anything_) return;
+  inner.execute(pointers_to(data), team.nested(inner.workers_, shared_bytes_));
+}
+
 size_t Operation::workspace_bytes() const {
-  int64_t bytes = writes_anything_ ? shared_bytes_ + workers_ * scratch_bytes_ : 0;
+  int64_t bytes = writes_anything_ ? shared_bytes_ + nested_bytes_ + workers_ * scratch_bytes_ : 0;
   if (program_) bytes = program_->workspace_bytes();
   return bytes > 0 ? bytes + cache_line : 0;  // Room to align it.
 }
@@ -195,6 +237,7 @@ void Operation::check_pointers(const Pointers& data, std::span<std::byte> worksp
     // Inputs are declared first, so this meets every pair that has an output.
     for (int j = 0; operand.is_output && j < i; ++j) {
       const Operand& other = operands_[j];
+      if (may_run_in_place_ && data[i] == data[j] && coincide(operand.desc, other.desc)) continue;
       if (spans_overlap(data[i], operand.bytes, data[j], other.bytes) &&
           overlap(data[i], operand.touched, static_cast<std::byte*>(data[j]) + other.offset,
                   other.touched)) {
@@ -210,7 +253,7 @@ void Operation::execute_in(std::span<std::byte> workspace, const Pointers& data,
   std::byte* start = workspace.empty() ? borrowed.data() : workspace.data();
   if (workspace_bytes() > 0) start = aligned(start);
   execute(data, Team(executor != nullptr ? *executor : default_executor(), workers_, start,
-                     start + shared_bytes_, scratch_bytes_));
+                     start + shared_bytes_ + nested_bytes_, scratch_bytes_));
 }
 
 void Operation::launch(const Pointers& data, const RunContext& context) const {
@@ -236,9 +279,7 @@ void Operation::run(std::span<const void* const> data, const RunContext& context
   if (std::ssize(data) != operand_count_) {
     refuse("there are ", data.size(), " operands, expected ", operand_count_);
   }
-  Pointers pointers{};
-  std::ranges::transform(data, pointers.begin(),
-                         [](const void* p) { return const_cast<void*>(p); });
+  const Pointers pointers = pointers_to(data);
   check_pointers(pointers, context.workspace);
 
   using Clock = std::chrono::steady_clock;

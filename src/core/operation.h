@@ -54,6 +54,8 @@ class Operation {
 
   const char* name() const { return name_; }
   const Machine& machine() const { return machine_; }
+  /// Makes a nested plan for the same machine.
+  const Tuning& tuning() const { return tuning_; }
 
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
@@ -70,11 +72,17 @@ class Operation {
   /// Says that the run touches, of an operand's memory, a view that starts `offset` elements in.
   void touches(int index, const TensorDesc& view, int64_t offset);
 
+  /// Lets an output be the very same tensor as an input.
+  void allow_in_place() { may_run_in_place_ = true; }
+
   /// Checks a shape that comes without a tensor.
   void check_shape(const char* name, const Dims& shape) const;
   void expect_shape(const char* name, const Dims& shape, const Dims& expected) const;
   void expect_dtype(const char* name, DType dtype, DType expected) const;
   void expect_gradient_type(const char* name, DType dtype) const;
+  /// Any type but a complex one.
+  void expect_real_type(const char* name, DType dtype) const;
+  void expect_rounding(Rounding rounding) const;
   /// Checks (N, C, spatial...), whose 1 to 3 spatial sizes lie in [1, 2^size_bits).
   void expect_spatial(const char* name, const Dims& shape, int size_bits) const;
 
@@ -92,6 +100,13 @@ class Operation {
   /// Makes room for one set of tasks. A worker uses the same scratch memory for every set.
   void reserve(int64_t tasks, int64_t scratch_bytes);
   void reserve_shared(int64_t bytes) { shared_bytes_ = round_up(bytes, cache_line); }
+
+  /// Makes room for `run_nested` to run another plan as one step of this one. It borrows the
+  /// workers' scratch memory, and leaves `team.shared()` alone.
+  void reserve_nested(const Plan& plan);
+  /// `data` is in the order of that plan's `run`, and is not checked.
+  void run_nested(const Plan& plan, std::initializer_list<const void*> data,
+                  const Team& team) const;
 
  private:
   struct Operand {
@@ -129,15 +144,19 @@ class Operation {
 
   const char* name_;
   Machine machine_;
+  Tuning tuning_;
   bool logs_;
   const cuda::Backend* backend_;
   std::unique_ptr<const cuda::Program> program_;
   std::array<Operand, max_operands> operands_;
   int operand_count_ = 0;
   bool writes_anything_ = false;
+  bool may_run_in_place_ = false;
   int workers_ = 1;
   int64_t scratch_bytes_ = 0;
   int64_t shared_bytes_ = 0;
+  /// What nested plans share, which lies after that.
+  int64_t nested_bytes_ = 0;
 };
 
 }  // namespace voxlane

@@ -43,6 +43,12 @@ class Team {
 
   std::byte* shared() const { return shared_; }
 
+  /// At most `workers` of these, whose shared memory starts `offset` bytes on.
+  Team nested(int workers, int64_t offset) const {
+    return {*executor_, workers < workers_ ? workers : workers_, shared_ + offset, scratch_,
+            scratch_bytes_};
+  }
+
   template <class Work>
   void for_each(int64_t tasks, const Work& work) const {
     run({}, {tasks, work});

@@ -28,6 +28,10 @@ std::string_view name_of(Boundary boundary) {
       boundary);
 }
 
+std::string_view name_of(Rounding rounding) {
+  return name_in(std::array{"half_even", "half_away", "toward_zero"}, rounding);
+}
+
 Dims::Dims(std::span<const int64_t> values) {
   for (const int64_t value : values) push_back(value);
 }

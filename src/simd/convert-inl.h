@@ -1,4 +1,4 @@
-// Copies between tensors of any blendable type and strides, and scratch memory of float or double.
+// Copies between tensors of any real type and strides, and scratch memory of float or double.
 // Compiled once, so that kernels need no variant per type or layout for what is not their hot loop.
 
 #if defined(VOXLANE_SIMD_CONVERT_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -19,13 +19,14 @@ namespace voxlane::simd::HWY_NAMESPACE {
 template <class Real>
 void read_matrix(const void* from, DType dtype, Real* to, Loop rows, Loop columns);
 template <class Real>
-void write_matrix(const Real* from, void* to, DType dtype, Loop rows, Loop columns);
+void write_matrix(const Real* from, void* to, DType dtype, Loop rows, Loop columns,
+                  Rounding rounding = Rounding::half_even);
 
 /// One of the boxes is scratch memory of type Real with contiguous rows.
 template <class Real>
 void read_box(const Box& tensor, const Box& scratch);
 template <class Real>
-void write_box(const Box& scratch, const Box& tensor);
+void write_box(const Box& scratch, const Box& tensor, Rounding rounding = Rounding::half_even);
 
 }  // namespace voxlane::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

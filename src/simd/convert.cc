@@ -125,7 +125,7 @@ void copy_across(const From* from, To* to, Loop read, Loop written, Scratch scra
   copy_elements<Real>(from, to, read, written);
 }
 
-template <class Real, class From, class To>
+template <class Real, bool Transposes = true, class From, class To>
 HWY_NOINLINE void copy_matrix(const From* from, To* to, Loop rows, Loop columns, Scratch scratch) {
   if (columns.extent == 1 || (rows.extent > 1 && rows.to == 1)) std::swap(rows, columns);
   if (rows.from == columns.from * columns.extent && rows.to == columns.to * columns.extent) {
@@ -134,13 +134,120 @@ HWY_NOINLINE void copy_matrix(const From* from, To* to, Loop rows, Loop columns,
   if (columns.to == 1) {
     if (columns.from == 1) return copy_rows<Real>(from, to, rows, columns.extent);
     if (columns.from == 0) return fill_rows<Real>(from, to, rows, columns.extent);
-    // Transposing narrow types into doubles is too rare to earn its code.
-    if constexpr (std::is_same_v<RealFor<From>, RealFor<To>>) {
+    if constexpr (Transposes) {
       if (rows.from == 1 && rows.extent > 1)
         return copy_across<Real>(from, to, rows, columns, scratch);
     }
   }
   copy_elements<Real>(from, to, rows, columns);
+}
+
+/// Whether lanes of Real can load and store T.
+template <class T, class Real>
+inline constexpr bool fits_lanes = sizeof(T) <= (std::is_integral_v<T> ? 2 : sizeof(Real));
+
+/// Converts without transposing. An integer target needs whole numbers that were saturated as
+/// floats.
+template <class Real, class From, class To>
+void convert_rows(const From* from, To* to, Loop rows, Loop columns) {
+  if constexpr (fits_lanes<From, Real> && fits_lanes<To, Real>) {
+    copy_matrix<Real, false>(from, to, rows, columns, {});
+  } else {
+    for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
+      for (int64_t i = 0; i < columns.extent; ++i) {
+        // A wide integer's limit rounds up as a float, and would then overflow.
+        constexpr To most = std::numeric_limits<To>::max();
+        const From value = from[i * columns.from];
+        const bool overflows = std::is_integral_v<To> && value >= static_cast<From>(most);
+        to[i * columns.to] = overflows ? most : static_cast<To>(value);
+      }
+    }
+  }
+}
+
+/// Makes whole numbers in [least, most], and 0 of a NaN. Rows may be rounded in place.
+template <class Real>
+HWY_NOINLINE void round_rows(const Real* from, Real* to, Loop rows, int64_t columns,
+                             Rounding rounding, Real least, Real most) {
+  // With all of a half, the number just below a half would round up.
+  const Real nudge =
+      rounding == Rounding::half_away ? Real{0.5} - std::numeric_limits<Real>::epsilon() / 4 : 0;
+  if (rows.from == columns && rows.to == columns) columns *= std::exchange(rows.extent, 1);
+  for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
+    cover<1>(Wide<Real>(), columns, [=]<int>(auto d, int64_t at) HWY_ATTR {
+      auto x = hn::LoadU(d, from + at);
+      x = hn::Min(hn::Max(hn::IfThenZeroElse(hn::IsNaN(x), x), hn::Set(d, least)),
+                  hn::Set(d, most));
+      x = rounding == Rounding::half_even
+              ? hn::Round(x)
+              : hn::Trunc(hn::Add(x, hn::CopySign(hn::Set(d, nudge), x)));
+      hn::StoreU(x, d, to + at);
+    });
+  }
+}
+
+// The rarer pairs of types take two steps, with a stage in L1 between them: one step changes the
+// order of the elements, and the other their type. That spares a transpose for each pair.
+constexpr int64_t stage_elements = 2048;
+
+/// Calls `copy(offsets, rows, columns)` for parts that fit the stage. Their columns are the loop
+/// with the shorter stride `in_tensor`.
+template <class Copy>
+void for_each_stage(Loop rows, Loop columns, int64_t Loop::*in_tensor, const Copy& copy) {
+  const auto distance = [&](const Loop& loop) {
+    return loop.extent > 1 ? std::abs(loop.*in_tensor) : std::numeric_limits<int64_t>::max();
+  };
+  if (rows.extent == 0 || columns.extent == 0) return;
+  if (distance(rows) < distance(columns)) std::swap(rows, columns);
+  const int64_t width = std::min(columns.extent, rows.extent <= 4 ? stage_elements / 4 : 128);
+  const int64_t height = stage_elements / width;
+  for (int64_t row = 0; row < rows.extent; row += height) {
+    for (int64_t i = 0; i < columns.extent; i += width) {
+      copy(Offsets{row * rows.from + i * columns.from, row * rows.to + i * columns.to},
+           Loop{std::min(height, rows.extent - row), rows.from, rows.to},
+           Loop{std::min(width, columns.extent - i), columns.from, columns.to});
+    }
+  }
+}
+
+template <class Real, class T>
+void read_staged(const T* from, Real* to, Loop all_rows, Loop all_columns) {
+  for_each_stage(all_rows, all_columns, &Loop::from,
+                 [=](Offsets at, Loop rows, Loop columns) HWY_ATTR {
+                   if (columns.to == 1)
+                     return convert_rows<Real>(from + at.from, to + at.to, rows, columns);
+                   HWY_ALIGN Real stage[stage_elements];
+                   const int64_t width = columns.extent;
+                   convert_rows<Real>(from + at.from, stage, {rows.extent, rows.from, width},
+                                      {width, columns.from, 1});
+                   copy_matrix<Real>(stage, to + at.to, {rows.extent, width, rows.to},
+                                     {width, 1, columns.to}, Scratch::is_target);
+                 });
+}
+
+template <class Real, class T>
+void write_staged(const Real* from, void* to, DType dtype, Loop all_rows, Loop all_columns,
+                  Rounding rounding) {
+  for_each_stage(
+      all_rows, all_columns, &Loop::to, [=](Offsets at, Loop rows, Loop columns) HWY_ATTR {
+        HWY_ALIGN Real stage[stage_elements];
+        const int64_t width = columns.extent;
+        const Real* source = from + at.from;
+        if (columns.from != 1) {
+          copy_matrix<Real>(source, stage, {rows.extent, rows.from, width},
+                            {width, columns.from, 1}, Scratch::is_source);
+          source = stage;
+          rows.from = width;
+        }
+        if constexpr (std::is_integral_v<T>) {
+          const T most = dtype == DType::boolean ? 1 : std::numeric_limits<T>::max();
+          round_rows<Real>(source, stage, {rows.extent, rows.from, width}, width, rounding,
+                           std::numeric_limits<T>::min(), most);
+          source = stage;
+          rows.from = width;
+        }
+        convert_rows<Real>(source, static_cast<T*>(to) + at.to, rows, {width, 1, columns.to});
+      });
 }
 
 /// Calls `copy(offsets, rows, columns)` for matrices that hold the shortest strides of both boxes.
@@ -161,31 +268,23 @@ void for_each_matrix(const Box& from, const Box& to, int64_t Loop::*in_scratch, 
 
 template <class Real>
 void read_matrix(const void* from, DType dtype, Real* to, Loop rows, Loop columns) {
-  const auto read = [&]<class T>() HWY_ATTR {
-    const auto* source = static_cast<const T*>(from);
-    if constexpr (sizeof(T) > sizeof(Real) || (std::is_integral_v<T> && sizeof(T) > 2)) {
-      // Only a grid can be wider than the lanes, or of such integers.
-      for (int64_t row = 0; row < rows.extent; ++row) {
-        for (int64_t i = 0; i < columns.extent; ++i) {
-          to[row * rows.to + i * columns.to] =
-              static_cast<Real>(source[row * rows.from + i * columns.from]);
-        }
-      }
+  visit_element(dtype, [&]<class T>() HWY_ATTR {
+    if constexpr (fits_lanes<T, Real> && std::is_same_v<RealFor<T>, Real>) {
+      copy_matrix<Real>(static_cast<const T*>(from), to, rows, columns, Scratch::is_target);
     } else {
-      copy_matrix<Real>(source, to, rows, columns, Scratch::is_target);
+      read_staged(static_cast<const T*>(from), to, rows, columns);
     }
-  };
-  if (dtype == DType::int32) return read.template operator()<int32_t>();
-  if (dtype == DType::int64) return read.template operator()<int64_t>();
-  visit_blendable(dtype, read);
+  });
 }
 
 template <class Real>
-void write_matrix(const Real* from, void* to, DType dtype, Loop rows, Loop columns) {
-  VOXLANE_ASSERT(is_blendable(dtype) && size_of(dtype) <= int{sizeof(Real)});
-  visit_blendable(dtype, [&]<class T>() HWY_ATTR {
-    if constexpr (sizeof(T) <= sizeof(Real)) {
+void write_matrix(const Real* from, void* to, DType dtype, Loop rows, Loop columns,
+                  Rounding rounding) {
+  visit_element(dtype, [&]<class T>() HWY_ATTR {
+    if constexpr (!std::is_integral_v<T> && std::is_same_v<RealFor<T>, Real>) {
       copy_matrix<Real>(from, static_cast<T*>(to), rows, columns, Scratch::is_source);
+    } else {
+      write_staged<Real, T>(from, to, dtype, rows, columns, rounding);
     }
   });
 }
@@ -199,21 +298,21 @@ void read_box(const Box& tensor, const Box& scratch) {
 }
 
 template <class Real>
-void write_box(const Box& scratch, const Box& tensor) {
+void write_box(const Box& scratch, const Box& tensor, Rounding rounding) {
   for_each_matrix(scratch, tensor, &Loop::from, [&](Offsets at, Loop rows, Loop columns) HWY_ATTR {
     write_matrix(static_cast<const Real*>(scratch.data) + at.from,
-                 advance(tensor.data, tensor.dtype, at.to), tensor.dtype, rows, columns);
+                 advance(tensor.data, tensor.dtype, at.to), tensor.dtype, rows, columns, rounding);
   });
 }
 
 template void read_matrix(const void*, DType, float*, Loop, Loop);
 template void read_matrix(const void*, DType, double*, Loop, Loop);
-template void write_matrix(const float*, void*, DType, Loop, Loop);
-template void write_matrix(const double*, void*, DType, Loop, Loop);
+template void write_matrix(const float*, void*, DType, Loop, Loop, Rounding);
+template void write_matrix(const double*, void*, DType, Loop, Loop, Rounding);
 template void read_box<float>(const Box&, const Box&);
 template void read_box<double>(const Box&, const Box&);
-template void write_box<float>(const Box&, const Box&);
-template void write_box<double>(const Box&, const Box&);
+template void write_box<float>(const Box&, const Box&, Rounding);
+template void write_box<double>(const Box&, const Box&, Rounding);
 
 }  // namespace voxlane::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -5,10 +5,10 @@
 #include <fstream>
 #include <numeric>
 
+#include "core/dtype.h"
+
 namespace voxlane::testing {
 namespace {
-
-bool is_integer(DType dtype) { return dtype < DType::float16; }
 
 /// The most that rounding to a type changes a value.
 double rounding_of(DType dtype, double value) {
