@@ -26,6 +26,10 @@ Values resize_matrix(int64_t inputs, int64_t outputs, double scale, const Resize
 /// Multiplies one axis by a matrix, or by its transpose.
 Values multiply_axis(const Values& values, int axis, const Values& matrix, bool transposed);
 
+/// Like `resize_matrix`, for one axis of a filter. A last column holds the share of the fill.
+Values spline_matrix(int64_t inputs, const SplineFilterOptions& options);
+Values box_matrix(int64_t inputs, int64_t size, int64_t origin, Boundary boundary);
+
 struct Pooled {
   Values output;
   Values indices;

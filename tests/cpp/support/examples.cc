@@ -93,6 +93,13 @@ std::vector<Example> examples(int64_t side) {
         const StridedCopyBackward plan(small.desc(), shape, view, {}, tuning);
         return with_one_result(plan, x.desc(), small);
       },
+      [=](const Tuning& tuning) {
+        return with_one_result(SplineFilter(x.desc(), {}, {}, tuning), x.desc(), x);
+      },
+      [=](const Tuning& tuning) {
+        const BoxFilterBackward plan(x.desc(), {.size = {3}}, {}, tuning);
+        return with_one_result(plan, x.desc(), x);
+      },
   };
 }
 

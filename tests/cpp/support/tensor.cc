@@ -47,7 +47,9 @@ auto visit_native(DType dtype, const Visit& visit) {
     case DType::int8: return visit(std::int8_t{});
     case DType::uint16: return visit(std::uint16_t{});
     case DType::int16: return visit(std::int16_t{});
+    case DType::uint32: return visit(std::uint32_t{});
     case DType::int32: return visit(std::int32_t{});
+    case DType::uint64: return visit(std::uint64_t{});
     case DType::int64: return visit(int64_t{});
     case DType::float32: return visit(float{});
     default: return visit(double{});

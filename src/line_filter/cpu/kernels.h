@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/box.h"
+#include "line_filter/geometry.h"
+#include "voxlane/isa.h"
+
+namespace voxlane::filtering {
+
+/// Lines are filtered one to a lane. This many fill any vector, and a cache line.
+inline constexpr int64_t few_lines = 16;
+
+/// One filter, along every line of a box. The two boxes may be the same memory.
+struct Pass {
+  LineFilter filter;
+  bool transposed = false;
+  int axis = 0;
+  /// The type that it computes in.
+  DType real = DType::float32;
+  Rounding rounding = Rounding::half_even;
+  /// How many lines the scratch memory holds, each of `filter.room()` elements.
+  int64_t capacity = 1;
+};
+
+void filter_lines(Isa isa, const Pass& pass, const Box& from, const Box& to, std::byte* scratch);
+
+}  // namespace voxlane::filtering
