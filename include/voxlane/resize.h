@@ -45,6 +45,17 @@ class ResizeBackward : public Plan {
   void run(const void* grad_output, void* grad_input, const RunContext& context = {}) const;
 };
 
+/// `nearest_exact` in integer arithmetic, so that every tie goes to the higher index, where Resize
+/// follows PyTorch's rounding and sends it either way. It moves elements of any type.
+class ExactNearest : public Plan {
+ public:
+  /// On each spatial axis, `outputs` elements of the output cover `inputs` of the input.
+  ExactNearest(const TensorDesc& input, const TensorDesc& output, const Dims& inputs,
+               const Dims& outputs, const Tuning& tuning = {});
+
+  void run(const void* input, void* output, const RunContext& context = {}) const;
+};
+
 /// Plans and runs in one call.
 void resize(const ConstTensorView& input, const TensorView& output, const ResizeOptions& options,
             const RunContext& context = {});

@@ -15,7 +15,6 @@
 #include "gil.h"
 #include "grid_sample/mapped.h"
 #include "host.h"
-#include "resize/exact_nearest.h"
 
 namespace voxlane::python {
 namespace {
@@ -181,8 +180,8 @@ nb::object exact_nearest(const Host& host, handle input, handle inputs, handle o
   const Array x = call.input("input", input);
   const Array y = call.output(out);
   if (!y.given) fail("exact_nearest", "out is None, expected an array");
-  const resizing::ExactNearest plan(x.desc(), y.desc(), call.integers("inputs", inputs),
-                                    call.integers("outputs", outputs), call.tuning());
+  const ExactNearest plan(x.desc(), y.desc(), call.integers("inputs", inputs),
+                          call.integers("outputs", outputs), call.tuning());
   call.run(plan, x.data, y.data);
   return y.object;
 }

@@ -1,46 +1,58 @@
 #pragma once
 
-// What separable operators share: a tile is filtered one axis after another, between two buffers.
+// One pass of a separable operator over one tile, as its kernels see it.
 
-#include <functional>
-
-#include "core/tiling.h"
+#include "core/box.h"
 
 namespace voxlane {
 
-/// Sizes the two buffers, by taking the turns that a tile's passes take with them.
-class BufferSizes {
- public:
-  void use(int64_t bytes) {
-    int64_t& size = sizes_[turn_++ % 2];
-    size = std::max(size, bytes);
+/// The box axis that a pass filters, and an outer one that it filters first, in registers.
+struct PassAxes {
+  int axis;
+  /// The batch, which is never filtered, stands for none.
+  int outer = 0;
+
+  bool is_fused() const { return outer != 0; }
+
+  Extents result(Extents extents, const Extents& tile) const {
+    extents[axis] = tile[axis];
+    extents[outer] = tile[outer];
+    return extents;
   }
 
-  int64_t operator[](int buffer) const { return sizes_[buffer]; }
-  int64_t total() const { return sizes_[0] + sizes_[1]; }
-
- private:
-  std::array<int64_t, 2> sizes_{};
-  int turn_ = 0;
+  /// It leaves a fused outer axis to the kernel.
+  Sweep sweep_between(Box from, Box to) const {
+    if (is_fused()) from.extents[outer] = to.extents[outer] = 1;
+    return {from, to, axis};
+  }
 };
 
-/// Offsets into a worker's scratch memory.
-struct PassMemory {
-  std::array<int64_t, 2> buffers{};
-  int64_t transposed_input = 0;
-  int64_t transposed_output = 0;
+/// The sides of a pass that are the caller's tensors are worth prefetching.
+struct Traffic {
+  bool reads_memory = false;
+  bool writes_memory = false;
+  bool streams = false;
+};
 
-  void add_buffers(ScratchLayout& scratch, const BufferSizes& sizes) {
-    buffers = {scratch.add(sizes[0]), scratch.add(sizes[1])};
-  }
+/// Scratch memory for the transposed copies of some lines.
+struct Strips {
+  void* inputs;
+  void* results;
+};
 
-  /// A strip of `elements` from every line, and on the input's side one output's `reach` beyond it.
-  void add_strips(ScratchLayout& scratch, int64_t elements, DType real, const Tiling& tiling,
-                  const Dims& passes, const std::function<int64_t(int64_t axis)>& reach);
+/// The boxes hold a tensor's type or the buffers', and differ only on the axes filtered.
+struct Pass : PassAxes {
+  const Region& tile;
+  const Box& from;
+  const Box& to;
+  Sweep sweep;
+  Traffic traffic;
+  bool is_first;
+  Strips strips;
+  /// In elements, from a value in a buffer or strip to its index.
+  int64_t index_gap;
 
-  Box buffer(std::byte* scratch, int turn, DType real, const Extents& extents) const {
-    return Box::dense(scratch + buffers[turn % 2], real, extents);
-  }
+  Range outputs() const { return tile[axis]; }
 };
 
 /// A few lines of a Sweep over a few outputs. Transposed, the lines are part of each run.
@@ -56,20 +68,20 @@ struct Strip {
   Loop written_along;
 };
 
-/// `end_of(first)` is where the strip that starts with an output ends, and `window(outputs)` the
+/// `end_of(first)` is where the strip that starts with an output ends, and `footprint(outputs)` the
 /// inputs that some read.
-template <class End, class Window, class Visit>
+template <class End, class Footprint, class Visit>
 [[gnu::always_inline]] inline void for_each_strip(const Sweep& sweep, Range outputs,
-                                                  const End& end_of, const Window& window,
+                                                  const End& end_of, const Footprint& footprint,
                                                   const Visit& visit) {
-  const int64_t origin = window(outputs).begin;
+  const int64_t origin = footprint(outputs).begin;
   for (const Offsets at : sweep.outer) {
     for (int64_t line = 0; line < sweep.lines.extent; line += Sweep::max_lines) {
       const Range lines = sweep.batch(line);
       const int64_t count = lines.size();
       for (Range own{0, outputs.begin}; own.end < outputs.end;) {
         own = {own.end, end_of(own.end)};
-        const Range inputs = window(own);
+        const Range inputs = footprint(own);
         visit(Strip{
             .outputs = own,
             .at = {at.from + lines.begin * sweep.lines.from + (inputs.begin - origin) * sweep.run,

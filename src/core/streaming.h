@@ -4,6 +4,10 @@
 
 namespace voxlane {
 
+/// The partial cache lines at the ends of a row cannot be streamed. In a row of this many bytes,
+/// they are an eighth at most.
+inline constexpr int64_t min_streamed_bytes = 16 * cache_line;
+
 /// Which parts of a result are written around the cache, for kernels that do little but write.
 class Streaming {
  public:
@@ -13,11 +17,14 @@ class Streaming {
       : eighths_(result.elements() * size_of(result.dtype) / (machine.shared_cache_bytes / 8)) {}
 
   /// Once the result would push itself out of the last-level cache, which also holds the input.
-  bool is_used() const { return eighths_ >= 5; }
+  bool is_used() const { return eighths_ >= min_eighths; }
   /// While half the result would fit, that half goes through the cache, which spares the bus.
   bool includes(int64_t part) const { return is_used() && (eighths_ >= 8 || part % 2 != 1); }
 
  private:
+  /// The least that is more than half.
+  static constexpr int64_t min_eighths = 5;
+
   /// The result's size, in eighths of that cache.
   int64_t eighths_ = 0;
 };

@@ -12,14 +12,14 @@ class Tiling {
  public:
   struct Needs {
     /// The input elements on an axis that some outputs read.
-    std::function<Range(int axis, Range outputs)> window;
+    std::function<Range(int axis, Range outputs)> footprint;
     /// The scratch memory of a tile with these input and output extents.
     std::function<int64_t(const Extents& input, const Extents& output)> bytes;
   };
 
   Tiling() = default;
 
-  /// With the tile given. There is no `window`.
+  /// With the tile given. There is no `footprint`.
   Tiling(const Extents& output, const Extents& tile);
 
   /// Halves the tile until it fits the cache and every thread has tasks, each time on the axis
@@ -28,7 +28,7 @@ class Tiling {
 
   const Extents& tile() const { return tile_; }
   /// The largest input extents of any tile.
-  const Extents& window() const { return window_; }
+  const Extents& footprint() const { return footprint_; }
   int64_t tasks() const { return volume(counts_); }
   Region region(int64_t task) const;
 
@@ -38,7 +38,7 @@ class Tiling {
 
   Extents output_{};
   Extents tile_{};
-  Extents window_{};
+  Extents footprint_{};
   Extents counts_{};
 };
 

@@ -3,6 +3,14 @@
 #include "max_pool/pooler.h"
 
 namespace voxlane::pooling {
+namespace {
+
+/// A tile that is this many times as thick as the windows' overlap looks at an eighth twice.
+constexpr int64_t overlaps_per_tile = 8;
+/// A bound on the workspace: in halves of the L2 cache, which is what a tile should fill.
+constexpr int64_t max_staged_caches = 8;
+
+}  // namespace
 
 Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices_desc,
                    const Dims& input_shape, const MaxPoolOptions& options,
@@ -20,7 +28,7 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
   if (on_cuda()) plan_for_cuda(true, to, batched(from), batched(argmax));
   if (on_cuda() || to.elements() == 0) return;
 
-  Routing& p = problem_;
+  Scatter& p = problem_;
   p.order = BoxOrder::of(to);
   p.grad_output = Box::of(batched(from), p.order);
   p.indices = Box::of(batched(argmax), p.order);
@@ -37,7 +45,7 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
 
 // Cuts from the outside in, so that a tile of a dense gradient is contiguous.
 Extents Backward::choose_tile() const {
-  const Routing& p = problem_;
+  const Scatter& p = problem_;
   Extents tile = p.grad_input.extents;
   const int64_t elements = volume(tile);
   const int64_t per_task = ceil_div(elements, machine().tasks_for(static_cast<double>(elements)));
@@ -47,13 +55,13 @@ Extents Backward::choose_tile() const {
   const int64_t share = machine().threads > 1 && per_task < elements
                             ? ceil_div(elements, machine().threads)
                             : elements;
-  const int64_t most = stages() ? std::min(share, 8 * cached) : share;
+  const int64_t most = stages() ? std::min(share, max_staged_caches * cached) : share;
   for (int index = 0; index <= p.order.width_axis(); ++index) {
     const Axis& cut = p.axes[index];
     const int64_t slice = volume(tile) / tile[index];
     int64_t extent = std::min(per_task, cached) / slice;
     if (cut.extent() > 1) {
-      const int64_t thick = std::max(8 * (cut.extent() - cut.stride), cut.stride);
+      const int64_t thick = std::max(overlaps_per_tile * (cut.extent() - cut.stride), cut.stride);
       extent = std::max(extent, std::min(thick, most / slice));
       if (extent > cut.stride) extent -= extent % cut.stride;
     }
@@ -64,7 +72,7 @@ Extents Backward::choose_tile() const {
 }
 
 std::string Backward::choices() const {
-  return text("kernel=", stages() ? "route-staged" : "route",
+  return text("kernel=", stages() ? "scatter-staged" : "scatter",
               " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(),
               " index=64");
 }
@@ -76,7 +84,7 @@ void Backward::execute(const Pointers& data, const Team& team) const {
   for (const bool all : {false, true}) {
     std::atomic<int64_t> added = 0;
     team.for_each(tiling_.tasks(), [&](int64_t task, std::byte* scratch) {
-      added += route_tile(
+      added += scatter_tile(
           machine().isa, problem_,
           {data[grad_output], data[indices], data[grad_input], streaming_.includes(task)},
           tiling_.region(task), all, scratch);

@@ -81,7 +81,7 @@ struct Axis {
   }
 
   /// The inputs that some outputs may read.
-  constexpr Range window(Range outputs) const {
+  constexpr Range footprint(Range outputs) const {
     return {windows().corner(outputs.begin), windows().end(outputs.end - 1)};
   }
 

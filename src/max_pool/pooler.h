@@ -1,8 +1,5 @@
 #pragma once
 
-#include "core/operation.h"
-#include "core/streaming.h"
-#include "core/tiling.h"
 #include "max_pool/cpu/kernels.h"
 #include "voxlane/max_pool.h"
 
@@ -44,6 +41,8 @@ class Pooler : public Operation {
   Dims output_shape_;
 };
 
+struct Kernel;
+
 class Forward final : public Pooler {
  public:
   enum Operand : std::uint8_t { input, output, indices };
@@ -55,14 +54,9 @@ class Forward final : public Pooler {
   std::string choices() const override;
   void execute(const Pointers& data, const Team& team) const override;
 
-  bool scans() const;
-  void plan_scan();
-  BufferSizes buffer_sizes(Extents from, const Extents& to) const;
-  void plan_scratch();
-
   Reduction problem_;
-  bool scans_ = false;
-  Tiling tiling_;
+  const Kernel* kernel_ = nullptr;
+  TileDriver driver_;
 };
 
 class Backward final : public Pooler {
@@ -81,7 +75,7 @@ class Backward final : public Pooler {
   Extents choose_tile() const;
   [[noreturn]] void report_bad_index(const void* data) const;
 
-  Routing problem_;
+  Scatter problem_;
   Streaming streaming_;
   Tiling tiling_;
 };

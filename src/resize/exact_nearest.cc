@@ -1,11 +1,9 @@
-#include "resize/exact_nearest.h"
-
 #include "resize/resizer.h"
 
-namespace voxlane::resizing {
+namespace voxlane {
 namespace {
 
-class ExactResizer final : public Resizer {
+class ExactResizer final : public resizing::Resizer {
  public:
   ExactResizer(const TensorDesc& input, const TensorDesc& output, const Dims& inputs,
                const Dims& outputs, const Tuning& tuning)
@@ -23,7 +21,7 @@ class ExactResizer final : public Resizer {
       }
       set_exact_step(axis, {inputs[axis], outputs[axis]});
     }
-    plan(from, to, filter_for(from), false);
+    plan(from, to, method_for(from), false);
   }
 };
 
@@ -37,4 +35,4 @@ void ExactNearest::run(const void* input, void* output, const RunContext& contex
   operation().run({input, output}, context);
 }
 
-}  // namespace voxlane::resizing
+}  // namespace voxlane

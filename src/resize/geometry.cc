@@ -24,24 +24,24 @@ double lanczos3(double distance) {
 /// Computes the taps of one output after another.
 class TapMaker {
  public:
-  TapMaker(const Axis& axis, const Filter& filter)
-      : axis_(axis), filter_(filter), last_(axis.inputs - 1), step_(step<double>()) {}
+  TapMaker(const Axis& axis, const Method& method)
+      : axis_(axis), method_(method), last_(axis.inputs - 1), step_(step<double>()) {}
 
   /// Returns the first input, and leaves the weights in `weights()`.
   int64_t make(int64_t output) {
     weights_.clear();
     const bool keeps_size = axis_.inputs == axis_.outputs;
-    switch (filter_.mode) {
+    switch (method_.mode) {
       case Mode::nearest:
       case Mode::nearest_exact: return single(nearest(output));
       case Mode::area: return area(output);
-      case Mode::inter_area: return filter_.two_tap_area ? two_tap_area(output) : coverage(output);
+      case Mode::inter_area: return method_.two_tap_area ? two_tap_area(output) : coverage(output);
       default: break;
     }
-    if (filter_.antialias || filter_.mode == Mode::lanczos) {
+    if (method_.antialias || method_.mode == Mode::lanczos) {
       return keeps_size ? single(output) : convolve(output);
     }
-    if (keeps_size && (filter_.mode == Mode::linear || step_ == 1 || last_ == 0))
+    if (keeps_size && (method_.mode == Mode::linear || step_ == 1 || last_ == 0))
       return single(output);
     return interpolate(output);
   }
@@ -52,7 +52,7 @@ class TapMaker {
   /// The inputs between one output and the next.
   template <class Real>
   Real step() const {
-    if (filter_.align_corners) {
+    if (method_.align_corners) {
       return axis_.outputs > 1 ? Real(axis_.inputs - 1) / Real(axis_.outputs - 1) : 0;
     }
     return axis_.scale > 0 ? Real(1 / axis_.scale) : Real(axis_.inputs) / Real(axis_.outputs);
@@ -66,8 +66,8 @@ class TapMaker {
   int64_t nearest(int64_t output) const {
     if (const auto [inputs, outputs] = axis_.exact_step; outputs > 0)
       return std::min((2 * output + 1) * inputs / (2 * outputs), last_);
-    const bool exact = filter_.mode == Mode::nearest_exact;
-    if (filter_.vectorised_nearest && !exact) {
+    const bool exact = method_.mode == Mode::nearest_exact;
+    if (method_.vectorised_nearest && !exact) {
       if (axis_.outputs == axis_.inputs) return output;
       if (axis_.outputs == 2 * axis_.inputs) return output / 2;
     }
@@ -76,9 +76,9 @@ class TapMaker {
     if (std::max(axis_.inputs, axis_.outputs) > 1 << 24) {
       return std::min(static_cast<int64_t>(position * step_), last_);
     }
-    const bool in_float = filter_.vectorised_nearest || filter_.real == DType::float32;
+    const bool in_float = method_.vectorised_nearest || method_.real == DType::float32;
     auto index = static_cast<float>(position * (in_float ? step<float>() : step_));
-    if (exact && !filter_.vectorised_nearest) {
+    if (exact && !method_.vectorised_nearest) {
       // The other kernel rounds the centre that linear would use.
       const double centre = in_float ? std::fma(step<float>(), static_cast<float>(position), -0.5F)
                                      : std::fma(step_, position, -0.5);
@@ -89,9 +89,9 @@ class TapMaker {
 
   /// Linear or cubic at one point. Taps beyond an end repeat the element there.
   int64_t interpolate(int64_t output) {
-    const bool cubic = filter_.mode == Mode::cubic;
+    const bool cubic = method_.mode == Mode::cubic;
     const auto index = static_cast<double>(output);
-    double position = filter_.align_corners ? step_ * index : step_ * (index + 0.5) - 0.5;
+    double position = method_.align_corners ? step_ * index : step_ * (index + 0.5) - 0.5;
     // A rounding short of an element, a position would also tap the one before it.
     if (const double whole = std::round(position); std::abs(position - whole) <= 0x1p-50 * whole)
       position = whole;
@@ -114,8 +114,8 @@ class TapMaker {
 
   /// Pillow's way: the kernel is cut off at the ends, and its weights are made to sum to 1.
   int64_t convolve(int64_t output) {
-    const Mode mode = filter_.mode;
-    const double stretch = filter_.antialias ? std::max(step_, 1.0) : 1;
+    const Mode mode = method_.mode;
+    const double stretch = method_.antialias ? std::max(step_, 1.0) : 1;
     const double radius = (mode == Mode::linear ? 1 : (mode == Mode::cubic ? 2 : 3)) * stretch;
     const double centre = step_ * (static_cast<double>(output) + 0.5);
     const auto end =
@@ -170,7 +170,7 @@ class TapMaker {
   }
 
   Axis axis_;
-  Filter filter_;
+  Method method_;
   int64_t last_;
   double step_;
   std::vector<double> weights_;
@@ -178,62 +178,16 @@ class TapMaker {
 
 }  // namespace
 
-TapTable::TapTable(const Axis& axis, const Filter& filter)
-    : inputs_(axis.inputs), identity_(axis.inputs == axis.outputs), real_(filter.real) {
-  TapMaker maker(axis, filter);
+TapTable table_for(const Axis& axis, const Method& method) {
+  TapTable table(axis.inputs, axis.outputs, method.real, is_nearest(method.mode));
+  TapMaker maker(axis, method);
   maker.make(axis.outputs / 2);
-  reserve(axis.outputs, axis.outputs * std::ssize(maker.weights()));
+  table.reserve(axis.outputs, axis.outputs * std::ssize(maker.weights()));
   for (int64_t output = 0; output < axis.outputs; ++output) {
     const int64_t first = maker.make(output);
-    append(first, maker.weights());
+    table.append(first, maker.weights());
   }
-}
-
-void TapTable::reserve(int64_t outputs, int64_t taps) {
-  spans_.reserve(outputs);
-  real_ == DType::float64 ? doubles_.reserve(taps) : floats_.reserve(taps);
-}
-
-void TapTable::append(int64_t first, std::span<const double> weights) {
-  const int64_t count = std::ssize(weights);
-  identity_ = identity_ && first == outputs() && count == 1 && weights[0] == 1;
-  widest_ = std::max(widest_, count);
-  spans_.push_back(
-      {static_cast<int32_t>(first), static_cast<int32_t>(count), spans_.empty() ? 0 : taps()});
-  for (const double weight : weights) {
-    if (real_ == DType::float64) {
-      doubles_.push_back(weight);
-    } else {
-      floats_.push_back(static_cast<float>(weight));
-    }
-  }
-}
-
-void TapTable::crop(Range outputs) {
-  const Range inputs = window(outputs);
-  inputs_ = inputs.size();
-  spans_ = {spans_.begin() + outputs.begin, spans_.begin() + outputs.end};
-  for (Span& span : spans_) span.first -= static_cast<int32_t>(inputs.begin);
-}
-
-TapTable TapTable::transposed() const {
-  TapTable result;
-  result.inputs_ = outputs();
-  result.identity_ = identity_;
-  result.real_ = real_;
-  result.reserve(inputs_, taps());
-  std::vector<double> weights;
-  int64_t first = 0;
-  for (int64_t input = 0; input < inputs_; ++input) {
-    while (first < outputs() && window({first, first + 1}).end <= input) ++first;
-    weights.clear();
-    for (int64_t output = first; output < outputs() && spans_[output].first <= input; ++output) {
-      const int64_t at = spans_[output].weights + input - spans_[output].first;
-      weights.push_back(real_ == DType::float64 ? doubles_[at] : floats_[at]);
-    }
-    result.append(first, weights);
-  }
-  return result;
+  return table;
 }
 
 }  // namespace voxlane::resizing

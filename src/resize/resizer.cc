@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/workspace.h"
 #include "resize/cuda/problem.h"
 
 namespace voxlane::resizing {
@@ -23,7 +24,7 @@ Resizer::Resizer(const TensorDesc& input, const ResizeOptions& options, const Ou
     : Resizer(options, tuning) {
   const TensorDesc from = add_input("input", input);
   const TensorDesc to = add_output("output", read_input(input), output);
-  plan(from, to, filter_for(from), false);
+  plan(from, to, method_for(from), false);
 }
 
 Resizer::Resizer(const TensorDesc& grad_output, const Dims& input_shape,
@@ -37,7 +38,7 @@ Resizer::Resizer(const TensorDesc& grad_output, const Dims& input_shape,
   const TensorDesc to =
       add_output("grad_input", TensorDesc::dense(from.dtype, input_shape, layout_like(grad_output)),
                  grad_input);
-  plan(from, to, filter_for(to), true);
+  plan(from, to, method_for(to), true);
 }
 
 void Resizer::check_options() const {
@@ -114,7 +115,7 @@ Layout Resizer::layout_like(const TensorDesc& desc) const {
   return desc.rank() - 2 == always_first ? Layout::channels_first : suggested_layout(desc);
 }
 
-Filter Resizer::filter_for(const TensorDesc& input) const {
+Method Resizer::method_for(const TensorDesc& input) const {
   const bool many_channels_last =
       axes_.size() > 1 && input.shape[1] > 3 && is_dense(input, Layout::channels_last);
   const bool small_image = axes_.size() == 2 && axes_[0].outputs + axes_[1].outputs <= 128;
@@ -127,15 +128,56 @@ Filter Resizer::filter_for(const TensorDesc& input) const {
           .real = real_for(input.dtype)};
 }
 
-void Resizer::plan_for_cuda(const TensorDesc& from, const TensorDesc& to, const Filter& filter,
+Tables Resizer::make_tables(const BoxOrder& order, const Method& method, bool transposed) const {
+  Tables tables;
+  const bool unchanged =
+      std::ranges::all_of(axes_, [](const Axis& a) { return a.inputs == a.outputs; });
+  if (unchanged && method.mode == Mode::inter_area) return tables;
+  try {
+    for (int index = 0; index < std::ssize(axes_); ++index) {
+      TapTable table = table_for(axes_[index], method);
+      tables[order.spatial_axis(index)] = transposed ? table.transposed() : std::move(table);
+    }
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory(text(name(), ": no memory for the taps of an axis of ",
+                           std::ranges::max(axes_, {}, &Axis::outputs).outputs, " outputs"));
+  }
+  return tables;
+}
+
+void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Method& method,
+                   bool transposed) {
+  if (on_cuda()) return plan_for_cuda(from, to, method, transposed);
+  if (to.elements() == 0) return;
+  // The larger tensor sets the order, so that if one must be staged it is the smaller.
+  const bool by_source =
+      from.elements() > to.elements() && Box::of(from, BoxOrder::of(from)).has_rows();
+  const BoxOrder order = BoxOrder::of(by_source ? from : to);
+  Tables tables = make_tables(order, method, transposed);
+  auto passes = order_passes(tables, order, from.shape, to.shape);
+  use({std::move(tables), std::move(passes), order, from, to, machine()});
+}
+
+void Resizer::use(Resampler resampler) {
+  resampler_ = std::move(resampler);
+  reserve(resampler_.tasks(), resampler_.scratch_bytes());
+}
+
+void Resizer::plan_for_cuda(const TensorDesc& from, const TensorDesc& to, const Method& method,
                             bool transposed) {
   expect_cuda_type("input", from.dtype);
   if (to.elements() == 0) return;
   // In this order, the last three axes are depth, height and width.
-  plan_passes(BoxOrder(from.rank() - 2, Layout::channels_first), from.shape[1], filter, transposed);
+  Tables tables = make_tables({from.rank() - 2, Layout::channels_first}, method, transposed);
   cuda::Resizing resizing{transposed, from, to, {}};
-  std::move(problem_.tables.begin() + 2, problem_.tables.end(), resizing.tables.begin());
+  std::move(tables.begin() + 2, tables.end(), resizing.tables.begin());
   offload(resizing);
+}
+
+size_t Resizer::table_bytes() const { return Operation::table_bytes() + resampler_.table_bytes(); }
+
+void Resizer::execute(const Pointers& data, const Team& team) const {
+  resampler_.run(data[source], data[target], team);
 }
 
 std::string Resizer::options() const {

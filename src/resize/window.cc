@@ -15,17 +15,22 @@ class WindowResizer final : public resizing::Resizer, public Windowed {
     expect_cpu("a window");
     check_shape("input", input_shape);
     const TensorDesc whole = TensorDesc::dense(dtype, input_shape);
-    set_window(name(), read_input(whole), window);
+    const TensorDesc result = read_input(whole);
+    set_window(name(), result, window);
     const int rank = window.size.size();
-    plan_passes(BoxOrder(rank, Layout::channels_first), input_shape[1], filter_for(whole), false);
+    const BoxOrder order(rank, Layout::channels_first);
+    resizing::Tables tables = make_tables(order, method_for(whole), false);
+    auto passes = resizing::order_passes(tables, order, whole.shape, result.shape);
 
     std::vector<Range> ranges(rank);
-    for (int axis = 0; axis < rank; ++axis)
-      ranges[axis] = crop(axis, {window.start[axis], window.start[axis] + window.size[axis]});
+    for (int axis = 0; axis < rank; ++axis) {
+      const int64_t start = window.start[axis];
+      ranges[axis] = tables[order.spatial_axis(axis)].crop({start, start + window.size[axis]});
+    }
     set_source(whole, ranges);
     const TensorDesc from = add_input("input", source_desc());
     const TensorDesc to = add_output("output", window_desc(), {});
-    if (to.elements() > 0) plan_tiles(from, to);
+    if (to.elements() > 0) use({std::move(tables), std::move(passes), order, from, to, machine()});
   }
 
   void run_window(const void* input, void* output, const RunContext& context) const override {

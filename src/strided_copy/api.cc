@@ -1,6 +1,6 @@
 // The public classes of strided copy.
 
-#include "strided_copy/viewer.h"
+#include "strided_copy/view_operation.h"
 
 namespace voxlane {
 

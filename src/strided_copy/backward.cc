@@ -1,12 +1,23 @@
 #include "strided_copy/cuda/problem.h"
-#include "strided_copy/viewer.h"
+#include "strided_copy/view_operation.h"
 
 namespace voxlane::striding {
+namespace {
+
+/// A bound on the workspace.
+constexpr int64_t max_shared_bytes = 4 << 20;
+// A loop pays for its set-up with two vectors of float64: of 256 bits to sum it, and else of 512.
+constexpr int64_t min_summed_loop = 8;
+constexpr int64_t min_row = 16;
+/// So that no two tasks write to one cache line of float32.
+constexpr int64_t sums_per_line = cache_line / sizeof(float);
+
+}  // namespace
 
 Backward::Backward(const TensorDesc& grad_output_desc, const Dims& storage_shape,
                    const StridedView& view, const OutputDesc& grad_storage_desc,
                    const Tuning& tuning)
-    : Viewer("strided_copy_backward", view, tuning) {
+    : ViewOperation("strided_copy_backward", view, tuning) {
   const TensorDesc from = add_input("grad_output", grad_output_desc);
   if (!is_complex(from.dtype)) expect_gradient_type("grad_output", from.dtype);
   const TensorDesc to =
@@ -33,13 +44,13 @@ Backward::Backward(const TensorDesc& grad_output_desc, const Dims& storage_shape
 }
 
 std::optional<TensorDesc> Backward::without_broadcasts(const TensorDesc& from) const {
-  constexpr int64_t most_bytes = 4 << 20;
   Dims shape = from.shape;
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (strides()[axis] == 0) shape[axis] = 1;
   }
   const TensorDesc distinct = TensorDesc::dense(from.dtype, shape);
-  if (distinct.elements() > most_bytes / size_of(from.dtype) || overlaps_itself(shape, strides()))
+  if (distinct.elements() > max_shared_bytes / size_of(from.dtype) ||
+      overlaps_itself(shape, strides()))
     return std::nullopt;
   return distinct;
 }
@@ -61,12 +72,12 @@ void Backward::plan_sums(const TensorDesc& from, const Dims& to, int64_t offset,
     loops.push(
         ascending({from.shape[axis], from.strides[axis] * parts, to[axis] * parts}, s.start));
   }
-  if (loops[loops.depth() - 1].to == 0 && loops[loops.depth() - 1].extent >= 8)
+  if (loops[loops.depth() - 1].to == 0 && loops[loops.depth() - 1].extent >= min_summed_loop)
     s.summed = loops.pop();
   loops.push({parts, 1, 1});
   // Innermost goes the loop that moves least among those long enough to pay for their set-up.
   s.row = loops.pop_least([](const Loop& loop) {
-    return loop.extent >= 16 && loop.to != 0 ? loop.to : 4 * max_elements - loop.extent;
+    return loop.extent >= min_row && loop.to != 0 ? loop.to : 4 * max_elements - loop.extent;
   });
   s.outer = sorted_by(&Loop::to, loops);
   s.reach[s.outer.depth()] = (s.row.extent - 1) * s.row.to;
@@ -78,8 +89,8 @@ void Backward::plan_sums(const TensorDesc& from, const Dims& to, int64_t offset,
   const int64_t sum_bytes = sizeof(double);
   const int64_t wanted =
       machine().tasks_for(static_cast<double>(from.elements() + storage_elements));
-  range_ =
-      std::min(machine().cache_bytes / 2 / sum_bytes, round_up(ceil_div(sum_count_, wanted), 16));
+  range_ = std::min(machine().cache_bytes / 2 / sum_bytes,
+                    round_up(ceil_div(sum_count_, wanted), sums_per_line));
   reserve(ranges(), range_ * sum_bytes);
 }
 

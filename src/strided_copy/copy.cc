@@ -2,7 +2,44 @@
 
 #include <cstdlib>
 
+#include "core/kernel_list.h"
+
 namespace voxlane::striding {
+namespace {
+
+/// The loops with the least stride in the target and, of the others, in the source.
+struct Shape {
+  Loop row;
+  Loop across;
+  int64_t element_bytes;
+
+  bool is_long(const Loop& loop) const { return loop.extent * element_bytes >= min_row_bytes; }
+  bool writes_rows() const { return row.to == 1 && is_long(row); }
+};
+
+struct Choice {
+  Kernel kernel;
+  bool (*applies)(const Shape&);
+};
+
+constexpr Choice kernels[] = {
+    {Kernel::fill, [](const Shape& s) { return s.writes_rows() && s.row.from == 0; }},
+    {Kernel::rows, [](const Shape& s) { return s.writes_rows() && s.row.from == 1; }},
+    {Kernel::transpose,
+     [](const Shape& s) { return s.writes_rows() && s.across.from == 1 && s.is_long(s.across); }},
+    {Kernel::gather, always}};
+
+/// Rows move this many bytes in the time that the other kernels take for an element.
+constexpr double row_bytes_per_step = 8;
+/// A tile that goes across rows must keep the lines of both sides in L1, a sixteenth of the L2.
+constexpr int64_t crossing_tiles_per_cache = 2 * 16;
+// Its sides are whole squares of the narrowest type, and its rows at least a cache line of that.
+constexpr int64_t square_side = min_row_bytes;
+constexpr int64_t min_crossing_row = cache_line;
+/// A smaller copy than this part of the last-level cache is likely to find its data there.
+constexpr int64_t prefetched_copies_per_cache = 8;
+
+}  // namespace
 
 Copy::Copy(const Dims& shape, const Dims& from, const Dims& to, DType dtype, const Machine& machine)
     : isa_(machine.isa), dtype_(dtype) {
@@ -16,27 +53,27 @@ Copy::Copy(const Dims& shape, const Dims& from, const Dims& to, DType dtype, con
   choose_kernel();
   cut_tile(machine);
   const TensorDesc target{dtype, shape, to};
-  if (kernel_ == Kernel::fill || kernel_ == Kernel::rows) streaming_ = Streaming(machine, target);
-  if (target.elements() * size_of(dtype) >= machine.shared_cache_bytes / 8) ahead_ = to_next_tile();
+  if (moves_rows()) streaming_ = Streaming(machine, target);
+  if (target.elements() * size_of(dtype) >=
+      machine.shared_cache_bytes / prefetched_copies_per_cache)
+    ahead_ = to_next_tile();
 }
 
 void Copy::choose_kernel() {
   auto& [upper, middle, row] = inner_;
-  const auto is_long = [this](const Loop& loop) {
-    return loop.extent * size_of(dtype_) >= min_row_bytes;
-  };
   row = outer_.pop();
-  if (row.to == 1 && is_long(row) && (row.from == 0 || row.from == 1)) {
-    kernel_ = row.from == 0 ? Kernel::fill : Kernel::rows;
+  // Beside the loop that uses up the target's cache lines, take the one that uses the source's.
+  // Failing that, a broadcast reads the same ones again.
+  const int64_t size = size_of(dtype_);
+  LoopNest rest = outer_;
+  const Loop across = rest.pop_least(
+      [=](const Loop& loop) { return loop.from == 0 ? cache_line / size : std::abs(loop.from); });
+  kernel_ = first_that_applies(kernels, Shape{row, across, size}).kernel;
+  if (moves_rows()) {
     middle = outer_.pop();
   } else {
-    // Beside the loop that uses up the target's cache lines, take the one that uses the source's.
-    // Failing that, a broadcast reads the same ones again.
-    const int64_t per_line = cache_line / size_of(dtype_);
-    middle = outer_.pop_least(
-        [=](const Loop& loop) { return loop.from == 0 ? per_line : std::abs(loop.from); });
-    if (row.to == 1 && middle.from == 1 && is_long(row) && is_long(middle))
-      kernel_ = Kernel::transpose;
+    middle = across;
+    outer_ = rest;
   }
   upper = outer_.pop();
 }
@@ -45,20 +82,19 @@ void Copy::cut_tile(const Machine& machine) {
   const auto& [upper, middle, row] = inner_;
   const int64_t elements = outer_.steps() * upper.extent * middle.extent * row.extent;
   const int64_t size = size_of(dtype_);
-  const bool by_rows = kernel_ == Kernel::fill || kernel_ == Kernel::rows;
-  // Rows move several words in the time that the other kernels take for an element.
-  const int64_t wanted = machine.tasks_for(static_cast<double>(elements) *
-                                           (by_rows ? static_cast<double>(size) / 8 : 1));
+  const int64_t wanted =
+      machine.tasks_for(static_cast<double>(elements) *
+                        (moves_rows() ? static_cast<double>(size) / row_bytes_per_step : 1));
   int64_t room = ceil_div(elements, wanted);
-  // A tile that goes across rows must keep the lines of both sides in L1.
-  const bool crosses = !by_rows && middle.extent > 1;
-  if (crosses) room = std::min(room, machine.cache_bytes / 32 / size + 1);
+  const bool crosses = !moves_rows() && middle.extent > 1;
+  if (crosses) room = std::min(room, machine.cache_bytes / crossing_tiles_per_cache / size + 1);
 
   tiles_ = outer_.steps();
   for (int level = 2; level >= 0; --level) {
     const int64_t extent = inner_[level].extent;
-    const int64_t most = crosses && level == 2 ? std::max<int64_t>(room / middle.extent, 64) : room;
-    tile_[level] = std::min(extent, level > 0 && crosses ? round_up(most, 16) : most);
+    const int64_t most =
+        crosses && level == 2 ? std::max(room / middle.extent, min_crossing_row) : room;
+    tile_[level] = std::min(extent, level > 0 && crosses ? round_up(most, square_side) : most);
     counts_[level] = ceil_div(extent, tile_[level]);
     tiles_ *= counts_[level];
     room = std::max<int64_t>(room / tile_[level], 1);

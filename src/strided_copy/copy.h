@@ -18,6 +18,7 @@ class Copy {
   void run(const void* from, void* to, const Team& team) const;
 
  private:
+  bool moves_rows() const { return kernel_ == Kernel::fill || kernel_ == Kernel::rows; }
   void choose_kernel();
   void cut_tile(const Machine& machine);
   Offsets to_next_tile() const;

@@ -1,11 +1,11 @@
 #include "strided_copy/cuda/problem.h"
-#include "strided_copy/viewer.h"
+#include "strided_copy/view_operation.h"
 
 namespace voxlane::striding {
 
 Forward::Forward(const TensorDesc& storage_desc, const StridedView& view,
                  const OutputDesc& output_desc, const Tuning& tuning)
-    : Viewer("strided_copy", view, tuning) {
+    : ViewOperation("strided_copy", view, tuning) {
   const TensorDesc from = add_input("input", storage_desc);
   check_view(span_of(from.shape, from.strides).value_or(Range{}));
   const TensorDesc to = add_output("output", TensorDesc::dense(from.dtype, view.size), output_desc);

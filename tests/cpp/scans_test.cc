@@ -5,7 +5,6 @@
 #include "core/dtype.h"
 #include "grid_sample/mapped.h"
 #include "reference/reference.h"
-#include "resize/exact_nearest.h"
 #include "support/trials.h"
 
 namespace voxlane::testing {
@@ -98,8 +97,8 @@ TEST(ExactNearest, TakesTheElementUnderEachCentre) {
     });
     check(
         [&](const Tuning& tuning) {
-          return planned(resizing::ExactNearest(x.desc(), y.desc(), inputs, outputs, tuning),
-                         x.data(), y.data());
+          return planned(ExactNearest(x.desc(), y.desc(), inputs, outputs, tuning), x.data(),
+                         y.data());
         },
         {{y, expected, 0}});
   });

@@ -1,47 +1,36 @@
 #pragma once
 
-#include "core/passes.h"
+#include "core/tile_driver.h"
 #include "max_pool/geometry.h"
-#include "voxlane/isa.h"
 
 namespace voxlane::pooling {
 
 /// The maximum is separable. A tile is reduced along the width, then the height, then the depth:
 /// in that order the first maximum of each pass is the first in row-major order too.
-struct Reduction {
-  BoxOrder order;
+/// The width is always among the passes. `real` is float64 also where a plane's indices need 64
+/// bits, since values and indices share their lanes.
+struct Reduction final : Separable {
+  Range footprint(int axis, Range outputs) const override { return axes[axis].footprint(outputs); }
+
   /// By box axis.
   std::array<Axis, box_rank> axes;
-  /// The axes to reduce, innermost first. The width is always among them.
-  Dims passes;
-  Box input;
-  Box output;
   Box indices;
-  bool wants_indices = false;
-  /// float64 also where a plane's indices need 64 bits, since values and indices share their lanes.
-  DType real = DType::float32;
-  /// Whether the input is copied to scratch memory before the first pass.
-  bool staged = false;
-
-  PassMemory memory;
-  /// In bytes, from each value in scratch memory to its index.
-  int64_t indices_after = 0;
 };
 
-/// A line is transposed this many elements at a time, so that its copies stay in L1.
+/// How far the kernels prefetch what they read: 100 ns, the latency of memory, at 20 GB/s.
+inline constexpr int64_t bytes_ahead = 32 * cache_line;
+
+/// Of each line that is transposed. 32 lines of float32 are then 16 KiB, so the inputs and the
+/// results both fit an L1 of 32 KiB.
 inline constexpr int64_t strip_elements = 128;
 
-struct ReductionData {
-  void* input;
-  void* output;
-  void* indices;
-};
+void reduce_tile(Isa isa, const Reduction& problem, const TileTask& task);
 
-void reduce_tile(Isa isa, const Reduction& problem, const ReductionData& data, const Region& tile,
-                 std::byte* scratch);
-
+/// Room for a window of 3x3x3 or 5x5. Passes are cheaper long before that.
 inline constexpr int max_scanned_taps = 32;
+/// The padding has an index that this many columns can be added to.
 inline constexpr int max_scanned_extent = 64;
+/// As many values and as many indices take a quarter of an L1 of 32 KiB.
 inline constexpr int64_t scanned_elements = 1024;
 
 /// In channels-first, `scan_tile` needs this many lines of values and of indices, this far apart.
@@ -52,13 +41,12 @@ constexpr int64_t scanned_lines(int64_t pitch) {
   return std::max<int64_t>(scanned_elements / pitch, 1);
 }
 
-/// Without passes, for the problems that `Forward::scans` accepts.
-void scan_tile(Isa isa, const Reduction& problem, const ReductionData& data, const Region& tile,
-               std::byte* scratch);
+/// Without passes, for small windows of a float type, and contiguous rows.
+void scan_tile(Isa isa, const Reduction& problem, const TileTask& task);
 
 /// A task owns a tile of the gradient, zeroes it, and adds the outputs whose argmax lies in it in
 /// ascending order. A tile's part of each plane is one range of indices.
-struct Routing {
+struct Scatter {
   BoxOrder order;
   /// By box axis.
   std::array<Axis, box_rank> axes;
@@ -69,7 +57,7 @@ struct Routing {
   bool in_place = false;
 };
 
-struct RoutingData {
+struct ScatterData {
   void* grad_output;
   void* indices;
   void* grad_input;
@@ -78,7 +66,7 @@ struct RoutingData {
 };
 
 /// Looks at the outputs whose windows reach the tile, or at `all`. Returns how many it added.
-int64_t route_tile(Isa isa, const Routing& problem, const RoutingData& data, const Region& tile,
-                   bool all, std::byte* scratch);
+int64_t scatter_tile(Isa isa, const Scatter& problem, const ScatterData& data, const Region& tile,
+                     bool all, std::byte* scratch);
 
 }  // namespace voxlane::pooling

@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "core/team.h"
+#include "core/assert.h"
 #include "max_pool/cpu/kernels.h"
 #include "simd/targets.h"
 
@@ -9,11 +9,14 @@
 #include <hwy/foreach_target.h>
 
 #include "max_pool/cpu/best-inl.h"
-#include "simd/convert-inl.h"
+#include "simd/tile_driver-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::pooling::HWY_NAMESPACE {
 namespace {
+
+/// Beyond the window in hand and those that overlap it.
+constexpr int64_t windows_ahead = 4;
 
 /// One window of `Vectors` at `tap`. Indices lie `gap` elements after their values.
 template <Indices Mode, int Vectors, class D, class T>
@@ -41,7 +44,7 @@ HWY_INLINE void reduce_window(D d, const T* tap, int64_t step, Range taps, const
 template <Indices Mode, class Real>
 HWY_NOINLINE void reduce(const Real* from, Real* to, int64_t gap, Offsets step, int64_t run,
                          Axis axis, Range outputs) {
-  const int64_t origin = axis.window(outputs).begin;
+  const int64_t origin = axis.footprint(outputs).begin;
   const auto window = [=]<int Vectors>(auto d, int64_t at,
                                        int64_t output) HWY_ATTR VOXLANE_INLINED {
     const Range taps = axis.taps(output);
@@ -53,9 +56,9 @@ HWY_NOINLINE void reduce(const Real* from, Real* to, int64_t gap, Offsets step, 
       if constexpr (Mode != Indices::carry) {
         // The first pass reads the caller's memory.
         VOXLANE_UNROLL for (int line = 0; line < Vectors; line += 2) {
-          simd::prefetch(
-              from + at,
-              (axis.start(output + 4) - origin) * step.from * int64_t{sizeof(Real)} + line * 32);
+          simd::prefetch(from + at, (axis.start(output + windows_ahead) - origin) * step.from *
+                                            int64_t{sizeof(Real)} +
+                                        line * 32);
         }
       }
       window.template operator()<Vectors>(d, at, output);
@@ -70,8 +73,9 @@ HWY_NOINLINE void reduce_rows(const T* from, Real* to, int64_t gap, Loop rows, A
                               Range outputs, Range whole) {
   const Narrow<Real> d;
   constexpr int width = lanes<Narrow<Real>>;
-  const int64_t origin = axis.window(outputs).begin;
-  const int64_t ahead = std::max<int64_t>(rows.from * int64_t{sizeof(T)}, 2048);
+  const int64_t origin = axis.footprint(outputs).begin;
+  VOXLANE_ASSERT(axis.stride == Stride && whole.size() >= width);
+  const int64_t ahead = std::max(rows.from * int64_t{sizeof(T)}, bytes_ahead);
   for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
     const auto cut_off = [=](int64_t output) HWY_ATTR VOXLANE_INLINED {
       const Range taps = axis.taps(output);
@@ -97,142 +101,130 @@ HWY_NOINLINE void reduce_rows(const T* from, Real* to, int64_t gap, Loop rows, A
   }
 }
 
+Indices indices_in(const Reduction& problem, const Pass& pass) {
+  if (!problem.carries_indices) return Indices::none;
+  return pass.is_first ? Indices::start : Indices::carry;
+}
+
 template <class Real>
-class TileReducer {
- public:
-  TileReducer(const Reduction& problem, std::byte* scratch)
-      : problem_(problem), scratch_(scratch), gap_(problem.indices_after / int64_t{sizeof(Real)}) {}
+auto reduce_for(Indices mode) {
+  return mode == Indices::none    ? reduce<Indices::none, Real>
+         : mode == Indices::start ? reduce<Indices::start, Real>
+                                  : reduce<Indices::carry, Real>;
+}
 
-  void run(const ReductionData& data, const Region& tile) {
-    Region window;
-    for (int axis = 0; axis < box_rank; ++axis)
-      window[axis] = problem_.axes[axis].window(tile[axis]);
-    Box from = problem_.input.at(data.input, window);
-    if (problem_.staged) {
-      const Box staged = next_buffer(from.extents);
-      read_box<Real>(from, staged);
-      from = staged;
+template <class Real>
+bool fills_row_vectors(const Reduction& problem, const Pass& pass) {
+  const Axis& axis = problem.axes[pass.axis];
+  return pass.axis == box_rank - 1 && axis.stride <= 2 && axis.kernel > 1 &&
+         axis.whole(pass.outputs()).size() >= lanes<Narrow<Real>> &&
+         real_for(pass.from.dtype) == problem.real;
+}
+
+template <class Real>
+void pass_along_rows(const Reduction& problem, const Pass& pass) {
+  VOXLANE_ASSERT(pass.is_first && pass.sweep.step.from == 1 && pass.sweep.step.to == 1);
+  const Axis& axis = problem.axes[pass.axis];
+  visit_blendable(pass.from.dtype, [&]<class T>() HWY_ATTR {
+    if constexpr (std::is_same_v<RealFor<T>, Real>) {
+      const auto kernel = problem.carries_indices
+                              ? (axis.stride == 1 ? reduce_rows<Indices::start, 1, T, Real>
+                                                  : reduce_rows<Indices::start, 2, T, Real>)
+                              : (axis.stride == 1 ? reduce_rows<Indices::none, 1, T, Real>
+                                                  : reduce_rows<Indices::none, 2, T, Real>);
+      for (const Offsets at : pass.sweep.outer) {
+        kernel(static_cast<const T*>(pass.from.data) + at.from,
+               static_cast<Real*>(pass.to.data) + at.to, pass.index_gap, pass.sweep.lines, axis,
+               pass.outputs(), axis.whole(pass.outputs()));
+      }
     }
-    const Box target = problem_.output.at(data.output, tile);
-    const bool direct =
-        !problem_.wants_indices && target.dtype == dtype_of<Real> && problem_.output.has_rows();
-    Indices mode = problem_.wants_indices ? Indices::start : Indices::none;
-    for (const int64_t axis : problem_.passes) {
-      Extents extents = from.extents;
-      extents[axis] = tile[axis].size();
-      const bool last = axis == problem_.passes[problem_.passes.size() - 1];
-      const Box to = last && direct ? target : next_buffer(extents);
-      pass(from, to, static_cast<int>(axis), tile[axis], mode);
-      from = to;
-      if (mode == Indices::start) mode = Indices::carry;
-    }
-    if (!direct) write_box<Real>(from, target);
-    if (!problem_.wants_indices) return;
-    from.data = static_cast<Real*>(from.data) + gap_;
-    const Box indices = problem_.indices.at(data.indices, tile);
-    if (indices.dtype == DType::int32) return write_indices<int32_t>(from, indices);
-    write_indices<int64_t>(from, indices);
-  }
+  });
+}
 
- private:
-  Box next_buffer(const Extents& extents) {
-    return problem_.memory.buffer(scratch_, turn_++, dtype_of<Real>, extents);
-  }
+bool has_real_runs(const Reduction& problem, const Pass& pass) {
+  return !pass.sweep.transposes() && pass.from.dtype == problem.real;
+}
 
-  /// Returns whether it could.
-  bool pass_along_rows(const Box& from, const Box& to, const Sweep& sweep, const Axis& axis,
-                       Range outputs) const {
-    const Range whole = axis.whole(outputs);
-    if (axis.stride > 2 || axis.kernel == 1 || whole.size() < lanes<Narrow<Real>>) return false;
-    return visit_blendable(from.dtype, [&]<class T>() HWY_ATTR {
-      if constexpr (std::is_same_v<RealFor<T>, Real>) {
-        const auto kernel = problem_.wants_indices
-                                ? (axis.stride == 1 ? reduce_rows<Indices::start, 1, T, Real>
-                                                    : reduce_rows<Indices::start, 2, T, Real>)
-                                : (axis.stride == 1 ? reduce_rows<Indices::none, 1, T, Real>
-                                                    : reduce_rows<Indices::none, 2, T, Real>);
-        for (const Offsets at : sweep.outer) {
-          kernel(static_cast<const T*>(from.data) + at.from, static_cast<Real*>(to.data) + at.to,
-                 gap_, sweep.lines, axis, outputs, whole);
+template <class Real>
+void pass_along_runs(const Reduction& problem, const Pass& pass) {
+  const auto kernel = reduce_for<Real>(indices_in(problem, pass));
+  for (const Offsets at : pass.sweep.outer) {
+    kernel(static_cast<const Real*>(pass.from.data) + at.from,
+           static_cast<Real*>(pass.to.data) + at.to, pass.index_gap, pass.sweep.step,
+           pass.sweep.run, problem.axes[pass.axis], pass.outputs());
+  }
+}
+
+template <class Real>
+void pass_by_strips(const Reduction& problem, const Pass& pass) {
+  VOXLANE_ASSERT(pass.sweep.run < Sweep::short_run);
+  const Axis& axis = problem.axes[pass.axis];
+  const Indices mode = indices_in(problem, pass);
+  const int64_t gap = pass.index_gap;
+  auto* inputs = static_cast<Real*>(pass.strips.inputs);
+  auto* results = static_cast<Real*>(pass.strips.results);
+  const int64_t per_strip = std::max<int64_t>(strip_elements / pass.sweep.run / axis.stride, 1);
+  for_each_strip(
+      pass.sweep, pass.outputs(),
+      [&](int64_t first) { return std::min(first + per_strip, pass.outputs().end); },
+      [&](Range own) { return axis.footprint(own); },
+      [&](const Strip& strip) HWY_ATTR {
+        for (int part = 0; part < (mode == Indices::carry ? 2 : 1); ++part) {
+          read_matrix(advance(pass.from.data, pass.from.dtype, strip.at.from + part * gap),
+                      pass.from.dtype, inputs + part * gap, strip.read_lines, strip.read_along);
         }
-      }
-      return std::is_same_v<RealFor<T>, Real>;
-    });
-  }
+        reduce_for<Real>(mode)(inputs, results, gap, {strip.run, strip.run}, strip.run, axis,
+                               strip.outputs);
+        for (int part = 0; part < (mode == Indices::none ? 1 : 2); ++part) {
+          write_matrix(results + part * gap,
+                       static_cast<Real*>(pass.to.data) + strip.at.to + part * gap, dtype_of<Real>,
+                       strip.written_lines, strip.written_along);
+        }
+      });
+}
 
-  void pass(const Box& from, const Box& to, int index, Range outputs, Indices mode) const {
-    const Axis& axis = problem_.axes[index];
-    const Sweep sweep(from, to, index);
-    if (index == box_rank - 1 && pass_along_rows(from, to, sweep, axis, outputs)) return;
-    const auto kernel = mode == Indices::none    ? reduce<Indices::none, Real>
-                        : mode == Indices::start ? reduce<Indices::start, Real>
-                                                 : reduce<Indices::carry, Real>;
-    Real* const target = static_cast<Real*>(to.data);
-    if (!sweep.transposes() && from.dtype == dtype_of<Real>) {
-      for (const Offsets at : sweep.outer) {
-        kernel(static_cast<const Real*>(from.data) + at.from, target + at.to, gap_, sweep.step,
-               sweep.run, axis, outputs);
-      }
-      return;
-    }
+template <class Real>
+constexpr PassKernel<Reduction> pass_kernels[] = {{fills_row_vectors<Real>, pass_along_rows<Real>},
+                                                  {has_real_runs, pass_along_runs<Real>},
+                                                  {always, pass_by_strips<Real>}};
 
-    Real* const inputs = buffer_at<Real>(scratch_, problem_.memory.transposed_input);
-    Real* const results = buffer_at<Real>(scratch_, problem_.memory.transposed_output);
-    const int64_t per_strip = std::max<int64_t>(strip_elements / sweep.run / axis.stride, 1);
-    for_each_strip(
-        sweep, outputs, [&](int64_t first) { return std::min(first + per_strip, outputs.end); },
-        [&](Range own) { return axis.window(own); },
-        [&](const Strip& strip) HWY_ATTR {
-          for (int plane = 0; plane < (mode == Indices::carry ? 2 : 1); ++plane) {
-            read_matrix(advance(from.data, from.dtype, strip.at.from + plane * gap_), from.dtype,
-                        inputs + plane * gap_, strip.read_lines, strip.read_along);
-          }
-          kernel(inputs, results, gap_, {strip.run, strip.run}, strip.run, axis, strip.outputs);
-          for (int plane = 0; plane < (mode == Indices::none ? 1 : 2); ++plane) {
-            write_matrix(results + plane * gap_, target + strip.at.to + plane * gap_,
-                         dtype_of<Real>, strip.written_lines, strip.written_along);
+template <class Real, class Index>
+void write_indices(const Box& from, const Box& to) {
+  using Lane = hwy::MakeSigned<Real>;
+  LoopNest nest = loops_over(from, to);
+  const Loop row = nest.pop();
+  for (const Offsets at : nest) {
+    const Real* source = static_cast<const Real*>(from.data) + at.from;
+    Index* target = static_cast<Index*>(to.data) + at.to;
+    if constexpr (sizeof(Index) >= sizeof(Lane)) {
+      if (row.to == 1) {
+        cover<1>(Wide<Real>(), row.extent, [=]<int, class D>(D d, int64_t i) HWY_ATTR {
+          const hn::RebindToSigned<D> di;
+          const auto bits = hn::BitCast(di, hn::LoadU(d, source + i));
+          if constexpr (std::is_same_v<Index, int64_t>) {
+            store_as_int64(bits, di, target + i);
+          } else {
+            hn::StoreU(bits, di, target + i);
           }
         });
-  }
-
-  template <class Index>
-  static void write_indices(const Box& from, const Box& to) {
-    using Lane = hwy::MakeSigned<Real>;
-    LoopNest nest = loops_over(from, to);
-    const Loop row = nest.pop();
-    for (const Offsets at : nest) {
-      const Real* source = static_cast<const Real*>(from.data) + at.from;
-      Index* target = static_cast<Index*>(to.data) + at.to;
-      if constexpr (sizeof(Index) >= sizeof(Lane)) {
-        if (row.to == 1) {
-          cover<1>(Wide<Real>(), row.extent, [=]<int, class D>(D d, int64_t i) HWY_ATTR {
-            const hn::RebindToSigned<D> di;
-            const auto bits = hn::BitCast(di, hn::LoadU(d, source + i));
-            if constexpr (std::is_same_v<Index, int64_t>) {
-              store_as_int64(bits, di, target + i);
-            } else {
-              hn::StoreU(bits, di, target + i);
-            }
-          });
-          continue;
-        }
-      }
-      for (int64_t i = 0; i < row.extent; ++i) {
-        target[i * row.to] = static_cast<Index>(std::bit_cast<Lane>(source[i]));
+        continue;
       }
     }
+    for (int64_t i = 0; i < row.extent; ++i) {
+      target[i * row.to] = static_cast<Index>(std::bit_cast<Lane>(source[i]));
+    }
   }
+}
 
-  const Reduction& problem_;
-  std::byte* scratch_;
-  int64_t gap_;
-  int turn_ = 0;
-};
-
-void reduce_any_tile(const Reduction& problem, const ReductionData& data, const Region& tile,
-                     std::byte* scratch) {
-  visit_real(problem.real,
-             [&]<class Real>() HWY_ATTR { TileReducer<Real>(problem, scratch).run(data, tile); });
+void reduce_any_tile(const Reduction& problem, const TileTask& task) {
+  visit_real(problem.real, [&]<class Real>() HWY_ATTR {
+    Box found = run_passes<Real, Reduction>(problem, task, pass_kernels<Real>);
+    if (!problem.carries_indices) return;
+    found.data = static_cast<std::byte*>(found.data) + task.index_gap;
+    const Box indices = problem.indices.at(task.indices, task.tile);
+    if (indices.dtype == DType::int32) return write_indices<Real, int32_t>(found, indices);
+    write_indices<Real, int64_t>(found, indices);
+  });
 }
 
 }  // namespace
@@ -242,9 +234,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::pooling {
 
-void reduce_tile(Isa isa, const Reduction& problem, const ReductionData& data, const Region& tile,
-                 std::byte* scratch) {
-  VOXLANE_CHOOSE(isa, reduce_any_tile)(problem, data, tile, scratch);
+void reduce_tile(Isa isa, const Reduction& problem, const TileTask& task) {
+  VOXLANE_CHOOSE(isa, reduce_any_tile)(problem, task);
 }
 
 }  // namespace voxlane::pooling

@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "core/assert.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -48,6 +49,7 @@ class TapList {
 
   void add(int level, int64_t offset, int64_t index) {
     if (level == axes) {
+      VOXLANE_ASSERT(count_ < taps_.size());
       taps_[count_++] = {offset, std::bit_cast<Real>(static_cast<hwy::MakeSigned<Real>>(index))};
       return;
     }
@@ -65,7 +67,7 @@ class TapList {
 template <int Vectors, class D, class T, class Tap>
 HWY_INLINE void scan(D d, const T* first, std::span<const Tap> taps, Best<D>* best) {
   const auto read = [d](const T* tap, int i) HWY_ATTR VOXLANE_INLINED {
-    if (i * lanes<D> * sizeof(T) % cache_line == 0) prefetch(tap + i * lanes<D>, 2048);
+    if (i * lanes<D> * sizeof(T) % cache_line == 0) prefetch(tap + i * lanes<D>, bytes_ahead);
     return load(d, tap + i * lanes<D>);
   };
   VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i] = {read(first, i), hn::Zero(d)};
@@ -85,7 +87,7 @@ struct Target {
 
   template <bool Indexed, class D>
   HWY_INLINE void write(D d, const Best<D>& best, int64_t at) const {
-    constexpr int64_t ahead = 1024;
+    constexpr int64_t ahead = bytes_ahead / 2;  // A pool writes less than it reads.
     prefetch(values + at, ahead);
     store(best.value, d, values + at);
     if constexpr (Indexed) {
@@ -106,13 +108,15 @@ class TileScanner {
   using Index = hwy::MakeSigned<Real>;
 
  public:
-  TileScanner(const Reduction& problem, const ReductionData& data, const Region& tile,
-              std::byte* scratch)
+  TileScanner(const Reduction& problem, const TileTask& task)
       : problem_(problem),
-        data_(data),
-        tile_(tile),
+        task_(task),
+        tile_(task.tile),
         list_(problem),
-        lines_(reinterpret_cast<Real*>(scratch)) {}
+        lines_(reinterpret_cast<Real*>(task.buffers[0])),
+        gap_(task.index_gap / int64_t{sizeof(Real)}) {
+    VOXLANE_ASSERT(problem.input.strides[4] == 1 && problem.output.strides[4] == 1);
+  }
 
   void run() {
     const bool over_channels = problem_.order.channel_axis() == 4;
@@ -120,13 +124,13 @@ class TileScanner {
     for (int64_t item = tile_[0].begin; item < tile_[0].end; ++item) {
       for (int64_t i = tile_[1].begin; i < tile_[1].end; ++i) {
         for (int64_t j = tile_[2].begin; j < tile_[2].end; ++j) {
-          const Strip strip = strip_at(item, i, j);
+          const Slice slice = slice_at(item, i, j);
           if (!over_channels) {
-            scan_rows(strip);
-          } else if (problem_.wants_indices) {
-            scan_channels<true>(strip);
+            scan_rows(slice);
+          } else if (problem_.carries_indices) {
+            scan_channels<true>(slice);
           } else {
-            scan_channels<false>(strip);
+            scan_channels<false>(slice);
           }
         }
       }
@@ -135,7 +139,7 @@ class TileScanner {
 
  private:
   /// The tile's outputs on its last two axes, and their first taps on the others.
-  struct Strip {
+  struct Slice {
     const T* first;
     int64_t first_index;
     std::array<int64_t, 2> lengths;
@@ -143,38 +147,38 @@ class TileScanner {
     int64_t indices;
   };
 
-  Strip strip_at(int64_t item, int64_t i, int64_t j) const {
+  Slice slice_at(int64_t item, int64_t i, int64_t j) const {
     const auto offset = [item](const Box& box, int64_t a, int64_t b, int64_t last) {
       return item * box.strides[0] + a * box.strides[1] + b * box.strides[2] + last;
     };
     const auto& axes = problem_.axes;
     const Range a = axes[1].taps(i);
     const Range b = axes[2].taps(j);
-    return {static_cast<const T*>(data_.input) +
-                offset(problem_.input, a.begin, b.begin, axes[4].window(tile_[4]).begin),
+    return {static_cast<const T*>(task_.input) +
+                offset(problem_.input, a.begin, b.begin, axes[4].footprint(tile_[4]).begin),
             a.begin * axes[1].index_step + b.begin * axes[2].index_step,
             {a.size(), b.size()},
             offset(problem_.output, i, j, tile_[4].begin),
             offset(problem_.indices, i, j, tile_[4].begin)};
   }
 
-  HWY_INLINE Target<T> target_at(const Strip& strip, int64_t k) const {
+  HWY_INLINE Target<T> target_at(const Slice& slice, int64_t k) const {
     const Box& indices = problem_.indices;
-    return {static_cast<T*>(data_.output) + strip.values + k * problem_.output.strides[3],
-            problem_.wants_indices
-                ? advance(data_.indices, indices.dtype, strip.indices + k * indices.strides[3])
+    return {static_cast<T*>(task_.output) + slice.values + k * problem_.output.strides[3],
+            problem_.carries_indices
+                ? advance(task_.indices, indices.dtype, slice.indices + k * indices.strides[3])
                 : nullptr,
             indices.dtype == DType::int64};
   }
 
-  /// Calls `finish<Vectors>(d, best, at)` along the `run` at position `k` of a strip.
+  /// Calls `finish<Vectors>(d, best, at)` along the `run` at position `k` of a slice.
   template <class Finish>
-  HWY_INLINE void scan_run(const Strip& strip, int64_t k, int64_t run, const Finish& finish) {
+  HWY_INLINE void scan_run(const Slice& slice, int64_t k, int64_t run, const Finish& finish) {
     const Axis& axis = problem_.axes[3];
     const Range range = axis.taps(k);
-    const auto taps = list_.of({strip.lengths[0], strip.lengths[1], range.size()});
-    const T* first = strip.first + range.begin * problem_.input.strides[3];
-    const int64_t first_index = strip.first_index + range.begin * axis.index_step;
+    const auto taps = list_.of({slice.lengths[0], slice.lengths[1], range.size()});
+    const T* first = slice.first + range.begin * problem_.input.strides[3];
+    const int64_t first_index = slice.first_index + range.begin * axis.index_step;
     cover_evenly<4>(
         Wide<Real>(), run, [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
           Best<D> best[Vectors];
@@ -186,10 +190,10 @@ class TileScanner {
   }
 
   template <bool Indexed>
-  HWY_NOINLINE void scan_channels(const Strip strip) {
+  HWY_NOINLINE void scan_channels(const Slice slice) {
     for (int64_t k = tile_[3].begin; k < tile_[3].end; ++k) {
-      scan_run(strip, k, tile_[4].size(),
-               [target = target_at(strip, k)](auto d, const auto& best, int64_t at)
+      scan_run(slice, k, tile_[4].size(),
+               [target = target_at(slice, k)](auto d, const auto& best, int64_t at)
                    HWY_ATTR VOXLANE_INLINED { target.template write<Indexed>(d, best, at); });
     }
   }
@@ -201,31 +205,33 @@ class TileScanner {
   int64_t lines() const { return std::min(scanned_lines(pitch()), tile_[3].size()); }
 
   void pad_lines() const {
-    const int64_t gap = lines() * pitch();
-    std::fill_n(lines_, gap, -std::numeric_limits<Real>::infinity());
-    std::fill_n(lines_ + gap, gap,
+    const Axis& width = problem_.axes[4];
+    VOXLANE_ASSERT(problem_.carries_indices && width.stride <= 2 &&
+                   width.extent() <= max_scanned_extent);
+    std::fill_n(lines_, lines() * pitch(), -std::numeric_limits<Real>::infinity());
+    std::fill_n(lines_ + gap_, lines() * pitch(),
                 std::bit_cast<Real>(
                     static_cast<Index>(std::numeric_limits<Index>::max() - max_scanned_extent)));
   }
 
-  void scan_rows(const Strip& strip) {
+  void scan_rows(const Slice& slice) {
     const int64_t count = lines();
     for (int64_t k = tile_[3].begin; k < tile_[3].end; k += count) {
       const Range rows{k, std::min(k + count, tile_[3].end)};
-      scan_columns(strip, rows, count * pitch());
+      scan_columns(slice, rows, gap_);
       if (problem_.axes[4].stride == 1) {
-        join_columns<1>(strip, rows, count * pitch());
+        join_columns<1>(slice, rows, gap_);
       } else {
-        join_columns<2>(strip, rows, count * pitch());
+        join_columns<2>(slice, rows, gap_);
       }
     }
   }
 
-  HWY_NOINLINE void scan_columns(const Strip strip, Range rows, int64_t gap) {
-    const Range columns = problem_.axes[4].window(tile_[4]);
+  HWY_NOINLINE void scan_columns(const Slice slice, Range rows, int64_t gap) {
+    const Range columns = problem_.axes[4].footprint(tile_[4]);
     Real* line = lines_ + (columns.begin - problem_.axes[4].start(tile_[4].begin));
     for (int64_t k = rows.begin, step = pitch(); k < rows.end; ++k, line += step) {
-      scan_run(strip, k, columns.size(),
+      scan_run(slice, k, columns.size(),
                [=]<class D>(D, const Best<D>& best, int64_t at) HWY_ATTR VOXLANE_INLINED {
                  best.template save<Indices::start>(line + at, gap);
                });
@@ -233,12 +239,12 @@ class TileScanner {
   }
 
   template <int Stride>
-  HWY_NOINLINE void join_columns(const Strip strip, Range rows, int64_t gap) const {
+  HWY_NOINLINE void join_columns(const Slice slice, Range rows, int64_t gap) const {
     const Axis axis = problem_.axes[4];
     const Range outputs = tile_[4];
     const Real* line = lines_;
     for (int64_t k = rows.begin, step = pitch(); k < rows.end; ++k, line += step) {
-      const Target<T> target = target_at(strip, k);
+      const Target<T> target = target_at(slice, k);
       cover<1>(Narrow<Real>(), outputs.size(),
                [=]<int, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
                  const Real* start = line + at * Stride;
@@ -256,16 +262,17 @@ class TileScanner {
   }
 
   const Reduction& problem_;
-  const ReductionData& data_;
+  const TileTask& task_;
   const Region& tile_;
   TapList<Real> list_;
   Real* lines_;
+  /// From a value there to its index.
+  int64_t gap_;
 };
 
-void scan_any_tile(const Reduction& problem, const ReductionData& data, const Region& tile,
-                   std::byte* scratch) {
+void scan_any_tile(const Reduction& problem, const TileTask& task) {
   visit_float(problem.input.dtype,
-              [&]<class T>() HWY_ATTR { TileScanner<T>(problem, data, tile, scratch).run(); });
+              [&]<class T>() HWY_ATTR { TileScanner<T>(problem, task).run(); });
 }
 
 }  // namespace
@@ -275,9 +282,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::pooling {
 
-void scan_tile(Isa isa, const Reduction& problem, const ReductionData& data, const Region& tile,
-               std::byte* scratch) {
-  VOXLANE_CHOOSE(isa, scan_any_tile)(problem, data, tile, scratch);
+void scan_tile(Isa isa, const Reduction& problem, const TileTask& task) {
+  VOXLANE_CHOOSE(isa, scan_any_tile)(problem, task);
 }
 
 }  // namespace voxlane::pooling

@@ -1,6 +1,5 @@
 // Filters one axis by any table.
 
-#include "core/team.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -17,6 +16,10 @@ namespace {
 
 /// Beyond this many taps, a running sum would lose more than its terms' own rounding.
 constexpr int max_serial_taps = 64;
+/// Up to two chunks of four vectors, finding an output's span costs as much as its sums.
+constexpr int max_short_vectors = 8;
+/// Up to a chunk at each end of a run goes through the cache, which is then a quarter at most.
+constexpr int min_streamed_chunks = 8;
 
 template <class D, class From>
 hn::Vec<D> sum_pairwise(D d, const From* tap, int64_t step, const hn::TFromD<D>* weights,
@@ -34,7 +37,7 @@ hn::Vec<D> sum_pairwise(D d, const From* tap, int64_t step, const hn::TFromD<D>*
 template <class Real, class From, class To>
 HWY_NOINLINE void blend_wide(const From* from, To* to, Offsets step, int64_t run,
                              const TapTable& table, Range outputs) {
-  const int64_t origin = table.window(outputs).begin;
+  const int64_t origin = table.footprint(outputs).begin;
   for (int64_t output = outputs.begin; output < outputs.end; ++output, to += step.to) {
     const Span span = table.spans()[output];
     cover<1>(Wide<Real>(), run, [&]<int>(auto d, int64_t at) HWY_ATTR {
@@ -72,7 +75,7 @@ HWY_NOINLINE void blend_short(const From* from, To* to, Offsets step, int64_t ru
 /// For long runs: each output goes along its run, and prefetches what the next one adds.
 template <class Real, class From, class To>
 HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run,
-                             const TapTable& table, Range outputs, Cold cold) {
+                             const TapTable& table, Range outputs, Traffic traffic) {
   const Span* spans = table.spans();
   const int64_t origin = spans[outputs.begin].first;
   const int64_t from_bytes = step.from * int64_t{sizeof(From)};
@@ -82,7 +85,7 @@ HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run
     const From* first = from + (span.first - origin) * step.from;
     const Real* weights = table.weights<Real>() + span.weights;
     const Range fresh{std::max(span.count, next.first - span.first),
-                      cold.from ? next.first + next.count - span.first : 0};
+                      traffic.reads_memory ? next.first + next.count - span.first : 0};
     const auto prefetch_fresh = [=]<int Elements>(int64_t at) HWY_ATTR VOXLANE_INLINED {
       for (int64_t k = fresh.begin; k < fresh.end; ++k) {
         prefetch_lines<Elements * sizeof(From)>(first + at, k * from_bytes);
@@ -91,7 +94,7 @@ HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run
     Range streamed;
     if constexpr (std::is_same_v<To, Real>) {
       constexpr int chunk = 4 * lanes<Wide<Real>>;
-      if (cold.streams && run >= 8 * chunk) streamed = whole_lines(to, run);
+      if (traffic.streams && run >= min_streamed_chunks * chunk) streamed = whole_lines(to, run);
       streamed.end -= streamed.size() % chunk;
       for (int64_t at = streamed.begin; at < streamed.end; at += chunk) {
         prefetch_fresh.template operator()<chunk>(at);
@@ -104,7 +107,7 @@ HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run
                [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
                  at += part.begin;
                  prefetch_fresh.template operator()<Vectors * lanes<D>>(at);
-                 if (cold.to)
+                 if (traffic.writes_memory)
                    prefetch_lines<Vectors * lanes<D> * sizeof(To)>(to + at,
                                                                    step.to * int64_t{sizeof(To)});
                  sum_taps<Vectors>(d, first + at, step.from, weights, span.count, to + at);
@@ -117,60 +120,61 @@ HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run
 /// first input and output of `outputs`.
 template <class Real, class From, class To>
 HWY_INLINE void blend(const From* from, To* to, Offsets step, int64_t run, const TapTable& table,
-                      Range outputs, Cold cold) {
+                      Range outputs, Traffic traffic) {
   if (table.widest() > max_serial_taps)
     return blend_wide<Real>(from, to, step, run, table, outputs);
-  if (run <= 8 * lanes<Wide<Real>> && !cold.to)
+  if (run <= max_short_vectors * lanes<Wide<Real>> && !traffic.writes_memory)
     return blend_short<Real>(from, to, step, run, table, outputs);
-  blend_long<Real>(from, to, step, run, table, outputs, cold);
+  blend_long<Real>(from, to, step, run, table, outputs, traffic);
 }
 
 /// The outputs from `first` on whose lines fit a strip. One output always does.
 Range next_strip(const TapTable& table, int64_t first, int64_t end, int64_t run) {
-  const int64_t most = std::max<int64_t>(strip_elements / run / 8 * 8, 8);
+  constexpr int64_t square = 8;  // The side of what is transposed in registers.
+  const int64_t most = std::max(strip_elements / run / square * square, square);
   Range strip{first, std::min(first + most, end)};
   const int64_t room = most + table.widest();
-  while (table.window(strip).size() > room) strip.end -= strip.size() > 16 ? 8 : 1;
+  while (table.footprint(strip).size() > room) strip.end -= strip.size() > 2 * square ? square : 1;
   return strip;
 }
 
 template <class Real>
-void blend_across_lines(const Box& from, const Box& to, const Sweep& sweep, const TapTable& table,
-                        Range outputs, Real* inputs, Real* results) {
+void blend_strips_of(const TapTable& table, const Pass& pass) {
+  auto* inputs = static_cast<Real*>(pass.strips.inputs);
+  auto* results = static_cast<Real*>(pass.strips.results);
   for_each_strip(
-      sweep, outputs,
-      [&](int64_t first) { return next_strip(table, first, outputs.end, sweep.run).end; },
-      [&](Range own) { return table.window(own); },
+      pass.sweep, pass.outputs(),
+      [&](int64_t first) {
+        return next_strip(table, first, pass.outputs().end, pass.sweep.run).end;
+      },
+      [&](Range own) { return table.footprint(own); },
       [&](const Strip& strip) HWY_ATTR {
         if (strip.read_along.extent > 0) {
-          read_matrix(advance(from.data, from.dtype, strip.at.from), from.dtype, inputs,
-                      strip.read_lines, strip.read_along);
+          read_matrix(advance(pass.from.data, pass.from.dtype, strip.at.from), pass.from.dtype,
+                      inputs, strip.read_lines, strip.read_along);
         }
         blend<Real>(inputs, results, {strip.run, strip.run}, strip.run, table, strip.outputs, {});
-        write_matrix(results, advance(to.data, to.dtype, strip.at.to), to.dtype,
+        write_matrix(results, advance(pass.to.data, pass.to.dtype, strip.at.to), pass.to.dtype,
                      strip.written_lines, strip.written_along);
       });
 }
 
 }  // namespace
 
-void blend_axis(const Pass& pass, int axis) {
-  const Problem& problem = pass.problem;
-  const Sweep sweep(pass.from, pass.to, axis);
-  const TapTable& table = problem.tables[axis];
-  const Range outputs = pass.tile[axis];
-  if (sweep.run >= min_cell_run && is_mostly_pairs(table))
-    return blend_cells(pass, unfiltered, axis);
-  visit_types(pass, [&]<class Real, class From, class To>() HWY_ATTR {
-    if (sweep.transposes()) {
-      return blend_across_lines(pass.from, pass.to, sweep, table, outputs,
-                                buffer_at<Real>(pass.scratch, problem.memory.transposed_input),
-                                buffer_at<Real>(pass.scratch, problem.memory.transposed_output));
-    }
-    for (const Offsets at : sweep.outer) {
+void blend_strips(const Problem& problem, const Pass& pass) {
+  VOXLANE_ASSERT(!pass.is_fused() && pass.sweep.run < Sweep::short_run);
+  visit_real(problem.real, [&]<class Real>() HWY_ATTR {
+    blend_strips_of<Real>(problem.tables[pass.axis], pass);
+  });
+}
+
+void blend_runs(const Problem& problem, const Pass& pass) {
+  VOXLANE_ASSERT(!pass.is_fused() && !pass.sweep.transposes());
+  visit_types(problem, pass, [&]<class Real, class From, class To>() HWY_ATTR {
+    for (const Offsets at : pass.sweep.outer) {
       blend<Real>(static_cast<const From*>(pass.from.data) + at.from,
-                  static_cast<To*>(pass.to.data) + at.to, sweep.step, sweep.run, table, outputs,
-                  pass.cold);
+                  static_cast<To*>(pass.to.data) + at.to, pass.sweep.step, pass.sweep.run,
+                  problem.tables[pass.axis], pass.outputs(), pass.traffic);
     }
   });
 }

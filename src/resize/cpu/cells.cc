@@ -1,7 +1,6 @@
 // Linear interpolation on two axes at once. Only the result is stored, in the order of memory, and
 // neighbours on the inner axis that lie in one cell share its loads and its first blend.
 
-#include "core/team.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -74,8 +73,8 @@ HWY_NOINLINE void blend_edge(const Bundle<Real, From, To> bundle, int64_t index)
 }
 
 /// Some `Vectors` of the `Outputs` that share two taps, from `at` on in each line. Without a
-/// `Paired` axis there is one slice to read, and otherwise two.
-template <int Outputs, int Vectors, bool Paired, bool Settles, class Real, class From, class To>
+/// `Fused` axis there is one slice to read, and otherwise two.
+template <int Outputs, int Vectors, bool Fused, bool Settles, class Real, class From, class To>
 HWY_INLINE void blend_block(const Bundle<Real, From, To>& bundle, Offsets at,
                             const hn::Vec<Wide<Real>>* weights) {
   const Wide<Real> d;
@@ -91,7 +90,7 @@ HWY_INLINE void blend_block(const Bundle<Real, From, To>& bundle, Offsets at,
       hn::Vec<Wide<Real>> taps[2];
       VOXLANE_UNROLL for (int k = 0; k < 2; ++k) {
         taps[k] = load(d, rows[k] + v * width);
-        if constexpr (Paired) {
+        if constexpr (Fused) {
           taps[k] = hn::MulAdd(load(d, rows[k + 2] + v * width), hn::Set(d, line->outer_weights[1]),
                                hn::Mul(taps[k], hn::Set(d, line->outer_weights[0])));
         }
@@ -104,7 +103,7 @@ HWY_INLINE void blend_block(const Bundle<Real, From, To>& bundle, Offsets at,
       VOXLANE_UNROLL for (auto& sum : sums) sum = settle_nans(sum);
     }
     // A lone output is of an axis that shrinks, where all taps are new. Otherwise the last is.
-    constexpr int read = Paired ? 4 : 2;
+    constexpr int read = Fused ? 4 : 2;
     VOXLANE_UNROLL for (int k = Outputs == 1 ? 0 : read - 1; Vectors > 1 && k < read; ++k)
         prefetch_lines<Vectors * width * sizeof(From)>(rows[k], bundle.ahead.from);
 
@@ -124,7 +123,7 @@ HWY_INLINE void blend_block(const Bundle<Real, From, To>& bundle, Offsets at,
 }
 
 /// Along a run of at least one vector.
-template <int Outputs, bool Paired, bool Settles, class Real, class From, class To>
+template <int Outputs, bool Fused, bool Settles, class Real, class From, class To>
 HWY_INLINE void blend_cell(const Bundle<Real, From, To>& bundle, int64_t index) {
   constexpr int width = lanes<Wide<Real>>;
   hn::Vec<Wide<Real>> weights[2 * Outputs];
@@ -133,40 +132,43 @@ HWY_INLINE void blend_cell(const Bundle<Real, From, To>& bundle, int64_t index) 
   const Offsets cell = bundle.offsets(index);
   int64_t at = 0;
   for (; at + 4 * width <= bundle.run; at += 4 * width)
-    blend_block<Outputs, 4, Paired, Settles>(bundle, {cell.from + at, cell.to + at}, weights);
+    blend_block<Outputs, 4, Fused, Settles>(bundle, {cell.from + at, cell.to + at}, weights);
   for (; at < bundle.run; at += width) {
     const int64_t last = std::min(at, bundle.run - width);
-    blend_block<Outputs, 1, Paired, Settles>(bundle, {cell.from + last, cell.to + last}, weights);
+    blend_block<Outputs, 1, Fused, Settles>(bundle, {cell.from + last, cell.to + last}, weights);
   }
 }
 
-template <bool Paired, bool Settles, class Real, class From, class To>
+template <bool Fused, bool Settles, class Real, class From, class To>
 HWY_NOINLINE void blend_bundle(const Bundle<Real, From, To> bundle) {
-  const bool full = bundle.outer_taps == (Paired ? 2 : 1) && bundle.run >= lanes<Wide<Real>>;
+  const bool full = bundle.outer_taps == (Fused ? 2 : 1) && bundle.run >= lanes<Wide<Real>>;
   for (int64_t index = 0, count = std::ssize(bundle.spans); index < count; ++index) {
     const Span* span = &bundle.spans[index];
     if (HWY_UNLIKELY(!full || span->count != 2)) {
       blend_edge(bundle, index);
     } else if (index + 1 < count && span[1].first == span->first && span[1].count == 2) {
-      blend_cell<2, Paired, Settles>(bundle, index++);
+      blend_cell<2, Fused, Settles>(bundle, index++);
     } else {
-      blend_cell<1, Paired, Settles>(bundle, index);
+      blend_cell<1, Fused, Settles>(bundle, index);
     }
   }
 }
 
 /// Along a long run; otherwise whole steps, so that it lands on a tap.
 int64_t bytes_ahead(int64_t step_bytes, int64_t run_bytes) {
-  constexpr int64_t least = 32 * lanes<Wide<uint8_t>>;
-  return step_bytes > 0 && run_bytes < 4096 ? round_up(least, step_bytes) : least;
+  constexpr int64_t least = 32 * lanes<Wide<uint8_t>>;  // Eight blocks of four vectors.
+  constexpr int64_t page = 4096;
+  return step_bytes > 0 && run_bytes < page ? round_up(least, step_bytes) : least;
 }
 
 template <bool Settles, class Real, class From, class To>
-void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
-  const TapTable& outer_table = pass.problem.tables[outer];
-  const TapTable& table = pass.problem.tables[inner];
-  const bool paired = !outer_table.is_identity();
-  const Range outputs = paired ? pass.tile[outer] : Range{0, 1};
+void blend_lines(const Problem& problem, const Pass& pass) {
+  const int outer = pass.outer;
+  const Sweep& sweep = pass.sweep;
+  const TapTable& outer_table = problem.tables[outer];
+  const TapTable& table = problem.tables[pass.axis];
+  const bool fused = pass.is_fused();
+  const Range outputs = fused ? pass.tile[outer] : Range{0, 1};
   const int64_t taps_per_output =
       std::max<int64_t>((table.inputs() + table.outputs() / 2) / table.outputs(), 1);
   const int64_t run_bytes = sweep.run * int64_t{sizeof(To)};
@@ -174,9 +176,8 @@ void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
       .lines = {},
       .run = sweep.run,
       .outer_taps = 1,
-      .outer_step = paired ? pass.from.strides[outer] : 0,
-      .spans = {table.spans() + pass.tile[inner].begin,
-                static_cast<size_t>(pass.tile[inner].size())},
+      .outer_step = fused ? pass.from.strides[outer] : 0,
+      .spans = {table.spans() + pass.outputs().begin, static_cast<size_t>(pass.outputs().size())},
       .weights = table.weights<Real>(),
       .step = sweep.step,
       .ahead = {bytes_ahead(taps_per_output * sweep.step.from * int64_t{sizeof(From)}, run_bytes),
@@ -192,12 +193,14 @@ void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
     const bool lone = bundle.outer_taps == 1 && lines[0].outer_weights[0] == 1;
     lone ? blend_bundle<false, Settles>(bundle) : blend_bundle<true, Settles>(bundle);
   };
-  for (const Offsets at : sweep.outer) {
+  LoopNest nest = sweep.outer;
+  nest.push(sweep.lines);
+  for (const Offsets at : nest) {
     for (int64_t output = outputs.begin; output < outputs.end; ++output) {
       Line<Real, From, To> line{.from = static_cast<const From*>(pass.from.data) + at.from,
                                 .to = static_cast<To*>(pass.to.data) + at.to +
                                       (output - outputs.begin) * pass.to.strides[outer]};
-      if (paired) {
+      if (fused) {
         const Span span = outer_table.spans()[output];
         line.from += (span.first - outer_table.spans()[outputs.begin].first) * bundle.outer_step;
         std::copy_n(outer_table.weights<Real>() + span.weights, span.count,
@@ -205,8 +208,8 @@ void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
         if (span.count != 2 || bundle.outer_taps != 2) flush();
         bundle.outer_taps = span.count;
       }
-      line.streams = pass.cold.to && pass.problem.streaming.includes(count) && has_whole_lines &&
-                     whole_lines(line.to, sweep.run).begin == 0;
+      line.streams = pass.traffic.writes_memory && problem.streaming.includes(count) &&
+                     has_whole_lines && whole_lines(line.to, sweep.run).begin == 0;
       lines[count++] = line;
       if (count == std::ssize(lines)) flush();
     }
@@ -216,19 +219,15 @@ void blend_lines(const Pass& pass, const Sweep& sweep, int outer, int inner) {
 
 }  // namespace
 
-void blend_cells(const Pass& pass, int outer, int inner) {
-  Box from = pass.from;
-  Box to = pass.to;
-  if (!pass.problem.tables[outer].is_identity()) from.extents[outer] = to.extents[outer] = 1;
-  Sweep sweep(from, to, inner);
-  sweep.outer.push(sweep.lines);
-  visit_types(pass, [&]<class Real, class From, class To>() HWY_ATTR {
+void blend_cells(const Problem& problem, const Pass& pass) {
+  VOXLANE_ASSERT(problem.tables[pass.axis].widest() <= 2);
+  VOXLANE_ASSERT(!pass.is_fused() || problem.tables[pass.outer].widest() <= 2);
+  visit_types(problem, pass, [&]<class Real, class From, class To>() HWY_ATTR {
     // Integers hold no NaN, and bfloat16 is rounded to a single one. Later passes all read Real.
     constexpr bool keeps_nans =
         !std::is_integral_v<From> && !std::is_integral_v<To> && !std::is_same_v<To, BFloat16>;
-    if (pass.is_first) return blend_lines<keeps_nans, Real, From, To>(pass, sweep, outer, inner);
-    blend_lines<keeps_nans && !std::is_same_v<From, Real>, Real, From, To>(pass, sweep, outer,
-                                                                           inner);
+    if (pass.is_first) return blend_lines<keeps_nans, Real, From, To>(problem, pass);
+    blend_lines<keeps_nans && !std::is_same_v<From, Real>, Real, From, To>(problem, pass);
   });
 }
 

@@ -19,10 +19,14 @@ std::vector<int32_t> wide_outputs(const TapTable& table) {
 
 }  // namespace
 
-// On a longer axis, a second table would cost more memory than it is worth.
 bool LaneTable::suits(const TapTable& table) {
-  return !table.is_identity() && table.inputs() >= slots_for(table) && table.outputs() <= 1 << 22 &&
-         table.widest() <= wide_taps && 8 * std::ssize(wide_outputs(table)) <= table.outputs();
+  // Beyond this, a second table would take 50 MB or more.
+  constexpr int64_t max_outputs = 1 << 22;
+  // A wide output is summed alone, which takes as long as a vector of eight.
+  constexpr int64_t outputs_per_wide = 8;
+  return !table.is_identity() && table.inputs() >= slots_for(table) &&
+         table.outputs() <= max_outputs && table.widest() <= wide_taps &&
+         outputs_per_wide * std::ssize(wide_outputs(table)) <= table.outputs();
 }
 
 LaneTable::LaneTable(const TapTable& table, DType real) {

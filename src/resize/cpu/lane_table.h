@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "resize/geometry.h"
+#include "resize/tap_table.h"
 
 namespace voxlane::resizing {
 

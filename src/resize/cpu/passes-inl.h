@@ -8,6 +8,7 @@
 #define VOXLANE_RESIZE_PASSES_INL_H
 #endif
 
+#include "core/assert.h"
 #include "resize/cpu/kernels.h"
 #include "simd/elements-inl.h"
 
@@ -17,40 +18,22 @@ namespace voxlane::resizing::HWY_NAMESPACE {
 using namespace simd::HWY_NAMESPACE;
 using simd::prefetch;
 
-/// Which sides of a pass are the caller's tensors, and so worth prefetching.
-struct Cold {
-  bool from = false;
-  bool to = false;
-  bool streams = false;
-};
+/// Any table, with lanes along what is contiguous inside the axis.
+void blend_runs(const Problem& problem, const Pass& pass);
 
-/// The boxes hold the data's type or the compute type, and differ only on the axes filtered.
-struct Pass {
-  const Problem& problem;
-  const Region& tile;
-  Box from;
-  Box to;
-  Cold cold;
-  /// Only the first pass has to `settle_nans`.
-  bool is_first;
-  std::byte* scratch;
-};
+/// Any table, with lanes across lines, by way of a transposed copy.
+void blend_strips(const Problem& problem, const Pass& pass);
 
-/// Any axis and any table: lanes run along what is contiguous inside the axis, or across lines.
-void blend_axis(const Pass& pass, int axis);
+/// At most two taps on the axis, and on a fused one.
+void blend_cells(const Problem& problem, const Pass& pass);
 
-/// `outer` as in `blend_cells` but with no empty span, and then the innermost axis by its
-/// LaneTable, with lanes along the outputs. Returns whether it could.
-bool blend_rows(const Pass& pass, int outer);
-
-/// `outer` and then `inner`, of at most two taps each, with nothing stored in between. `outer` may
-/// be `unfiltered`.
-void blend_cells(const Pass& pass, int outer, int inner);
+/// The row axis by its LaneTable, with lanes along the outputs. A fused axis has one or two taps.
+void blend_rows(const Problem& problem, const Pass& pass);
 
 /// Calls `visit<Real, From, To>()`.
 template <class Visit>
-HWY_INLINE void visit_types(const Pass& pass, const Visit& visit) {
-  visit_blendable(pass.problem.input.dtype, [&]<class T>() HWY_ATTR {
+HWY_INLINE void visit_types(const Problem& problem, const Pass& pass, const Visit& visit) {
+  visit_blendable(problem.input.dtype, [&]<class T>() HWY_ATTR {
     using Real = RealFor<T>;
     const bool writes_real = pass.to.dtype == dtype_of<Real>;
     if (pass.from.dtype == dtype_of<Real>) {

@@ -1,6 +1,6 @@
 // Resizing that only selects elements, of any type.
 
-#include "core/team.h"
+#include "core/assert.h"
 #include "resize/cpu/kernels.h"
 #include "simd/lookahead.h"
 #include "simd/targets.h"
@@ -23,11 +23,16 @@ template <class Element>
 class RowPicker {
   static constexpr int64_t size = sizeof(Element);
   static constexpr int64_t per_block = 16 / size;
+  // A call of `memcpy` pays for a pixel of a whole vector, or in place of a gather of 16 elements.
+  static constexpr int64_t min_pixel_bytes = 32;
+  static constexpr int64_t min_repeated_row = 16;
+  /// Finding the shuffles goes over a row's offsets four times, and each row saves about half.
+  static constexpr int64_t min_shuffled_rows = 8;
 
  public:
-  RowPicker(const Problem& problem, const Region& tile, std::byte* scratch)
-      : offsets_(buffer_at<int64_t>(scratch, problem.memory.buffers[0])),
-        shuffles_(buffer_at<uint8_t>(scratch, problem.memory.buffers[1])),
+  RowPicker(const Problem& problem, const Region& tile, std::array<std::byte*, 2> buffers)
+      : offsets_(buffer_at<int64_t>(buffers[0], 0)),
+        shuffles_(buffer_at<uint8_t>(buffers[1], 0)),
         width_(tile[problem.order.width_axis()].size()) {
     const int axis = problem.order.width_axis();
     if (axis == 3 && tile[4].size() > 1) {
@@ -36,10 +41,10 @@ class RowPicker {
     count_ = width_ * channels_.extent;
     step_ = problem.output.strides[axis];
     dense_ = channels_.to == 1 && (step_ == channels_.extent || width_ == 1);
-    by_pixel_ = !dense_ || (channels_.from == 1 && channels_.extent * size >= 32);
-    if (dense_ && count_ * size >= 1024) {
+    by_pixel_ = !dense_ || (channels_.from == 1 && channels_.extent * size >= min_pixel_bytes);
+    if (dense_ && count_ * size >= min_streamed_bytes) {
       streaming_ = problem.streaming;
-      stage_ = buffer_at<Element>(scratch, problem.memory.buffers[1] + round_up(count_ * size, 16));
+      stage_ = buffer_at<Element>(buffers[1], round_up(count_ * size, 16));
     }
 
     const int64_t first_channel = axis == 3 ? tile[4].begin * problem.input.strides[4] : 0;
@@ -47,16 +52,16 @@ class RowPicker {
     const Loop listed = by_pixel_ ? Loop{} : channels_;
     int64_t* next = offsets_;
     for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i) {
-      const int64_t pixel = first_channel + problem.window(axis, {i, i + 1}).begin * stride;
+      const int64_t pixel = first_channel + problem.footprint(axis, {i, i + 1}).begin * stride;
       for (int64_t c = 0; c < listed.extent; ++c) *next++ = pixel + c * listed.from;
     }
-    const bool worth_it = volume(extents_of(tile)) >= 8 * count_;
+    const bool worth_it = volume(extents_of(tile)) >= min_shuffled_rows * count_;
     shuffled_ = worth_it && !by_pixel_ && stride > 0 && channels_.from > 0 && find_shuffles();
   }
 
   void pick(const Element* from, Element* to) {
     const bool streams = streaming_.includes(rows_++);
-    if (from != last_from_ || !dense_ || count_ < 16) {
+    if (from != last_from_ || !dense_ || count_ < min_repeated_row) {
       last_from_ = from;
       last_row_ = streams ? stage_ : to;
       gather(from, last_row_);
@@ -142,6 +147,7 @@ class RowPicker {
 /// takes several streams of addresses to keep memory busy.
 class PixelPicker {
   using D = Wide<uint8_t>;
+  static constexpr int64_t bytes_ahead = 32 * cache_line;
 
  public:
   static bool suits(const Problem& problem, const Region& tile) {
@@ -150,15 +156,14 @@ class PixelPicker {
            tile[4].size() * size_of(problem.input.dtype) >= cache_line;
   }
 
-  PixelPicker(const Problem& problem, const Region& tile, std::byte* scratch)
-      : streaming_(problem.streaming),
-        offsets_(buffer_at<int64_t>(scratch, problem.memory.buffers[0]), tile[3].size()) {
+  PixelPicker(const Problem& problem, const Region& tile, std::array<std::byte*, 2> buffers)
+      : streaming_(problem.streaming), offsets_(buffer_at<int64_t>(buffers[0], 0), tile[3].size()) {
     const int64_t size = size_of(problem.input.dtype);
     bytes_ = tile[4].size() * size;
     step_ = problem.output.strides[3] * size;
     for (int64_t i = tile[3].begin; int64_t & offset : offsets_) {
-      offset =
-          (problem.window(3, {i, i + 1}).begin * problem.input.strides[3] + tile[4].begin) * size;
+      offset = (problem.footprint(3, {i, i + 1}).begin * problem.input.strides[3] + tile[4].begin) *
+               size;
       ++i;
     }
   }
@@ -194,8 +199,8 @@ class PixelPicker {
   static HWY_INLINE void copy_pixel(const uint8_t* from, uint8_t* to, int64_t bytes, bool streams) {
     for (int64_t next = 0; next < bytes; next += cache_line) {
       const int64_t line = std::min(next, bytes - cache_line);
-      simd::prefetch(from + line, 2048);
-      if (!streams) simd::prefetch(to + line, 2048);
+      simd::prefetch(from + line, bytes_ahead);
+      if (!streams) simd::prefetch(to + line, bytes_ahead);
       VOXLANE_UNROLL for (int i = 0; i < cache_line; i += lanes<D>) {
         const auto value = hn::LoadU(D(), from + line + i);
         streams ? hn::Stream(value, D(), to + line + i) : hn::StoreU(value, D(), to + line + i);
@@ -219,7 +224,7 @@ void pick_rows(const Problem& problem, const Region& tile, std::span<const int64
   const auto axis = static_cast<int>(axes[0]);
   for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i, to += problem.output.strides[axis]) {
     const Element* source =
-        from + problem.window(axis, {i, i + 1}).begin * problem.input.strides[axis];
+        from + problem.footprint(axis, {i, i + 1}).begin * problem.input.strides[axis];
     if (axes.size() == 1) {
       picker.pick(source, to);
     } else {
@@ -228,7 +233,8 @@ void pick_rows(const Problem& problem, const Region& tile, std::span<const int64
   }
 }
 
-void pick_any_tile(const Problem& problem, const Task& task) {
+void pick_any_tile(const Problem& problem, const TileTask& task) {
+  VOXLANE_ASSERT(problem.input.dtype == problem.output.dtype);
   Dims axes{0};
   for (int axis = 1; axis < problem.order.width_axis(); ++axis) {
     if (problem.input.extents[axis] > 1 || problem.output.extents[axis] > 1) axes.push_back(axis);
@@ -240,11 +246,11 @@ void pick_any_tile(const Problem& problem, const Task& task) {
                 static_cast<Element*>(problem.output.at(task.output, task.tile).data), picker);
     };
     if (PixelPicker::suits(problem, task.tile)) {
-      PixelPicker picker(problem, task.tile, task.scratch);
+      PixelPicker picker(problem, task.tile, task.buffers);
       pick_all(picker);
       picker.finish();
     } else {
-      RowPicker<Element> picker(problem, task.tile, task.scratch);
+      RowPicker<Element> picker(problem, task.tile, task.buffers);
       pick_all(picker);
     }
   });
@@ -258,7 +264,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::resizing {
 
-void pick_tile(Isa isa, const Problem& problem, const Task& task) {
+void pick_tile(Isa isa, const Problem& problem, const TileTask& task) {
   VOXLANE_CHOOSE(isa, pick_any_tile)(problem, task);
 }
 

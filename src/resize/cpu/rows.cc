@@ -72,16 +72,16 @@ struct Rows {
 };
 
 /// Makes one vector of outputs in each row. `read(row, taps)` loads a row's taps.
-template <bool Paired, bool Cleared = false, int Slots, class Real, class From, class To,
-          class Read>
+template <bool Fused, bool Cleared = false, int Slots, class Real, class From, class To, class Read>
 HWY_INLINE void filter_column(const Rows<Real, From, To>& rows, const From* from, To* to,
                               const Weights<Slots, Real>& weights, const Read& read) {
   const Narrow<Real> d;
   auto total = hn::Zero(d);
   for (int64_t row = 0; row < rows.loop.extent; ++row, to += rows.loop.to) {
     hn::Vec<Narrow<Real>> taps[Slots];
-    if constexpr (Paired) {
+    if constexpr (Fused) {
       const Span span = rows.spans[row];
+      VOXLANE_ASSERT(span.count == 1 || span.count == 2);
       const Real* own = rows.weights + span.weights;
       const From* first = from + span.first * rows.loop.from;
       read(first, taps);
@@ -166,7 +166,7 @@ HWY_INLINE bool step_by_two(D, const int32_t* firsts) {
 }
 
 /// Each vector of outputs takes the cheapest way to its taps.
-template <bool Paired, int Slots, class Real, class From, class To>
+template <bool Fused, int Slots, class Real, class From, class To>
 HWY_NOINLINE void filter_rows(const Rows<Real, From, To> rows, const LaneTable& table,
                               Range outputs) {
   const Narrow<Real> d;
@@ -180,7 +180,7 @@ HWY_NOINLINE void filter_rows(const Rows<Real, From, To> rows, const LaneTable& 
     const int32_t* firsts = all_firsts + output;
     const Weights<Slots, Real> weights(slotted + output, pitch);
     To* to = rows.to + (output - outputs.begin);
-    if constexpr (!Paired && Slots == 2 && std::is_same_v<Real, float>) {
+    if constexpr (!Fused && Slots == 2 && std::is_same_v<Real, float>) {
       if (const NearbyTaps nearby(firsts, table.inputs()); nearby.fit()) {
         nearby.filter(rows, to, weights);
         continue;
@@ -188,12 +188,12 @@ HWY_NOINLINE void filter_rows(const Rows<Real, From, To> rows, const LaneTable& 
     }
     const int32_t start = std::min(firsts[0], last_load);
     if (Slots == 2 && step_by_two(d, firsts)) {
-      filter_column<Paired>(rows, rows.from + firsts[0], to, weights,
-                            [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
-                              prefetch(row, rows.ahead.from);
-                              load_alternate(d, row, taps);
-                            });
-    } else if (!Paired && start >= 0 && firsts[width - 1] - start < width) {
+      filter_column<Fused>(rows, rows.from + firsts[0], to, weights,
+                           [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
+                             prefetch(row, rows.ahead.from);
+                             load_alternate(d, row, taps);
+                           });
+    } else if (!Fused && start >= 0 && firsts[width - 1] - start < width) {
       // Where the axis does not shrink, one load holds a tap of every lane.
       const auto picks = lanes_from(d, firsts, start);
       filter_column<false>(rows, rows.from + start, to, weights,
@@ -205,18 +205,16 @@ HWY_NOINLINE void filter_rows(const Rows<Real, From, To> rows, const LaneTable& 
     } else {
       std::array<int64_t, width> offsets;
       VOXLANE_UNROLL for (int lane = 0; lane < width; ++lane) offsets[lane] = firsts[lane];
-      filter_column<Paired>(rows, rows.from, to, weights,
-                            [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
-                              prefetch(row + offsets[0], rows.ahead.from);
-                              if constexpr (Paired)
-                                prefetch(row + offsets[width / 2], rows.ahead.from);
-                              gather_runs<Slots>(d, row, offsets.data(), taps);
-                            });
+      filter_column<Fused>(rows, rows.from, to, weights,
+                           [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
+                             prefetch(row + offsets[0], rows.ahead.from);
+                             if constexpr (Fused)
+                               prefetch(row + offsets[width / 2], rows.ahead.from);
+                             gather_runs<Slots>(d, row, offsets.data(), taps);
+                           });
     }
   }
 }
-
-constexpr int row_axis = box_rank - 1;
 
 /// Writes again the few outputs that have more taps than slots.
 template <class Real, class From, class To>
@@ -232,45 +230,54 @@ void filter_wide(const Rows<Real, From, To>& rows, const Problem& problem, Range
   }
 }
 
+// How many rows share each vector's offsets and weights. Rows of more than 1 KiB may all fall into
+// one set of an 8-way L1, so four inputs and four outputs are the most that are safe.
+constexpr int64_t max_short_row = 256;
+constexpr int64_t short_rows = 16;
+constexpr int64_t long_rows = 4;
+// The next group of rows is prefetched, until a group fills the L1. Longer rows look along
+// themselves.
+constexpr int64_t max_prefetched_row = 2048;
+constexpr int64_t bytes_along = 16 * cache_line;
+
 template <class Real, class From, class To>
-void filter_box(const Pass& pass, int outer) {
-  const Problem& problem = pass.problem;
+void filter_box(const Problem& problem, const Pass& pass) {
+  const int outer = pass.outer;
   const TapTable& outer_table = problem.tables[outer];
-  const bool paired = !outer_table.is_identity();
+  const bool fused = pass.is_fused();
   const Range outputs = pass.tile[row_axis];
   const auto loop_of = [&](int axis) {
     return Loop{pass.to.extents[axis], pass.from.strides[axis], pass.to.strides[axis]};
   };
   LoopNest nest;
   for (int axis = 0; axis < row_axis; ++axis) {
-    if (!paired || axis != outer) nest.push(loop_of(axis));
+    if (!fused || axis != outer) nest.push(loop_of(axis));
   }
-  const Loop all = paired ? loop_of(outer) : nest.pop();
-  const int64_t origin = problem.window(row_axis, outputs).begin +
-                         (paired ? outer_table.window(pass.tile[outer]).begin * all.from : 0);
+  const Loop all = fused ? loop_of(outer) : nest.pop();
+  const int64_t origin = problem.footprint(row_axis, outputs).begin +
+                         (fused ? outer_table.footprint(pass.tile[outer]).begin * all.from : 0);
   const auto* from =
       static_cast<const From*>(simd::beyond(pass.from.data, -origin * int64_t{sizeof(From)}));
-  const auto filter = paired                            ? filter_rows<true, 2, Real, From, To>
+  const auto filter = fused                             ? filter_rows<true, 2, Real, From, To>
                       : problem.lane_table.slots() == 2 ? filter_rows<false, 2, Real, From, To>
                                                         : filter_rows<false, 4, Real, From, To>;
 
-  // Long rows may all fall into one set of the cache. The longest are prefetched along themselves.
-  const int64_t together = outputs.size() <= 256 && !paired ? 16 : 4;
+  const int64_t together = outputs.size() <= max_short_row && !fused ? short_rows : long_rows;
   const int64_t rows_read =
-      paired ? together * outer_table.inputs() / outer_table.outputs() : together;
-  const Offsets ahead = outputs.size() > 2048 || all.extent == 1
-                            ? Offsets{1024, 1024}
+      fused ? together * outer_table.inputs() / outer_table.outputs() : together;
+  const Offsets ahead = outputs.size() > max_prefetched_row || all.extent == 1
+                            ? Offsets{bytes_along, bytes_along}
                             : Offsets{rows_read * all.from * int64_t{sizeof(From)},
                                       together * all.to * int64_t{sizeof(To)}};
   for (const Offsets at : nest) {
     for (int64_t row = 0; row < all.extent;) {
       const int64_t count = all.extent - row < together * 3 / 2 ? all.extent - row : together;
       const Rows<Real, From, To> rows{
-          from + at.from + (paired ? 0 : row * all.from),
+          from + at.from + (fused ? 0 : row * all.from),
           static_cast<To*>(pass.to.data) + at.to + row * all.to,
           {count, all.from, all.to},
           ahead,
-          paired ? outer_table.spans() + pass.tile[outer].begin + row : nullptr,
+          fused ? outer_table.spans() + pass.tile[outer].begin + row : nullptr,
           outer_table.weights<Real>()};
       filter(rows, problem.lane_table, outputs);
       filter_wide(rows, problem, outputs);
@@ -281,15 +288,14 @@ void filter_box(const Pass& pass, int outer) {
 
 }  // namespace
 
-bool blend_rows(const Pass& pass, int outer) {
+void blend_rows(const Problem& problem, const Pass& pass) {
   static_assert(lanes<Narrow<float>> <= min_row_outputs);
-  if (pass.problem.lane_table.slots() == 0 || pass.tile[row_axis].size() < lanes<Narrow<float>> ||
-      pass.from.strides[row_axis] != 1 || pass.to.strides[row_axis] != 1) {
-    return false;
-  }
-  visit_types(pass, [&]<class Real, class From, class To>()
-                        HWY_ATTR { filter_box<Real, From, To>(pass, outer); });
-  return true;
+  VOXLANE_ASSERT(pass.axis == row_axis && pass.outputs().size() >= lanes<Narrow<float>>);
+  VOXLANE_ASSERT(pass.from.strides[row_axis] == 1 && pass.to.strides[row_axis] == 1);
+  VOXLANE_ASSERT(problem.lane_table.slots() == 2 || !pass.is_fused());
+  visit_types(problem, pass, [&]<class Real, class From, class To>() HWY_ATTR {
+    filter_box<Real, From, To>(problem, pass);
+  });
 }
 
 }  // namespace voxlane::resizing::HWY_NAMESPACE

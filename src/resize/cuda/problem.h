@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/cuda_backend.h"
-#include "resize/geometry.h"
+#include "resize/tap_table.h"
 
 namespace voxlane::cuda {
 

@@ -7,7 +7,7 @@
 
 #include "cuda/program.cuh"
 #include "resize/cuda/kernel.cuh"
-#include "resize/geometry.h"
+#include "resize/tap_table.h"
 
 namespace voxlane::cuda {
 

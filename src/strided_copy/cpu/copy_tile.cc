@@ -1,3 +1,5 @@
+#include "core/assert.h"
+#include "core/streaming.h"
 #include "simd/targets.h"
 #include "strided_copy/cpu/kernels.h"
 
@@ -29,9 +31,10 @@ HWY_INLINE void for_each_row(const Element* from, Element* to, const Tile& tile,
 
 template <class Element>
 void gather(const Element* from, Element* to, Tile tile) {
+  constexpr int64_t min_gathered_row = 8;  // Two rounds of the unrolled loop.
   // A short row gives way to a longer loop: the one that goes on where it ends, if there is one.
-  if (const auto [upper, middle, last] = tile; last.extent < 8) {
-    if (upper.extent >= 8 && upper.to == last.to * last.extent) {
+  if (const auto [upper, middle, last] = tile; last.extent < min_gathered_row) {
+    if (upper.extent >= min_gathered_row && upper.to == last.to * last.extent) {
       tile = {middle, last, upper};
     } else if (middle.extent > last.extent) {
       tile = {upper, last, middle};
@@ -60,6 +63,7 @@ HWY_INLINE hn::Vec<D> repeat(D d, const Element* element) {
 template <bool Fill, int Vectors, class D, class Element>
 HWY_NOINLINE void copy_rows(D d, const Element* from, Element* to, const Tile& tile) {
   const int64_t last = tile[2].extent * int64_t{sizeof(Element)} - lanes<D>;
+  VOXLANE_ASSERT(last >= 0 && tile[2].to == 1 && tile[2].from == (Fill ? 0 : 1));
   for_each_row(from, to, tile,
                [=](const Element* source, Element* target) HWY_ATTR VOXLANE_INLINED {
                  const auto* in = reinterpret_cast<const uint8_t*>(source);
@@ -88,7 +92,9 @@ void copy_rows(const Element* from, Element* to, const Tile& tile) {
   if (bytes <= 2 * width) return copy_rows<Fill, 2>(d, from, to, tile);
   if (bytes <= 3 * width) return copy_rows<Fill, 3>(d, from, to, tile);
   if (bytes <= 4 * width) return copy_rows<Fill, 4>(d, from, to, tile);
-  if (Fill || bytes < 1024) return copy_rows<Fill, 0>(d, from, to, tile);
+  // From here on, a call of `memcpy` costs little, and it aligns its stores.
+  constexpr int64_t min_memcpy_bytes = 16 * cache_line;
+  if (Fill || bytes < min_memcpy_bytes) return copy_rows<Fill, 0>(d, from, to, tile);
   for_each_row(from, to, tile,
                [=](const Element* source, Element* target) { std::memcpy(target, source, bytes); });
 }
@@ -96,7 +102,7 @@ void copy_rows(const Element* from, Element* to, const Tile& tile) {
 template <bool Fill, class Element>
 void stream_rows(const Element* from, Element* to, const Tile& tile) {
   const int64_t count = tile[2].extent;
-  if (count * sizeof(Element) < 1024 ||
+  if (count * int64_t{sizeof(Element)} < min_streamed_bytes ||
       reinterpret_cast<std::uintptr_t>(to) % sizeof(Element) != 0) {
     return copy_rows<Fill>(from, to, tile);
   }
@@ -121,6 +127,7 @@ void stream_rows(const Element* from, Element* to, const Tile& tile) {
 template <class Element>
 void transpose_tile(const Element* from, Element* to, const Tile& tile, Offsets ahead) {
   const auto [upper, read, written] = tile;
+  VOXLANE_ASSERT(read.from == 1 && written.to == 1);
   const int64_t shorter = std::min(read.extent, written.extent);
   const auto address =
       reinterpret_cast<std::uintptr_t>(from) | reinterpret_cast<std::uintptr_t>(to);

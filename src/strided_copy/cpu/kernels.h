@@ -6,12 +6,7 @@
 
 namespace voxlane::striding {
 
-enum class Kernel : std::uint8_t {
-  fill,       ///< The source stands still along the innermost loop.
-  rows,       ///< Both are contiguous along it.
-  transpose,  ///< The target is contiguous along it, and the source along the next.
-  gather,     ///< One element at a time.
-};
+enum class Kernel : std::uint8_t { fill, rows, transpose, gather };
 
 /// A tile's loops, outermost first. Three, so that short rows cost no call each.
 using Tile = std::array<Loop, 3>;

@@ -1,3 +1,4 @@
+#include "core/assert.h"
 #include "simd/targets.h"
 #include "strided_copy/cpu/kernels.h"
 
@@ -47,6 +48,7 @@ class RangeOwner {
  private:
   /// The steps of a loop at which inner loops that move `reach` further can touch our range.
   Range reaching(const Loop& loop, int64_t start, int64_t reach) const {
+    VOXLANE_ASSERT(loop.to >= 0);
     Range steps{0, loop.extent};
     const int64_t short_by = owned_.begin - start - reach;
     const int64_t room = owned_.end - start;

@@ -1,8 +1,9 @@
+#include "core/assert.h"
 #include "max_pool/cpu/kernels.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "max_pool/cpu/route.cc"
+#define HWY_TARGET_INCLUDE "max_pool/cpu/scatter.cc"
 #include <hwy/foreach_target.h>
 
 #include "simd/convert-inl.h"
@@ -24,17 +25,17 @@ HWY_INLINE bool holds_nan(const Real* values) {
   return has_nan<8 / width>(vectors);
 }
 
-/// Adds rows of outputs to the sums of a plane's cells. In its loops, `from` strides the gradients
-/// and `to` the indices.
+/// Adds rows of outputs to the sums of a plane's elements. In its loops, `from` strides the
+/// gradients and `to` the indices.
 template <class T, class Index>
 class Adder {
   using Real = RealFor<T>;
 
  public:
-  /// A row `over_channels` adds to consecutive sums of each cell, which has as many as the row.
+  /// A row `over_channels` adds to consecutive sums of each element, which has as many as the row.
   /// Each row's sums are `step` after the last one's.
-  Adder(Loop row, bool over_channels, Range cells, int64_t step)
-      : row_(row), over_channels_(over_channels), cells_(cells), step_(step) {
+  Adder(Loop row, bool over_channels, Range owned, int64_t step)
+      : row_(row), over_channels_(over_channels), owned_(owned), step_(step) {
     if (row.extent == 0 || row.extent > max_joined / 8) return;
     joined_ = max_joined / row.extent / 8 * 8;
     for (int64_t r = 0; r < joined_; ++r) {
@@ -43,7 +44,8 @@ class Adder {
     }
   }
 
-  /// Returns how many belonged to the cells. Prefetches the `ahead` sums from that many on.
+  /// Returns how many belonged to the `owned` elements. Prefetches the `ahead` sums from that many
+  /// on.
   int64_t add(const T* gradients, const Index* indices, Loop rows, Real* sums,
               int64_t ahead) const {
     simd::Lookahead next(sums, dtype_of<Real>, ahead, {}, {ahead, 1});
@@ -54,10 +56,10 @@ class Adder {
     if (joined_ == 0 || !follow(&Loop::from) || !follow(&Loop::to)) {
       if (over_channels_) {
         return add_rows(gradients, indices, rows, row_, sums, next,
-                        [=](uint64_t cell, int64_t i) { return cell * pitch + i; });
+                        [=](uint64_t element, int64_t i) { return element * pitch + i; });
       }
       return add_rows(gradients, indices, rows, row_, sums, next,
-                      [](uint64_t cell, int64_t) { return cell; });
+                      [](uint64_t element, int64_t) { return element; });
     }
     // Short rows are joined, so that they fill the blocks of eight.
     int64_t added = 0;
@@ -65,8 +67,8 @@ class Adder {
       const Loop row{std::min(joined_, rows.extent - r) * row_.extent, rows.from / row_.extent,
                      rows.to / row_.extent};
       added += add_rows(gradients + r * rows.from, indices + r * rows.to, {}, row, sums + r * step_,
-                        {}, [pitch, starts = starts_.data()](uint64_t cell, int64_t i) {
-                          return cell * pitch + starts[i];
+                        {}, [pitch, starts = starts_.data()](uint64_t element, int64_t i) {
+                          return element * pitch + starts[i];
                         });
     }
     return added;
@@ -76,12 +78,12 @@ class Adder {
   template <class Place>
   HWY_NOINLINE int64_t add_rows(const T* gradients, const Index* indices, Loop rows, Loop row,
                                 Real* sums, simd::Lookahead next, Place place) const {
-    const Range cells = cells_;
+    const Range owned = owned_;
     int64_t missed = 0;
     const auto add_one = [&](Real gradient, Index index, int64_t i) HWY_ATTR VOXLANE_INLINED {
-      const uint64_t cell = static_cast<uint64_t>(index) - cells.begin;
-      if (HWY_LIKELY(cell < static_cast<uint64_t>(cells.size()))) {
-        sums[place(cell, i)] += gradient;
+      const uint64_t element = static_cast<uint64_t>(index) - owned.begin;
+      if (HWY_LIKELY(element < static_cast<uint64_t>(owned.size()))) {
+        sums[place(element, i)] += gradient;
       } else {
         ++missed;
       }
@@ -90,9 +92,10 @@ class Adder {
     // follows a miss does without it.
     const auto add_or_spill = [&](Real gradient, Index index, int64_t i,
                                   Real* spill) HWY_ATTR VOXLANE_INLINED {
-      const uint64_t cell = static_cast<uint64_t>(index) - cells.begin;
-      const bool misses = cell >= static_cast<uint64_t>(cells.size());
-      const auto own = opaque(std::bit_cast<std::uintptr_t>(sums) + place(cell, i) * sizeof(Real));
+      const uint64_t element = static_cast<uint64_t>(index) - owned.begin;
+      const bool misses = element >= static_cast<uint64_t>(owned.size());
+      const auto own =
+          opaque(std::bit_cast<std::uintptr_t>(sums) + place(element, i) * sizeof(Real));
       const auto other = opaque(std::bit_cast<std::uintptr_t>(spill));
       *std::bit_cast<Real*>(opaque(misses ? other : own)) += gradient;
       missed += static_cast<int64_t>(misses);
@@ -104,8 +107,8 @@ class Adder {
       int64_t i = 0;
       for (; row.from == 1 && row.to == 1 && i + 8 <= row.extent; i += 8) {
         next.step<4>();
-        simd::prefetch(indices + i, 4096);
-        simd::prefetch(gradients + i, 2048);
+        simd::prefetch(indices + i, 2 * bytes_ahead);
+        simd::prefetch(gradients + i, bytes_ahead);
         Real converted[8];
         const Real* values = converted;
         if constexpr (std::is_same_v<T, Real>) {
@@ -131,11 +134,12 @@ class Adder {
     return rows.extent * row.extent - missed;
   }
 
+  /// Outputs that are joined: 32 blocks of eight share the set-up, and `starts_` takes 2 KiB.
   static constexpr int64_t max_joined = 256;
 
   Loop row_;
   bool over_channels_;
-  Range cells_;
+  Range owned_;
   int64_t step_;
   /// How many rows are joined, if any, and where the sums of each of their outputs start.
   int64_t joined_ = 0;
@@ -143,21 +147,22 @@ class Adder {
 };
 
 template <class T, class Index>
-int64_t route(const Routing& problem, const RoutingData& data, const Region& tile, bool all,
-              std::byte* scratch) {
+int64_t scatter(const Scatter& problem, const ScatterData& data, const Region& tile, bool all,
+                std::byte* scratch) {
   using Real = RealFor<T>;
   const int channel_axis = problem.order.channel_axis();
-  Range cells{0, 1};
+  Range owned{0, 1};
   Region outputs = tile;
   for (int index = 1; index < box_rank; ++index) {
     if (index == channel_axis) continue;
     const Axis& axis = problem.axes[index];
-    cells.begin += tile[index].begin * axis.index_step;
-    cells.end += (tile[index].end - 1) * axis.index_step;
+    owned.begin += tile[index].begin * axis.index_step;
+    owned.end += (tile[index].end - 1) * axis.index_step;
     const int64_t count = problem.indices.extents[index];
     outputs[index] = all ? Range{0, count} : axis.readers(tile[index], count);
   }
   const Box target = problem.grad_input.at(data.grad_input, tile);
+  VOXLANE_ASSERT(!data.streams || problem.in_place);
   const bool in_place = problem.in_place && !data.streams;
   const Box sums = Box::dense(in_place ? target.data : scratch, dtype_of<Real>, target.extents);
 
@@ -178,11 +183,12 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
   items.push(loop(0));
   if (!last) items.push(loop(1));
   const Loop planes = items.pop();
-  const int64_t plane_sums = cells.size() * (last ? row.extent : 1);
+  const int64_t plane_sums = owned.size() * (last ? row.extent : 1);
   // Where a plane's outputs are one row, several small planes are zeroed and then added together.
+  constexpr int64_t sums_in_l1 = 4096;  // In float32, half of 32 KiB.
   const bool by_planes = !last && inner_rows.extent == 1;
-  const int64_t together = by_planes ? std::max<int64_t>(4096 / plane_sums, 1) : 1;
-  const Adder<T, Index> adder(row, last, cells, by_planes ? plane_sums : 0);
+  const int64_t together = by_planes ? std::max<int64_t>(sums_in_l1 / plane_sums, 1) : 1;
+  const Adder<T, Index> adder(row, last, owned, by_planes ? plane_sums : 0);
 
   int64_t added = 0;
   auto* sum = static_cast<Real*>(sums.data);
@@ -211,12 +217,12 @@ int64_t route(const Routing& problem, const RoutingData& data, const Region& til
   return added;
 }
 
-int64_t route_any_tile(const Routing& problem, const RoutingData& data, const Region& tile,
-                       bool all, std::byte* scratch) {
+int64_t scatter_any_tile(const Scatter& problem, const ScatterData& data, const Region& tile,
+                         bool all, std::byte* scratch) {
   return visit_float(problem.grad_output.dtype, [&]<class T>() HWY_ATTR {
     return problem.indices.dtype == DType::int32
-               ? route<T, int32_t>(problem, data, tile, all, scratch)
-               : route<T, int64_t>(problem, data, tile, all, scratch);
+               ? scatter<T, int32_t>(problem, data, tile, all, scratch)
+               : scatter<T, int64_t>(problem, data, tile, all, scratch);
   });
 }
 
@@ -227,9 +233,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::pooling {
 
-int64_t route_tile(Isa isa, const Routing& problem, const RoutingData& data, const Region& tile,
-                   bool all, std::byte* scratch) {
-  return VOXLANE_CHOOSE(isa, route_any_tile)(problem, data, tile, all, scratch);
+int64_t scatter_tile(Isa isa, const Scatter& problem, const ScatterData& data, const Region& tile,
+                     bool all, std::byte* scratch) {
+  return VOXLANE_CHOOSE(isa, scatter_any_tile)(problem, data, tile, all, scratch);
 }
 
 }  // namespace voxlane::pooling

@@ -1,8 +1,8 @@
-#include "strided_copy/viewer.h"
+#include "strided_copy/view_operation.h"
 
 namespace voxlane::striding {
 
-void Viewer::check_view(Range storage) {
+void ViewOperation::check_view(Range storage) {
   check_shape("size", view_.size);
   if (view_.stride.size() != view_.size.size()) {
     refuse("stride is ", view_.stride, ", expected one value for each of size ", view_.size);

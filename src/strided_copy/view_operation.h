@@ -6,9 +6,9 @@
 namespace voxlane::striding {
 
 /// What the forward and backward plans share: a view that is known to lie inside its storage.
-class Viewer : public Operation {
+class ViewOperation : public Operation {
  protected:
-  Viewer(const char* name, const StridedView& view, const Tuning& tuning)
+  ViewOperation(const char* name, const StridedView& view, const Tuning& tuning)
       : Operation(name, tuning), view_(view) {}
 
   /// `storage` is the range of offsets that exist.
@@ -26,7 +26,7 @@ class Viewer : public Operation {
   Dims strides_;
 };
 
-class Forward final : public Viewer {
+class Forward final : public ViewOperation {
  public:
   enum Operand : std::uint8_t { storage, output };
 
@@ -40,7 +40,7 @@ class Forward final : public Viewer {
   Copy copy_;
 };
 
-class Backward final : public Viewer {
+class Backward final : public ViewOperation {
  public:
   enum Operand : std::uint8_t { grad_output, grad_storage };
 

@@ -1,0 +1,72 @@
+#include "core/tile_driver.h"
+
+namespace voxlane {
+namespace {
+
+/// The staged input and the result of each pass take the two buffers in turn.
+TileDriver::BufferBytes pass_buffers(const Separable& problem, Extents extents,
+                                     const Extents& tile) {
+  TileDriver::BufferBytes bytes{};
+  int used = 0;
+  const auto take_buffer = [&] {
+    int64_t& size = bytes[used++ % 2];
+    size = std::max(size, volume(extents) * size_of(problem.real));
+  };
+  if (problem.stages_input) take_buffer();
+  for (const PassAxes& pass : problem.passes) {
+    extents = pass.result(extents, tile);
+    if (!problem.writes_output(pass)) take_buffer();
+  }
+  return bytes;
+}
+
+/// The elements that the last outputs of a strip read beyond it, in all of its lines.
+int64_t strip_overhang(const Separable& problem, const Tiling& tiling) {
+  Extents largest{};
+  std::ranges::transform(tiling.footprint(), tiling.tile(), largest.begin(), std::ranges::max);
+  int64_t overhang = 0;
+  for (const PassAxes& pass : problem.passes) {
+    const int64_t length = largest[pass.axis];
+    const int64_t lines = std::min(volume(largest) / length, Sweep::max_lines * Sweep::short_run);
+    overhang = std::max(overhang, std::min(problem.widest[pass.axis], length) * lines);
+  }
+  return overhang;
+}
+
+}  // namespace
+
+TileDriver::TileDriver(const Separable& problem, const Machine& machine, const Needs& needs)
+    : isa_(machine.isa) {
+  const auto bytes = [&](const Extents& footprint, const Extents& tile) {
+    const auto [first, second] = needs(footprint, tile);
+    return (first + second) * (problem.carries_indices ? 2 : 1);
+  };
+  tiling_ = Tiling(problem.output.extents, problem.order,
+                   {std::bind_front(&Separable::footprint, &problem), bytes}, machine);
+  const auto [first, second] = needs(tiling_.footprint(), tiling_.tile());
+  if (first > 0) scratch_.add(cache_line);
+  buffers_ = {scratch_.add(first), scratch_.add(second)};
+  index_gap_ = problem.carries_indices ? scratch_.bytes() : 0;
+}
+
+TileDriver::TileDriver(const Separable& problem, const Machine& machine)
+    : TileDriver(problem, machine, std::bind_front(pass_buffers, std::cref(problem))) {
+  runs_passes_ = true;
+  const int64_t strip = problem.strip_elements * Sweep::max_lines;
+  strips_ = {scratch_.add((strip + strip_overhang(problem, tiling_)) * size_of(problem.real)),
+             scratch_.add(strip * size_of(problem.real))};
+  index_gap_ = problem.carries_indices ? scratch_.bytes() : 0;
+}
+
+std::string TileDriver::describe(const Separable& problem) const {
+  const auto letter = [&](int axis) { return "WHDC"[problem.order.width_axis() - axis]; };
+  std::string passes = "-";
+  for (const PassAxes& pass : problem.passes) {
+    if (pass.is_fused()) passes += {letter(pass.outer), '+'};
+    passes += letter(pass.axis);
+  }
+  return text(runs_passes_ ? passes : "", " tile=", problem.order.restore(tiling_.tile()),
+              " tasks=", tasks());
+}
+
+}  // namespace voxlane

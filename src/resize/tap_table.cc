@@ -1,0 +1,56 @@
+#include "resize/tap_table.h"
+
+#include "core/assert.h"
+
+namespace voxlane::resizing {
+
+void TapTable::reserve(int64_t outputs, int64_t taps) {
+  spans_.reserve(outputs);
+  real_ == DType::float64 ? doubles_.reserve(taps) : floats_.reserve(taps);
+}
+
+void TapTable::append(int64_t first, std::span<const double> weights) {
+  const int64_t count = std::ssize(weights);
+  VOXLANE_ASSERT(first >= 0 && first + count <= inputs_);
+  VOXLANE_ASSERT(spans_.empty() || (first >= spans_.back().first &&
+                                    first + count >= spans_.back().first + spans_.back().count));
+  identity_ = identity_ && first == outputs() && count == 1 && weights[0] == 1;
+  widest_ = std::max(widest_, count);
+  spans_.push_back(
+      {static_cast<int32_t>(first), static_cast<int32_t>(count), spans_.empty() ? 0 : taps()});
+  for (const double weight : weights) {
+    if (real_ == DType::float64) {
+      doubles_.push_back(weight);
+    } else {
+      floats_.push_back(static_cast<float>(weight));
+    }
+  }
+}
+
+Range TapTable::crop(Range outputs) {
+  if (is_identity()) return outputs;
+  const Range inputs = footprint(outputs);
+  inputs_ = inputs.size();
+  spans_ = {spans_.begin() + outputs.begin, spans_.begin() + outputs.end};
+  for (Span& span : spans_) span.first -= static_cast<int32_t>(inputs.begin);
+  return inputs;
+}
+
+TapTable TapTable::transposed() const {
+  TapTable result(outputs(), inputs_, real_);
+  result.reserve(inputs_, taps());
+  std::vector<double> weights;
+  int64_t first = 0;
+  for (int64_t input = 0; input < inputs_; ++input) {
+    while (first < outputs() && spans_[first].first + spans_[first].count <= input) ++first;
+    weights.clear();
+    for (int64_t output = first; output < outputs() && spans_[output].first <= input; ++output) {
+      const int64_t at = spans_[output].weights + input - spans_[output].first;
+      weights.push_back(real_ == DType::float64 ? doubles_[at] : floats_[at]);
+    }
+    result.append(first, weights);
+  }
+  return result;
+}
+
+}  // namespace voxlane::resizing
