@@ -2,6 +2,7 @@
 
 #include "voxlane/affine_sample.h"
 #include "voxlane/grid_sample.h"
+#include "voxlane/mapped_sample.h"
 #include "voxlane/max_pool.h"
 #include "voxlane/resize.h"
 #include "voxlane/strided_copy.h"

@@ -13,7 +13,6 @@
 #include "core/machine.h"
 #include "core/operation.h"
 #include "gil.h"
-#include "grid_sample/mapped.h"
 #include "host.h"
 
 namespace voxlane::python {
@@ -125,10 +124,24 @@ nb::object mapped_sample(const Host& host, handle input, handle field, handle ma
   const Array vectors = call.input("field", field);
   const Array map = call.input("matrix", matrix);
   Array y = call.output(out);
-  const sampling::MappedSample plan(
-      x.desc(), vectors.desc(), {map.data, map.desc()},
-      {call.affine_sample(options), call.flag("clamps_inside", options[4])}, y.given,
-      call.tuning());
+  PointMap points;
+  const auto* entry = static_cast<const double*>(map.data);
+  const int64_t rank = map.desc().shape[0];
+  for (PointMap::Row& row : std::span(points.rows).first(rank)) {
+    const auto next = [&] { return *entry++; };
+    std::generate_n(row.per_component.begin(), map.desc().shape[1] - rank - 2, next);
+    std::generate_n(row.per_index.begin(), rank, next);
+    row.start = next();
+    row.tolerance = next();
+  }
+  const AffineSampleOptions given = call.affine_sample(options);
+  const std::array boundaries{Boundary::fill, Boundary::clamp, Boundary::mirror_edge,
+                              Boundary::wrap, Boundary::fill};
+  const Boundary boundary = call.flag("clamps_inside", options[4])
+                                ? Boundary::fill_past_edge
+                                : boundaries[static_cast<int>(given.padding)];
+  const MappedSample plan(x.desc(), vectors.desc(), points, {given.mode, boundary, given.fill},
+                          y.given, call.tuning());
   call.run(plan, x.data, vectors.data, call.provide(y, plan.output_desc()));
   return y.object;
 }

@@ -17,11 +17,8 @@ enum class Fold : std::uint8_t { none, clamp, mirror, wrap };
 
 struct AxisBoundary {
   Fold point = Fold::none;
-  /// A tap that stays outside is masked.
+  /// A tap that stays outside is masked, and reads the fill.
   Fold taps = Fold::none;
-  /// Whether the masked taps of a point read the fill. Otherwise their weight is 0.
-  bool fills = false;
-
   double last = 0;
   /// Where the first mirror stands.
   double mirror = 0;
@@ -29,21 +26,20 @@ struct AxisBoundary {
   double period = 1;
 
   constexpr bool clamps() const { return point == Fold::clamp || taps == Fold::clamp; }
+  constexpr bool masks() const { return point == Fold::none && taps == Fold::none; }
+  /// Whether `fold_inside` can change a point.
+  constexpr bool rounds_inside() const { return point == Fold::mirror && mirror != 0; }
 };
 
 /// `folds_point` is the filter's.
 constexpr AxisBoundary boundary_of(Boundary boundary, int64_t size, bool folds_point = false) {
   const auto n = static_cast<double>(size);
   const auto folded = [&](Fold fold, double mirror, double period) {
-    return AxisBoundary{folds_point ? fold : Fold::none,
-                        folds_point ? Fold::none : fold,
-                        false,
-                        n - 1,
-                        mirror,
-                        period};
+    if (folds_point) return AxisBoundary{fold, Fold::none, n - 1, mirror, period};
+    return AxisBoundary{Fold::none, fold, n - 1, mirror, period};
   };
   switch (boundary) {
-    case Boundary::fill: return {.fills = true, .last = n - 1};
+    case Boundary::fill: return {.last = n - 1};
     case Boundary::mirror_centre: return folded(Fold::mirror, 0, std::max(1.0, 2 * (n - 1)));
     case Boundary::mirror_edge: return folded(Fold::mirror, -0.5, 2 * n);
     case Boundary::wrap: return {.taps = Fold::wrap, .last = n - 1, .period = n};

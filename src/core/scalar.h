@@ -7,11 +7,16 @@
 
 #ifdef __CUDACC__
 #define VOXLANE_LANEWISE __host__ __device__ __forceinline__
-#define VOXLANE_EACH_TAP _Pragma("unroll")
 #else
-/// A function of such maths.
 #define VOXLANE_LANEWISE inline __attribute__((always_inline))
-/// Before its loops over taps, which stay in registers only if they are unrolled.
+#endif
+
+/// Before a loop over taps, which stay in registers only if it is unrolled.
+#if defined(__CUDA_ARCH__)
+#define VOXLANE_EACH_TAP _Pragma("unroll")
+#elif defined(__CUDACC__) || !defined(NDEBUG)
+#define VOXLANE_EACH_TAP
+#else
 #define VOXLANE_EACH_TAP _Pragma("GCC unroll 6")
 #endif
 

@@ -1,4 +1,4 @@
-// The public classes of grid and affine sampling.
+// The public classes of sampling.
 
 #include "grid_sample/sampler.h"
 #include "voxlane/affine_sample.h"
@@ -9,7 +9,7 @@ namespace {
 using sampling::Backward;
 using sampling::Forward;
 using sampling::in_pixels;
-using sampling::Points;
+using sampling::PointOperand;
 
 Gradient gradient_of(const std::optional<TensorView>& view) {
   return view ? Gradient{.desc = view->desc} : Gradient{.wanted = false};
@@ -32,8 +32,8 @@ std::string_view name_of(Indexing indexing) { return name_in(std::array{"xy", "i
 GridSample::GridSample(const TensorDesc& input, const TensorDesc& grid,
                        const GridSampleOptions& options, const OutputDesc& output,
                        const Tuning& tuning)
-    : Plan(std::make_shared<Forward>("grid_sample", input, Points{grid}, options, output, tuning)) {
-}
+    : Plan(std::make_shared<Forward>("grid_sample", input, PointOperand{grid}, options, output,
+                                     tuning)) {}
 
 const TensorDesc& GridSample::output_desc() const { return operation().desc(Forward::output); }
 
@@ -42,12 +42,30 @@ void GridSample::run(const void* input, const void* grid, void* output,
   operation().run({input, grid, output}, context);
 }
 
+MappedSample::MappedSample(const TensorDesc& input, const TensorDesc& field, const PointMap& map,
+                           const MappedSampleOptions& options, const OutputDesc& output,
+                           const Tuning& tuning)
+    : Plan(std::make_shared<Forward>(
+          "mapped_sample", input,
+          PointOperand{.desc = field, .map = &map, .boundary = options.boundary},
+          GridSampleOptions{
+              .mode = options.mode, .padding = Padding::constant, .fill = options.fill},
+          output, tuning)) {}
+
+const TensorDesc& MappedSample::output_desc() const { return operation().desc(Forward::output); }
+
+void MappedSample::run(const void* input, const void* field, void* output,
+                       const RunContext& context) const {
+  operation().run({input, field, output}, context);
+}
+
 GridSampleBackward::GridSampleBackward(const TensorDesc& grad_output, const TensorDesc& input,
                                        const TensorDesc& grid, const GridSampleOptions& options,
                                        const Gradient& grad_input, const Gradient& grad_grid,
                                        const Tuning& tuning)
-    : Plan(std::make_shared<Backward>("grid_sample_backward", grad_output, input, Points{grid},
-                                      options, grad_input, grad_grid, tuning)) {}
+    : Plan(std::make_shared<Backward>("grid_sample_backward", grad_output, input,
+                                      PointOperand{grid}, options, grad_input, grad_grid, tuning)) {
+}
 
 const TensorDesc& GridSampleBackward::grad_input_desc() const {
   return operation().desc(Backward::grad_input);
@@ -65,7 +83,7 @@ void GridSampleBackward::run(const void* grad_output, const void* input, const v
 AffineSample::AffineSample(const TensorDesc& input, const TensorDesc& theta, const Dims& size,
                            const AffineSampleOptions& options, const OutputDesc& output,
                            const Tuning& tuning)
-    : Plan(std::make_shared<Forward>("affine_sample", input, Points{theta, size},
+    : Plan(std::make_shared<Forward>("affine_sample", input, PointOperand{theta, size},
                                      in_pixels(options), output, tuning)) {}
 
 const TensorDesc& AffineSample::output_desc() const { return operation().desc(Forward::output); }
@@ -81,7 +99,7 @@ AffineSampleBackward::AffineSampleBackward(const TensorDesc& grad_output, const 
                                            const Gradient& grad_input, const Gradient& grad_theta,
                                            const Tuning& tuning)
     : Plan(std::make_shared<Backward>("affine_sample_backward", grad_output, input,
-                                      Points{theta, grad_output.shape, "grad_output's shape"},
+                                      PointOperand{theta, grad_output.shape, "grad_output's shape"},
                                       in_pixels(options), grad_input, grad_theta, tuning)) {}
 
 const TensorDesc& AffineSampleBackward::grad_input_desc() const {

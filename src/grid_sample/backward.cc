@@ -6,8 +6,19 @@
 
 namespace voxlane::sampling {
 
+namespace {
+
+/// Keys are tested a word of bits at a time.
+constexpr int64_t keys_per_test = 64;
+/// Each channel's plane holds part of a cache line of each scattered point. With fewer planes or
+/// bins than this, passing over the keys costs more than the misses that it saves.
+constexpr int64_t least_binned_channels = 3;
+constexpr int64_t least_bins = 3;
+
+}  // namespace
+
 Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
-                   const TensorDesc& input_desc, const Points& points,
+                   const TensorDesc& input_desc, const PointOperand& points,
                    const GridSampleOptions& options, const Gradient& input_gradient,
                    const Gradient& grid_gradient, const Tuning& tuning)
     : Sampler(name, input_desc, points, options, tuning) {
@@ -25,7 +36,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   };
   const TensorDesc of_input = add_gradient("grad_input", input_desc, input_gradient);
   const TensorDesc of_grid =
-      add_gradient(problem().affine ? "grad_theta" : "grad_grid", points.desc, grid_gradient);
+      add_gradient(problem().is_affine() ? "grad_theta" : "grad_grid", points.desc, grid_gradient);
   if (on_cuda()) {
     cuda::Sampling sampling = for_cuda(given);
     if (input_gradient.wanted) sampling.grad_input = of_input;
@@ -41,43 +52,6 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   reserve_shared(shared_.bytes());
 }
 
-namespace {
-
-/// How many slabs to cut each plane into, for the threads' sake.
-struct SlabCounts {
-  /// To give each thread one.
-  int64_t needed;
-  /// To even out their speeds.
-  int64_t wanted;
-};
-
-// A point near a slab's edge is located by both neighbours, so a slab is several stencils thick
-// even if that takes it out of L2, and thinner only to stay in the last-level cache. Slabs cut the
-// outermost axis that allows it, since that leaves the longest runs of points.
-void cut_slabs(const Problem& p, int64_t cells, int64_t cached_cells, SlabCounts counts, Slabs& s) {
-  const int64_t thin = std::max(1, 4 * (p.taps - 1));
-  const int64_t most_cells = 8 * cached_cells;
-  int64_t least_cost = std::numeric_limits<int64_t>::max();
-  for (int axis = 0; axis < p.rank; ++axis) {
-    const int64_t size = p.axes[axis].size;
-    const bool too_short = size < counts.needed * p.taps;
-    const int64_t cost =
-        too_short ? max_elements - size : std::max(cells / size * thin, most_cells) * (1 + axis);
-    if (cost < least_cost) s.keying.axis = axis;
-    least_cost = std::min(cost, least_cost);
-  }
-  const int64_t slice = cells / p.axes[s.keying.axis].size;
-  const int64_t thick = std::clamp(most_cells / slice, thin, 4 * thin);
-  const int64_t size = p.axes[s.keying.axis].size;
-  const int64_t for_threads = size >= counts.wanted * 2 * p.taps ? counts.wanted : counts.needed;
-  s.count = std::max(for_threads, ceil_div(size, std::max(thick, cached_cells / slice)));
-  if (s.count > 1) s.count = round_up(s.count, counts.needed);
-  s.thickness = ceil_div(size, s.count);
-  s.count = ceil_div(size, s.thickness);
-}
-
-}  // namespace
-
 void Backward::plan_slabs(const TensorDesc& gradient) {
   const Problem& p = problem();
   Slabs& s = slabs_;
@@ -85,24 +59,23 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   s.channel_stride = gradient.strides[1];
   std::ranges::copy(tail(gradient.strides, 2), s.strides.begin());
   s.width = p.channels == 1 ? 1 : (p.channels <= 4 ? 4 : (p.channels <= 8 ? 8 : 16));
-  s.windows = p.has_windows();
+  s.patches = p.has_patches();
   s.channel_groups = ceil_div(p.channels, s.width);
 
   const int64_t cells = gradient.elements() / p.input_batch / p.channels;
   const int64_t cell_bytes = int64_t{s.width} * size_of(real_for(p.dtype));
   const int64_t planes = p.input_batch * s.channel_groups;
-  const double work = static_cast<double>(p.batch) * static_cast<double>(p.points) *
-                      static_cast<double>(p.channels + 4) * p.stencil();
+  const double work = static_cast<double>(p.batch) * static_cast<double>(p.point_count) *
+                      static_cast<double>(p.channels + taps_per_locate) * p.stencil();
   const int64_t worthwhile = machine().tasks_for(work + static_cast<double>(gradient.elements()));
   const auto per_plane = [&](int64_t tasks) {
     return planes % machine().threads == 0 ? 1 : ceil_div(std::min(worthwhile, tasks), planes);
   };
-  cut_slabs(p, cells, 2 * machine().cache_bytes / cell_bytes,
-            {per_plane(machine().threads), per_plane(int64_t{2} * machine().threads)}, s);
+  s.cut(p, cells, cell_bytes, machine().cache_bytes,
+        {per_plane(machine().threads), per_plane(int64_t{2} * machine().threads)});
   const int64_t size = p.axes[s.keying.axis].size;
-  while ((size - 1) >> s.keying.shift >= std::numeric_limits<Key>::max()) ++s.keying.shift;
   const int64_t tile_cells =
-      std::min(size, s.thickness + 2 * s.margin(p.taps)) * (cells / size) + p.stencil();
+      std::min(size, s.thickness + 2 * s.margin(p.filter.taps)) * (cells / size) + p.stencil();
   if (tile_cells > std::numeric_limits<int32_t>::max() / s.width) {
     refuse("input has shape ", gradient.shape,
            ", expected a slab of it to hold fewer than 2^31 sums");
@@ -113,8 +86,7 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   const int64_t blocks = p.grid_batch * p.blocks();
   key_tasks_ = tasks_for(blocks, 0);
   reserve(key_tasks_, block_bytes(p));
-  // Keys are read 64 at a time.
-  keys_at_ = shared_.add((p.grid_batch * p.points + 64) * int64_t{sizeof(Key)});
+  keys_at_ = shared_.add((p.grid_batch * p.point_count + keys_per_test) * int64_t{sizeof(Key)});
   key_ranges_at_ = shared_.add(blocks * int64_t{sizeof(KeyRange)});
 }
 
@@ -125,7 +97,7 @@ void Backward::plan_grid_gradient(const TensorDesc& gradient) {
   grid_tasks_ = tasks_for(blocks, p.channels * (p.batch / p.grid_batch));
   reserve(grid_tasks_, block_bytes(p));
   if (key_tasks_ > 0) plan_bins();
-  if (p.affine)
+  if (p.is_affine())
     partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(real_for(p.dtype)));
 }
 
@@ -134,9 +106,9 @@ void Backward::plan_grid_gradient(const TensorDesc& gradient) {
 void Backward::plan_bins() {
   const Problem& p = problem();
   const int64_t bytes = desc(input).elements() / p.input_batch * size_of(p.dtype);
-  const int64_t bins = ceil_div(bytes, 16 * machine().cache_bytes);
-  if (p.affine || p.taps == 1 || p.batch == 0 || p.channels < 3 || p.channel_stride == 1 ||
-      packing_.is_used() || bins < 3) {
+  const int64_t bins = ceil_div(bytes, Slabs::shared_cache_factor * machine().cache_bytes);
+  if (p.is_affine() || !p.filter.blends() || p.batch == 0 || p.channels < least_binned_channels ||
+      p.channel_stride == 1 || packing_.is_used() || bins < least_bins) {
     return;
   }
   bins_ = std::min<int64_t>(round_up(bins, machine().threads), key_count());
@@ -145,18 +117,19 @@ void Backward::plan_bins() {
 
 /// Whether a sample of the points mostly lie far from their neighbours.
 bool Backward::is_scattered(const Keys& keys) const {
-  constexpr int samples = 256;
-  const int64_t pairs = problem().grid_batch * problem().points - 1;
+  constexpr int samples = 256;      // The share that is far is then known to within 3%.
+  constexpr int shared_slices = 2;  // Points that are so near read some of the same elements.
+  const int64_t pairs = problem().grid_batch * problem().point_count - 1;
   int far = 0;
   for (int i = 0; pairs > 0 && i < samples; ++i) {
     const Key* pair = keys.of_points + std::min(share(pairs, samples, i).begin, pairs - 1);
-    far += std::abs(pair[1] - pair[0]) > 2 ? 1 : 0;
+    far += std::abs(pair[1] - pair[0]) > shared_slices ? 1 : 0;
   }
   return 2 * far > samples;
 }
 
 std::string Backward::choices() const {
-  std::string line = wants_grid_ ? describe_reading(packing_, grid_tasks_) : "";
+  std::string line = wants_grid_ ? describe_kernel(grid_tasks_) : "";
   if (bins_ > 0) line += text(" bins=", bins_);
   if (slab_tasks() == 0) return line;
   Dims tile{slabs_.width};
@@ -200,7 +173,7 @@ void Backward::execute(const Pointers& data, const Team& team) const {
       grid_gradient(isa, own, of_grid, range, scratch);
     };
     packing_.for_each(machine(), team, call, blocks, grid_tasks_, visit_blocks, slabs);
-    if (problem().affine) sum_theta_gradient(isa, call, of_grid);
+    if (problem().is_affine()) sum_theta_gradient(isa, call, of_grid);
   } else {
     team.run(slabs, {});
   }

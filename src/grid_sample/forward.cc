@@ -3,7 +3,7 @@
 
 namespace voxlane::sampling {
 
-Forward::Forward(const char* name, const TensorDesc& input_desc, const Points& points,
+Forward::Forward(const char* name, const TensorDesc& input_desc, const PointOperand& points,
                  const GridSampleOptions& options, const OutputDesc& output_desc,
                  const Tuning& tuning)
     : Sampler(name, input_desc, points, options, tuning) {
@@ -19,17 +19,15 @@ void Forward::plan(const OutputDesc& output_desc) {
   reserve_shared(packing_.bytes());
 }
 
-std::string Forward::choices() const { return describe_reading(packing_, tasks_); }
+std::string Forward::choices() const { return describe_kernel(tasks_); }
 
 void Forward::execute(const Pointers& data, const Team& team) const {
   // Element zero of a window's whole is not in memory, and is never read.
   const void* zero = simd::beyond(data[input], -problem().source_offset * size_of(problem().dtype));
   const Call call{problem(), zero, data[grid], data[output]};
-  const auto blend = problem().blends_wide_integers() ? interpolate_wide_integers : interpolate;
-  const auto kernel = problem().reading == Reading::copies ? copy_nearest : blend;
   packing_.for_each(machine(), team, call, problem().batch * problem().blocks(), tasks_,
                     [&](const Call& own, Range blocks, std::byte* scratch) {
-                      kernel(machine().isa, own, blocks, scratch);
+                      kernel().forward(machine().isa, own, blocks, scratch);
                     });
 }
 

@@ -7,17 +7,35 @@ namespace {
 
 /// The threads share the tile, so it is sized for the last-level cache.
 constexpr int64_t tile_bytes = 4 << 20;
+/// Two vectors, so that a tap's offset and weight are loaded once for several.
 constexpr int64_t least_channels = 16;
+/// An element is copied by a load and a store, which the taps that read it must win back.
+constexpr int64_t least_reads_per_cell = 2;
+
+int64_t cells_of(const Problem& problem) {
+  int64_t cells = 1;
+  for (int axis = 0; axis < problem.rank; ++axis) cells *= problem.axes[axis].size;
+  return cells;
+}
+
+int64_t items_per_tile(const Problem& problem) {
+  const int64_t fitting = tile_bytes / size_of(problem.real()) / problem.channels;
+  return std::min(problem.batch, fitting / cells_of(problem));
+}
 
 }  // namespace
 
-Packing::Packing(const Problem& problem) {
+bool Packing::pays(const Problem& problem) {
   // A window of an affine map has to sum as the whole does, whatever their sizes.
-  if (problem.taps == 1 || problem.reading == Reading::channels || problem.affine ||
-      problem.blends_wide_integers() || problem.channels < least_channels ||
-      problem.input_batch != problem.batch || problem.grid_batch != problem.batch) {
-    return;
-  }
+  return !problem.is_affine() && problem.channels >= least_channels &&
+         problem.input_batch == problem.batch && problem.grid_batch == problem.batch &&
+         items_per_tile(problem) > 0 &&
+         problem.point_count >= cells_of(problem) * least_reads_per_cell / problem.stencil();
+}
+
+Packing::Packing(const Problem& problem) {
+  if (problem.reading != Reading::packed) return;
+  items_ = items_per_tile(problem);
   packed_ = problem;
   packed_.dtype = real_for(problem.dtype);
   packed_.reading = Reading::channels;
@@ -28,9 +46,6 @@ Packing::Packing(const Problem& problem) {
     packed_.strides[axis] = packed_.batch_stride;
     packed_.batch_stride *= problem.axes[axis].size;
   }
-  const int64_t cells = packed_.batch_stride / problem.channels;
-  if (problem.points < cells * 2 / problem.stencil()) return;
-  items_ = std::min(problem.batch, tile_bytes / size_of(packed_.dtype) / packed_.batch_stride);
 }
 
 Call Packing::pack(const Machine& machine, const Team& team, const Call& call, Range items) const {

@@ -12,8 +12,10 @@ class Packing {
  public:
   /// Does not pack.
   Packing() = default;
-  /// Packs if that pays. It changes the order of sums, so only the problem decides.
+  /// Packs if that is how the problem is read.
   explicit Packing(const Problem& problem);
+
+  static bool pays(const Problem& problem);
 
   bool is_used() const { return items_ > 0; }
   int64_t bytes() const { return items_ * packed_.batch_stride * size_of(packed_.dtype); }

@@ -3,8 +3,8 @@
 // A validated sampling problem, in the terms that its kernels use.
 
 #include <algorithm>
-#include <optional>
 
+#include "core/assert.h"
 #include "core/dtype.h"
 #include "core/loop_nest.h"
 #include "grid_sample/geometry.h"
@@ -14,8 +14,8 @@ namespace voxlane::sampling {
 /// Points go through each stage in blocks of this many, so that a block's data stays in L1.
 inline constexpr int block_points = 256;
 
-/// With fewer contiguous channels than this, lanes run over points instead.
-inline constexpr int min_channel_lanes = 8;
+/// Locating a point on one axis takes about as many instructions as reading this many taps.
+inline constexpr int taps_per_locate = 4;
 
 /// A tensor with several components at each point: a grid, an output, or the gradient of either.
 struct PointTensor {
@@ -34,49 +34,28 @@ struct PointTensor {
 
 /// How the input is read.
 enum class Reading : std::uint8_t {
-  /// Lanes over points. Each stencil is a window inside the input, with one load per row.
-  windows,
+  /// Lanes over points. Each stencil is a patch, a box inside the input, with one load per row.
+  patches,
   /// Lanes over points, one load per tap: for wrap, strided rows, tiny axes and 64-bit offsets.
   taps,
   /// Lanes over contiguous channels.
   channels,
-  /// Nearest: elements are moved, not computed.
+  /// The same from a copy: see Packing.
+  packed,
+  /// Elements are moved, not computed.
   copies,
 };
 
-/// Puts each point at `A·field + B·index + c`, in the input's indices.
-struct PointMap {
-  struct Row {
-    std::array<double, max_axes> per_component{};
-    std::array<double, max_axes> per_index{};
-    double start = 0;
-    /// How far the map's own rounding may have moved a point. One that near an element, or the
-    /// middle between two, counts as on it.
-    double tolerance = 0;
-  };
-
-  int components = 0;
-  /// A point within half an element of the input is clamped, and any other gets the fill.
-  bool clamps_inside = false;
-  std::array<Row, max_axes> rows{};
-};
-
-struct Problem {
+struct Problem : Method {
   int rank = 0;
-  int taps = 0;
   std::array<Axis, max_axes> axes;
-  Padding padding = Padding::zeros;
-  bool align_corners = false;
-  Coords coords = Coords::normalized;
-  /// Whether the grid is a matrix per batch item. Its points then come in pixel coordinates.
-  bool affine = false;
-  /// Replaces the plain sum of a displacement and its index.
-  std::optional<PointMap> map;
-  double fill = 0;
+  /// Of Source::map, with its field's components.
+  PointMap map{};
+  int components = 0;
 
   int64_t batch = 0;
   int64_t channels = 0;
-  int64_t points = 0;
+  int64_t point_count = 0;
   std::array<int64_t, max_axes> output_size{};
   /// Of an affine problem: the output may be a window of the one that theta maps.
   std::array<int64_t, max_axes> window_start{};
@@ -91,7 +70,7 @@ struct Problem {
   int64_t source_offset = 0;
   /// Whether offsets within one plane need 64 bits.
   bool wide = false;
-  Reading reading = Reading::windows;
+  Reading reading = Reading::patches;
 
   /// Of an affine problem, `row` steps along the matrix's rows and the components are its columns.
   PointTensor grid;
@@ -99,18 +78,20 @@ struct Problem {
   /// The output, or its gradient.
   PointTensor output;
 
-  /// Whether padding leaves each stencil's taps within some window that lies inside the input.
-  bool has_windows() const {
-    return (taps == 1 || padding != Padding::wrap) &&
-           std::all_of(axes.begin(), axes.begin() + rank,
-                       [&](const Axis& axis) { return axis.size >= taps; });
+  bool is_affine() const { return points.source == Source::theta; }
+  bool is_mapped() const { return points.source == Source::map; }
+  /// Whether the boundary leaves each stencil's taps within some patch.
+  bool has_patches() const {
+    return std::all_of(axes.begin(), axes.begin() + rank, [&](const Axis& axis) {
+      return axis.size >= filter.taps && (!filter.blends() || axis.boundary.taps != Fold::wrap);
+    });
   }
-  /// Whether it blends a type of which float32 does not hold every value, or bool.
-  bool blends_wide_integers() const { return taps > 1 && !is_blendable(dtype); }
-  /// The type of its coordinates and weights.
-  DType real() const { return blends_wide_integers() ? DType::float64 : real_for(dtype); }
-  int stencil() const { return stencil_size(rank, taps); }
-  int64_t blocks() const { return ceil_div(points, block_points); }
+  /// The type of its coordinates and weights: one that holds every value that is blended.
+  DType real() const {
+    return filter.blends() && !is_blendable(dtype) ? DType::float64 : real_for(dtype);
+  }
+  int stencil() const { return stencil_size(rank, filter.taps); }
+  int64_t blocks() const { return ceil_div(point_count, block_points); }
 };
 
 /// One row of theta, as a map from centred output indices straight to an input index. There an
@@ -121,10 +102,10 @@ struct AffineRow {
 
   /// `row` has rank + 1 entries.
   AffineRow(const Problem& problem, const Axis& axis, const double* row) {
-    const double span = half_span(axis.size, problem.align_corners);
+    const double span = problem.points.half_span(axis.size);
     for (int along = 0; along < problem.rank; ++along) {
       const double entry = row[problem.axes[along].component];
-      const double rate = affine_rate(axis.size, problem.whole_size[along], problem.align_corners);
+      const double rate = problem.points.affine_rate(axis.size, problem.whole_size[along]);
       factors[along] = bounded(entry, entry * rate);
     }
     start = bounded(row[problem.rank], row[problem.rank] * span + centre(axis.size));

@@ -6,6 +6,9 @@
 namespace voxlane::sampling {
 namespace {
 
+/// Setting a block up costs about as much as four vectors of its points.
+constexpr int points_per_setup = 32;
+
 /// The compute type must tell every half element of an axis from the next.
 int axis_bits(const Problem& problem) { return problem.real() == DType::float64 ? 30 : 23; }
 
@@ -36,41 +39,59 @@ PointTensor PointTensor::of(const TensorDesc& desc, int component_axis) {
   return tensor;
 }
 
-Sampler::Sampler(const char* name, const TensorDesc& input, const Points& points,
+Sampler::Sampler(const char* name, const TensorDesc& input, const PointOperand& points,
                  const GridSampleOptions& options, const Tuning& tuning)
     : Operation(name, tuning), options_(options) {
-  check_options();
-  problem_.taps = taps_of(options.mode);
-  problem_.padding = options.padding;
-  problem_.align_corners = options.align_corners;
-  problem_.coords = options.coords;
-  problem_.affine = points.affine_size.has_value();
-  problem_.map = points.map;
-  problem_.fill = options.fill;
-
+  read_method(points);
   read_input(add_input("input", input));
+  const char* operand = problem_.is_affine() ? "theta" : (problem_.is_mapped() ? "field" : "grid");
+  const TensorDesc given = add_input(operand, points.desc);
   if (points.affine_size) {
-    read_theta(add_input("theta", points.desc), points.size_name, *points.affine_size);
+    read_theta(given, points.size_name, *points.affine_size);
   } else {
-    read_grid(add_input("grid", points.desc));
+    read_grid(operand, given);
   }
-  if (!points.held) check_point_type(problem_.affine ? "theta" : "grid", points.desc.dtype);
+  if (points.map != nullptr) read_map(*points.map);
+  if (!points.held) check_point_type(operand, given.dtype);
   check_fill();
-  problem_.reading = choose_reading();
+  kernel_ = &choose_kernel(problem_);
+  problem_.reading = kernel_->reading;
 }
 
-void Sampler::check_options() const {
-  if (options_.mode > Mode::cubic) {
-    refuse("mode is ", name_of(options_.mode), ", expected nearest, linear or cubic");
-  }
-  if (name_of(options_.padding) == invalid_name) {
-    refuse("padding is ", int(options_.padding), ", expected a Padding");
-  }
-  if (name_of(options_.coords) == invalid_name) {
-    refuse("coords is ", int(options_.coords), ", expected a Coords");
-  }
-  if (name_of(options_.indexing) == invalid_name) {
-    refuse("indexing is ", int(options_.indexing), ", expected an Indexing");
+void Sampler::read_method(const PointOperand& points) {
+  const std::optional<Filter> filter = filter_of(options_.mode);
+  if (!filter) refuse("mode is ", name_of(options_.mode), ", expected nearest, linear or cubic");
+  const auto expect_named = [&](const char* option, auto value, const char* type) {
+    if (name_of(value) == invalid_name) refuse(option, " is ", int(value), ", expected ", type);
+  };
+  expect_named("padding", options_.padding, "a Padding");
+  expect_named("coords", options_.coords, "a Coords");
+  expect_named("indexing", options_.indexing, "an Indexing");
+  expect_named("boundary", points.boundary, "a Boundary");
+
+  Problem& p = problem_;
+  p.points = Points::of_grid(options_);
+  p.filter = *filter;
+  p.boundary = p.points.boundary(options_.padding);
+  p.fill = options_.fill;
+  p.derivative = options_.derivative;
+  if (points.affine_size) p.points.source = Source::theta;
+  if (points.map == nullptr) return;
+  p.points = {.source = Source::map, .indexing = Indexing::ij};
+  p.boundary = points.boundary;
+  if (p.filter.cell == Cell::nearest_even) p.filter.cell = Cell::nearest_up;
+}
+
+void Sampler::read_map(const PointMap& map) {
+  expect_cpu("a point map");
+  problem_.map = map;
+  for (PointMap::Row& row : problem_.map.rows) {
+    std::fill(row.per_component.begin() + problem_.components, row.per_component.end(), 0);
+    for (double& entry : row.per_component) entry = bounded(entry, entry);
+    for (double& entry : row.per_index) entry = bounded(entry, entry);
+    row.start = bounded(row.start, row.start);
+    if (!(row.tolerance >= 0 && row.tolerance < 0.25))
+      refuse("tolerance is ", row.tolerance, ", expected it in [0, 0.25)");
   }
 }
 
@@ -79,7 +100,7 @@ void Sampler::read_input(const TensorDesc& input) {
   p.rank = input.rank() - 2;
   p.dtype = input.dtype;
   expect_spatial("input", input.shape, axis_bits(p));
-  if (is_complex(input.dtype) || (p.blends_wide_integers() && !p.map)) {
+  if (is_complex(input.dtype) || (p.real() != real_for(p.dtype) && !p.is_mapped())) {
     refuse("input has type ", input.dtype, ", expected a float type or an integer of 8 or 16 bits",
            is_complex(input.dtype) ? "" : "; other integers and bool take mode nearest alone");
   }
@@ -91,7 +112,7 @@ void Sampler::read_input(const TensorDesc& input) {
     }
   }
   for (int axis = 0; axis < p.rank; ++axis) {
-    p.axes[axis] = make_axis(axis, p.rank, input.shape[2 + axis], options_);
+    p.axes[axis] = p.axis(axis, p.rank, input.shape[2 + axis]);
     p.strides[axis] = input.strides[2 + axis];
   }
   p.input_batch = input.shape[0];
@@ -102,16 +123,17 @@ void Sampler::read_input(const TensorDesc& input) {
   p.wide = plane.size() > std::numeric_limits<int32_t>::max();
 }
 
-void Sampler::read_grid(const TensorDesc& grid) {
+void Sampler::read_grid(const char* name, const TensorDesc& grid) {
   const int rank = problem_.rank;
-  const int components = problem_.map ? problem_.map->components : rank;
-  if (grid.rank() != rank + 2 || grid.shape[rank + 1] != components) {
-    refuse("grid has shape ", grid.shape, ", expected ", rank + 2, " axes, the last of size ",
-           components, ", for input of shape ", desc(0).shape);
+  const int64_t components = grid.rank() == rank + 2 ? grid.shape[rank + 1] : -1;
+  if (problem_.is_mapped() ? components < 0 || components > max_axes : components != rank) {
+    refuse(name, " has shape ", grid.shape, ", expected ", rank + 2, " axes, the last of size ",
+           problem_.is_mapped() ? "0 to 3" : text(rank), ", for input of shape ", desc(0).shape);
   }
+  problem_.components = static_cast<int>(components);
   for (int axis = 0; axis < rank; ++axis) problem_.output_size[axis] = grid.shape[1 + axis];
   problem_.grid = PointTensor::of(grid, rank + 1);
-  read_batch_and_size("grid", grid);
+  read_batch_and_size(name, grid);
 }
 
 void Sampler::read_theta(const TensorDesc& theta, const char* size_name, const Dims& size) {
@@ -137,13 +159,13 @@ void Sampler::read_theta(const TensorDesc& theta, const char* size_name, const D
 
 void Sampler::check_point_type(const char* name, DType dtype) const {
   const Problem& p = problem_;
-  const bool in_elements = !p.affine && p.coords != Coords::normalized;
+  const bool in_elements = !p.is_affine() && !p.points.normalized;
   const bool readable = is_blendable(dtype) || dtype == DType::int32 || dtype == DType::int64;
   if (!(in_elements ? readable : is_float(dtype))) {
     refuse(name, " has type ", dtype, ", expected a float type",
            in_elements ? ", a signed integer, uint8 or uint16" : "");
   }
-  if (!p.map && is_float(p.dtype) && is_float(dtype) && dtype != p.dtype &&
+  if (!p.is_mapped() && is_float(p.dtype) && is_float(dtype) && dtype != p.dtype &&
       dtype != real_for(p.dtype)) {
     refuse(name, " has type ", dtype, ", expected the input's ", p.dtype,
            p.dtype != real_for(p.dtype) ? " or float32" : "");
@@ -159,10 +181,10 @@ void Sampler::read_batch_and_size(const char* name, const TensorDesc& points) {
   p.batch = p.input_batch == 1 ? p.grid_batch : p.input_batch;
   check_shape("output", output_shape());
 
-  p.points = 1;
+  p.point_count = 1;
   for (int axis = 0; axis < p.rank; ++axis) {
-    p.points *= p.output_size[axis];
-    const bool indexed = p.affine || p.coords == Coords::displacement;
+    p.point_count *= p.output_size[axis];
+    const bool indexed = p.points.source != Source::grid;
     if (indexed && p.output_size[axis] >= int64_t{1} << axis_bits(p)) {
       refuse("output has shape ", output_shape(), ", expected spatial sizes below 2^",
              axis_bits(p));
@@ -180,35 +202,26 @@ void Sampler::check_fill() const {
   }
 }
 
-Reading Sampler::choose_reading() const {
-  const Problem& p = problem_;
-  if (p.taps == 1) return Reading::copies;
-  if (p.blends_wide_integers()) return Reading::taps;
-  if (p.channel_stride == 1 && p.channels >= min_channel_lanes) return Reading::channels;
-  const bool windows = p.has_windows() && !p.wide && p.strides[p.rank - 1] == 1;
-  return windows ? Reading::windows : Reading::taps;
-}
-
 // The way of reading stays that of the whole input, since it sets the order of the sums.
 void Sampler::crop(const Window& window, const Window& source, const TensorDesc& input) {
   Problem& p = problem_;
   touches(0, input, 0);
   p.batch_stride = p.input_batch == 1 ? 0 : input.strides[0];
   p.channel_stride = input.strides[1];
-  p.points = 1;
+  p.point_count = 1;
   for (int axis = 0; axis < p.rank; ++axis) {
     p.strides[axis] = input.strides[2 + axis];
     p.source_offset += source.start[axis] * p.strides[axis];
     p.window_start[axis] = window.start[axis];
     p.output_size[axis] = window.size[axis];
-    p.points *= window.size[axis];
+    p.point_count *= window.size[axis];
   }
 }
 
 cuda::Sampling Sampler::for_cuda(const TensorDesc& output) const {
   expect_cuda_type("input", desc(0).dtype);
   expect_cuda_type("grid", desc(1).dtype);
-  return {options_, problem_.affine, desc(0), desc(1), output};
+  return {problem_, desc(0), desc(1), output};
 }
 
 Dims Sampler::output_shape() const {
@@ -218,28 +231,30 @@ Dims Sampler::output_shape() const {
 }
 
 int64_t Sampler::tasks_for(int64_t blocks, int64_t channels) const {
-  const auto points = static_cast<double>(std::min<int64_t>(problem_.points, block_points) + 32);
-  const double per_point = 4 * problem_.rank + static_cast<double>(channels) * problem_.stencil();
-  return std::min(blocks, machine().tasks_for(static_cast<double>(blocks) * points * per_point));
+  const auto points = std::min<int64_t>(problem_.point_count, block_points) + points_per_setup;
+  const double per_point =
+      taps_per_locate * problem_.rank + static_cast<double>(channels) * problem_.stencil();
+  const double work = static_cast<double>(blocks) * static_cast<double>(points) * per_point;
+  return std::min(blocks, machine().tasks_for(work));
 }
 
-std::string Sampler::describe_reading(const Packing& packing, int64_t tasks) const {
-  return text("kernel=",
-              packing.is_used()
-                  ? "packed"
-                  : name_in(std::array{"windows", "taps", "channels", "copies"}, problem_.reading),
-              " tile=", block_points, " tasks=", tasks, " index=", problem_.wide ? 64 : 32);
+std::string Sampler::describe_kernel(int64_t tasks) const {
+  return text("kernel=", kernel_->name, " tile=", block_points, " tasks=", tasks,
+              " index=", problem_.wide ? 64 : 32);
 }
 
 std::string Sampler::options() const {
-  std::string line = text("mode=", name_of(options_.mode), " padding=", name_of(options_.padding),
-                          " align_corners=", options_.align_corners);
-  if (!problem_.affine) {
-    line += text(" coords=", name_of(options_.coords), " indexing=", name_of(options_.indexing));
+  std::string line = text("mode=", name_of(options_.mode));
+  if (problem_.is_mapped()) {
+    line += text(" boundary=", name_of(problem_.boundary));
+  } else {
+    line += text(" padding=", name_of(options_.padding), " align_corners=", options_.align_corners);
+    if (!problem_.is_affine())
+      line += text(" coords=", name_of(options_.coords), " indexing=", name_of(options_.indexing));
   }
   if (options_.fill != 0) line += text(" fill=", options_.fill);
   const auto [x, y, z] = options_.derivative;
-  if (x > 0 || y > 0 || z > 0) line += text(" derivative=", Dims{x, y, z});
+  if (problem_.is_differentiated()) line += text(" derivative=", Dims{x, y, z});
   return line;
 }
 

@@ -2,23 +2,25 @@
 
 #include "core/operation.h"
 #include "grid_sample/cuda/problem.h"
+#include "grid_sample/kernel_list.h"
 #include "grid_sample/packing.h"
 #include "grid_sample/problem.h"
 #include "voxlane/window.h"
 
 namespace voxlane::sampling {
 
-/// Where the points come from.
-struct Points {
-  /// A grid, or theta.
+/// The operand that the points come from.
+struct PointOperand {
+  /// A grid, theta or a field.
   const TensorDesc& desc;
   /// The output's size, given only with theta.
   std::optional<Dims> affine_size{};
   const char* size_name = "size";
   /// Whether the plan holds theta itself, in float64 whatever the input's type.
   bool held = false;
-  /// Given only with displacements in `ij` order, which may then have any real type.
-  std::optional<PointMap> map{};
+  /// Given only with a field, and then in place of the padding.
+  const PointMap* map = nullptr;
+  Boundary boundary = Boundary::fill;
 };
 
 /// An affine map's points come in pixel coordinates.
@@ -28,7 +30,7 @@ GridSampleOptions in_pixels(const AffineSampleOptions& options);
 class Sampler : public Operation {
  protected:
   /// Declares two operands: the input, then the grid or theta.
-  Sampler(const char* name, const TensorDesc& input, const Points& points,
+  Sampler(const char* name, const TensorDesc& input, const PointOperand& points,
           const GridSampleOptions& options, const Tuning& tuning);
 
   Dims output_shape() const;
@@ -43,29 +45,31 @@ class Sampler : public Operation {
 
   /// Tasks for a pass over `blocks` that each visit `channels`.
   int64_t tasks_for(int64_t blocks, int64_t channels) const;
-  std::string describe_reading(const Packing& packing, int64_t tasks) const;
+  const Kernel& kernel() const { return *kernel_; }
+  std::string describe_kernel(int64_t tasks) const;
 
  private:
   std::string options() const override;
 
-  void check_options() const;
+  void read_method(const PointOperand& points);
   void read_input(const TensorDesc& input);
-  void read_grid(const TensorDesc& grid);
+  void read_grid(const char* name, const TensorDesc& grid);
+  void read_map(const PointMap& map);
   void read_theta(const TensorDesc& theta, const char* size_name, const Dims& size);
   void read_batch_and_size(const char* name, const TensorDesc& points);
   void check_point_type(const char* name, DType dtype) const;
   void check_fill() const;
-  Reading choose_reading() const;
 
   GridSampleOptions options_;
   Problem problem_;
+  const Kernel* kernel_;
 };
 
 class Forward : public Sampler {
  public:
   enum Operand : std::uint8_t { input, grid, output };
 
-  Forward(const char* name, const TensorDesc& input_desc, const Points& points,
+  Forward(const char* name, const TensorDesc& input_desc, const PointOperand& points,
           const GridSampleOptions& options, const OutputDesc& output_desc, const Tuning& tuning);
 
  protected:
@@ -85,8 +89,8 @@ class Backward final : public Sampler {
   enum Operand : std::uint8_t { input, grid, grad_output, grad_input, grad_grid };
 
   Backward(const char* name, const TensorDesc& grad_output_desc, const TensorDesc& input_desc,
-           const Points& points, const GridSampleOptions& options, const Gradient& input_gradient,
-           const Gradient& grid_gradient, const Tuning& tuning);
+           const PointOperand& points, const GridSampleOptions& options,
+           const Gradient& input_gradient, const Gradient& grid_gradient, const Tuning& tuning);
 
  private:
   std::string choices() const override;

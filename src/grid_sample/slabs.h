@@ -2,7 +2,7 @@
 
 // How the backward pass divides the input, and finds the points that belong to each part.
 
-#include "grid_sample/geometry.h"
+#include "grid_sample/problem.h"
 
 namespace voxlane::sampling {
 
@@ -28,11 +28,22 @@ struct Keying {
 /// lie last. One task owns a tile and adds to it in an order that the points' indices alone decide,
 /// so the bits do not depend on the split.
 struct Slabs {
+  /// A thread's share of the last-level cache, in L2 caches: 16 MiB of a Zen's 32 for 1 MiB.
+  static constexpr int64_t shared_cache_factor = 16;
+
+  /// How many slabs to cut each plane into, for the threads' sake.
+  struct Counts {
+    /// To give each thread one.
+    int64_t needed;
+    /// To even out their speeds.
+    int64_t wanted;
+  };
+
   /// The channels per cell of a tile: 1, 4, 8 or 16.
   int width = 1;
-  /// Whether stencils are added as windows, for which a tile has margins that are thrown away.
+  /// Whether stencils are added as patches, for which a tile has margins that are thrown away.
   /// Otherwise each tap is added on its own.
-  bool windows = false;
+  bool patches = false;
   Keying keying;
   int64_t thickness = 0;
   int64_t count = 0;
@@ -42,8 +53,12 @@ struct Slabs {
   int64_t channel_stride = 0;
   std::array<int64_t, max_axes> strides{};
 
-  /// How far beyond its slab, on either side, the window of a point with one of its keys can reach.
-  int64_t margin(int taps) const { return windows ? taps - 2 + (int64_t{1} << keying.shift) : 0; }
+  /// Sets `keying`, `thickness` and `count`, for planes of so many cells.
+  void cut(const Problem& problem, int64_t cells, int64_t cell_bytes, int64_t cache_bytes,
+           Counts counts);
+
+  /// How far beyond its slab, on either side, the patch of a point with one of its keys can reach.
+  int64_t margin(int taps) const { return patches ? taps - 2 + (int64_t{1} << keying.shift) : 0; }
 };
 
 }  // namespace voxlane::sampling

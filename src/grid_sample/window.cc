@@ -11,12 +11,8 @@ namespace voxlane {
 namespace sampling {
 namespace {
 
-struct Interval {
-  double least;
-  double most;
-};
-
-/// The taps of a window's points on one axis, before padding. Not finite if the points are not.
+/// The taps of a window's points on one axis, before they are folded. Not finite if the points are
+/// not.
 Interval taps_reached(const Problem& problem, const AffineRow& row, const Window& window) {
   Interval reach{row.start, row.start};
   double magnitude = std::abs(row.start);
@@ -31,30 +27,28 @@ Interval taps_reached(const Problem& problem, const AffineRow& row, const Window
   }
   // The kernel's rounding, which reflection adds to, may move a point into the next cell.
   const double slack = (magnitude + 1) * 0x1p-20;
-  const double lead = problem.taps == 4 ? 1 : 0;
+  const double lead = problem.filter.lead();
   return {std::floor(reach.least - slack) - lead, std::floor(reach.most + slack) + 1 + lead};
 }
 
-/// The elements that padding sends those taps to.
+/// The elements that the boundary sends those taps to.
 Range elements_read(const Problem& problem, const Axis& axis, Interval taps) {
   const auto last = static_cast<double>(axis.size - 1);
   if (!std::isfinite(taps.most - taps.least)) return {0, axis.size};
-  if (problem.padding == Padding::reflection || problem.padding == Padding::wrap) {
-    if (taps.most - taps.least >= axis.period || std::abs(taps.least) > 0x1p22)
+  const AxisBoundary boundary = boundary_of(problem.boundary, axis.size);
+  if (boundary.taps == Fold::mirror || boundary.taps == Fold::wrap) {
+    if (taps.most - taps.least >= boundary.period || std::abs(taps.least) > 0x1p22)
       return {0, axis.size};
     Interval folded{last, 0};
     for (auto tap = static_cast<int64_t>(taps.least); tap <= static_cast<int64_t>(taps.most);
          ++tap) {
-      const double from_mirror = static_cast<double>(tap) - axis.mirror;
-      double index = from_mirror - std::floor(from_mirror / axis.period) * axis.period;
-      if (problem.padding == Padding::reflection)
-        index = std::min(index, axis.period - index) + axis.mirror;
+      const auto index = static_cast<double>(*fold_tap(boundary, tap));
       folded = {std::min(folded.least, index), std::max(folded.most, index)};
     }
     taps = folded;
   }
   // At an edge, a whole stencil's worth is loaded even where some of it is masked.
-  const int64_t stencil = std::min<int64_t>(problem.taps, axis.size);
+  const int64_t stencil = std::min<int64_t>(problem.filter.taps, axis.size);
   return {std::min(static_cast<int64_t>(std::clamp(taps.least, 0.0, last)), axis.size - stencil),
           std::max(static_cast<int64_t>(std::clamp(taps.most, 0.0, last)) + 1, stencil)};
 }

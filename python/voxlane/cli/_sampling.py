@@ -74,7 +74,7 @@ def _index_map(source: Grid, grid: Grid) -> tuple[Array, Array]:
 def _sample(volume: Volume, field: Field, columns: Array, sampling: Sampling) -> Volume:
     """`columns` are, for each axis: per component, per index, the start, and the tolerance."""
     order, count = memory_order(volume), field.vectors.shape[-1]
-    matrix = columns[np.ix_(order, [*range(count), *np.add(order, count), -2, -1])]
+    matrix = columns[np.ix_(order, [*range(count), *np.add(order, count), -2, -1])].copy()
     vectors = field.vectors.transpose(*order, 3)[None]
     # A stored zero is not the value 0 where there is an intercept.
     padding = "constant" if sampling.padding in (None, "zeros") else sampling.padding

@@ -15,11 +15,12 @@ inline constexpr int pitch = block_points + 16;
 /// The most channels that are staged at a time.
 inline constexpr int staged_channels = 32;
 
-/// What is known of the points in one vector. Each kind has a faster path than the next would give.
-enum class Cover : std::uint8_t {
-  whole,   ///< No tap is masked.
-  masked,  ///< Some may be.
-  none,    ///< All are.
+/// What is known of the taps of one vector of points. Each kind has a faster path than the next
+/// would give.
+enum class Masking : std::uint8_t {
+  none,  ///< No tap is masked.
+  some,  ///< Some may be.
+  all,
 };
 
 /// Consecutive points of one batch item.
@@ -56,9 +57,9 @@ struct alignas(cache_line) Block {
 
   alignas(cache_line) PerTap<Real> weight;
   PerTap<Real> slope;
-  /// Without windows: each tap's index on its axis.
+  /// Without patches: each tap's index on its axis.
   PerTap<int32_t> index;
-  /// With windows: the offset of each point's first tap.
+  /// With patches: the offset of each point's first tap.
   int32_t origin[pitch];
   /// With a fill: the sums of the weights and slopes of the taps that are inside.
   PerAxis<Real> inside_weight;
@@ -66,7 +67,7 @@ struct alignas(cache_line) Block {
 
   Real bias[pitch];
   /// By vector.
-  Cover cover[block_points];
+  Masking masking[block_points];
   int count;
   /// The grid after this block's, for `locate` to prefetch: one stream per axis, each with
   /// `next_grid_step` bytes per point.

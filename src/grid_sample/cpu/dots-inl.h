@@ -25,14 +25,14 @@ struct Gradients {
 };
 
 template <int Rank, int Taps, bool One, class T, class Real>
-HWY_NOINLINE void dot_windows(const Planes<T>& given, const Block<Real>& block,
+HWY_NOINLINE void dot_patches(const Planes<T>& given, const Block<Real>& block,
                               Gradients<Real> gradients, bool first, Real* dots) {
   const Narrow<Real> d;
   constexpr int stencil = stencil_size(Rank, Taps);
   constexpr int held = std::min(stencil, 8);  // As many sums as fit the registers.
   const Planes<T> planes = given;
   for (int64_t at = 0, count = block.count; at < count; at = opaque(at + group<Real>)) {
-    if (block.cover[static_cast<uint64_t>(at) / group<Real>] == Cover::none) continue;
+    if (block.masking[static_cast<uint64_t>(at) / group<Real>] == Masking::all) continue;
     const auto origins = origins_at(block, at);
     _Pragma("GCC unroll 2") for (int tap = 0; tap < stencil; tap += held) {
       Real* own = dots + at * stencil + tap * group<Real>;
@@ -65,7 +65,7 @@ HWY_NOINLINE void dot_taps(const Planes<T> planes, int channel, int stencil,
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     planes.template prefetch_taps<Channels, group<Real>>(
         channel, at, offsets + (at + group<Real>)*stencil - group<Real>);
-    if (block.cover[at / group<Real>] == Cover::none) continue;
+    if (block.masking[at / group<Real>] == Masking::all) continue;
     for (int entry = at * stencil; entry < (at + group<Real>)*stencil; entry += group<Real>) {
       hn::Vec<Narrow<Real>> values[Channels];
       gather_tap<Channels>(d, channels, offsets + entry, values);
@@ -89,7 +89,7 @@ HWY_NOINLINE void dot_channels(const T* channels, int stencil, const Block<Real>
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   Real* dots = scratch.dots;
   for (int at = 0, count = block.count; at < count; at += width) {
-    if (block.cover[at / width] == Cover::none) continue;
+    if (block.masking[at / width] == Masking::all) continue;
     const int ahead = at + width < count ? width * stencil : 0;
     for (int entry = at * stencil; entry < (at + width) * stencil; entry += width) {
       next_gradients.step<Vectors>();

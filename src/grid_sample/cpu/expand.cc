@@ -33,7 +33,7 @@ class Expansion {
   HWY_NOINLINE void write(const Scratch<Real>& scratch) const {
     constexpr int stencil = stencil_size(Rank, Taps);
     for (int at = 0, count = block_.count; at < count; at += width) {
-      if (IntoTile && block_.cover[at / width] == Cover::none) continue;
+      if (IntoTile && block_.masking[at / width] == Masking::all) continue;
       hn::Vec<D> weights[Rank][Taps];
       Offset offsets[Rank][Taps];
       VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) {
@@ -117,11 +117,9 @@ class Expansion {
 template <bool IntoTile, class Real, class Index>
 void write_tables(const Problem& problem, const Expansion<Real, Index>& expansion,
                   const Scratch<Real>& scratch) {
-  visit_stencil(problem, [&]<int Rank, int Taps>() HWY_ATTR {
-    if constexpr (!IntoTile) {
-      if (problem.taps == 1) return expansion.template write<Rank, 1, false>(scratch);
-    }
-    expansion.template write<Rank, Taps, IntoTile>(scratch);
+  visit_stencil<1, 2, 4>(problem, [&]<int Rank, int Taps>() HWY_ATTR {
+    // A tile has patches wherever there is one tap.
+    if constexpr (Taps > 1 || !IntoTile) expansion.template write<Rank, Taps, IntoTile>(scratch);
   });
 }
 

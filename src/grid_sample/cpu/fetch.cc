@@ -23,7 +23,7 @@ HWY_INLINE void for_each_output_row(const Problem& problem, std::span<const Run>
   const Narrow<Real> d;
   constexpr int last = Rank - 1;
   std::array<Real, Rank> centres{};
-  for (int axis = 0; problem.affine && axis < Rank; ++axis) {
+  for (int axis = 0; problem.is_affine() && axis < Rank; ++axis) {
     centres[axis] = static_cast<Real>(centre(problem.whole_size[axis]) -
                                       static_cast<double>(problem.window_start[axis]));
   }
@@ -180,7 +180,7 @@ Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs
   const Real* first = block.position[0];
   int64_t stride = pitch;
   if (grid.dtype == dtype_of<Real> && grid.is_planar() && runs.size() == 1 &&
-      runs[0].first + runs[0].count + group<Real> <= problem.points) {
+      runs[0].first + runs[0].count + group<Real> <= problem.point_count) {
     first = static_cast<const Real*>(call.grid) + item * grid.batch_stride + runs[0].first;
     stride = grid.component_stride;
   } else {
@@ -196,8 +196,8 @@ Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs
 template <class Real>
 void look_past(const Call& call, int64_t item, Run last, Block<Real>& block) {
   const PointTensor& grid = call.problem.grid;
-  const bool follows = !call.problem.affine && grid.rows.depth() == 0 &&
-                       last.first + last.count < call.problem.points;
+  const bool follows = !call.problem.is_affine() && grid.rows.depth() == 0 &&
+                       last.first + last.count < call.problem.point_count;
   const int64_t size = size_of(grid.dtype);
   const int64_t start = item * grid.batch_stride + (last.first + last.count) * grid.row.from;
   const int64_t apart = grid.is_planar() ? grid.component_stride : block_points;
@@ -219,9 +219,10 @@ void read_points(const PointTensor& tensor, const void* data, int64_t item,
   const int64_t start = item * tensor.batch_stride + components.begin * tensor.component_stride;
   const Loop across{components.size(), tensor.component_stride, to.component_stride};
   const bool flat = tensor.rows.depth() == 0;
+  VOXLANE_ASSERT(components.size() <= staged_channels);
   const Loop points{count_points(runs), tensor.row.from, to.point_stride};
   if (flat && is_float(tensor.dtype) && real_for(tensor.dtype) == dtype_of<Real> &&
-      points.extent < 8 * (std::ssize(runs) - 1)) {
+      points.extent < 2 * short_run * (std::ssize(runs) - 1)) {
     return visit_float(tensor.dtype, [&]<class T>() HWY_ATTR {
       if constexpr (std::is_same_v<RealFor<T>, Real>)
         gather_points(static_cast<const T*>(data) + start, runs, points, across, to.data);
@@ -265,14 +266,15 @@ template <class Real>
 void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block) {
   const Problem& problem = call.problem;
   block.count = count_points(runs);
+  VOXLANE_ASSERT(0 < block.count && block.count <= block_points);
 
-  if (problem.affine) {
+  if (problem.is_affine()) {
     if (std::exchange(block.mapped_item, item) != item) read_map(call, item, block);
     const auto apply = std::array{apply_map<1, Real>, apply_map<2, Real>, apply_map<3, Real>};
     apply[problem.rank - 1](problem, runs, block);
-  } else if (problem.map) {
+  } else if (problem.is_mapped()) {
     map_points(call, item, runs, block);
-  } else if (problem.coords == Coords::displacement) {
+  } else if (problem.points.source == Source::displacement) {
     const auto add = std::array{displace<1, Real>, displace<2, Real>, displace<3, Real>};
     add[problem.rank - 1](problem, runs, find_field(call, item, runs, block), block);
   } else {

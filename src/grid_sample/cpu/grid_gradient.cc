@@ -1,4 +1,4 @@
-// The gradient of the grid. Each tap's values are first summed over the channels,
+// The sink for the gradient of the grid. Each tap's values are first summed over the channels,
 // times the output's gradient; weights, slopes and masks are then applied once, not once per
 // channel.
 
@@ -50,13 +50,13 @@ HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Looka
   for (int axis = 0; axis < Rank; ++axis)
     gradients[axis] = block.coordinate[problem.axes[axis].component];
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    const Cover cover = block.cover[at / group<Real>];
+    const Masking masking = block.masking[at / group<Real>];
     target.step<(Rank + 1) / 2>();
     const Real* own = dots + at * stencil_size(Rank, Taps);
     hn::Vec<Narrow<Real>> result[Rank + 1];
     VOXLANE_UNROLL for (auto& value : result) value = hn::Zero(d);
-    if (cover == Cover::whole) contract<Rank, Rank, Taps, false>(own, block, at, result);
-    if (cover == Cover::masked) contract<Rank, Rank, Taps, true>(own, block, at, result);
+    if (masking == Masking::none) contract<Rank, Rank, Taps, false>(own, block, at, result);
+    if (masking == Masking::some) contract<Rank, Rank, Taps, true>(own, block, at, result);
     VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis)
         hn::Store(settle_nans(result[axis]), d, gradients[axis] + at);
   }
@@ -72,22 +72,22 @@ class Differentiator {
         problem_(call.problem),
         gradient_(gradient),
         scratch_(problem_, memory),
-        filled_(problem_.fill != 0 && problem_.padding == Padding::constant) {}
+        filled_(problem_.fill != 0 && problem_.boundary == Boundary::fill) {}
 
   void run(Range blocks) {
     const int rank = problem_.rank;
-    if (problem_.taps == 1 || problem_.channels == 0 || problem_.batch == 0)
+    if (!problem_.filter.blends() || problem_.channels == 0 || problem_.batch == 0)
       return write_zeros(blocks);
-    for_each_block(call_, blocks, wanted(), scratch_, [&](const Turn<Real>& turn) HWY_ATTR {
-      const Place& place = turn.place;
-      differentiate(turn);
-      if (problem_.affine) {
-        find_positions(problem_, place.runs(), turn.block);
+    for_each_block(call_, blocks, wanted(), scratch_, [&](const BlockPair<Real>& pair) HWY_ATTR {
+      const Place& place = pair.place;
+      differentiate(pair);
+      if (problem_.is_affine()) {
+        find_positions(problem_, place.runs(), pair.block);
         return sum_moments(
-            problem_, turn.block,
+            problem_, pair.block,
             static_cast<Real*>(gradient_.partials) + place.index * rank * (rank + 1));
       }
-      write(place, turn.block);
+      write(place, pair.block);
     });
   }
 
@@ -107,7 +107,7 @@ class Differentiator {
 
  private:
   Wanted wanted() const {
-    return {.windows = problem_.reading == Reading::windows, .slopes = true, .inside = filled_};
+    return {.patches = problem_.reading == Reading::patches, .slopes = true, .inside = filled_};
   }
 
   void write(const Place& place, Block<Real>& block) const {
@@ -121,7 +121,7 @@ class Differentiator {
 
   void write_zeros(Range blocks) const {
     const int rank = problem_.rank;
-    if (problem_.affine) {
+    if (problem_.is_affine()) {
       const int entries = rank * (rank + 1);
       std::fill_n(static_cast<Real*>(gradient_.partials) + blocks.begin * entries,
                   blocks.size() * entries, 0);
@@ -135,43 +135,45 @@ class Differentiator {
     }
   }
 
-  void differentiate(const Turn<Real>& turn) {
-    const Place& place = turn.place;
-    if (problem_.reading != Reading::windows) expand(problem_, turn.block, scratch_);
+  void differentiate(const BlockPair<Real>& pair) {
+    const Place& place = pair.place;
+    VOXLANE_ASSERT(problem_.reading != Reading::packed && problem_.output.dtype == problem_.dtype);
+    if (problem_.reading != Reading::patches) expand(problem_, pair.block, scratch_);
     // A grid that the batch shares takes the other items as more channels.
     const Range items =
         problem_.grid_batch == 1 ? Range{0, problem_.batch} : Range{place.item, place.item + 1};
     first_ = true;
     for (int64_t item = items.begin; item < items.end; ++item) {
       if (problem_.reading == Reading::channels) {
-        dot_over_channels(item, turn);
+        dot_over_channels(item, pair);
       } else {
-        dot_over_points(item, turn);
+        dot_over_points(item, pair);
       }
     }
-    const Lookahead target = problem_.affine ? Lookahead()
-                                             : look_at(gradient_.tensor, gradient_.data, place.item,
-                                                       turn.next_place.run, {0, problem_.rank});
-    visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-      contract_block<Rank, Taps>(problem_, scratch_.dots, target, turn.block);
+    const Lookahead target = problem_.is_affine()
+                                 ? Lookahead()
+                                 : look_at(gradient_.tensor, gradient_.data, place.item,
+                                           pair.next_place.run, {0, problem_.rank});
+    visit_stencil<2, 4>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
+      contract_block<Rank, Taps>(problem_, scratch_.dots, target, pair.block);
     });
-    if (filled_) add_fill(items, turn);
+    if (filled_) add_fill(items, pair);
   }
 
-  void dot_over_channels(int64_t item, const Turn<Real>& turn) {
+  void dot_over_channels(int64_t item, const BlockPair<Real>& pair) {
     const T* input = static_cast<const T*>(call_.input) + item * problem_.batch_stride;
     const auto chunk = [&]<int Vectors>(int64_t first, int repeated) HWY_ATTR {
       constexpr int width = Vectors * group<Real>;
       const int64_t end = first + width;
-      read_points(problem_.output, call_.output, item, turn.place.runs(), {first, end},
+      read_points(problem_.output, call_.output, item, pair.place.runs(), {first, end},
                   Staging<Real>::by_point(scratch_.values, width));
       const Lookahead next =
           end < problem_.channels
-              ? look_at(problem_.output, call_.output, item, turn.place.run, {end, end + width})
-              : look_at(problem_.output, call_.output, item, turn.next_place.run, {0, width});
+              ? look_at(problem_.output, call_.output, item, pair.place.run, {end, end + width})
+              : look_at(problem_.output, call_.output, item, pair.next_place.run, {0, width});
       const auto dot = problem_.wide ? dot_channels<Vectors, int64_t, T, Real>
                                      : dot_channels<Vectors, int32_t, T, Real>;
-      dot(input + first, problem_.stencil(), turn.block, scratch_.values, repeated,
+      dot(input + first, problem_.stencil(), pair.block, scratch_.values, repeated,
           std::exchange(first_, false), next, scratch_);
     };
     for_each_channel_chunk<Real>(problem_.channels, chunk);
@@ -197,32 +199,32 @@ class Differentiator {
     }
   }
 
-  void dot_over_points(int64_t item, const Turn<Real>& turn) {
-    for_each_gradient(item, turn.place, [&](Range channels, Gradients<Real> gradients) HWY_ATTR {
-      const auto planes = turn.template planes<T>(call_, item, channels);
-      if (problem_.reading == Reading::windows) {
-        return visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-          const auto dot = planes.count == 1 ? dot_windows<Rank, Taps, Taps == 2, T, Real>
-                                             : dot_windows<Rank, Taps, false, T, Real>;
-          dot(planes, turn.block, gradients, std::exchange(first_, false), scratch_.dots);
+  void dot_over_points(int64_t item, const BlockPair<Real>& pair) {
+    for_each_gradient(item, pair.place, [&](Range channels, Gradients<Real> gradients) HWY_ATTR {
+      const auto planes = pair.template planes<T>(call_, item, channels);
+      if (problem_.reading == Reading::patches) {
+        return visit_stencil<2, 4>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
+          const auto dot = planes.count == 1 ? dot_patches<Rank, Taps, Taps == 2, T, Real>
+                                             : dot_patches<Rank, Taps, false, T, Real>;
+          dot(planes, pair.block, gradients, std::exchange(first_, false), scratch_.dots);
         });
       }
       for_each_tap_run(problem_, planes, [&]<int Channels, class Index>(int c) HWY_ATTR {
         dot_taps<Channels, Index, T, Real>(
-            planes, c, problem_.stencil(), turn.block,
+            planes, c, problem_.stencil(), pair.block,
             {gradients.first + c * gradients.stride, gradients.stride},
             std::exchange(first_, false), scratch_);
       });
     });
   }
 
-  void add_fill(Range items, const Turn<Real>& turn) {
+  void add_fill(Range items, const BlockPair<Real>& pair) {
     const Narrow<Real> d;
-    Block<Real>& block = turn.block;
+    Block<Real>& block = pair.block;
     Real* totals = scratch_.dots;
     std::fill_n(totals, block_points, 0);
     for (int64_t item = items.begin; item < items.end; ++item) {
-      for_each_gradient(item, turn.place, [&](Range channels, Gradients<Real> gradients) HWY_ATTR {
+      for_each_gradient(item, pair.place, [&](Range channels, Gradients<Real> gradients) HWY_ATTR {
         for (int64_t c = 0; c < channels.size(); ++c, gradients.first += gradients.stride) {
           for (int at = 0; at < block.count; at += group<Real>) {
             add_product(d, hn::LoadU(d, gradients.first + at), hn::Set(d, 1), false, totals + at);

@@ -1,7 +1,7 @@
 #pragma once
 
 // A block of points goes through stages: *fetch* reads or generates its coordinates, *locate* turns
-// them into taps and weights, and a last stage gathers or scatters. Types and strides of the
+// them into taps and weights, and a *sink* gathers or scatters. Types and strides of the
 // per-point tensors live in fetch alone.
 
 #include "core/box.h"
@@ -54,8 +54,8 @@ void pack_box(Isa isa, const Box& from, const Box& to);
 
 // `blocks` count through the batch: the output's in the first three, the grid's in `find_keys` and
 // `grid_gradient`.
-void interpolate(Isa isa, const Call& call, Range blocks, std::byte* memory);
-void interpolate_wide_integers(Isa isa, const Call& call, Range blocks, std::byte* memory);
+void blend(Isa isa, const Call& call, Range blocks, std::byte* memory);
+void blend_converted(Isa isa, const Call& call, Range blocks, std::byte* memory);
 void copy_nearest(Isa isa, const Call& call, Range blocks, std::byte* memory);
 void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range blocks,
                    std::byte* memory);

@@ -23,11 +23,12 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
   const hn::Rebind<int32_t, Narrow<Real>> di;
   const hn::Rebind<Key, Narrow<Real>> dk;
   constexpr int64_t units[max_axes]{1, 1, 1};
-  const Wanted wanted{.windows = gradient.slabs.windows, .only_axis = axis, .strides = units};
+  const Wanted wanted{.patches = gradient.slabs.patches, .only_axis = axis, .strides = units};
   // A masked tap's index is that of the nearest element, which is in the stencil if any is. So the
   // first is the least, except under wrap, where the others follow it around.
-  const int32_t* firsts = wanted.windows ? block.origin : block.index[axis][0];
-  const int candidates = wanted.windows || problem.padding == Padding::wrap ? 1 : problem.taps;
+  const int32_t* firsts = wanted.patches ? block.origin : block.index[axis][0];
+  const int candidates =
+      wanted.patches || problem.boundary == Boundary::wrap ? 1 : problem.filter.taps;
 
   const Locator<Real> locate(problem, wanted);
   for (int64_t index = blocks.begin; index < blocks.end; ++index) {
@@ -42,7 +43,7 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
       for (int k = 1; k < candidates; ++k)
         first = hn::Min(first, hn::Load(di, block.index[axis][k] + at));
       auto key = hn::ShiftRightSame(first, shift);
-      if (block.cover[at / group<Real>] == Cover::none) {
+      if (block.masking[at / group<Real>] == Masking::all) {
         key = hn::Set(di, -1);
       } else {
         least = hn::Min(least, key);
@@ -51,7 +52,7 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
       hn::StoreU(hn::DemoteTo(dk, key), dk, keys + at);
     }
     std::copy_n(keys, block.count,
-                gradient.keys.of_points + place.item * problem.points + place.run.first);
+                gradient.keys.of_points + place.item * problem.point_count + place.run.first);
     gradient.keys.of_blocks[index] = {hn::GetLane(hn::DemoteTo(dk, hn::MinOfLanes(di, least))),
                                       hn::GetLane(hn::DemoteTo(dk, hn::MaxOfLanes(di, most)))};
   }
@@ -65,12 +66,11 @@ void find_keys_of(const Call& call, const InputGradient& gradient, Range blocks,
 
 }  // namespace
 
-Selection::Selection(const Problem& problem, const Keys& keys, int64_t item, Filter filter,
-                     Run* runs)
-    : points_(problem.points), filter_(filter), runs_(runs) {
+Selection::Selection(const Problem& problem, const Keys& keys, int64_t item, Test test, Run* runs)
+    : points_(problem.point_count), test_(test), runs_(runs) {
   if (keys.of_points == nullptr) return;
   if (problem.grid_batch == 1) item = 0;
-  keys_ = keys.of_points + item * problem.points;
+  keys_ = keys.of_points + item * problem.point_count;
   ranges_ = keys.of_blocks + item * problem.blocks();
 }
 
@@ -81,10 +81,10 @@ Selection::Bits Selection::test_keys(Range points) const {
   for (int64_t first = points.begin; first < points.end; first += 64, ++word) {
     for (int at = 0; at < 64; at += lanes<Wide<Key>>) {
       const auto key = hn::LoadU(d, keys_ + first + at);
-      const auto apart = hn::Or(hn::Lt(key, hn::Set(d, filter_.range.least)),
-                                hn::Gt(key, hn::Set(d, filter_.range.most)));
+      const auto apart = hn::Or(hn::Lt(key, hn::Set(d, test_.range.least)),
+                                hn::Gt(key, hn::Set(d, test_.range.most)));
       uint64_t hits = 0;
-      hn::StoreMaskBits(d, hn::Not(hn::And(apart, hn::Lt(key, hn::Set(d, filter_.beyond)))),
+      hn::StoreMaskBits(d, hn::Not(hn::And(apart, hn::Lt(key, hn::Set(d, test_.beyond)))),
                         reinterpret_cast<uint8_t*>(&hits));
       *word |= hits << at;
     }
@@ -94,15 +94,15 @@ Selection::Bits Selection::test_keys(Range points) const {
 }
 
 std::span<const Run> Selection::next() {
-  const auto [least, most] = filter_.range;
+  const auto [least, most] = test_.range;
   Run* end = runs_;
   for (int64_t room = block_points; room > 0 && block_ * block_points < points_; ++block_) {
     // A block's range leaves its negative keys out.
-    const KeyRange keys = keys_ == nullptr ? filter_.range : ranges_[block_];
-    const bool apart = keys.most < filter_.beyond && (keys.most < least || keys.least > most);
+    const KeyRange keys = keys_ == nullptr ? test_.range : ranges_[block_];
+    const bool apart = keys.most < test_.beyond && (keys.most < least || keys.least > most);
     if (apart && least >= 0) continue;
     const Range points = piece(points_, block_points, block_);
-    if (!filter_.strict && least <= keys.least && keys.most <= most) {
+    if (!test_.strict && least <= keys.least && keys.most <= most) {
       if ((room -= points.size()) < 0) break;
       *end++ = {points.begin, static_cast<int>(points.size())};
       continue;

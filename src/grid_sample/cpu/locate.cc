@@ -8,14 +8,15 @@
 #define HWY_TARGET_INCLUDE "grid_sample/cpu/locate.cc"
 #include <hwy/foreach_target.h>
 
-#include "grid_sample/cpu/axis_locator-inl.h"
+#include "grid_sample/cpu/vector_locator-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
-template <int Axes, bool Windows, bool Slopes, int Taps, class Real>
-HWY_NOINLINE void locate_any(const AxisLocator<Taps, Real>* locators, Block<Real>& block, int at) {
+template <int Axes, bool Patches, bool Slopes, int Taps, class Real>
+HWY_NOINLINE void locate_any(const VectorLocator<Taps, Real>* locators, Block<Real>& block,
+                             int at) {
   const Narrow<Real> d;
   const hn::Rebind<int32_t, Narrow<Real>> di;
   hn::Store(hn::Zero(di), di, block.origin + at);
@@ -23,56 +24,57 @@ HWY_NOINLINE void locate_any(const AxisLocator<Taps, Real>* locators, Block<Real
   VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) near =
       hn::And(near, locators[axis].is_near(block, at));
   if (locators[0].is_empty_outside() && hn::AllFalse(d, near)) {
-    // One axis masks a window, but a table of taps needs every index.
+    // One axis masks a patch, but a table of taps needs every index.
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
-      if (axis == 0 || !Windows) locators[axis].template mask_all<Windows>(block, at);
+      if (axis == 0 || !Patches) locators[axis].template mask_all<Patches>(block, at);
     }
   } else {
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) locators[axis]
-        .template place<Windows, Slopes>(block, at);
+        .template place<Patches, Slopes>(block, at);
   }
 }
 
-/// Most vectors lie wholly inside, where padding changes nothing.
-template <int Axes, Kind K, bool Windows, bool Slopes, int Taps, class Real>
+/// Most vectors lie wholly inside, where the boundary changes nothing.
+template <int Axes, Kind K, bool Patches, bool Slopes, int Taps, class Real>
 HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
   const Narrow<Real> d;
   const hn::Rebind<int32_t, Narrow<Real>> di;
-  const auto* locators = std::launder(reinterpret_cast<const AxisLocator<Taps, Real>*>(axes));
+  const auto* locators = std::launder(reinterpret_cast<const VectorLocator<Taps, Real>*>(axes));
   const int first_axis = Axes > 1 ? 0 : locators[0].index();
   const Real* coordinates[Axes];
   for (int axis = 0; axis < Axes; ++axis) coordinates[axis] = locators[axis].coordinate(block);
   const auto next_grid = std::to_array(block.next_grid);
   const int64_t step = block.next_grid_step;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    typename AxisLocator<Taps, Real>::Spot spots[Axes];
+    hn::Vec<Narrow<Real>> positions[Axes];
     auto inside = hn::Not(hn::FirstN(d, 0));
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
       prefetch(next_grid[axis], opaque(at * step));
-      spots[axis] = locators[axis].template find<K>(hn::Load(d, coordinates[axis] + at));
-      inside = axis == 0 ? spots[0].inside : hn::And(inside, spots[axis].inside);
+      positions[axis] = locators[axis].template position<K>(hn::Load(d, coordinates[axis] + at));
+      const auto own = locators[axis].is_interior(positions[axis]);
+      inside = axis == 0 ? own : hn::And(inside, own);
     }
     auto origin = hn::Zero(di);
     if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
-      if constexpr (Taps == 2 && Windows && K != Kind::any) {
+      if constexpr (Taps == 2 && Patches && K != Kind::any) {
         if (locators[0].is_empty_outside()) {
           auto live = hn::Not(hn::FirstN(d, 0));
           VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) live =
               hn::And(live, locators[axis].template place_tents<Slopes>(
-                                spots[axis], block, first_axis + axis, at, origin));
+                                positions[axis], block, first_axis + axis, at, origin));
           hn::Store(origin, di, block.origin + at);
-          block.cover[at / group<Real>] = hn::AllFalse(d, live) ? Cover::none : Cover::masked;
+          block.masking[at / group<Real>] = hn::AllFalse(d, live) ? Masking::all : Masking::some;
           continue;
         }
       }
-      locate_any<Axes, Windows, Slopes>(locators, block, at);
+      locate_any<Axes, Patches, Slopes>(locators, block, at);
       continue;
     }
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
-      origin = hn::Add(origin, locators[axis].template place_inside<K, Windows, Slopes>(
-                                   spots[axis], block, first_axis + axis, at));
+      origin = hn::Add(origin, locators[axis].template place_interior<K, Patches, Slopes>(
+                                   positions[axis], block, first_axis + axis, at));
     }
-    if constexpr (Windows) hn::Store(origin, di, block.origin + at);
+    if constexpr (Patches) hn::Store(origin, di, block.origin + at);
   }
 }
 
@@ -80,7 +82,7 @@ HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
 template <int Axes, int Taps, class Real, size_t Bytes>
 auto prepare_axes(const Problem& problem, const Wanted& wanted,
                   std::array<std::byte, Bytes>& memory) {
-  using One = AxisLocator<Taps, Real>;
+  using One = VectorLocator<Taps, Real>;
   static_assert(Axes * sizeof(One) <= Bytes && std::is_trivially_destructible_v<One>);
   bool plain = true;
   for (int i = 0; i < Axes; ++i) {
@@ -88,18 +90,18 @@ auto prepare_axes(const Problem& problem, const Wanted& wanted,
         (new (&memory[i * sizeof(One)]) One(problem, std::max(wanted.only_axis, 0) + i, wanted))
             ->is_plain();
   }
-  const auto choose = [&]<bool Windows, bool Slopes>() HWY_ATTR {
-    if (!plain) return locate_vectors<Axes, Kind::any, Windows, Slopes, Taps, Real>;
-    constexpr Kind unscaled = Windows ? Kind::in_pixels : Kind::plain;
-    if (problem.coords != Coords::normalized)
-      return locate_vectors<Axes, unscaled, Windows, Slopes, Taps, Real>;
-    return locate_vectors<Axes, Kind::plain, Windows, Slopes, Taps, Real>;
+  const auto choose = [&]<bool Patches, bool Slopes>() HWY_ATTR {
+    if (!plain) return locate_vectors<Axes, Kind::any, Patches, Slopes, Taps, Real>;
+    constexpr Kind unscaled = Patches ? Kind::in_pixels : Kind::plain;
+    if (!problem.points.normalized)
+      return locate_vectors<Axes, unscaled, Patches, Slopes, Taps, Real>;
+    return locate_vectors<Axes, Kind::plain, Patches, Slopes, Taps, Real>;
   };
   if constexpr (Taps > 1) {
-    if (wanted.slopes && wanted.windows) return choose.template operator()<true, true>();
+    if (wanted.slopes && wanted.patches) return choose.template operator()<true, true>();
     if (wanted.slopes) return choose.template operator()<false, true>();
   }
-  if (wanted.windows) return choose.template operator()<true, false>();
+  if (wanted.patches) return choose.template operator()<true, false>();
   return choose.template operator()<false, false>();
 }
 
@@ -119,8 +121,8 @@ HWY_NOINLINE void mask_zero_weights(Block<Real>& block) {
     for_each_weight([&](Real* weights, auto zero) HWY_ATTR VOXLANE_INLINED {
       hn::Store(hn::IfThenElse(zero, hn::NaN(d), hn::Load(d, weights)), d, weights);
     });
-    Cover& cover = block.cover[at / group<Real>];
-    cover = std::max(cover, Cover::masked);
+    Masking& masking = block.masking[at / group<Real>];
+    masking = std::max(masking, Masking::some);
   }
 }
 
@@ -130,36 +132,34 @@ template <class Real>
 Locator<Real>::Locator(const Problem& problem, const Wanted& wanted)
     : problem_(problem), wanted_(wanted) {
   const int axes = wanted.only_axis >= 0 ? 1 : problem.rank;
-  const auto prepare = [&]<int Taps>() HWY_ATTR {
-    if (axes == 1) return prepare_axes<1, Taps, Real>(problem, wanted, axes_);
-    if (axes == 2) return prepare_axes<2, Taps, Real>(problem, wanted, axes_);
-    return prepare_axes<3, Taps, Real>(problem, wanted, axes_);
-  };
-  if (problem.taps == 1) locate_ = prepare.template operator()<1>();
-  if (problem.taps == 2) locate_ = prepare.template operator()<2>();
-  if (problem.taps == 4) locate_ = prepare.template operator()<4>();
+  VOXLANE_ASSERT((problem.filter.cell == Cell::below) == (problem.filter.taps % 2 == 0));
+  VOXLANE_ASSERT(!wanted.patches || problem.has_patches());
+  visit_among<1, 2, 4>(problem.filter.taps, [&]<int Taps>() HWY_ATTR {
+    visit_among<1, 2, 3>(axes, [&]<int Axes>() HWY_ATTR {
+      locate_ = prepare_axes<Axes, Taps, Real>(problem, wanted, axes_);
+    });
+  });
 }
 
 template <class Real>
 void Locator<Real>::operator()(Block<Real>& block) const {
-  std::fill_n(block.cover, block_points / group<Real>, Cover::whole);
+  std::fill_n(block.masking, block_points / group<Real>, Masking::none);
   for (int axis = 0; wanted_.inside && axis < problem_.rank; ++axis) {
     const int64_t points = round_up(block.count, group<Real>);
     std::fill_n(block.inside_weight[axis], points, problem_.axes[axis].order == 0 ? 1 : 0);
     std::fill_n(block.inside_slope[axis], points, 0);
   }
   locate_(axes_.data(), block);
-  if (!wanted_.exact || (problem_.affine && !block.on_elements)) return;
-  visit_stencil(problem_,
-                [&]<int Rank, int Taps>() HWY_ATTR { mask_zero_weights<Rank, Taps>(block); });
+  if (!wanted_.exact || (problem_.is_affine() && !block.on_elements)) return;
+  visit_stencil<2, 4>(problem_,
+                      [&]<int Rank, int Taps>() HWY_ATTR { mask_zero_weights<Rank, Taps>(block); });
 }
 
 // All weights sum to 1, and all slopes to 0, so the fill gets what the taps inside leave over.
 template <class Real>
 void find_bias(const Problem& problem, int slope_axis, Block<Real>& block) {
   const Narrow<Real> d;
-  bool differentiated = slope_axis >= 0;
-  for (int axis = 0; axis < problem.rank; ++axis) differentiated |= problem.axes[axis].order > 0;
+  const bool differentiated = slope_axis >= 0 || problem.is_differentiated();
   const auto total = hn::Set(d, differentiated ? 0 : 1);
   const auto fill = hn::Set(d, static_cast<Real>(problem.fill));
   for (int at = 0; at < block.count; at += group<Real>) {

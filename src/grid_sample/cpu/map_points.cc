@@ -53,7 +53,7 @@ HWY_INLINE void project(const PointMap& map, const std::array<int64_t, Rank>& in
 template <int Rank, bool Nearest, bool WithField, class Real>
 void project_runs(const Problem& problem, std::span<const Run> runs, const Field& field,
                   Block<Real>& block) {
-  const PointMap map = *problem.map;  // A copy, which the compiler knows that no store changes.
+  const PointMap map = problem.map;  // A copy, which the compiler knows that no store changes.
   for_each_stretch<Rank>(problem, runs,
                          [&](const auto& index, int at, int end) HWY_ATTR VOXLANE_INLINED {
                            project<Rank, Nearest, WithField>(map, index, at, end, field, block);
@@ -74,12 +74,9 @@ void settle(const Problem& problem, int axis, Block<Real>& block) {
   const Wide<Real> d;
   const auto set = [&](double value) HWY_ATTR { return hn::Set(d, static_cast<Real>(value)); };
   const auto last = static_cast<double>(problem.axes[axis].size - 1);
-  const double tolerance = problem.map->rows[axis].tolerance;
+  const double tolerance = problem.map.rows[axis].tolerance;
   const auto begin = set(-0.5 - tolerance);
   const auto end = set(last + 0.5 - tolerance);
-  // Cubic clamps each tap instead, as it does in a resize.
-  const auto low = problem.taps == 2 ? set(0) : begin;
-  const auto high = problem.taps == 2 ? set(last) : end;
   Real* coordinates = block.coordinate[axis];
   for (int at = 0, count = block.count; at < count; at += lanes<Wide<Real>>) {
     const auto given = hn::LoadU(d, coordinates + at);
@@ -87,7 +84,7 @@ void settle(const Problem& problem, int axis, Block<Real>& block) {
     auto x = hn::IfThenElse(hn::Le(hn::Abs(hn::Sub(given, whole)), set(tolerance)), whole, given);
     if constexpr (Clamps) {
       const auto inside = hn::And(hn::Ge(given, begin), hn::Lt(given, end));
-      x = hn::IfThenElse(inside, hn::Min(hn::Max(x, low), high), hn::NaN(d));
+      x = hn::IfThenElse(inside, x, hn::NaN(d));
     }
     hn::StoreU(x, d, coordinates + at);
   }
@@ -98,21 +95,21 @@ void settle(const Problem& problem, int axis, Block<Real>& block) {
 template <class Real>
 void map_points(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block) {
   const Problem& problem = call.problem;
-  const PointMap& map = *problem.map;
-  const bool nearest = problem.taps == 1;
+  const bool nearest = problem.filter.cell == Cell::nearest_up;
   alignas(cache_line) Field field;
   auto projector =
       nearest ? projector_of_rank<true, false, Real> : projector_of_rank<false, false, Real>;
-  if (map.components > 0) {
-    read_points(problem.grid, call.grid, item, runs, {0, map.components},
+  if (problem.components > 0) {
+    read_points(problem.grid, call.grid, item, runs, {0, problem.components},
                 Staging<double>::by_component(field[0]));
     for (double* values : field) std::fill_n(values + block.count, lanes<Wide<double>>, 0);
     projector =
         nearest ? projector_of_rank<true, true, Real> : projector_of_rank<false, true, Real>;
   }
   projector(problem.rank)(problem, runs, field, block);
-  for (int axis = 0; !nearest && axis < problem.rank; ++axis)
-    (map.clamps_inside ? settle<true, Real> : settle<false, Real>)(problem, axis, block);
+  const bool bounded = problem.boundary == Boundary::fill_past_edge;
+  for (int axis = 0; (bounded || !nearest) && axis < problem.rank; ++axis)
+    (bounded ? settle<true, Real> : settle<false, Real>)(problem, axis, block);
 }
 
 template void map_points(const Call&, int64_t, std::span<const Run>, Block<float>&);

@@ -39,7 +39,7 @@ struct Planes {
   const T* next_output;
   int64_t output_stride;
 
-  /// For the vector of points from `at`: a function that gives the start of each row of a window at
+  /// For the vector of points from `at`: a function that gives the start of each row of a patch at
   /// origin 0, and prefetches from there, which takes no more registers than the loads do.
   template <int Rank, int Taps>
   HWY_INLINE auto rows(int channel, int64_t at) const {
@@ -74,7 +74,7 @@ struct Planes {
 
 /// A block, and the one after it if the task has one; otherwise itself again.
 template <class Real>
-struct Turn {
+struct BlockPair {
   Place place;
   Block<Real>& block;
   Place next_place;
@@ -125,7 +125,7 @@ HWY_INLINE void for_each_tap_run(const Problem& problem, const Planes<T>& planes
                  : visit.template operator()<1, int32_t>(c);
 }
 
-/// The origins of a vector's windows, in registers where no store can be thought to change them.
+/// The origins of a vector's patches, in registers where no store can be thought to change them.
 template <class Real>
 HWY_INLINE std::array<int64_t, group<Real>> origins_at(const Block<Real>& block, int64_t at) {
   std::array<int64_t, group<Real>> origins;
@@ -134,7 +134,7 @@ HWY_INLINE std::array<int64_t, group<Real>> origins_at(const Block<Real>& block,
   return origins;
 }
 
-/// Calls `finish(turn)` for each block, after fetching and locating the next.
+/// Calls `finish(pair)` for each block, after fetching and locating the next.
 template <class Real, class Finish>
 HWY_INLINE void for_each_block(const Call& call, Range blocks, const Wanted& wanted,
                                const Scratch<Real>& scratch, const Finish& finish) {
@@ -151,7 +151,7 @@ HWY_INLINE void for_each_block(const Call& call, Range blocks, const Wanted& wan
     const Place next = more ? prepare(index + 1) : place;
     Block<Real>& block = scratch.blocks[index % 2];
     const Block<Real>& after = scratch.blocks[(index + 1) % 2];
-    finish(Turn<Real>{place, block, next, more && after.count >= block.count ? after : block});
+    finish(BlockPair<Real>{place, block, next, more && after.count >= block.count ? after : block});
     place = next;
   }
 }

@@ -1,4 +1,4 @@
-// The gradient of the input, without atomics: see Slabs.
+// The sink for the gradient of the input, without atomics: see Slabs.
 
 #include "simd/targets.h"
 
@@ -23,7 +23,7 @@ HWY_NOINLINE void add_taps(int stencil, const Block<Real>& block, const Scratch<
   const D d;
   const Real* values = scratch.values;
   for (int at = 0, count = block.count; at < count; at += width) {
-    if (block.cover[at / width] == Cover::none) continue;
+    if (block.masking[at / width] == Masking::all) continue;
     const int32_t* offsets = static_cast<const int32_t*>(scratch.offsets) + at * stencil;
     const Real* weights = scratch.weights + at * stencil;
     for (int lane = 0, end = std::min(width, count - at); lane < end; ++lane) {
@@ -58,19 +58,21 @@ class TileOwner {
             piece(problem_.channels, slabs_.width, tile / slabs_.count % slabs_.channel_groups)),
         slab_(piece(problem_.axes[slabs_.keying.axis].size, slabs_.thickness, tile % slabs_.count)),
         tile_(view_tile()),
-        locate_(problem_, {.windows = slabs_.windows, .strides = tile_.strides.data()}) {}
+        locate_(problem_, {.patches = slabs_.patches, .strides = tile_.strides.data()}) {}
 
   void run() const {
+    VOXLANE_ASSERT(!slab_.empty() && tile_.dump <= std::numeric_limits<int32_t>::max());
+    VOXLANE_ASSERT(slabs_.count == 1 || gradient_.keys.of_points != nullptr);
     fill_zeros(sums_, tile_.dump + problem_.stencil() * slabs_.width);
     // Lanes without a channel must not hold denormals, which are slow.
     if (channels_.size() < slabs_.width) {
-      std::fill_n(scratch_.values, std::min<int64_t>(problem_.points, block_points) * slabs_.width,
-                  0);
+      std::fill_n(scratch_.values,
+                  std::min<int64_t>(problem_.point_count, block_points) * slabs_.width, 0);
     }
     const Range items =
         problem_.input_batch == 1 ? Range{0, problem_.batch} : Range{owned_item_, owned_item_ + 1};
     for (int64_t item = items.begin; item < items.end; ++item) {
-      Selection selection(problem_, gradient_.keys, item, filter(), scratch_.runs);
+      Selection selection(problem_, gradient_.keys, item, key_test(), scratch_.runs);
       for (auto runs = selection.next(); !runs.empty(); runs = selection.next()) add(item, runs);
     }
     write_slab();
@@ -79,7 +81,7 @@ class TileOwner {
  private:
   TileView view_tile() const {
     const int cut = slabs_.keying.axis;
-    const int64_t margin = slabs_.margin(problem_.taps);
+    const int64_t margin = slabs_.margin(problem_.filter.taps);
     TileView tile{.axis = cut,
                   .range = {std::max<int64_t>(slab_.begin - margin, 0),
                             std::min(slab_.end + margin, problem_.axes[cut].size)},
@@ -94,13 +96,13 @@ class TileOwner {
   }
 
   /// The keys of the points that may touch the slab.
-  Selection::Filter filter() const {
+  Selection::Test key_test() const {
     const Keying& keying = slabs_.keying;
-    const int64_t reach = slab_.begin - (problem_.taps - 1);
-    Selection::Filter filter{{keying.key_of(reach), keying.key_of(slab_.end - 1)}};
-    if (problem_.padding == Padding::wrap && reach < 0)
-      filter.beyond = keying.key_of(problem_.axes[keying.axis].size + reach);
-    return filter;
+    const int64_t reach = slab_.begin - (problem_.filter.taps - 1);
+    Selection::Test test{{keying.key_of(reach), keying.key_of(slab_.end - 1)}};
+    if (problem_.boundary == Boundary::wrap && reach < 0)
+      test.beyond = keying.key_of(problem_.axes[keying.axis].size + reach);
+    return test;
   }
 
   void add(int64_t item, std::span<const Run> runs) const {
@@ -109,18 +111,15 @@ class TileOwner {
     locate_(block);
     read_points(problem_.output, call_.output, item, runs, channels_,
                 Staging<Real>::by_point(scratch_.values, slabs_.width));
-    if (slabs_.windows) {
+    if (slabs_.patches) {
       const Run after{runs.back().first + runs.back().count, block_points};
-      return add_windows(problem_, tile_, runs, block, scratch_,
+      return add_patches(problem_, tile_, runs, block, scratch_,
                          look_at(problem_.output, call_.output, item, after, channels_), sums_);
     }
     expand_into_tile(problem_, tile_, block, scratch_);
-    switch (slabs_.width) {
-      case 1: return add_taps<1>(problem_.stencil(), block, scratch_, sums_);
-      case 4: return add_taps<4>(problem_.stencil(), block, scratch_, sums_);
-      case 8: return add_taps<8>(problem_.stencil(), block, scratch_, sums_);
-      default: return add_taps<16>(problem_.stencil(), block, scratch_, sums_);
-    }
+    visit_among<1, 4, 8, 16>(slabs_.width, [&]<int Width>() HWY_ATTR {
+      add_taps<Width>(problem_.stencil(), block, scratch_, sums_);
+    });
   }
 
   void write_slab() const {

@@ -28,16 +28,16 @@ template <class Real>
 void expand_into_tile(const Problem& problem, const TileView& tile, const Block<Real>& block,
                       const Scratch<Real>& scratch);
 
-/// Adds the gradients in `scratch.values` to the windows of the block's points, which are `runs`.
+/// Adds the gradients in `scratch.values` to the patches of the block's points, which are `runs`.
 template <class Real>
-void add_windows(const Problem& problem, const TileView& tile, std::span<const Run> runs,
+void add_patches(const Problem& problem, const TileView& tile, std::span<const Run> runs,
                  Block<Real>& block, const Scratch<Real>& scratch, Lookahead next, Real* sums);
 
 /// The points of one batch item that have certain keys, in ascending order and up to a block's
 /// worth at a time. The points of one block are never parted.
 class Selection {
  public:
-  struct Filter {
+  struct Test {
     KeyRange range;
     /// Keys from this one on pass too.
     Key beyond = std::numeric_limits<Key>::max();
@@ -46,7 +46,7 @@ class Selection {
   };
 
   /// Without keys, every point passes.
-  Selection(const Problem& problem, const Keys& keys, int64_t item, Filter filter, Run* runs);
+  Selection(const Problem& problem, const Keys& keys, int64_t item, Test test, Run* runs);
 
   /// Empty at the end. No run goes from one block into the next.
   std::span<const Run> next();
@@ -59,7 +59,7 @@ class Selection {
   int64_t points_;
   const Key* keys_ = nullptr;
   const KeyRange* ranges_ = nullptr;
-  Filter filter_;
+  Test test_;
   Run* runs_;
   int64_t block_ = 0;
 };

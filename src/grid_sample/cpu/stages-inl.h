@@ -28,7 +28,7 @@ inline constexpr int group = lanes<Narrow<Real>>;
 /// A block, counted through the batch, with its batch item and its points.
 struct Place {
   Place(const Problem& problem, int64_t block) : index(block), item(index / problem.blocks()) {
-    const Range points = piece(problem.points, block_points, index % problem.blocks());
+    const Range points = piece(problem.point_count, block_points, index % problem.blocks());
     run = {points.begin, static_cast<int>(points.size())};
   }
 
@@ -140,8 +140,8 @@ template <class Real>
 void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block);
 
 struct Wanted {
-  /// `origin`, with the weights moved to their places in the window. Otherwise `index`.
-  bool windows = false;
+  /// `origin`, with the weights moved to their places in the patch. Otherwise `index`.
+  bool patches = false;
   bool slopes = false;
   /// `inside_weight` and `inside_slope`.
   bool inside = false;
@@ -155,7 +155,7 @@ struct Wanted {
   const int64_t* strides = nullptr;
 };
 
-/// Fills a block's `weight`, `cover` and what is wanted. Where the cover is none, each point's
+/// Fills a block's `weight`, `masking` and what is wanted. Where the masking is `all`, each point's
 /// weights are all masked on some axis, and may be unset on the others.
 template <class Real>
 class Locator {
@@ -167,7 +167,8 @@ class Locator {
   const Problem& problem_;
   Wanted wanted_;
   /// The constants of each axis as vectors, and the loop that knows their type.
-  alignas(cache_line) std::array<std::byte, 4608> axes_;
+  static constexpr size_t vectors_per_axis = 2 * max_taps * max_taps + 16;
+  alignas(cache_line) std::array<std::byte, max_axes * vectors_per_axis * 32> axes_;
   void (*locate_)(const std::byte* axes, Block<Real>& block);
 };
 
@@ -184,23 +185,27 @@ void find_bias(const Problem& problem, int slope_axis, Block<Real>& block);
 template <class Real>
 void sum_moments(const Problem& problem, Block<Real>& block, Real* moments);
 
-/// From a window's first row to another, counted in row-major order.
+/// From a patch's first row to another, counted in row-major order.
 template <int Rank, int Taps>
 HWY_INLINE int64_t row_offset(const std::array<int64_t, max_axes>& strides, int row) {
   if constexpr (Rank == 1) return 0;
   return Rank == 2 ? row * strides[0] : row / Taps * strides[0] + row % Taps * strides[1];
 }
 
-/// Calls `visit<Rank, Taps>()` for a linear or cubic problem.
-template <class Visit>
+/// Calls `visit<N>()` with the one of `Choices` that `value` is.
+template <int... Choices, class Visit>
+HWY_INLINE void visit_among(int value, const Visit& visit) {
+  const bool found = ((value == Choices && (visit.template operator()<Choices>(), true)) || ...);
+  VOXLANE_ASSERT(found);
+}
+
+/// Calls `visit<Rank, Taps>()` for a problem whose filter has one of these numbers of taps.
+template <int... Choices, class Visit>
 HWY_INLINE void visit_stencil(const Problem& problem, const Visit& visit) {
-  const auto with_taps = [&]<int Taps>() HWY_ATTR {
-    if (problem.rank == 1) return visit.template operator()<1, Taps>();
-    if (problem.rank == 2) return visit.template operator()<2, Taps>();
-    return visit.template operator()<3, Taps>();
-  };
-  if (problem.taps == 2) return with_taps.template operator()<2>();
-  with_taps.template operator()<4>();
+  visit_among<Choices...>(problem.filter.taps, [&]<int Taps>() HWY_ATTR {
+    visit_among<1, 2, 3>(problem.rank,
+                         [&]<int Rank>() HWY_ATTR { visit.template operator()<Rank, Taps>(); });
+  });
 }
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE

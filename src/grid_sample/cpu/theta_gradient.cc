@@ -28,9 +28,9 @@ void sum_partials(const Problem& problem, const GridGradient& gradient) {
     for (int entry = 0; entry < entries; ++entry) {
       const int column = entry % (rank + 1);
       const int64_t size = problem.axes[rank - 1 - entry / (rank + 1)].size;
-      const double scale = column < rank ? affine_rate(size, problem.output_size[rank - 1 - column],
-                                                       problem.align_corners)
-                                         : half_span(size, problem.align_corners);
+      const double scale =
+          column < rank ? problem.points.affine_rate(size, problem.output_size[rank - 1 - column])
+                        : problem.points.half_span(size);
       theta[entry] = static_cast<Real>(sums[entry] * scale);
     }
     write_matrix(theta, advance(gradient.data, tensor.dtype, item * tensor.batch_stride),

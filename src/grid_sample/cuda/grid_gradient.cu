@@ -110,9 +110,9 @@ struct Differentiate {
 void GridGradient::run(const Points& points, const Run& run, const Needs& needs) const {
   const Sampling& problem = points.problem();
   const Volume& output = points.output();
-  void* target = problem.affine ? stand_in_.in(run) : run.data[grad_grid_data];
+  void* target = problem.is_affine() ? stand_in_.in(run) : run.data[grad_grid_data];
   const int64_t items = problem.grid.shape[0];
-  const double fill = problem.options.padding == Padding::constant ? problem.options.fill : 0;
+  const double fill = problem.method.boundary == Boundary::fill ? problem.method.fill : 0;
 
   points.visit_reading(run, needs, [&]<class T, class Index, class S, int Width>() {
     if constexpr (S::taps > 1) {
@@ -132,7 +132,7 @@ void GridGradient::run(const Points& points, const Run& run, const Needs& needs)
       Stream(run.stream).launch(kernel, kernel.sites.count());
     }
   });
-  if (problem.affine) sum_for_theta(points, run, needs);
+  if (problem.is_affine()) sum_for_theta(points, run, needs);
 }
 
 }  // namespace voxlane::cuda

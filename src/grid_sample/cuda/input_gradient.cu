@@ -104,7 +104,9 @@ int gain_bits(const Points& points) {
   double gain = 1;
   for (int index = points.first_axis(); index < 3; ++index) {
     std::array<double, 4> sums{};
-    for (const auto& [a, b, c, d] : points.axis(index).weights) {
+    for (const auto& tap : points.axis(index).weights) {
+      static_assert(max_device_taps == 4);
+      const auto [a, b, c, d] = std::array{tap[0], tap[1], tap[2], tap[3]};
       const std::array<double, 4> bernstein{a, a + b / 3, a + (2 * b + c) / 3, a + b + c + d};
       for (int k = 0; k < 4; ++k) sums[k] += std::abs(bernstein[k]);
     }

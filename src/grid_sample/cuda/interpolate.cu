@@ -65,10 +65,9 @@ struct Interpolate {
 }  // namespace
 
 void interpolate(const Points& points, const Run& run, const Needs& needs) {
-  const GridSampleOptions& options = points.problem().options;
+  const sampling::Method& method = points.problem().method;
   const Volume& output = points.output();
-  const bool exact = points.taps() == 1 || options.coords != Coords::normalized;
-  const bool differentiated = options.derivative != std::array<int, 3>{};
+  const bool exact = !method.filter.blends() || !method.points.normalized;
 
   points.visit_reading(run, needs, [&]<class T, class Index, class S, int Width>() {
     using Real = RealFor<T>;
@@ -81,8 +80,8 @@ void interpolate(const Points& points, const Run& run, const Needs& needs) {
         points.locator<Real, Index>(run, exact),
         static_cast<Index>(output.extents[channel_axis]),
         static_cast<Index>(sharing * Width),
-        static_cast<Real>(options.fill),
-        differentiated ? Real{0} : Real{1},
+        static_cast<Real>(method.fill),
+        method.is_differentiated() ? Real{0} : Real{1},
         static_cast<const T*>(run.data[input_data]),
         points.input().strides_as<Index>(),
         static_cast<T*>(run.data[output_data]),

@@ -28,19 +28,19 @@ struct MakeMaps {
 Points::Points(const Sampling& problem, Needs& needs)
     : problem_(problem), input_(problem.input), output_(problem.output) {
   for (int index = first_axis(); index < 3; ++index) {
-    axes_[index] = sampling::make_axis(index - first_axis(), 3 - first_axis(),
-                                       input_.extents[2 + index], problem.options);
+    axes_[index] =
+        problem.method.axis(index - first_axis(), 3 - first_axis(), input_.extents[2 + index]);
   }
   for (const TensorDesc* desc : {&problem.input, &problem.grid, &problem.output}) {
     needs.index(*desc);
   }
-  if (problem.affine) {
+  if (problem.is_affine()) {
     maps_ = needs.buffer(problem.grid.shape[0] * Theta::entries, size_of(real_for(input_.dtype)));
   }
 }
 
 void Points::prepare(const Run& run) const {
-  if (!problem_.affine) return;
+  if (!problem_.is_affine()) return;
   const MakeMaps kernel{Theta(*this, problem_.grid, run.data[grid_data]),
                         {maps_.in(run), real_for(input_.dtype)}};
   Stream(run.stream).launch(kernel, problem_.grid.shape[0] * Theta::entries);

@@ -22,7 +22,7 @@ class Points {
   const Sampling& problem() const { return problem_; }
   const Volume& input() const { return input_; }
   const Volume& output() const { return output_; }
-  int taps() const { return sampling::taps_of(problem_.options.mode); }
+  int taps() const { return problem_.method.filter.taps; }
   int first_axis() const { return 5 - problem_.input.rank(); }
   /// From `first_axis()` to 2.
   const sampling::Axis& axis(int index) const { return axes_[index]; }
@@ -55,16 +55,17 @@ class Points {
   Locator<Real, Index> locator(const Run& run, bool exact = false) const {
     Locator<Real, Index> result{};
     result.first_axis = first_axis();
+    result.exact = exact;
     for (int index = first_axis(); index < 3; ++index) {
-      result.axes[index] = {axes_[index], problem_.options.padding, exact};
+      result.axes[index] = AxisLocator<Real>(axes_[index]);
       result.centre[index] = static_cast<Real>(sampling::centre(output_.extents[2 + index]));
     }
-    if (problem_.affine) {
+    if (problem_.is_affine()) {
       result.maps = maps_.in<AffineMap<Real>>(run);
       result.maps_stride = problem_.grid.shape[0] > 1 ? 3 : 0;
     } else {
       result.grid = field<Real, Index>(problem_.grid, run.data[grid_data]);
-      result.displaces = problem_.options.coords == Coords::displacement;
+      result.displaces = problem_.method.points.source == sampling::Source::displacement;
     }
     return result;
   }

@@ -3,20 +3,21 @@
 #include <optional>
 
 #include "core/cuda_backend.h"
-#include "voxlane/grid_sample.h"
+#include "grid_sample/geometry.h"
 
 namespace voxlane::cuda {
 
 /// With a gradient it is the backward pass, and `output` is the output's gradient.
 struct Sampling {
-  GridSampleOptions options;
-  /// Whether `grid` is theta.
-  bool affine = false;
+  sampling::Method method;
   TensorDesc input;
+  /// Or theta.
   TensorDesc grid;
   TensorDesc output;
   std::optional<TensorDesc> grad_input{};
   std::optional<TensorDesc> grad_grid{};
+
+  bool is_affine() const { return method.points.source == sampling::Source::theta; }
 };
 
 std::unique_ptr<Program> program_for(const Sampling& problem);

@@ -22,7 +22,7 @@ class Backward final : public BasicProgram {
  public:
   explicit Backward(const Sampling& problem) : points_(problem, needs()) {
     if (problem.output.elements() == 0) return;
-    if (problem.grad_grid && points_.taps() > 1) of_grid_.emplace(points_, needs());
+    if (problem.grad_grid && problem.method.filter.blends()) of_grid_.emplace(points_, needs());
     if (problem.grad_input) of_input_.emplace(points_, needs());
   }
 

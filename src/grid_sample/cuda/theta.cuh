@@ -10,7 +10,7 @@ struct Theta {
       : values{data, desc.dtype},
         strides(Volume(desc).strides),
         first_axis(points.first_axis()),
-        align_corners(points.problem().options.align_corners),
+        units(points.problem().method.points),
         input(points.input().extents),
         output(points.output().extents) {}
 
@@ -26,8 +26,8 @@ struct Theta {
 
   /// How an entry moves the points: per output element, or for the start, outright.
   VOXLANE_BODY double rate(int row, int column) const {
-    if (column == 3) return sampling::half_span(input[2 + row], align_corners);
-    return sampling::affine_rate(input[2 + row], output[2 + column], align_corners);
+    if (column == 3) return units.half_span(input[2 + row]);
+    return units.affine_rate(input[2 + row], output[2 + column]);
   }
 
   /// Entries are counted as if every theta had these 3 rows of 4.
@@ -36,7 +36,7 @@ struct Theta {
   Floats<double> values;
   std::array<int64_t, 5> strides;
   int first_axis;
-  bool align_corners;
+  sampling::Points units;
   std::array<int64_t, 5> input;
   std::array<int64_t, 5> output;
 };

@@ -1,11 +1,11 @@
-// The forward pass of linear and cubic sampling.
+// The sink that sums each point's taps with their weights.
 
 #include <cmath>
 
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "grid_sample/cpu/interpolate.cc"
+#define HWY_TARGET_INCLUDE "grid_sample/cpu/blend.cc"
 #include <hwy/foreach_target.h>
 
 #include "grid_sample/cpu/reading-inl.h"
@@ -14,18 +14,18 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
-/// Blends the last `Axes` axes of a vector's windows, from their row `first` on.
+/// Blends the last `Axes` axes of a vector's patches, from their row `first` on.
 template <int Axes, int Taps, bool Masked, class Real, class Rows>
-HWY_INLINE auto blend_window(const Rows& rows, int first, const Real* weights,
-                             const int64_t* origins) {
+HWY_INLINE auto blend_patch(const Rows& rows, int first, const Real* weights,
+                            const int64_t* origins) {
   if constexpr (Axes == 1) {
     hn::Vec<Narrow<Real>> taps[Taps];
     gather_runs<Taps>(Narrow<Real>(), rows(first), origins, taps);
     return weigh<Taps, Masked>(weights, weights, [&](int k) HWY_ATTR { return taps[k]; });
   } else {
     return weigh<Taps, Masked>(weights, weights, [&](int k) HWY_ATTR VOXLANE_INLINED {
-      return blend_window<Axes - 1, Taps, Masked>(rows, first + k * stencil_size(Axes - 2, Taps),
-                                                  weights + max_taps * pitch, origins);
+      return blend_patch<Axes - 1, Taps, Masked>(rows, first + k * stencil_size(Axes - 2, Taps),
+                                                 weights + max_taps * pitch, origins);
     });
   }
 }
@@ -36,8 +36,8 @@ HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, 
                              Real* out, int64_t out_stride) {
   const auto origins = origins_at(block, at);
   for (int c = 0; c < (One ? 1 : planes.count); ++c) {
-    hn::StoreU(blend_window<Rank, Taps, Masked>(planes.template rows<Rank, Taps>(c, at), 0,
-                                                block.weight[0][0] + at, origins.data()),
+    hn::StoreU(blend_patch<Rank, Taps, Masked>(planes.template rows<Rank, Taps>(c, at), 0,
+                                               block.weight[0][0] + at, origins.data()),
                Narrow<Real>(), out + c * out_stride + at);
   }
 }
@@ -49,17 +49,17 @@ HWY_NOINLINE void blend_masked(const Planes<T>& planes, const Block<Real>& block
 }
 
 template <int Rank, int Taps, bool One, class T, class Real>
-HWY_NOINLINE void blend_windows(const Planes<T>& given, const Block<Real>& block, Real* out,
+HWY_NOINLINE void blend_patches(const Planes<T>& given, const Block<Real>& block, Real* out,
                                 int64_t out_stride) {
   const Narrow<Real> d;
   const Planes<T> planes = given;
   const Block<Real>* own = &block;
   for (int64_t at = 0, count = block.count; at < count; at = opaque(at + group<Real>)) {
     own = opaque(own);
-    const Cover cover = own->cover[static_cast<uint64_t>(at) / group<Real>];
-    if (HWY_LIKELY(cover == Cover::whole)) {
+    const Masking masking = own->masking[static_cast<uint64_t>(at) / group<Real>];
+    if (HWY_LIKELY(masking == Masking::none)) {
       blend_vector<Rank, Taps, One, false>(planes, *own, at, out, out_stride);
-    } else if (cover == Cover::masked) {
+    } else if (masking == Masking::some) {
       blend_masked<Rank, Taps>(given, block, at, out, out_stride);
     } else {
       for (int c = 0; c < (One ? 1 : planes.count); ++c) {
@@ -83,7 +83,8 @@ HWY_NOINLINE void blend_taps(const Planes<T> planes, int channel, int stencil,
         channel, at, offsets + (at + group<Real>)*stencil - group<Real>);
     hn::Vec<Narrow<Real>> sums[Channels];
     VOXLANE_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
-    const int end = block.cover[at / group<Real>] == Cover::none ? 0 : (at + group<Real>)*stencil;
+    const int end =
+        block.masking[at / group<Real>] == Masking::all ? 0 : (at + group<Real>)*stencil;
     for (int entry = at * stencil; entry < end; entry += group<Real>) {
       hn::Vec<Narrow<Real>> values[Channels];
       gather_tap<Channels>(d, first, offsets + entry, values);
@@ -103,8 +104,9 @@ HWY_NOINLINE void blend_channels(const T* channels, const Problem& problem,
                                  const Real* bias, Lookahead target, Real* out) {
   const Narrow<Real> d;
   constexpr int width = group<Real>;
-  const int taps = problem.taps;
+  const int taps = problem.filter.taps;
   const int stencil = problem.stencil();
+  VOXLANE_ASSERT(problem.channel_stride == 1 && problem.channels >= width && stencil % 2 == 0);
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   const Real* weights = scratch.weights;
   for (int point = 0, count = block.count; point < count; ++point, out += Vectors * width) {
@@ -126,12 +128,12 @@ HWY_NOINLINE void blend_channels(const T* channels, const Problem& problem,
         sums[i] = hn::MulAdd(load(d, tap + i * width), weight, sums[i]);
       }
     };
-    const Cover cover = block.cover[point / width];
-    for (int entry = first; cover == Cover::whole && entry < end; entry += 2 * width) {
+    const Masking masking = block.masking[point / width];
+    for (int entry = first; masking == Masking::none && entry < end; entry += 2 * width) {
       add(entry);
       add(entry + width);
     }
-    for (int entry = first; cover == Cover::masked && entry < end; entry += width) {
+    for (int entry = first; masking == Masking::some && entry < end; entry += width) {
       if (!std::isnan(weights[entry])) add(entry);
     }
     VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) hn::Store(sums[i], d, out + i * width);
@@ -139,58 +141,58 @@ HWY_NOINLINE void blend_channels(const T* channels, const Problem& problem,
 }
 
 template <class T>
-class Interpolator {
+class Blender {
   using Real = RealFor<T>;
 
  public:
-  Interpolator(const Call& call, std::byte* memory)
+  Blender(const Call& call, std::byte* memory)
       : call_(call),
         problem_(call.problem),
         scratch_(problem_, memory),
         filled_(problem_.fill != 0) {}
 
   void run(Range blocks) const {
-    const Wanted wanted{.windows = problem_.reading == Reading::windows,
+    const Wanted wanted{.patches = problem_.reading == Reading::patches,
                         .inside = filled_,
-                        .exact = problem_.coords != Coords::normalized && is_float(problem_.dtype)};
-    for_each_block(call_, blocks, wanted, scratch_, [&](const Turn<Real>& turn) HWY_ATTR {
-      if (!wanted.windows) expand(problem_, turn.block, scratch_);
-      if (filled_) find_bias(problem_, -1, turn.block);
-      if (problem_.reading == Reading::channels) return run_over_channels(turn);
-      run_over_points(turn);
+                        .exact = !problem_.points.normalized && is_float(problem_.dtype)};
+    for_each_block(call_, blocks, wanted, scratch_, [&](const BlockPair<Real>& pair) HWY_ATTR {
+      if (!wanted.patches) expand(problem_, pair.block, scratch_);
+      if (filled_) find_bias(problem_, -1, pair.block);
+      if (problem_.reading == Reading::channels) return run_over_channels(pair);
+      run_over_points(pair);
     });
   }
 
  private:
-  void run_over_channels(const Turn<Real>& turn) const {
-    const Place& place = turn.place;
+  void run_over_channels(const BlockPair<Real>& pair) const {
+    const Place& place = pair.place;
     const T* input = static_cast<const T*>(call_.input) + place.item * problem_.batch_stride;
-    const Real* bias = filled_ ? turn.block.bias : nullptr;
+    const Real* bias = filled_ ? pair.block.bias : nullptr;
     for_each_channel_chunk<Real>(problem_.channels, [&]<int Vectors>(int64_t first, int) HWY_ATTR {
       const Range channels{first, first + Vectors * group<Real>};
-      const auto blend = problem_.wide ? blend_channels<Vectors, int64_t, T, Real>
-                                       : blend_channels<Vectors, int32_t, T, Real>;
-      blend(input + first, problem_, turn.block, scratch_, bias,
-            look_at(problem_.output, call_.output, place.item, place.run, channels),
-            scratch_.values);
+      const auto kernel = problem_.wide ? blend_channels<Vectors, int64_t, T, Real>
+                                        : blend_channels<Vectors, int32_t, T, Real>;
+      kernel(input + first, problem_, pair.block, scratch_, bias,
+             look_at(problem_.output, call_.output, place.item, place.run, channels),
+             scratch_.values);
       write_points(Staging<Real>::by_point(scratch_.values, Vectors * group<Real>), problem_.output,
                    call_.output, place.item, place.run, channels);
     });
   }
 
-  void run_over_points(const Turn<Real>& turn) const {
-    const Place& place = turn.place;
+  void run_over_points(const BlockPair<Real>& pair) const {
+    const Place& place = pair.place;
     const PointTensor& output = problem_.output;
     const bool direct =
-        std::is_same_v<T, Real> && output.is_planar() && turn.block.count % group<Real> == 0;
+        std::is_same_v<T, Real> && output.is_planar() && pair.block.count % group<Real> == 0;
     for (int64_t first = 0; first < problem_.channels; first += planes_at_once) {
       const Range channels{first, std::min(first + planes_at_once, problem_.channels)};
-      const auto planes = turn.template planes<T>(call_, place.item, channels);
+      const auto planes = pair.template planes<T>(call_, place.item, channels);
       if (direct) {
-        blend_planes(planes, turn.block, point_in<Real>(output, call_.output, place, first),
+        blend_planes(planes, pair.block, point_in<Real>(output, call_.output, place, first),
                      output.component_stride);
       } else {
-        blend_planes(planes, turn.block, scratch_.values, pitch);
+        blend_planes(planes, pair.block, scratch_.values, pitch);
         write_points(Staging<Real>::by_component(scratch_.values), output, call_.output, place.item,
                      place.run, channels);
       }
@@ -199,11 +201,13 @@ class Interpolator {
 
   void blend_planes(const Planes<T>& planes, const Block<Real>& block, Real* out,
                     int64_t out_stride) const {
-    if (problem_.reading == Reading::windows) {
-      visit_stencil(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-        const auto blend = planes.count == 1 ? blend_windows<Rank, Taps, Taps == 2, T, Real>
-                                             : blend_windows<Rank, Taps, false, T, Real>;
-        blend(planes, block, out, out_stride);
+    if (problem_.reading == Reading::patches) {
+      VOXLANE_ASSERT(problem_.has_patches() && !problem_.wide);
+      VOXLANE_ASSERT(planes.strides[problem_.rank - 1] == 1);
+      visit_stencil<2, 4>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
+        const auto kernel = planes.count == 1 ? blend_patches<Rank, Taps, Taps == 2, T, Real>
+                                              : blend_patches<Rank, Taps, false, T, Real>;
+        kernel(planes, block, out, out_stride);
       });
     } else {
       for_each_tap_run(problem_, planes, [&]<int Channels, class Index>(int c) HWY_ATTR {
@@ -225,9 +229,9 @@ class Interpolator {
   bool filled_;
 };
 
-void interpolate_blocks(const Call& call, Range blocks, std::byte* memory) {
+void blend_blocks(const Call& call, Range blocks, std::byte* memory) {
   visit_blendable(call.problem.dtype,
-                  [&]<class T>() HWY_ATTR { Interpolator<T>(call, memory).run(blocks); });
+                  [&]<class T>() HWY_ATTR { Blender<T>(call, memory).run(blocks); });
 }
 
 }  // namespace
@@ -237,8 +241,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::sampling {
 
-void interpolate(Isa isa, const Call& call, Range blocks, std::byte* memory) {
-  VOXLANE_CHOOSE(isa, interpolate_blocks)(call, blocks, memory);
+void blend(Isa isa, const Call& call, Range blocks, std::byte* memory) {
+  VOXLANE_CHOOSE(isa, blend_blocks)(call, blocks, memory);
 }
 
 }  // namespace voxlane::sampling

@@ -1,4 +1,4 @@
-// The forward pass of linear and cubic sampling for bool and for integers of 32 and 64 bits, which
+// The sink that blends bool and integers of 32 and 64 bits, which
 // only a PointMap admits. Each tap is converted to float64 as it is read.
 
 #include <cmath>
@@ -6,7 +6,7 @@
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "grid_sample/cpu/wide_integers.cc"
+#define HWY_TARGET_INCLUDE "grid_sample/cpu/blend_converted.cc"
 #include <hwy/foreach_target.h>
 
 #include "grid_sample/cpu/reading-inl.h"
@@ -41,7 +41,7 @@ void blend_plane(const T* plane, int stencil, const Block<double>& block,
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   for (int at = 0; at < block.count; at += width) {
     auto sum = hn::Load(d, block.bias + at);
-    const int end = block.cover[at / width] == Cover::none ? 0 : (at + width) * stencil;
+    const int end = block.masking[at / width] == Masking::all ? 0 : (at + width) * stencil;
     for (int entry = at * stencil; entry < end; entry += width) {
       double values[width];
       VOXLANE_UNROLL for (int lane = 0; lane < width; ++lane) values[lane] =
@@ -58,25 +58,26 @@ void blend_blocks(const Call& call, Range blocks, std::byte* memory) {
   const Problem& problem = call.problem;
   const PointTensor& output = problem.output;
   const Scratch<double> scratch(problem, memory);
-  const auto blend = problem.wide ? blend_plane<int64_t, T> : blend_plane<int32_t, T>;
+  const auto kernel = problem.wide ? blend_plane<int64_t, T> : blend_plane<int32_t, T>;
   const bool filled = problem.fill != 0;
-  for_each_block(call, blocks, {.inside = filled}, scratch, [&](const Turn<double>& turn) HWY_ATTR {
-    const int64_t item = turn.place.item;
-    expand(problem, turn.block, scratch);
-    std::ranges::fill(turn.block.bias, 0);
-    if (filled) find_bias(problem, -1, turn.block);
-    for (int64_t c = 0; c < problem.channels; ++c) {
-      blend(static_cast<const T*>(call.input) + item * problem.batch_stride +
-                c * problem.channel_stride,
-            problem.stencil(), turn.block, scratch);
-      T* to =
-          static_cast<T*>(call.output) + item * output.batch_stride + c * output.component_stride;
-      for_each_row(output, turn.place.run, [&](int64_t offset, int64_t done, int64_t count) {
-        for (int64_t i = 0; i < count; ++i)
-          to[offset + i * output.row.from] = saturate<T>(scratch.values[done + i]);
+  for_each_block(
+      call, blocks, {.inside = filled}, scratch, [&](const BlockPair<double>& pair) HWY_ATTR {
+        const int64_t item = pair.place.item;
+        expand(problem, pair.block, scratch);
+        std::ranges::fill(pair.block.bias, 0);
+        if (filled) find_bias(problem, -1, pair.block);
+        for (int64_t c = 0; c < problem.channels; ++c) {
+          kernel(static_cast<const T*>(call.input) + item * problem.batch_stride +
+                     c * problem.channel_stride,
+                 problem.stencil(), pair.block, scratch);
+          T* to = static_cast<T*>(call.output) + item * output.batch_stride +
+                  c * output.component_stride;
+          for_each_row(output, pair.place.run, [&](int64_t offset, int64_t done, int64_t count) {
+            for (int64_t i = 0; i < count; ++i)
+              to[offset + i * output.row.from] = saturate<T>(scratch.values[done + i]);
+          });
+        }
       });
-    }
-  });
 }
 
 void blend_wide_integers(const Call& call, Range blocks, std::byte* memory) {
@@ -96,7 +97,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::sampling {
 
-void interpolate_wide_integers(Isa isa, const Call& call, Range blocks, std::byte* memory) {
+void blend_converted(Isa isa, const Call& call, Range blocks, std::byte* memory) {
   VOXLANE_CHOOSE(isa, blend_wide_integers)(call, blocks, memory);
 }
 

@@ -1,11 +1,11 @@
-// The forward pass of nearest sampling, which moves elements of any type unchanged.
+// The sink for a lone tap, which moves elements of any type unchanged.
 
 #include <cmath>
 
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "grid_sample/cpu/nearest.cc"
+#define HWY_TARGET_INCLUDE "grid_sample/cpu/copy.cc"
 #include <hwy/foreach_target.h>
 
 #include "grid_sample/cpu/reading-inl.h"
@@ -57,12 +57,12 @@ HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, int rank,
   const hn::Rebind<Word, Narrow<Real>> d;
   const auto fills = hn::Set(d, read_word<Word>(fill));
   const void* later = simd::beyond(plane, far * size);
-  const Cover* cover = block.cover;
-  for (int64_t at = 0, count = block.count; at < count; at += group<Real>, ++cover) {
+  const Masking* masking = block.masking;
+  for (int64_t at = 0, count = block.count; at < count; at += group<Real>, ++masking) {
     const int32_t* origins = block.origin + at;
     prefetch(next_out, at * size);
     auto value = fills;
-    if (*cover != Cover::none) {
+    if (*masking != Masking::all) {
       prefetch(later, origins[0] * size);
       if constexpr (size == sizeof(Real)) {
         gather_runs<1>(d, reinterpret_cast<const Real*>(plane), origins, &value);
@@ -70,7 +70,7 @@ HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, int rank,
         value = load_words(d, [=](int lane) { return plane + origins[lane]; });
       }
     }
-    if (HWY_UNLIKELY(*cover == Cover::masked)) {
+    if (HWY_UNLIKELY(*masking == Masking::some)) {
       const auto masked = hn::IsNaN(merged_weight(rank, block, at));
       if constexpr (size == sizeof(Real)) {
         value = blend_lanes(masked, fills, value);
@@ -85,16 +85,16 @@ HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, int rank,
 }
 
 template <class Real, class Element>
-void copy_turn(const Call& call, const Turn<Real>& turn, const Scratch<Real>& scratch,
-               const Element* fill) {
+void copy_block(const Call& call, const BlockPair<Real>& pair, const Scratch<Real>& scratch,
+                const Element* fill) {
   const Problem& problem = call.problem;
   const PointTensor& output = problem.output;
-  const Place& place = turn.place;
-  Block<Real>& block = turn.block;
+  const Place& place = pair.place;
+  Block<Real>& block = pair.block;
   if constexpr (sizeof(Element) <= sizeof(Real)) {
     if (!problem.wide && output.is_planar() && block.count % group<Real> == 0) {
       for (int64_t c = 0; c < problem.channels; ++c) {
-        const auto planes = turn.template planes<Element>(call, place.item, {c, c + 1});
+        const auto planes = pair.template planes<Element>(call, place.item, {c, c + 1});
         copy_vectors(planes.first, slices_ahead * problem.strides[0], problem.rank, block, fill,
                      planes.next_output, point_in<Element>(output, call.output, place, c));
       }
@@ -103,7 +103,7 @@ void copy_turn(const Call& call, const Turn<Real>& turn, const Scratch<Real>& sc
   }
 
   for (int at = 0; at < block.count; at += group<Real>) {
-    if (block.cover[at / group<Real>] != Cover::whole)
+    if (block.masking[at / group<Real>] != Masking::none)
       hn::Store(merged_weight(problem.rank, block, at), Narrow<Real>(), block.weight[0][0] + at);
   }
   if (problem.wide) expand(problem, block, scratch);
@@ -125,16 +125,17 @@ template <class Real, class Element>
 void copy_blocks(const Call& call, Range blocks, std::byte* memory) {
   const Problem& problem = call.problem;
   const Scratch<Real> scratch(problem, memory);
+  VOXLANE_ASSERT(problem.stencil() == 1 && problem.real() == dtype_of<Real>);
   // A derivative is zero everywhere.
-  const bool differentiated = std::ranges::any_of(problem.axes, &Axis::order);
+  const bool differentiated = problem.is_differentiated();
   const Bytes<8> fill = encode<Real>(problem.dtype, differentiated ? 0 : problem.fill);
-  for_each_block(call, blocks, {.windows = !problem.wide}, scratch,
-                 [&](const Turn<Real>& turn) HWY_ATTR {
+  for_each_block(call, blocks, {.patches = !problem.wide}, scratch,
+                 [&](const BlockPair<Real>& pair) HWY_ATTR {
                    if (differentiated) {
-                     std::ranges::fill(turn.block.cover, Cover::none);
-                     std::ranges::fill(turn.block.weight[0][0], NAN);
+                     std::ranges::fill(pair.block.masking, Masking::all);
+                     std::ranges::fill(pair.block.weight[0][0], NAN);
                    }
-                   copy_turn(call, turn, scratch, reinterpret_cast<const Element*>(&fill));
+                   copy_block(call, pair, scratch, reinterpret_cast<const Element*>(&fill));
                  });
 }
 

@@ -1,4 +1,4 @@
-// The scatter's inner loop. A window's row is contiguous in the tile, so a few vectors add all of
+// The scatter's inner loop. A patch's row is contiguous in the tile, so a few vectors add all of
 // its taps and channels.
 
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "grid_sample/cpu/add_windows.cc"
+#define HWY_TARGET_INCLUDE "grid_sample/cpu/add_patches.cc"
 #include <hwy/foreach_target.h>
 
 #include "grid_sample/cpu/slabs-inl.h"
@@ -27,7 +27,7 @@ template <class Real>
 struct Addends {
   /// Negative for a point that adds nothing.
   const int32_t* origins;
-  /// By row of the window, then point.
+  /// By row of the patch, then point.
   const Real* row_weights;
   /// By point, then tap on the last axis.
   const Real* tap_weights;
@@ -37,7 +37,7 @@ struct Addends {
 };
 
 template <int Rank, int Taps, class Real>
-HWY_NOINLINE void weigh_windows(const TileView& tile, Block<Real>& block, Real* row_weights,
+HWY_NOINLINE void weigh_patches(const TileView& tile, Block<Real>& block, Real* row_weights,
                                 Real* tap_weights, Lookahead next) {
   const Narrow<Real> d;
   const hn::Rebind<int32_t, Narrow<Real>> di;
@@ -47,7 +47,7 @@ HWY_NOINLINE void weigh_windows(const TileView& tile, Block<Real>& block, Real* 
       hn::Set(di, static_cast<int32_t>(tile.dump - row_offset<Rank, Taps>(tile.strides, rows - 1) -
                                        int64_t{Taps} * tile.width));
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    const Cover cover = block.cover[at / group<Real>];
+    const Masking masking = block.masking[at / group<Real>];
     auto origin = hn::Sub(hn::Load(di, block.origin + at), base);
     // The keys promise as much, unless another thread changes the grid meanwhile.
     origin = hn::Or(origin, hn::VecFromMask(di, hn::Gt(origin, last)));
@@ -56,7 +56,7 @@ HWY_NOINLINE void weigh_windows(const TileView& tile, Block<Real>& block, Real* 
       VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) weights[axis][k] =
           hn::Load(d, block.weight[axis][k] + at);
     }
-    if (cover != Cover::whole) {
+    if (masking != Masking::none) {
       auto missed = hn::FirstN(d, 0);
       VOXLANE_UNROLL for (auto& taps : weights) {
         auto all = hn::IsNaN(taps[0]);
@@ -84,12 +84,12 @@ HWY_NOINLINE void weigh_windows(const TileView& tile, Block<Real>& block, Real* 
   }
 }
 
-/// The vectors that cover one row of a window.
+/// The vectors that cover one row of a patch.
 template <int Width, int Taps, class Real>
 struct Row {
   using D = hn::CappedTag<Real, std::min(Width* Taps, std::max(Width, group<Real>))>;
   static constexpr int vectors = Width * Taps / lanes<D>;
-  /// Where a vector holds several cells, the windows of neighbouring points overlap in part of one,
+  /// Where a vector holds several cells, the patches of neighbouring points overlap in part of one,
   /// and a load cannot take its value from such a store until that has left the pipeline. So points
   /// this far apart follow each other.
   static constexpr int step = lanes<D> > Width ? 2 * Taps : 1;
@@ -183,37 +183,37 @@ HWY_NOINLINE void add_points(const Addends<Real>& addends, std::span<const Stret
 }
 
 /// Up to here, a gradient times a weight is finite.
-constexpr float tame_limit = 0x1p60F;
+constexpr float largest_safe = 0x1p60F;
 
 template <class Real>
-bool is_tame(Real gradient) {
-  return std::abs(gradient) <= tame_limit;
+bool is_safe(Real gradient) {
+  return std::abs(gradient) <= largest_safe;
 }
 
 template <class Real>
-bool are_tame(const Real* gradients, int count) {
+bool are_safe(const Real* gradients, int count) {
   const Narrow<Real> d;
-  auto tame = hn::Not(hn::FirstN(d, 0));
+  auto safe = hn::Not(hn::FirstN(d, 0));
   int at = 0;
   for (; at + group<Real> <= count; at += group<Real>)
-    tame = hn::And(tame, hn::Le(hn::Abs(hn::LoadU(d, gradients + at)), hn::Set(d, tame_limit)));
-  return hn::AllTrue(d, tame) && std::all_of(gradients + at, gradients + count, is_tame<Real>);
+    safe = hn::And(safe, hn::Le(hn::Abs(hn::LoadU(d, gradients + at)), hn::Set(d, largest_safe)));
+  return hn::AllTrue(d, safe) && std::all_of(gradients + at, gradients + count, is_safe<Real>);
 }
 
 /// A weight of 0 would not keep an infinite product from a masked tap, so this takes the gradients
-/// that are not tame out of a point and adds them tap by tap.
+/// that are not safe out of a point and adds them tap by tap.
 template <class Real>
-HWY_NOINLINE void add_wild(const Problem& problem, const TileView& tile, const Block<Real>& block,
-                           int point, Real* gradients, Real* sums) {
+HWY_NOINLINE void add_unsafe(const Problem& problem, const TileView& tile, const Block<Real>& block,
+                             int point, Real* gradients, Real* sums) {
   for (int c = 0; c < tile.width && block.origin[point] >= 0; ++c) {
-    if (is_tame(gradients[c])) continue;
+    if (is_safe(gradients[c])) continue;
     const Real gradient = std::exchange(gradients[c], 0);
     for (int tap = 0; tap < problem.stencil(); ++tap) {
       Real weight = 1;
       int64_t cell = block.origin[point] + c;
-      for (int axis = 0, rest = tap; axis < problem.rank; ++axis, rest /= problem.taps) {
-        weight *= block.weight[axis][rest % problem.taps][point];
-        cell += rest % problem.taps * tile.strides[axis];
+      for (int axis = 0, rest = tap; axis < problem.rank; ++axis, rest /= problem.filter.taps) {
+        weight *= block.weight[axis][rest % problem.filter.taps][point];
+        cell += rest % problem.filter.taps * tile.strides[axis];
       }
       if (!std::isnan(weight)) sums[cell] += gradient * weight;
     }
@@ -229,7 +229,7 @@ struct Adder {
   template <int Width, int Rank, int Taps>
   static Adder of() {
     constexpr int rank = Taps == 1 ? std::min(Rank, 1) : Rank;  // One tap is one row in any rank.
-    return {weigh_windows<Rank, Taps, Real>, add_points<Width, rank, Taps, Real>,
+    return {weigh_patches<Rank, Taps, Real>, add_points<Width, rank, Taps, Real>,
             Row<Width, Taps, Real>::step};
   }
 
@@ -244,12 +244,12 @@ struct Adder {
 }  // namespace
 
 template <class Real>
-void add_windows(const Problem& problem, const TileView& tile, std::span<const Run> runs,
+void add_patches(const Problem& problem, const TileView& tile, std::span<const Run> runs,
                  Block<Real>& block, const Scratch<Real>& scratch, Lookahead next, Real* sums) {
+  VOXLANE_ASSERT(problem.has_patches() && tile.strides[problem.rank - 1] == tile.width);
   Adder<Real> adder{};
-  visit_stencil(problem, [&]<int Rank, int Taps>() HWY_ATTR {
-    adder = problem.taps == 1 ? Adder<Real>::template of<Rank, 1>(tile.width)
-                              : Adder<Real>::template of<Rank, Taps>(tile.width);
+  visit_stencil<1, 2, 4>(problem, [&]<int Rank, int Taps>() HWY_ATTR {
+    adder = Adder<Real>::template of<Rank, Taps>(tile.width);
   });
   // The next gradients are prefetched by whichever loop has a step to spare for each line.
   adder.weigh(tile, block, scratch.weights, scratch.dots, tile.width > 4 ? Lookahead() : next);
@@ -257,21 +257,21 @@ void add_windows(const Problem& problem, const TileView& tile, std::span<const R
                               tile.strides};
   std::array<Stretch, block_points + 1> stretches;
   const auto order = stagger(runs, adder.step, stretches.data());
-  if (are_tame(scratch.values, block.count * tile.width))
+  if (are_safe(scratch.values, block.count * tile.width))
     return adder.add(addends, order, next, sums);
 
   for (const Stretch stretch : order) {
     for (int point = stretch.first; point < stretch.end; point += adder.step) {
-      add_wild(problem, tile, block, point, scratch.values + point * tile.width, sums);
+      add_unsafe(problem, tile, block, point, scratch.values + point * tile.width, sums);
       const Stretch alone{point, point + 1};
       adder.add(addends, {&alone, 1}, {}, sums);
     }
   }
 }
 
-template void add_windows(const Problem&, const TileView&, std::span<const Run>, Block<float>&,
+template void add_patches(const Problem&, const TileView&, std::span<const Run>, Block<float>&,
                           const Scratch<float>&, Lookahead, float*);
-template void add_windows(const Problem&, const TileView&, std::span<const Run>, Block<double>&,
+template void add_patches(const Problem&, const TileView&, std::span<const Run>, Block<double>&,
                           const Scratch<double>&, Lookahead, double*);
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE

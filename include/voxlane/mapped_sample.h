@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+
+#include "voxlane/boundary.h"
+#include "voxlane/mode.h"
+#include "voxlane/plan.h"
+
+namespace voxlane {
+
+/// Puts the output's element `index` at `A·field[index] + B·index + c` in the input. All of it
+/// counts elements, in the order of the tensors' axes. Entries that no axis uses are ignored.
+struct PointMap {
+  struct Row {
+    std::array<double, 3> per_component{};  ///< Of A.
+    std::array<double, 3> per_index{};      ///< Of B.
+    double start = 0;                       ///< Of c.
+    /// How far the map's own rounding may have moved a point. One that near an element, or the
+    /// middle between two, counts as on it.
+    double tolerance = 0;
+  };
+
+  /// One for each spatial axis of the input.
+  std::array<Row, 3> rows{};
+};
+
+struct MappedSampleOptions {
+  Mode mode = Mode::linear;  ///< As in GridSampleOptions, but nearest sends ties up.
+  Boundary boundary = Boundary::fill;
+  /// The value outside where the boundary has one, and of any point that is not finite.
+  double fill = 0;
+};
+
+/// Samples `input` (N, C, spatial...), of any real type, at the points of a PointMap, which gives
+/// (N, C, points...). `field` is (N, points..., components), with 0 to 3 components of any real
+/// type; with none it only gives the shape, and its pointer is ignored. Either batch may be 1. The
+/// points are found in float64. It runs on the CPU alone.
+class MappedSample : public Plan {
+ public:
+  MappedSample(const TensorDesc& input, const TensorDesc& field, const PointMap& map,
+               const MappedSampleOptions& options = {}, const OutputDesc& output = {},
+               const Tuning& tuning = {});
+
+  const TensorDesc& output_desc() const;
+  void run(const void* input, const void* field, void* output,
+           const RunContext& context = {}) const;
+};
+
+}  // namespace voxlane

@@ -1,0 +1,206 @@
+// Stores one axis's taps in a block, a vector of points at a time. A point's result never depends
+// on which path its vector takes.
+
+#if defined(VOXLANE_GRID_SAMPLE_VECTOR_LOCATOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef VOXLANE_GRID_SAMPLE_VECTOR_LOCATOR_INL_H
+#undef VOXLANE_GRID_SAMPLE_VECTOR_LOCATOR_INL_H
+#else
+#define VOXLANE_GRID_SAMPLE_VECTOR_LOCATOR_INL_H
+#endif
+
+#include "grid_sample/cpu/stages-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::sampling::HWY_NAMESPACE {
+
+template <class V>
+using LaneOf = hn::TFromV<V>;
+
+template <class V, class Number>
+HWY_INLINE V splat(Number value) {
+  return hn::Set(hn::DFromV<V>(), static_cast<LaneOf<V>>(value));
+}
+
+#include "core/boundary-body.h"
+#include "grid_sample/locate-body.h"
+
+/// Problems whose inner loop leaves out what they do not need.
+enum class Kind {
+  any,
+  plain,      ///< With no derivative, and no mirror between elements.
+  in_pixels,  ///< Plain, with nothing to scale.
+};
+
+template <int Taps, class Real>
+class VectorLocator {
+  using D = Narrow<Real>;
+  using V = hn::Vec<D>;
+  using M = hn::Mask<D>;
+  using DI = hn::Rebind<int32_t, D>;
+
+ public:
+  VectorLocator(const Problem& problem, int axis, const Wanted& wanted)
+      : locator_(problem.axes[axis]),
+        stride_(
+            hn::Set(DI(), static_cast<int32_t>(wanted.strides != nullptr ? wanted.strides[axis]
+                                                                         : problem.strides[axis]))),
+        axis_(problem.axes[axis]),
+        index_(axis),
+        sums_inside_(wanted.inside),
+        empty_outside_(axis_.boundary.masks() && !wanted.inside) {}
+
+  bool is_plain() const { return !axis_.boundary.rounds_inside() && axis_.order == 0; }
+  /// Whether a point that is far outside needs no more than masks.
+  bool is_empty_outside() const { return empty_outside_; }
+  int index() const { return index_; }
+  const Real* coordinate(const Block<Real>& block) const {
+    return block.coordinate[axis_.component];
+  }
+
+  template <Kind K>
+  HWY_INLINE V position(V given) const {
+    if (K == Kind::in_pixels) return given;
+    const V x = locator_.in_elements(given);
+    return K == Kind::any ? locator_.folder().fold_inside(x) : x;
+  }
+
+  HWY_INLINE M is_interior(V x) const { return locator_.is_interior(x); }
+
+  /// Whether any tap may be inside, before it is folded.
+  HWY_INLINE M is_near(const Block<Real>& block, int at) const {
+    const V x = position<Kind::plain>(hn::Load(d, coordinate(block) + at));
+    return hn::And(x >= splat<V>(-1 - lead), x <= last() + splat<V>(1 + lead));
+  }
+
+  /// For points in the interior. Returns the axis's share of the patches' origins.
+  template <Kind K, bool Patches, bool Slopes>
+  HWY_INLINE auto place_interior(V x, Block<Real>& block, int axis, int at) const {
+    const auto cell = truncate(d, Taps % 2 == 1 ? hn::Round(locator_.folder().clamp(x)) : x);
+    const V t = x - from_int32(d, cell);
+    const auto first = lead > 0 ? cell - hn::Set(DI(), lead) : cell;
+    VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
+      // What two taps' polynomials come to where they have not been differentiated.
+      const V line = k == 0 ? splat<V>(1) - t : t;
+      hn::Store(K != Kind::any && Taps == 2 ? line : locator_.template weight<Taps>(k, t), d,
+                block.weight[axis][k] + at);
+      if constexpr (Slopes)
+        hn::Store(locator_.template slope<Taps>(k, t), d, block.slope[axis][k] + at);
+      if constexpr (!Patches) hn::Store(first + hn::Set(DI(), k), DI(), block.index[axis][k] + at);
+    }
+    return first * stride_;
+  }
+
+  /// What `place` comes to for plain patches of two taps with nothing outside, which scattered
+  /// points need for most of their vectors: each slot has a tent around it. Returns which points
+  /// touch any.
+  template <bool Slopes>
+  HWY_INLINE M place_tents(V x, Block<Real>& block, int axis, int at, hn::Vec<DI>& origin) const {
+    const V one = splat<V>(1);
+    const auto first = truncate(d, hn::Min(hn::IfThenElseZero(x > hn::Zero(d), x), last() - one));
+    origin = origin + first * stride_;
+    const V t = x - from_int32(d, first);
+    const V weights[] = {one - hn::Abs(t), hn::Min(t, splat<V>(2) - t)};
+    M live[2];
+    VOXLANE_UNROLL for (int k = 0; k < 2; ++k) {
+      live[k] = hn::And(t >= splat<V>(k - 1), t < splat<V>(k + 1));
+      hn::Store(blend_lanes(live[k], weights[k], hn::NaN(d)), d, block.weight[axis][k] + at);
+      if constexpr (Slopes) {
+        hn::Store(blend_lanes(t < splat<V>(k), locator_.template slope<2>(1, t),
+                              locator_.template slope<2>(0, t)),
+                  d, block.slope[axis][k] + at);
+      }
+    }
+    return hn::Or(live[0], live[1]);
+  }
+
+  /// For any points.
+  template <bool Patches, bool Slopes>
+  HWY_NOINLINE void place(Block<Real>& block, int at) const {
+    const V given = hn::Load(d, coordinate(block) + at);
+    const V x = position<Kind::any>(given);
+    if (hn::AllTrue(d, is_interior(x))) {
+      const auto share = place_interior<Kind::any, Patches, Slopes>(x, block, index_, at);
+      if constexpr (Patches) add_to_origin(share, block, at);
+    } else {
+      store<Patches, Slopes>(locator_.template locate<Taps>(given), block, at);
+    }
+  }
+
+  /// For a vector that touches nothing.
+  template <bool Patches>
+  HWY_INLINE void mask_all(Block<Real>& block, int at) const {
+    block.masking[at / group<Real>] = Masking::all;
+    VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
+      hn::Store(hn::NaN(d), d, block.weight[index_][k] + at);
+      if constexpr (!Patches) hn::Store(hn::Zero(DI()), DI(), block.index[index_][k] + at);
+    }
+  }
+
+ private:
+  static constexpr int lead = lead_of(Taps);
+  static constexpr D d{};
+
+  HWY_INLINE V last() const { return locator_.folder().last(); }
+
+  HWY_INLINE void add_to_origin(hn::Vec<DI> share, Block<Real>& block, int at) const {
+    hn::Store(hn::Load(DI(), block.origin + at) + share, DI(), block.origin + at);
+  }
+
+  template <bool Patches, bool Slopes>
+  HWY_INLINE void store(AxisTaps<V, Taps> taps, Block<Real>& block, int at) const {
+    if (sums_inside_) {
+      const auto sums = locator_.sum_live(taps);
+      hn::Store(sums.weight, d, block.inside_weight[index_] + at);
+      hn::Store(sums.slope, d, block.inside_slope[index_] + at);
+    }
+    if constexpr (Patches) move_into_patch(taps, block, at);
+
+    M any = taps.live[0];
+    M all = taps.live[0];
+    VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
+      any = hn::Or(any, taps.live[k]);
+      all = hn::And(all, taps.live[k]);
+      hn::Store(hn::IfThenElse(taps.live[k], taps.weight[k], hn::NaN(d)), d,
+                block.weight[index_][k] + at);
+      if constexpr (Slopes) hn::Store(taps.slope[k], d, block.slope[index_][k] + at);
+      if constexpr (!Patches)
+        hn::Store(to_index(d, taps.index[k]), DI(), block.index[index_][k] + at);
+    }
+    Masking& masking = block.masking[at / group<Real>];
+    const Masking own = hn::AllTrue(d, all) ? Masking::none : Masking::some;
+    masking = std::max(masking, hn::AllFalse(d, any) ? Masking::all : own);
+  }
+
+  /// Folded taps are still within `Taps` of each other, so some patch inside the input holds them
+  /// all. Each slot of it takes the weights of the taps that fell there, and is masked if none did.
+  HWY_INLINE void move_into_patch(AxisTaps<V, Taps>& slots, Block<Real>& block, int at) const {
+    const AxisTaps<V, Taps> taps = slots;
+    V first = last() - splat<V>(Taps - 1);
+    VOXLANE_UNROLL for (const V& index : taps.index) first = hn::Min(first, index);
+    add_to_origin(to_index(d, first) * stride_, block, at);
+    if constexpr (Taps > 1) {
+      VOXLANE_UNROLL for (int slot = 0; slot < Taps; ++slot) {
+        slots.weight[slot] = slots.slope[slot] = hn::Zero(d);
+        slots.live[slot] = hn::FirstN(d, 0);
+        VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
+          const M here = hn::And(taps.live[k], taps.index[k] == first + splat<V>(slot));
+          slots.weight[slot] += hn::IfThenElseZero(here, taps.weight[k]);
+          slots.slope[slot] += hn::IfThenElseZero(here, taps.slope[k]);
+          slots.live[slot] = hn::Or(slots.live[slot], here);
+        }
+      }
+    }
+  }
+
+  AxisLocator<V, Taps> locator_;
+  hn::Vec<DI> stride_;
+  const Axis& axis_;
+  int index_;
+  bool sums_inside_;
+  bool empty_outside_;
+};
+
+}  // namespace voxlane::sampling::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

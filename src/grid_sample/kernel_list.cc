@@ -1,0 +1,31 @@
+#include "grid_sample/kernel_list.h"
+
+#include "grid_sample/packing.h"
+
+namespace voxlane::sampling {
+namespace {
+
+/// A vector of float32. With fewer contiguous channels than this, lanes run over points instead.
+constexpr int min_channel_lanes = 8;
+
+constexpr std::array<Kernel, 6> kernels{{
+    {"copies", [](const Problem& p) { return !p.filter.blends(); }, Reading::copies, copy_nearest},
+    {"converted", [](const Problem& p) { return p.real() != real_for(p.dtype); }, Reading::taps,
+     blend_converted},
+    {"channels",
+     [](const Problem& p) { return p.channel_stride == 1 && p.channels >= min_channel_lanes; },
+     Reading::channels, blend},
+    {"packed", Packing::pays, Reading::packed, blend},
+    {"patches",
+     [](const Problem& p) { return p.has_patches() && !p.wide && p.strides[p.rank - 1] == 1; },
+     Reading::patches, blend},
+    {"taps", [](const Problem&) { return true; }, Reading::taps, blend},
+}};
+
+}  // namespace
+
+const Kernel& choose_kernel(const Problem& problem) {
+  return *std::ranges::find_if(kernels, [&](const Kernel& each) { return each.applies(problem); });
+}
+
+}  // namespace voxlane::sampling
