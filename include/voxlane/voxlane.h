@@ -3,6 +3,7 @@
 #include "voxlane/affine_sample.h"
 #include "voxlane/box_filter.h"
 #include "voxlane/grid_sample.h"
+#include "voxlane/mapped_sample.h"
 #include "voxlane/max_pool.h"
 #include "voxlane/resize.h"
 #include "voxlane/spline_filter.h"
