@@ -10,6 +10,7 @@ struct AffineSampleOptions {
   Padding padding = Padding::zeros;
   bool align_corners = false;
   double fill = 0;
+  bool prefilter = true;
 };
 
 /// PyTorch's `affine_grid` and GridSample in one pass, with no grid in memory. `theta` is

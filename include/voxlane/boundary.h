@@ -17,6 +17,10 @@ enum class Boundary : std::uint8_t {
 
   /// `clamp` up to half an element beyond the outer ones, and from there the fill alone.
   fill_past_edge,
+  /// `mirror_centre` up to the outer elements' centres, and from there the fill alone.
+  fill_past_centre,
+  /// Points repeat after size - 1, so that the outer elements coincide. Taps are `mirror_centre`'s.
+  wrap_centre,
 };
 
 std::string_view name_of(Boundary boundary);

@@ -34,7 +34,7 @@ std::string_view name_of(Coords coords);
 std::string_view name_of(Indexing indexing);
 
 struct GridSampleOptions {
-  Mode mode = Mode::linear;  ///< nearest, linear or cubic.
+  Mode mode = Mode::linear;  ///< nearest, linear, cubic or a spline.
   Padding padding = Padding::zeros;
   bool align_corners = false;
   Coords coords = Coords::normalized;
@@ -44,13 +44,15 @@ struct GridSampleOptions {
   double fill = 0;
   /// How often to differentiate the result by each of the grid's components, each 0 or more.
   std::array<int, 3> derivative{};
+  /// Of a spline: false says that the input is SplineFilter's result already.
+  bool prefilter = true;
 };
 
 /// Samples `input` (N, C, spatial...) at the points of `grid` (N, points..., rank), which gives
 /// (N, C, points...). The rank is 1, 2 or 3, and either batch may be 1. A spatial axis has fewer
 /// than 2^23 elements (2^30 in float64). The grid has the input's type, or float32 for 16-bit
 /// floats, or any float type for integers. Pixels and displacements may also be signed integers,
-/// uint8 or uint16.
+/// uint8 or uint16. The output has the input's type, unless `output` gives another real one.
 class GridSample : public Plan {
  public:
   GridSample(const TensorDesc& input, const TensorDesc& grid, const GridSampleOptions& options = {},

@@ -29,12 +29,18 @@ struct MappedSampleOptions {
   Boundary boundary = Boundary::fill;
   /// The value outside where the boundary has one, and of any point that is not finite.
   double fill = 0;
+  /// Of a spline: false says that the input is SplineFilter's result already.
+  bool prefilter = true;
+  /// For an output of integers.
+  Rounding rounding = Rounding::half_even;
+  /// Whether a point on an element reads it alone, whatever NaNs and infinities lie beside it.
+  bool skip_zero_weights = true;
 };
 
-/// Samples `input` (N, C, spatial...), of any real type, at the points of a PointMap, which gives
-/// (N, C, points...). `field` is (N, points..., components), with 0 to 3 components of any real
-/// type; with none it only gives the shape, and its pointer is ignored. Either batch may be 1. The
-/// points are found in float64. It runs on the CPU alone.
+/// Samples `input` (N, C, spatial...) at the points of a PointMap, which gives (N, C, points...).
+/// `field` is (N, points..., components), with 1 to 3 axes of points and 0 to 3 components; with
+/// none it only gives the shape, and its pointer is ignored. Either batch may be 1. Each tensor may
+/// have any real type, and the points are found in float64. It runs on the CPU alone.
 class MappedSample : public Plan {
  public:
   MappedSample(const TensorDesc& input, const TensorDesc& field, const PointMap& map,

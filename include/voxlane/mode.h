@@ -5,7 +5,7 @@
 
 namespace voxlane {
 
-/// How a value is made from its neighbours. Grid sampling takes the first three.
+/// How a value is made from its neighbours. Sampling takes the first three and the splines.
 enum class Mode : std::uint8_t {
   nearest,
   linear,
@@ -14,6 +14,11 @@ enum class Mode : std::uint8_t {
   area,
   inter_area,
   lanczos,
+  // The B-splines of these degrees that pass through the elements, as SciPy's `order`.
+  spline2,
+  spline3,
+  spline4,
+  spline5,
 };
 
 std::string_view name_of(Mode mode);

@@ -51,6 +51,24 @@ class Folder {
             IfThenElseZero(And(point.x > splat<V>(0), point.x < last_), point.direction)};
   }
 
+  /// In place of `fold_point` where the taps are folded: a point near the axis that reads the same
+  /// elements, or NaN for the fill alone. Ties between cells then fall as SciPy's do.
+  VOXLANE_LANEWISE V bring_near(V x, Interval domain) const {
+    const V zero = splat<V>(0);
+    const V reach = splat<V>(max_taps);
+    V near = Min(Max(x, zero - reach), last_ + reach);
+    if (taps_ == Fold::mirror || taps_ == Fold::wrap) near = modulo(x);
+    if (point_ == Fold::wrap) {
+      near = near - IfThenElseZero(near >= last_, last_);
+      near = IfThenElse(And(near == zero, Or(x < zero, x == last_)), last_, near);
+    } else if (taps_ == Fold::mirror) {
+      near = IfThenElse(And(x >= zero, near < last_ + splat<V>(1)), near, reflect(x).x);
+    }
+    const auto inside = And(x >= splat<V>(domain.least), x <= splat<V>(domain.most));
+    return IfThenElse(And(has_place(x), inside), near,
+                      splat<V>(std::numeric_limits<double>::quiet_NaN()));
+  }
+
   /// A cell with the same taps. Far away, neighbouring ones would round to one number.
   VOXLANE_LANEWISE V nearer(V cell) const {
     return taps_ == Fold::mirror || taps_ == Fold::wrap ? modulo(cell) : cell;

@@ -17,15 +17,15 @@ std::string_view name_of(DType dtype) {
 }
 
 std::string_view name_of(Mode mode) {
-  return name_in(
-      std::array{"nearest", "linear", "cubic", "nearest-exact", "area", "inter-area", "lanczos"},
-      mode);
+  return name_in(std::array{"nearest", "linear", "cubic", "nearest-exact", "area", "inter-area",
+                            "lanczos", "spline2", "spline3", "spline4", "spline5"},
+                 mode);
 }
 
 std::string_view name_of(Boundary boundary) {
-  return name_in(
-      std::array{"fill", "clamp", "mirror_centre", "mirror_edge", "wrap", "fill_past_edge"},
-      boundary);
+  return name_in(std::array{"fill", "clamp", "mirror_centre", "mirror_edge", "wrap",
+                            "fill_past_edge", "fill_past_centre", "wrap_centre"},
+                 boundary);
 }
 
 std::string_view name_of(Rounding rounding) {

@@ -13,11 +13,6 @@ constexpr int stencil_size(int rank, int taps) {
   return rank == 0 ? 1 : taps * stencil_size(rank - 1, taps);
 }
 
-struct Interval {
-  double least = 0;
-  double most = 0;
-};
-
 struct Axis {
   int64_t size = 1;
   /// Which of a point's components moves along this axis.

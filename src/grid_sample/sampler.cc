@@ -60,7 +60,8 @@ Sampler::Sampler(const char* name, const TensorDesc& input, const PointOperand& 
 
 void Sampler::read_method(const PointOperand& points) {
   const std::optional<Filter> filter = filter_of(options_.mode);
-  if (!filter) refuse("mode is ", name_of(options_.mode), ", expected nearest, linear or cubic");
+  if (!filter || filter->degree > 0)
+    refuse("mode is ", name_of(options_.mode), ", expected nearest, linear or cubic");
   const auto expect_named = [&](const char* option, auto value, const char* type) {
     if (name_of(value) == invalid_name) refuse(option, " is ", int(value), ", expected ", type);
   };
