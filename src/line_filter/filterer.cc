@@ -172,7 +172,9 @@ void Filterer::add_sweep(Range steps) {
     const int64_t lines = volume(tile) * whole(steps) / whole({i, i + 1});
     // Long lines outgrow the cache sooner than leave lanes empty, unless they are too few.
     const int64_t fitting = machine().cache_bytes / strips_per_cache / line_bytes;
-    pass.capacity = std::max(fitting, 2 * lines > few_lines ? few_lines : 1);
+    const int64_t least = std::min(round_up(lines, few_lines), 4 * cache_line / size);
+    pass.capacity = std::max(fitting, 2 * lines > few_lines ? least : 1);
+    pass.reads_cold = i == steps.begin;
     reserve(sweeps_.back().tiling.tasks(), pass.capacity * line_bytes);
   }
 }

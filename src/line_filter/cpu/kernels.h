@@ -19,6 +19,8 @@ struct Pass {
   Rounding rounding = Rounding::half_even;
   /// How many lines the scratch memory holds, each of `filter.room()` elements.
   int64_t capacity = 1;
+  /// Whether its source is unlikely to be in the cache.
+  bool reads_cold = false;
 };
 
 void filter_lines(Isa isa, const Pass& pass, const Box& from, const Box& to, std::byte* scratch);

@@ -16,6 +16,9 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::filtering::HWY_NAMESPACE {
 namespace {
 
+/// Lanes are filtered so many vectors at a time, to cover the latency of a multiply-add.
+constexpr int unroll = 4;
+
 /// The loops over the lines of a box. Lanes run along `across`. A strip also takes in `beside`, if
 /// that shares cache lines with it or with the filtered axis, as interleaved channels do.
 struct Loops {
@@ -40,75 +43,116 @@ struct Loops {
   Loop beside;
 };
 
+/// The tensor at one end of a copy, whose other end is the strip.
+struct Side {
+  const void* data;
+  int64_t element_bytes;
+  int64_t Loop::*stride;
+  int64_t Offsets::*offset;
+  bool is_cold;
+};
+
 /// Calls `copy(offsets, rows, columns)` for matrices of `across` and the nearer of the other two.
+/// A strip's rows are too short for the processor's own prefetching, so cold ones go in batches,
+/// each of which asks for the next. A batch is about as many cache lines as L2 can await.
 template <class Copy>
-void for_each_matrix(Loop along, Loop beside, Loop across, int64_t Loop::*in_tensor,
-                     const Copy& copy) {
+void for_each_matrix(const Side& side, Loop along, Loop beside, Loop across, const Copy& copy) {
   LoopNest nest;
   nest.push(along);
   nest.push(beside);
-  const Loop rows = nest.pop_least([&](const Loop& loop) { return std::abs(loop.*in_tensor); });
-  for (const Offsets at : nest) copy(at, rows, across);
+  const Loop rows = nest.pop_least([&](const Loop& loop) { return std::abs(loop.*side.stride); });
+  const int64_t row_bytes = across.extent * side.element_bytes;
+  const bool prefetches = side.is_cold && across.*side.stride == 1 && row_bytes >= cache_line;
+  const int64_t batch = prefetches ? ceil_div(64 * cache_line, row_bytes) : rows.extent;
+  for (const Offsets at : nest) {
+    for (int64_t first = 0; first < rows.extent; first += batch) {
+      const Offsets part{at.from + first * rows.from, at.to + first * rows.to};
+      for (int64_t row = batch; row < std::min(2 * batch, rows.extent - first); ++row) {
+        const int64_t begin = (part.*side.offset + row * rows.*side.stride) * side.element_bytes;
+        // One more, since a row need not start a cache line.
+        for (int64_t i = 0; i < row_bytes + cache_line; i += cache_line) {
+          simd::prefetch(side.data, begin + std::min(i, row_bytes - 1));
+        }
+      }
+      copy(part, Loop{std::min(batch, rows.extent - first), rows.from, rows.to}, across);
+    }
+  }
 }
 
 template <class Real>
-void filter_strip(const Pass& pass, Real* strip, int64_t pitch) {
-  const auto filter = [&](const auto& lines) HWY_ATTR {
-    pass.transposed ? lines.filter_transposed(pass.filter) : lines.filter(pass.filter);
-  };
+void filter_columns(const Pass& pass, Real* strip, int64_t pitch) {
   // In a run of zeros, a recursion decays through the denormals.
   const simd::FlushDenormals flush(!pass.filter.recursions.empty());
-  constexpr int width = lanes<Wide<Real>>;
   int64_t at = 0;
-  for (; at + 4 * width <= pitch; at += 4 * width) filter(Lines<4, Wide<Real>>(strip + at, pitch));
-  for (; at + width <= pitch; at += width) filter(Lines<1, Wide<Real>>(strip + at, pitch));
-  for (; at < pitch; ++at) filter(Lines<1, Single<Real>>(strip + at, pitch));
+  const auto filter = [&]<int Vectors, class D>(D /*d*/) HWY_ATTR {
+    for (; at + Vectors * lanes<D> <= pitch; at += Vectors * lanes<D>) {
+      const Lines<Vectors, D> lines(strip + at, pitch);
+      pass.transposed ? lines.filter_transposed(pass.filter) : lines.filter(pass.filter);
+    }
+  };
+  filter.template operator()<unroll>(Wide<Real>());
+  filter.template operator()<1>(Wide<Real>());
+  filter.template operator()<1>(Single<Real>());
+}
+
+/// Each row of the strip holds a run of `across` for each step of `beside`, padded to whole vectors
+/// unless it is a single line.
+template <class Real>
+void filter_strip(const Pass& pass, const Box& from, const Box& to, Offsets start, Loop beside,
+                  Loop across, Real* strip) {
+  constexpr int vector = lanes<Wide<Real>>;
+  const int64_t run = beside.extent * across.extent == 1 ? 1 : round_up(across.extent, vector);
+  const int64_t pitch = beside.extent * run;
+  const int64_t room = pass.filter.room(pass.transposed);
+  const int64_t entry = pass.filter.entry(pass.transposed);
+  const Range exit = pass.filter.exit(pass.transposed);
+  VOXLANE_ASSERT(pitch <= pass.capacity && entry + from.extents[pass.axis] <= room);
+  VOXLANE_ASSERT(exit.size() == to.extents[pass.axis]);
+
+  // What is left in the padding would grow to NaN, which is slower.
+  for (int64_t end = run; across.extent < run && end <= room * pitch; end += run) {
+    hn::Store(hn::Zero(Wide<Real>()), Wide<Real>(), strip + end - vector);
+  }
+  const auto read = [&](Offsets at, Loop rows, Loop columns) HWY_ATTR {
+    read_matrix(advance(from.data, from.dtype, start.from + at.from), from.dtype,
+                strip + entry * pitch + at.to, rows, columns);
+  };
+  const auto write = [&](Offsets at, Loop rows, Loop columns) HWY_ATTR {
+    write_matrix(strip + exit.begin * pitch + at.from, advance(to.data, to.dtype, start.to + at.to),
+                 to.dtype, rows, columns, pass.rounding);
+  };
+  const Side source{advance(from.data, from.dtype, start.from), size_of(from.dtype), &Loop::from,
+                    &Offsets::from, pass.reads_cold};
+  const Side target{advance(to.data, to.dtype, start.to), size_of(to.dtype), &Loop::to,
+                    &Offsets::to, from.data != to.data};
+  for_each_matrix(source, {from.extents[pass.axis], from.strides[pass.axis], pitch},
+                  {beside.extent, beside.from, run}, {across.extent, across.from, 1}, read);
+  filter_columns(pass, strip, pitch);
+  for_each_matrix(target, {exit.size(), pitch, to.strides[pass.axis]},
+                  {beside.extent, run, beside.to}, {across.extent, 1, across.to}, write);
 }
 
 template <class Real>
 void filter_box(const Pass& pass, const Box& from, const Box& to, Real* strip) {
-  const Wide<Real> d;
+  constexpr int vector = lanes<Wide<Real>>;
   const auto [outer, across, beside] = Loops(from, to, pass.axis);
-  const int64_t room = pass.filter.room(pass.transposed);
-  const int64_t entry = pass.filter.entry(pass.transposed);
-  const Range exit = pass.filter.exit(pass.transposed);
-  VOXLANE_ASSERT(entry + from.extents[pass.axis] <= room && exit.size() == to.extents[pass.axis]);
-
-  // A strip is `depth` runs of `width` lines. Each run is padded to whole vectors.
-  const int64_t vector =
-      pass.capacity >= lanes<Wide<Real>> && across.extent > 1 ? lanes<Wide<Real>> : 1;
-  const int64_t depth =
-      vector > 1 ? std::min({beside.extent, few_lines, pass.capacity / vector}) : 1;
-  const int64_t most = pass.capacity / depth / vector;
-  const int64_t width = vector == 1 ? 1 : (most > 4 ? most / 4 * 4 : most) * vector;
-
-  const auto do_strip = [&](Offsets start, int64_t runs, int64_t lines) HWY_ATTR {
-    const int64_t run = round_up(lines, vector);
-    const int64_t pitch = runs * run;
-    for (int64_t end = run; lines < run && end <= room * pitch; end += run) {
-      hn::Store(hn::Zero(d), d, strip + end - vector);
-    }
-    for_each_matrix({from.extents[pass.axis], from.strides[pass.axis], pitch},
-                    {runs, beside.from, run}, {lines, across.from, 1}, &Loop::from,
-                    [&](Offsets at, Loop rows, Loop columns) HWY_ATTR {
-                      read_matrix(advance(from.data, from.dtype, start.from + at.from), from.dtype,
-                                  strip + entry * pitch + at.to, rows, columns);
-                    });
-    filter_strip(pass, strip, pitch);
-    for_each_matrix({exit.size(), pitch, to.strides[pass.axis]}, {runs, run, beside.to},
-                    {lines, 1, across.to}, &Loop::to,
-                    [&](Offsets at, Loop rows, Loop columns) HWY_ATTR {
-                      write_matrix(strip + exit.begin * pitch + at.from,
-                                   advance(to.data, to.dtype, start.to + at.to), to.dtype, rows,
-                                   columns, pass.rounding);
-                    });
-  };
+  int64_t runs = 1;
+  int64_t width = 1;
+  if (pass.capacity >= vector) {
+    runs = std::min({beside.extent, few_lines, pass.capacity / vector});
+    const int64_t fitting = pass.capacity / runs / vector;
+    // Rows that are transposed gain nothing by being long, and short ones stay in L1.
+    const bool has_rows = across.from == 1 || across.to == 1;
+    width = vector * (fitting < unroll ? fitting : (has_rows ? fitting / unroll : 1) * unroll);
+  }
   for (const Offsets at : outer) {
-    for (int64_t j = 0; j < beside.extent; j += depth) {
+    for (int64_t j = 0; j < beside.extent; j += runs) {
       for (int64_t i = 0; i < across.extent; i += width) {
-        do_strip(
-            {at.from + j * beside.from + i * across.from, at.to + j * beside.to + i * across.to},
-            std::min(depth, beside.extent - j), std::min(width, across.extent - i));
+        const Offsets start{at.from + j * beside.from + i * across.from,
+                            at.to + j * beside.to + i * across.to};
+        filter_strip(pass, from, to, start,
+                     {std::min(runs, beside.extent - j), beside.from, beside.to},
+                     {std::min(width, across.extent - i), across.from, across.to}, strip);
       }
     }
   }
