@@ -1,5 +1,6 @@
 #include "grid_sample/kernel_list.h"
 
+#include "core/kernel_list.h"
 #include "grid_sample/packing.h"
 
 namespace voxlane::sampling {
@@ -19,13 +20,11 @@ constexpr std::array<Kernel, 6> kernels{{
     {"patches",
      [](const Problem& p) { return p.has_patches() && !p.wide && p.strides[p.rank - 1] == 1; },
      Reading::patches, blend},
-    {"taps", [](const Problem&) { return true; }, Reading::taps, blend},
+    {"taps", always, Reading::taps, blend},
 }};
 
 }  // namespace
 
-const Kernel& choose_kernel(const Problem& problem) {
-  return *std::ranges::find_if(kernels, [&](const Kernel& each) { return each.applies(problem); });
-}
+const Kernel& choose_kernel(const Problem& problem) { return first_that_applies(kernels, problem); }
 
 }  // namespace voxlane::sampling

@@ -28,7 +28,7 @@ struct Keying {
 /// lie last. One task owns a tile and adds to it in an order that the points' indices alone decide,
 /// so the bits do not depend on the split.
 struct Slabs {
-  /// A thread's share of the last-level cache, in L2 caches: 16 MiB of a Zen's 32 for 1 MiB.
+  /// What a thread may keep in the last-level cache, in L2 caches. A Zen's is 32 to 64 of them.
   static constexpr int64_t shared_cache_factor = 16;
 
   /// How many slabs to cut each plane into, for the threads' sake.
