@@ -1,7 +1,6 @@
 """Builds the API reference from the docstrings, into the folder that its argument names."""
 
 import inspect
-import runpy
 import sys
 from pathlib import Path
 
@@ -14,11 +13,6 @@ import voxlane.torch
 
 
 def main(folder: Path) -> None:
-    # pdoc can read neither the signature nor the docstring of a compiled function, so it is shown
-    # the extension's stubs in their place.
-    stubs = runpy.run_path(str(Path(voxlane.__file__).with_name("_core.pyi")), run_name="voxlane")
-    for name in ("get_num_threads", "set_num_threads"):
-        setattr(voxlane, name, stubs[name])
     # pdoc would spell out ArrayLike over several lines. The docstrings give the types.
     for module in (voxlane, voxlane.torch, voxlane.dask):
         for _, function in inspect.getmembers(module, inspect.isfunction):

@@ -4,9 +4,8 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOSTRIP
-  bindings/arguments.cc bindings/host.cc bindings/module.cc)
+  bindings/arguments.cc bindings/call.cc bindings/host.cc bindings/module.cc bindings/plans.cc)
 target_link_libraries(_core PRIVATE voxlane::voxlane)
-target_include_directories(_core PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_compile_definitions(_core PRIVATE VOXLANE_VERSION="${PROJECT_VERSION}")
 if(NOT APPLE)
   target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)

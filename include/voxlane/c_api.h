@@ -86,6 +86,14 @@ enum {
   VOXLANE_PADDING_WRAP,
   VOXLANE_PADDING_CONSTANT
 };
+enum {
+  VOXLANE_BOUNDARY_FILL,
+  VOXLANE_BOUNDARY_CLAMP,
+  VOXLANE_BOUNDARY_MIRROR_CENTRE,
+  VOXLANE_BOUNDARY_MIRROR_EDGE,
+  VOXLANE_BOUNDARY_WRAP,
+  VOXLANE_BOUNDARY_FILL_PAST_EDGE
+};
 enum { VOXLANE_COORDS_NORMALIZED, VOXLANE_COORDS_PIXEL, VOXLANE_COORDS_DISPLACEMENT };
 enum { VOXLANE_INDEXING_XY, VOXLANE_INDEXING_IJ };
 enum {
@@ -115,6 +123,18 @@ typedef struct VoxlaneAffineSampleOptions {
   int64_t align_corners;
   double fill;
 } VoxlaneAffineSampleOptions;
+
+/// The first index of each array is the input's spatial axis.
+typedef struct VoxlaneMappedSampleOptions {
+  size_t struct_size;
+  double per_component[3][3];
+  double per_index[3][3];
+  double start[3];
+  double tolerance[3];
+  int32_t mode;
+  int32_t boundary;
+  double fill;
+} VoxlaneMappedSampleOptions;
 
 /// Exactly one of `size` and `scale` is given, for each of the input's spatial axes. Any values
 /// after those are ignored.
@@ -183,6 +203,12 @@ VoxlaneStatus voxlane_plan_affine_sample_backward(
     const VoxlaneTensor* grad_output, const VoxlaneTensor* input, const VoxlaneTensor* theta,
     const VoxlaneAffineSampleOptions* options, const VoxlaneTensor* grad_input,
     const VoxlaneTensor* grad_theta, const VoxlaneTuning* tuning, VoxlanePlan** plan);
+
+/// A `field` with no components only gives the output's shape, and its `data` may be null.
+VoxlaneStatus voxlane_plan_mapped_sample(const VoxlaneTensor* input, const VoxlaneTensor* field,
+                                         const VoxlaneMappedSampleOptions* options,
+                                         const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                         VoxlanePlan** plan);
 
 VoxlaneStatus voxlane_plan_resize(const VoxlaneTensor* input, const VoxlaneResizeOptions* options,
                                   const VoxlaneTensor* output, const VoxlaneTuning* tuning,

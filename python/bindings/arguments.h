@@ -1,8 +1,10 @@
 #pragma once
 
-// Turns Python values into options. The plans judge the values; this only judges their types.
+// Turns Python values into C++ ones. The plans judge the values; this only judges their types.
 
 #include <nanobind/nanobind.h>
+
+#include <sstream>
 
 #include "voxlane/voxlane.h"
 
@@ -10,34 +12,69 @@ namespace voxlane::python {
 
 namespace nb = nanobind;
 
-/// Reads the arguments of one operator, whose name heads the errors.
-class Arguments {
- public:
-  explicit Arguments(const char* subject) : subject_(subject) {}
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::ostringstream out;
+  (out << ... << parts);
+  return std::move(out).str();
+}
 
-  std::int64_t integer(const char* name, nb::handle value) const;
-  double real(const char* name, nb::handle value) const;
+template <class... Parts>
+[[noreturn, gnu::cold]] void fail(const char* subject, const Parts&... parts) {
+  throw Error(text(subject, ": ", parts...));
+}
+
+/// One argument of an operator. If the call left it out, it reads as zero, false, empty or the
+/// first enumerator.
+struct Argument {
+  const char* subject;
+  const char* name;
+  nb::handle value;
+
+  /// Neither left out nor None.
+  bool given() const { return value.is_valid() && !value.is_none(); }
+  /// Empty for anything but a string.
+  std::string_view string() const;
+  std::int64_t integer() const;
+  /// For an option of type `int`. What does not fit becomes a value that every plan refuses.
+  int small_integer() const;
+  double real() const;
   /// None is false.
-  bool flag(const char* name, nb::handle value) const;
-  /// An integer, a sequence of them, or None for none.
-  Dims integers(const char* name, nb::handle value) const;
+  bool flag() const;
+  /// One of the extension's type codes.
+  DType dtype() const { return static_cast<DType>(small_integer()); }
 
-  // Each takes a tuple. Sampling's starts with mode, padding_mode, align_corners and fill, to which
-  // grid_sample adds coords, indexing and derivative. The others have the Python function's options
-  // in its order, and max_pool's ends with the rank.
-  GridSampleOptions grid_sample(const nb::tuple& options) const;
-  AffineSampleOptions affine_sample(const nb::tuple& options) const;
-  ResizeOptions resize(const nb::tuple& options, int rank) const;
-  MaxPoolOptions max_pool(const nb::tuple& options) const;
-  StridedView strided_view(const nb::tuple& options) const;
+  /// The enumerator of this name, up to `last`.
+  template <class Enum>
+  Enum named(Enum last) const {
+    return static_cast<Enum>(position_among(static_cast<int>(last) + 1,
+                                            [](int i) { return name_of(static_cast<Enum>(i)); }));
+  }
+
+  /// Visits each item of a sequence, or else the value itself, unless it is None.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    if (!given()) return;
+    // Shapes and strides come as tuples, and an iterator would cost more than reading them.
+    if (PyTuple_Check(value.ptr())) {
+      for (const nb::handle item : nb::borrow<nb::tuple>(value))
+        visit(Argument{subject, name, item});
+    } else if (is_sequence()) {
+      for (const nb::handle item : value) visit(Argument{subject, name, item});
+    } else {
+      visit(*this);
+    }
+  }
+  Dims integers() const;
+  std::vector<double> reals() const;
+  /// From one number for each of up to 3 axes, or one for all.
+  std::array<double, 3> per_axis(int rank) const;
+
+  [[noreturn]] void refuse(const std::string& expected) const;
 
  private:
-  [[noreturn]] void refuse(const char* name, nb::handle value, std::string_view expected) const;
-  template <class Enum>
-  Enum named(const char* name, nb::handle value, Enum last) const;
-  Mode mode(nb::handle value, Mode last) const;
-
-  const char* subject_;
+  bool is_sequence() const;
+  int position_among(int count, std::string_view (*name_at)(int)) const;
 };
 
 }  // namespace voxlane::python

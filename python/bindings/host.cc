@@ -6,7 +6,6 @@
 #include <bit>
 
 #include "arguments.h"
-#include "core/machine.h"
 #include "gil.h"
 
 namespace voxlane::python {
@@ -104,52 +103,105 @@ nb::tuple tuple_of(const Dims& dims) {
   return values;
 }
 
+/// An ndarray through NumPy's array interface for C. The buffer protocol would rewrite the strides
+/// of axes of one element, by which plans choose a layout.
+class NumPyView {
+ public:
+  explicit NumPyView(nb::handle array) : array_(array) {}
+
+  void* data() const { return view_.data; }
+
+  /// Without a description if the array needs converting or refusing.
+  Array if_usual(bool writable) const {
+    const int needed = aligned | not_swapped | (writable ? writeable : 0);
+    if ((view_.flags & needed) != needed || view_.rank > max_rank) return {};
+    constexpr std::string_view kinds = "buiuiuiuif ffcc";  // Of each DType. NumPy has no bfloat16.
+    for (int code = 0; code < std::ssize(kinds); ++code) {
+      const auto dtype = static_cast<DType>(code);
+      if (view_.kind != kinds[code] || view_.item_bytes != size_of(dtype)) continue;
+      TensorDesc desc{dtype, {}, {}};
+      for (int axis = 0; axis < view_.rank; ++axis) {
+        if (view_.strides[axis] % view_.item_bytes != 0) return {};
+        desc.shape.push_back(view_.shape[axis]);
+        desc.strides.push_back(view_.strides[axis] / view_.item_bytes);
+      }
+      return {nb::borrow(array_), view_.data, desc};
+    }
+    return {};
+  }
+
+ private:
+  /// The start of NumPy's PyArrayInterface.
+  struct Interface {
+    int two;
+    int rank;
+    char kind;
+    int item_bytes;
+    int flags;
+    const Py_intptr_t* shape;
+    const Py_intptr_t* strides;
+    void* data;
+  };
+  static constexpr int aligned = 0x100, not_swapped = 0x200, writeable = 0x400;
+
+  static nb::handle attribute() {
+    static PyObject* const name = PyUnicode_InternFromString("__array_struct__");
+    return name;
+  }
+
+  nb::handle array_;
+  nb::capsule capsule_ = nb::borrow<nb::capsule>(nb::getattr(array_, attribute()));
+  const Interface& view_ = *static_cast<const Interface*>(capsule_.data());
+};
+
 }  // namespace
 
 Host::Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel_for,
-           std::uintptr_t thread_count, nb::object enter)
+           std::uintptr_t thread_count, nb::object enter, nb::object ndarray)
     : describe_(std::move(describe)),
       allocate_(std::move(allocate)),
       enter_(std::move(enter)),
+      ndarray_(std::move(ndarray)),
       executor_(executor_of(parallel_for, thread_count)) {}
 
-Array Host::view(const char* subject, const char* name, nb::handle array, bool writable) const {
+Array Host::describe(const char* subject, const char* name, nb::handle array, bool writable) const {
+  if (array.type().is(ndarray_)) {
+    if (Array usual = NumPyView(array).if_usual(writable); usual.desc) return usual;
+  }
   const auto parts = call(describe_, array, subject, name, writable);
-  const Arguments read(subject);
+  const auto part = [&](int index) { return Argument{subject, name, parts[index]}; };
   return {parts[0], address_of(parts[1]),
-          TensorDesc{static_cast<DType>(nb::cast<int>(parts[2])), read.integers(name, parts[3]),
-                     read.integers(name, parts[4])},
+          TensorDesc{part(2).dtype(), part(3).integers(), part(4).integers()},
           parts.size() > 5 ? nb::cast<int>(parts[5]) : cpu_device};
 }
 
-Array Host::input(const char* subject, const char* name, nb::handle array) const {
-  return view(subject, name, array, false);
-}
-
-Array Host::output(const char* subject, const char* name, nb::handle array) const {
-  return array.is_none() ? Array{} : view(subject, name, array, true);
-}
-
-void Host::provide(Array& output, const TensorDesc& desc, int device) const {
-  if (output.given) return;
-  const auto allocate = [&](auto... place) {
+void Host::allocate(Array& result, const TensorDesc& desc, int device) const {
+  const std::int64_t bytes = desc.elements() * size_of(desc.dtype);
+  const auto on = [&](auto... place) {
     const auto parts = call(allocate_, static_cast<int>(desc.dtype), tuple_of(desc.shape),
-                            tuple_of(desc.strides), place...);
-    output = {parts[0], address_of(parts[1]), desc, device};
+                            tuple_of(desc.strides), bytes, place...);
+    result.object = parts[0];
+    result.data = parts[1].is_none() ? NumPyView(result.object).data() : address_of(parts[1]);
   };
-  if (device != cpu_device) return allocate(device);
-  allocate();
-  advise_huge_pages(output.data, desc.elements() * size_of(desc.dtype));
+  if (device != cpu_device) return on(device);
+  on();
+  advise_huge_pages(result.data, bytes);
 }
 
-void Host::run_on(int device, std::size_t workspace_bytes,
-                  const std::function<void(const RunContext&)>& run) const {
-  const nb::object scope = enter_(device, workspace_bytes);
+void Host::run(const Plan& plan, std::span<const void* const> data, int device) const {
+  const auto run_in = [&](const RunContext& context) {
+    const Unlocked unlocked;
+    plan.run_operands(data, context);
+  };
+  if (device == cpu_device) return run_in({.executor = executor_.get()});
+
+  const std::size_t bytes = plan.workspace_bytes();
+  const nb::object scope = enter_(device, bytes);
   const auto parts = nb::cast<nb::tuple>(scope.attr("__enter__")());
   const auto leave = [&] { scope.attr("__exit__")(nb::none(), nb::none(), nb::none()); };
   try {
-    run({.workspace = {static_cast<std::byte*>(address_of(parts[1])), workspace_bytes},
-         .stream = address_of(parts[0])});
+    run_in({.workspace = {static_cast<std::byte*>(address_of(parts[1])), bytes},
+            .stream = address_of(parts[0])});
   } catch (...) {
     leave();
     throw;

@@ -3,14 +3,14 @@
 Arrays have the shape (N, C, *spatial): a batch, channels, and then 1, 2 or 3 spatial axes. Pass a
 single volume as `volume[None, None]`, or its first two axes are taken for the batch and channels.
 
-Each operator has a `_backward` function that computes its gradients. `voxlane.torch` has the same
-operators for PyTorch, with autograd, and `voxlane.dask` has two of them for Dask arrays.
+An operator's `_backward` function computes its gradients. `voxlane.torch` has the operators for
+PyTorch, with autograd, and `voxlane.dask` has two of them for Dask arrays.
 """
 
 from typing import TypedDict
 
 from voxlane import _core
-from voxlane._core import Error, get_num_threads, set_num_threads
+from voxlane._core import Error
 from voxlane._operators import (
     affine_sample,
     affine_sample_backward,
@@ -20,6 +20,7 @@ from voxlane._operators import (
     grid_sample_backward,
     interpolate,
     interpolate_backward,
+    mapped_sample,
     max_pool,
     max_pool_backward,
 )
@@ -37,11 +38,51 @@ __all__ = [
     "info",
     "interpolate",
     "interpolate_backward",
+    "mapped_sample",
     "max_pool",
     "max_pool_backward",
     "set_num_threads",
 ]
 __version__ = _core.version
+
+
+def get_num_threads() -> int:
+    """Return the number of threads that the NumPy functions may use.
+
+    Returns
+    -------
+    int
+        The size of the default thread pool, including the calling thread.
+
+    Examples
+    --------
+    >>> import voxlane
+    >>> voxlane.get_num_threads() >= 1
+    True
+    """
+    return _core.get_num_threads()
+
+
+def set_num_threads(threads: int, /) -> None:
+    """Set the number of threads that the NumPy functions may use, from the next call on.
+
+    Results do not depend on it. `voxlane.torch` follows `torch.set_num_threads` instead.
+
+    Parameters
+    ----------
+    threads : int
+        From 1 to 1024, including the calling thread.
+
+    Examples
+    --------
+    >>> import voxlane
+    >>> before = voxlane.get_num_threads()
+    >>> voxlane.set_num_threads(1)
+    >>> voxlane.get_num_threads()
+    1
+    >>> voxlane.set_num_threads(before)
+    """
+    _core.set_num_threads(threads)
 
 
 class Info(TypedDict):

@@ -28,6 +28,14 @@ def code_of(dtype: np.dtype[Any], subject: str, name: str) -> int:
     return code
 
 
+def requested_code(dtype: Any, subject: str, name: str) -> int:
+    """Return the code for an argument that names a type."""
+    try:
+        return code_of(np.dtype(dtype), subject, name)
+    except TypeError:
+        raise Error(f"{subject}: {name} is {dtype!r}, expected a NumPy type") from None
+
+
 def _has_masked_elements(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_has_masked_elements, value))
@@ -90,12 +98,14 @@ def _describe(
     return array, array.ctypes.data, code, array.shape, [s // size for s in array.strides]
 
 
-def _allocate(code: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[Array, int]:
+def _allocate(
+    code: int, shape: tuple[int, ...], strides: tuple[int, ...], _bytes: int
+) -> tuple[Array, None]:
+    if list(strides) == sorted(strides, reverse=True):
+        return np.empty(shape, _DTYPES[code]), None
     order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
     array = np.empty([shape[axis] for axis in order], _DTYPES[code])
-    if order != sorted(order):
-        array = array.transpose([order.index(axis) for axis in range(len(shape))])
-    return array, array.ctypes.data
+    return array.transpose([order.index(axis) for axis in range(len(shape))]), None
 
 
-host: "_core.Host[Array]" = _core.Host(_describe, _allocate, 0, 0)
+host: "_core.Host[Array]" = _core.Host(_describe, _allocate, 0, 0, ndarray=np.ndarray)

@@ -1,13 +1,12 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Array = TypeVar("_Array")
-_Options = tuple[object, ...]
-_Pair = tuple[object, object]
+_Result_co = TypeVar("_Result_co", covariant=True)
 _OnCpu: TypeAlias = tuple[_Array, int, int, object, object]
 _OnCuda: TypeAlias = tuple[_Array, int, int, object, object, int]
 
@@ -17,41 +16,8 @@ dtypes: tuple[str, ...]
 class Error(ValueError, RuntimeError):
     """Bad arguments, or bad data met during a run."""
 
-def get_num_threads() -> int:
-    """Return the number of threads that the NumPy functions may use.
-
-    Returns
-    -------
-    int
-        The size of the default thread pool, including the calling thread.
-
-    Examples
-    --------
-    >>> import voxlane
-    >>> voxlane.get_num_threads() >= 1
-    True
-    """
-
-def set_num_threads(threads: int, /) -> None:
-    """Set the number of threads that the NumPy functions may use, from the next call on.
-
-    Results do not depend on it. `voxlane.torch` follows `torch.set_num_threads` instead.
-
-    Parameters
-    ----------
-    threads : int
-        From 1 to 1024, including the calling thread.
-
-    Examples
-    --------
-    >>> import voxlane
-    >>> before = voxlane.get_num_threads()
-    >>> voxlane.set_num_threads(1)
-    >>> voxlane.get_num_threads()
-    1
-    >>> voxlane.set_num_threads(before)
-    """
-
+def get_num_threads() -> int: ...
+def set_num_threads(threads: int, /) -> None: ...
 def available_isas() -> list[str]: ...
 def describe_cuda() -> str: ...
 def advise_huge_pages(address: int, size: int, /) -> None: ...
@@ -61,73 +27,35 @@ class WindowPlan:
     @property
     def source(self) -> list[slice]: ...
 
+class _Operator(Protocol[_Result_co]):
+    """python/bindings/plans.cc says which inputs and options each one takes."""
+
+    def __call__(self, *inputs: object, **options: object) -> _Result_co: ...
+
 class Host(Generic[_Array]):
     def __init__(
         self,
         describe: Callable[[Any, str, str, bool], _OnCpu[_Array] | _OnCuda[_Array]],
-        allocate: Callable[[int, tuple[int, ...], tuple[int, ...]], tuple[_Array, int]],
+        allocate: Callable[[int, tuple[int, ...], tuple[int, ...], int], tuple[_Array, int | None]],
         parallel_for: int,
         thread_count: int,
         /,
         enter: Callable[[int, int], AbstractContextManager[tuple[int, int]]] | None = None,
+        ndarray: type | None = None,
     ) -> None: ...
-    def grid_sample(
-        self, input: object, grid: object, options: _Options, out: object, /
-    ) -> _Array: ...
-    def grid_sample_backward(
-        self,
-        grad: object,
-        input: object,
-        grid: object,
-        options: _Options,
-        wanted: _Pair,
-        out: _Pair,
-        /,
-    ) -> tuple[_Array | None, _Array | None]: ...
-    def affine_sample(
-        self, input: object, theta: object, size: object, options: _Options, out: object, /
-    ) -> _Array: ...
-    def affine_sample_backward(
-        self,
-        grad: object,
-        input: object,
-        theta: object,
-        options: _Options,
-        wanted: _Pair,
-        out: _Pair,
-        /,
-    ) -> tuple[_Array | None, _Array | None]: ...
-    def mapped_sample(
-        self, input: object, field: object, matrix: object, options: _Options, out: object, /
-    ) -> _Array: ...
-    def interpolate(self, input: object, options: _Options, out: object, /) -> _Array: ...
-    def exact_nearest(
-        self, input: object, inputs: object, outputs: object, out: object, /
-    ) -> _Array: ...
-    def interpolate_backward(
-        self, grad: object, input_shape: object, options: _Options, out: object, /
-    ) -> _Array: ...
-    def resize_window(
-        self, dtype: int, input_shape: object, options: _Options, window: _Pair, /
-    ) -> WindowPlan: ...
-    def affine_window(
-        self,
-        dtype: int,
-        input_shape: object,
-        theta: object,
-        size: object,
-        options: _Options,
-        window: _Pair,
-        /,
-    ) -> WindowPlan: ...
+    grid_sample: _Operator[_Array]
+    grid_sample_backward: _Operator[tuple[_Array | None, _Array | None]]
+    affine_sample: _Operator[_Array]
+    affine_sample_backward: _Operator[tuple[_Array | None, _Array | None]]
+    mapped_sample: _Operator[_Array]
+    interpolate: _Operator[_Array]
+    interpolate_backward: _Operator[_Array]
+    exact_nearest: _Operator[_Array]
+    max_pool: _Operator[_Array]
+    max_pool_with_indices: _Operator[tuple[_Array, _Array]]
+    max_pool_backward: _Operator[_Array]
+    as_strided_copy: _Operator[_Array]
+    as_strided_copy_backward: _Operator[_Array]
+    resize_window: _Operator[WindowPlan]
+    affine_window: _Operator[WindowPlan]
     def run_window(self, plan: WindowPlan, source: object, /) -> _Array: ...
-    def max_pool(
-        self, input: object, options: _Options, index_dtype: int | None, out: _Pair, /
-    ) -> tuple[_Array, _Array]: ...
-    def max_pool_backward(
-        self, grad: object, indices: object, input_shape: object, options: _Options, out: object, /
-    ) -> _Array: ...
-    def as_strided_copy(self, input: object, options: _Options, out: object, /) -> _Array: ...
-    def as_strided_copy_backward(
-        self, grad: object, input_shape: object, options: _Options, out: object, /
-    ) -> _Array: ...

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, overload
 
 import numpy as np
 
-from voxlane._arrays import Array, as_array, code_of, host
+from voxlane._arrays import Array, as_array, host, requested_code
 from voxlane._core import Error
 
 if TYPE_CHECKING:
@@ -17,14 +17,6 @@ if TYPE_CHECKING:
     Sizes = int | Sequence[int]
     Paddings = int | Sequence[int | tuple[int, int]]
     OptionalPair = tuple[Array | None, Array | None]
-
-
-def _pair(subject: str, out: object) -> tuple[object, object]:
-    if out is None:
-        return None, None
-    if not isinstance(out, tuple | list) or len(out) != 2:
-        raise Error(f"{subject}: out is a {type(out).__name__}, expected a pair of arrays or None")
-    return out[0], out[1]
 
 
 def grid_sample(
@@ -82,8 +74,17 @@ def grid_sample(
     >>> voxlane.grid_sample(row, points, coords="pixel")
     array([[[15., 30.,  0.]]])
     """
-    options = (mode, padding_mode, align_corners, fill, coords, indexing, None)
-    return host.grid_sample(input, grid, options, out)
+    return host.grid_sample(
+        input,
+        grid,
+        mode=mode,
+        padding_mode=padding_mode,
+        align_corners=align_corners,
+        coords=coords,
+        indexing=indexing,
+        fill=fill,
+        out=out,
+    )
 
 
 def grid_sample_backward(
@@ -128,10 +129,19 @@ def grid_sample_backward(
     >>> voxlane.grid_sample_backward(np.ones((1, 1, 1)), row, point, coords="pixel")
     (array([[[0.75, 0.25, 0.  ]]]), array([[[10.]]]))
     """
-    options = (mode, padding_mode, align_corners, fill, coords, indexing, None)
-    outs = _pair("grid_sample_backward", out)
     return host.grid_sample_backward(
-        grad_output, input, grid, options, (input_grad, grid_grad), outs
+        grad_output,
+        input,
+        grid,
+        mode=mode,
+        padding_mode=padding_mode,
+        align_corners=align_corners,
+        coords=coords,
+        indexing=indexing,
+        fill=fill,
+        input_grad=input_grad,
+        grid_grad=grid_grad,
+        out=out,
     )
 
 
@@ -180,7 +190,16 @@ def affine_sample(
     array([[2., 1.],
            [4., 3.]])
     """
-    return host.affine_sample(input, theta, size, (mode, padding_mode, align_corners, fill), out)
+    return host.affine_sample(
+        input,
+        theta,
+        size=size,
+        mode=mode,
+        padding_mode=padding_mode,
+        align_corners=align_corners,
+        fill=fill,
+        out=out,
+    )
 
 
 def affine_sample_backward(
@@ -223,10 +242,104 @@ def affine_sample_backward(
     >>> voxlane.affine_sample_backward(np.ones((1, 1, 2)), row, zoom, input_grad=False)
     (None, array([[[0., 4.]]]))
     """
-    options = (mode, padding_mode, align_corners, fill)
-    outs = _pair("affine_sample_backward", out)
     return host.affine_sample_backward(
-        grad_output, input, theta, options, (input_grad, theta_grad), outs
+        grad_output,
+        input,
+        theta,
+        mode=mode,
+        padding_mode=padding_mode,
+        align_corners=align_corners,
+        fill=fill,
+        input_grad=input_grad,
+        theta_grad=theta_grad,
+        out=out,
+    )
+
+
+def mapped_sample(
+    input: ArrayLike,
+    field: ArrayLike | None = None,
+    *,
+    per_component: ArrayLike | None = None,
+    per_index: ArrayLike | None = None,
+    start: ArrayLike | None = None,
+    size: Sequence[int] | None = None,
+    tolerance: ArrayLike = 0.0,
+    mode: str = "linear",
+    boundary: str = "fill",
+    fill: float = 0.0,
+    out: Array | None = None,
+) -> Array:
+    """Sample an array at points that a matrix, a field or both give, found in float64.
+
+    The output's element `index` shows the input at
+    `per_component @ field[index] + per_index @ index + start`. All of it counts elements, and lists
+    the axes in the arrays' own order.
+
+    Parameters
+    ----------
+    input : array_like
+        The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes and of any real type.
+    field : array_like, optional
+        A vector for each output, in the shape (N, *points, components), with up to 3 components.
+    per_component : array_like, optional
+        A matrix with a row for each spatial axis and a column for each component. The default is
+        the identity, so that the field holds positions.
+    per_index : array_like, optional
+        A matrix with a row for each spatial axis and a column for each axis of the points. The
+        default is zero with a field, and the identity without. With both identities, the field
+        holds displacements.
+    start : float or sequence of float, optional
+        What is added to each position. The default is 0.
+    size : sequence of int, optional
+        The output's spatial shape, if there is no field. The default is the input's.
+    tolerance : float or sequence of float
+        A point that is this near to an element, or to the middle between two, counts as on it.
+        Use it for a map that was itself rounded.
+    mode : str
+        As in `grid_sample`, except that "nearest" sends a tie to the higher index.
+    boundary : str
+        What lies outside the input: "fill", "clamp", "mirror_centre", "mirror_edge", "wrap", or
+        "fill_past_edge", which clamps within half an element of the input and fills beyond.
+    fill : float
+        The value outside the input where the boundary has one, and at a point that is not finite.
+    out : ndarray, optional
+        An array to write the result into.
+
+    Returns
+    -------
+    ndarray
+        The samples, of shape (N, C, *points) and of the input's type.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> row = np.array([[[10.0, 20.0, 30.0]]])
+    >>> voxlane.mapped_sample(row, per_index=[[-0.5]], start=2, size=(4,))
+    array([[[30., 25., 20., 15.]]])
+    >>> millimetres = np.array([[[1.0], [1.0], [-4.0]]])  # Displacements, for a spacing of 2.
+    >>> voxlane.mapped_sample(row, millimetres, per_component=[[0.5]], per_index=[[1]])
+    array([[[15., 25., 10.]]])
+    """
+    if field is None:
+        input = as_array(input, "mapped_sample", "input")
+        try:
+            field = np.empty((1, *(input.shape[2:] if size is None else size), 0))
+        except (TypeError, ValueError):
+            raise Error(f"mapped_sample: size is {size!r}, expected a sequence of sizes") from None
+    elif size is not None:
+        raise Error(f"mapped_sample: size is {size!r}, expected None since there is a field")
+    return host.mapped_sample(
+        input,
+        field,
+        per_component=per_component,
+        per_index=per_index,
+        start=start,
+        tolerance=tolerance,
+        mode=mode,
+        boundary=boundary,
+        fill=fill,
+        out=out,
     )
 
 
@@ -277,8 +390,16 @@ def interpolate(
     >>> voxlane.interpolate(np.array([[[0.0, 4.0]]]), size=4, mode="linear")
     array([[[0., 1., 3., 4.]]])
     """
-    options = (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
-    return host.interpolate(input, options, out)
+    return host.interpolate(
+        input,
+        size=size,
+        scale_factor=scale_factor,
+        mode=mode,
+        align_corners=align_corners,
+        recompute_scale_factor=recompute_scale_factor,
+        antialias=antialias,
+        out=out,
+    )
 
 
 def interpolate_backward(
@@ -321,8 +442,17 @@ def interpolate_backward(
     if size is None and scale_factor is None:
         grad_output = as_array(grad_output, "interpolate_backward", "grad_output")
         size = grad_output.shape[2:] or 1
-    options = (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
-    return host.interpolate_backward(grad_output, input_shape, options, out)
+    return host.interpolate_backward(
+        grad_output,
+        input_shape=input_shape,
+        size=size,
+        scale_factor=scale_factor,
+        mode=mode,
+        align_corners=align_corners,
+        recompute_scale_factor=recompute_scale_factor,
+        antialias=antialias,
+        out=out,
+    )
 
 
 @overload
@@ -400,18 +530,23 @@ def max_pool(
     >>> voxlane.max_pool(np.array([[[1.0, 5.0, 7.0, 2.0]]]), 2, return_indices=True)
     (array([[[5., 7.]]]), array([[[1, 2]]]))
     """
-    options = (kernel_size, stride, padding, dilation, ceil_mode, _rank_of(kernel_size))
+    options = {
+        "kernel_size": kernel_size,
+        "stride": stride,
+        "padding": padding,
+        "dilation": dilation,
+        "ceil_mode": ceil_mode,
+        "rank": _rank_of(kernel_size),
+        "out": out,
+    }
     if not return_indices:
-        return host.max_pool(input, options, None, (out, None))[0]
-    try:
-        code = code_of(np.dtype(index_dtype), "max_pool", "index_dtype")
-    except TypeError:
-        raise Error(f"max_pool: index_dtype is {index_dtype!r}, expected int32 or int64") from None
-    return host.max_pool(input, options, code, _pair("max_pool", out))
+        return host.max_pool(input, **options)
+    code = requested_code(index_dtype, "max_pool", "index_dtype")
+    return host.max_pool_with_indices(input, index_dtype=code, **options)
 
 
-def _rank_of(kernel_size: object) -> int | None:
-    return len(kernel_size) if isinstance(kernel_size, tuple | list) else None
+def _rank_of(kernel_size: object) -> int:
+    return len(kernel_size) if isinstance(kernel_size, tuple | list) else 0
 
 
 def max_pool_backward(
@@ -454,8 +589,18 @@ def max_pool_backward(
     >>> voxlane.max_pool_backward(np.ones_like(values), indices, row.shape, 2)
     array([[[0., 1., 1., 0.]]])
     """
-    options = (kernel_size, stride, padding, dilation, ceil_mode, _rank_of(kernel_size))
-    return host.max_pool_backward(grad_output, indices, input_shape, options, out)
+    return host.max_pool_backward(
+        grad_output,
+        indices,
+        input_shape=input_shape,
+        kernel_size=kernel_size,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        ceil_mode=ceil_mode,
+        rank=_rank_of(kernel_size),
+        out=out,
+    )
 
 
 def as_strided_copy(
@@ -493,7 +638,9 @@ def as_strided_copy(
     array([[0, 1, 2],
            [1, 2, 3]])
     """
-    return host.as_strided_copy(input, (size, stride, storage_offset), out)
+    return host.as_strided_copy(
+        input, size=size, stride=stride, storage_offset=storage_offset, out=out
+    )
 
 
 def as_strided_copy_backward(
@@ -531,5 +678,10 @@ def as_strided_copy_backward(
     array([1., 2., 2., 1.])
     """
     return host.as_strided_copy_backward(
-        grad_output, input_shape, (size, stride, storage_offset), out
+        grad_output,
+        input_shape=input_shape,
+        size=size,
+        stride=stride,
+        storage_offset=storage_offset,
+        out=out,
     )

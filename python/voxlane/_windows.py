@@ -14,33 +14,36 @@ from voxlane._arrays import Array, code_of, host
 from voxlane._core import WindowPlan
 
 
-def _start_and_size(window: Sequence[slice]) -> tuple[list[int], list[int]]:
-    return [part.start for part in window], [part.stop - part.start for part in window]
+def _whole_and_window(
+    subject: str, dtype: np.dtype[Any], input_shape: Sequence[int], window: Sequence[slice]
+) -> dict[str, object]:
+    return {
+        "input_dtype": code_of(dtype.newbyteorder("="), subject, "input"),
+        "input_shape": input_shape,
+        "window_start": [part.start for part in window],
+        "window_size": [part.stop - part.start for part in window],
+    }
 
 
 def plan_interpolate(
-    dtype: np.dtype[Any],
-    input_shape: Sequence[int],
-    options: tuple[object, ...],
-    window: Sequence[slice],
+    dtype: np.dtype[Any], input_shape: Sequence[int], window: Sequence[slice], **options: object
 ) -> WindowPlan:
-    """`options` are those of `interpolate`, from `size` to `antialias`."""
-    code = code_of(dtype.newbyteorder("="), "interpolate", "input")
-    return host.resize_window(code, input_shape, options, _start_and_size(window))
+    """`options` are those of `interpolate`."""
+    return host.resize_window(
+        **_whole_and_window("interpolate", dtype, input_shape, window), **options
+    )
 
 
 def plan_affine_sample(
     dtype: np.dtype[Any],
     input_shape: Sequence[int],
-    theta: ArrayLike,
-    size: Sequence[int],
-    options: tuple[object, ...],
     window: Sequence[slice],
+    theta: ArrayLike,
+    **options: object,
 ) -> WindowPlan:
-    """`options` are `mode`, `padding_mode`, `align_corners` and `fill`."""
-    code = code_of(dtype.newbyteorder("="), "affine_sample", "input")
-    entries = np.ascontiguousarray(theta, np.float64)
-    return host.affine_window(code, input_shape, entries, size, options, _start_and_size(window))
+    """`options` are those of `affine_sample`, from `size` on."""
+    place = _whole_and_window("affine_sample", dtype, input_shape, window)
+    return host.affine_window(np.ascontiguousarray(theta, np.float64), **place, **options)
 
 
 def run(plan: WindowPlan, source: ArrayLike) -> Array:

@@ -60,27 +60,27 @@ Dims Arguments::list(const char* name, const char* member, const std::int64_t* v
   return Dims(std::span(values, count));
 }
 
+template <class Enum>
+Enum Arguments::up_to(Enum last, const char* name, std::int64_t number) const {
+  if (number < 0 || number > static_cast<int>(last)) {
+    refuse(name, " is ", number, ", expected 0 to ", static_cast<int>(last));
+  }
+  return static_cast<Enum>(number);
+}
+
 template <class Value>
 Value Arguments::choice(const char* name, std::int64_t number,
                         std::initializer_list<Value> values) const {
-  if (number < 0 || number >= std::ssize(values)) {
-    refuse(name, " is ", number, ", expected 0 to ", values.size() - 1);
-  }
-  return values.begin()[number];
+  return values.begin()[up_to(values.size() - 1, name, number)];
 }
 
 bool Arguments::flag(const char* name, std::int64_t number) const {
-  return choice(name, number, {false, true});
+  return up_to(true, name, number);
 }
 
 Mode Arguments::mode(std::int32_t number) const {
   using enum Mode;
   return choice("mode", number, {linear, nearest, cubic, nearest_exact, area, inter_area, lanczos});
-}
-
-Padding Arguments::padding(std::int32_t number) const {
-  using enum Padding;
-  return choice("padding", number, {zeros, border, reflection, wrap, constant});
 }
 
 TensorDesc Arguments::desc(const char* name, const VoxlaneTensor* tensor) const {
@@ -122,11 +122,10 @@ Tuning Arguments::tuning(const VoxlaneTuning* given, Device device) const {
 GridSampleOptions Arguments::options(const VoxlaneGridSampleOptions* given) const {
   const VoxlaneGridSampleOptions o = tagged("options", given);
   return {.mode = mode(o.mode),
-          .padding = padding(o.padding),
+          .padding = up_to(Padding::constant, "padding", o.padding),
           .align_corners = flag("align_corners", o.align_corners),
-          .coords =
-              choice("coords", o.coords, {Coords::normalized, Coords::pixel, Coords::displacement}),
-          .indexing = choice("indexing", o.indexing, {Indexing::xy, Indexing::ij}),
+          .coords = up_to(Coords::displacement, "coords", o.coords),
+          .indexing = up_to(Indexing::ij, "indexing", o.indexing),
           .fill = o.fill,
           .derivative = std::to_array(o.derivative)};
 }
@@ -134,7 +133,7 @@ GridSampleOptions Arguments::options(const VoxlaneGridSampleOptions* given) cons
 AffineSampleOptions Arguments::options(const VoxlaneAffineSampleOptions* given) const {
   const VoxlaneAffineSampleOptions o = tagged("options", given);
   return {.mode = mode(o.mode),
-          .padding = padding(o.padding),
+          .padding = up_to(Padding::constant, "padding", o.padding),
           .align_corners = flag("align_corners", o.align_corners),
           .fill = o.fill};
 }
@@ -142,6 +141,23 @@ AffineSampleOptions Arguments::options(const VoxlaneAffineSampleOptions* given) 
 Dims Arguments::output_size(const VoxlaneAffineSampleOptions* given, int rank) const {
   const VoxlaneAffineSampleOptions o = tagged("options", given);
   return Dims(spatial(o.size, rank));
+}
+
+MappedSampleOptions Arguments::options(const VoxlaneMappedSampleOptions* given) const {
+  const VoxlaneMappedSampleOptions o = tagged("options", given);
+  return {.mode = mode(o.mode),
+          .boundary = up_to(Boundary::fill_past_edge, "boundary", o.boundary),
+          .fill = o.fill};
+}
+
+PointMap Arguments::point_map(const VoxlaneMappedSampleOptions* given) const {
+  const VoxlaneMappedSampleOptions o = tagged("options", given);
+  PointMap map;
+  for (int axis = 0; axis < 3; ++axis) {
+    map.rows[axis] = {std::to_array(o.per_component[axis]), std::to_array(o.per_index[axis]),
+                      o.start[axis], o.tolerance[axis]};
+  }
+  return map;
 }
 
 ResizeOptions Arguments::options(const VoxlaneResizeOptions* given, int rank) const {

@@ -3,7 +3,8 @@
 // Turns C structs into descriptors and options. The plans judge the values; this judges only what
 // C++ cannot express: null pointers, sizes of structs, and numbers that name nothing.
 
-#include "core/text.h"
+#include <sstream>
+
 #include "voxlane/c_api.h"
 #include "voxlane/voxlane.h"
 
@@ -19,7 +20,10 @@ class Arguments {
 
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
-    fail(subject_, parts...);
+    std::ostringstream message;
+    message.imbue(std::locale::classic());
+    ((message << subject_ << ": ") << ... << parts);
+    throw Error(message.str());
   }
 
   template <class T>
@@ -42,6 +46,8 @@ class Arguments {
 
   GridSampleOptions options(const VoxlaneGridSampleOptions* given) const;
   AffineSampleOptions options(const VoxlaneAffineSampleOptions* given) const;
+  MappedSampleOptions options(const VoxlaneMappedSampleOptions* given) const;
+  PointMap point_map(const VoxlaneMappedSampleOptions* given) const;
   /// `rank` is that of the input.
   ResizeOptions options(const VoxlaneResizeOptions* given, int rank) const;
   MaxPoolOptions options(const VoxlaneMaxPoolOptions* given) const;
@@ -56,7 +62,9 @@ class Arguments {
   Value choice(const char* name, std::int64_t number, std::initializer_list<Value> values) const;
   bool flag(const char* name, std::int64_t number) const;
   Mode mode(std::int32_t number) const;
-  Padding padding(std::int32_t number) const;
+  /// For an enum that C numbers as C++ does.
+  template <class Enum>
+  Enum up_to(Enum last, const char* name, std::int64_t number) const;
 
   const char* subject_;
 };

@@ -3,7 +3,6 @@
 #include <cstdio>
 
 #include "c_api/handle.h"
-#include "core/workspace.h"
 
 using namespace voxlane;
 using c_api::Arguments;
@@ -36,18 +35,16 @@ VoxlaneStatus guarded(const Body& body) noexcept {
   }
 }
 
-template <class Fill>
-VoxlaneStatus create(const char* name, VoxlanePlan** plan, const Fill& fill) {
+/// `make` declares the tensors and returns the plan. It constructs that with braces, which evaluate
+/// their arguments in order.
+template <class Make>
+VoxlaneStatus create(const char* name, VoxlanePlan** plan, const Make& make) {
   return guarded([&] {
     Arguments(name).required("plan", plan) = nullptr;
     auto handle = std::make_unique<VoxlanePlan>(name);
-    fill(*handle);
+    handle->hold(make(*handle));
     *plan = handle.release();
   });
-}
-
-const TensorDesc* desc_if_wanted(const Gradient& gradient) {
-  return gradient.desc ? &*gradient.desc : nullptr;
 }
 
 }  // namespace
@@ -60,11 +57,8 @@ VoxlaneStatus voxlane_plan_grid_sample(const VoxlaneTensor* input, const Voxlane
                                        const VoxlaneTensor* output, const VoxlaneTuning* tuning,
                                        VoxlanePlan** plan) {
   return create("grid_sample", plan, [&](VoxlanePlan& p) {
-    const TensorDesc x = p.input("input", input);
-    const TensorDesc points = p.input("grid", grid);
-    const GridSample made(x, points, p.options(options), p.result("output", output),
-                          p.tuned(tuning));
-    p.hold(made, &GridSample::run, {&made.output_desc()});
+    return GridSample{p.input("input", input), p.input("grid", grid), p.options(options),
+                      p.result("output", output), p.tuned(tuning)};
   });
 }
 
@@ -73,13 +67,13 @@ VoxlaneStatus voxlane_plan_grid_sample_backward(
     const VoxlaneGridSampleOptions* options, const VoxlaneTensor* grad_input,
     const VoxlaneTensor* grad_grid, const VoxlaneTuning* tuning, VoxlanePlan** plan) {
   return create("grid_sample_backward", plan, [&](VoxlanePlan& p) {
-    const TensorDesc dy = p.input("grad_output", grad_output);
-    const TensorDesc x = p.input("input", input);
-    const TensorDesc points = p.input("grid", grid);
-    const Gradient dx = p.gradient("grad_input", grad_input);
-    const Gradient dpoints = p.gradient("grad_grid", grad_grid);
-    p.hold(GridSampleBackward(dy, x, points, p.options(options), dx, dpoints, p.tuned(tuning)),
-           &GridSampleBackward::run, {desc_if_wanted(dx), desc_if_wanted(dpoints)});
+    return GridSampleBackward{p.input("grad_output", grad_output),
+                              p.input("input", input),
+                              p.input("grid", grid),
+                              p.options(options),
+                              p.gradient("grad_input", grad_input),
+                              p.gradient("grad_grid", grad_grid),
+                              p.tuned(tuning)};
   });
 }
 
@@ -88,11 +82,9 @@ VoxlaneStatus voxlane_plan_affine_sample(const VoxlaneTensor* input, const Voxla
                                          const VoxlaneTensor* output, const VoxlaneTuning* tuning,
                                          VoxlanePlan** plan) {
   return create("affine_sample", plan, [&](VoxlanePlan& p) {
-    const TensorDesc x = p.input("input", input);
-    const TensorDesc matrix = p.input("theta", theta);
-    const AffineSample made(x, matrix, p.output_size(options, x.rank()), p.options(options),
-                            p.result("output", output), p.tuned(tuning));
-    p.hold(made, &AffineSample::run, {&made.output_desc()});
+    return AffineSample{
+        p.input("input", input), p.input("theta", theta),    p.output_size(options, input->ndim),
+        p.options(options),      p.result("output", output), p.tuned(tuning)};
   });
 }
 
@@ -101,13 +93,23 @@ VoxlaneStatus voxlane_plan_affine_sample_backward(
     const VoxlaneAffineSampleOptions* options, const VoxlaneTensor* grad_input,
     const VoxlaneTensor* grad_theta, const VoxlaneTuning* tuning, VoxlanePlan** plan) {
   return create("affine_sample_backward", plan, [&](VoxlanePlan& p) {
-    const TensorDesc dy = p.input("grad_output", grad_output);
-    const TensorDesc x = p.input("input", input);
-    const TensorDesc matrix = p.input("theta", theta);
-    const Gradient dx = p.gradient("grad_input", grad_input);
-    const Gradient dmatrix = p.gradient("grad_theta", grad_theta);
-    p.hold(AffineSampleBackward(dy, x, matrix, p.options(options), dx, dmatrix, p.tuned(tuning)),
-           &AffineSampleBackward::run, {desc_if_wanted(dx), desc_if_wanted(dmatrix)});
+    return AffineSampleBackward{p.input("grad_output", grad_output),
+                                p.input("input", input),
+                                p.input("theta", theta),
+                                p.options(options),
+                                p.gradient("grad_input", grad_input),
+                                p.gradient("grad_theta", grad_theta),
+                                p.tuned(tuning)};
+  });
+}
+
+VoxlaneStatus voxlane_plan_mapped_sample(const VoxlaneTensor* input, const VoxlaneTensor* field,
+                                         const VoxlaneMappedSampleOptions* options,
+                                         const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                         VoxlanePlan** plan) {
+  return create("mapped_sample", plan, [&](VoxlanePlan& p) {
+    return MappedSample{p.input("input", input), p.input("field", field),    p.point_map(options),
+                        p.options(options),      p.result("output", output), p.tuned(tuning)};
   });
 }
 
@@ -115,9 +117,8 @@ VoxlaneStatus voxlane_plan_resize(const VoxlaneTensor* input, const VoxlaneResiz
                                   const VoxlaneTensor* output, const VoxlaneTuning* tuning,
                                   VoxlanePlan** plan) {
   return create("resize", plan, [&](VoxlanePlan& p) {
-    const TensorDesc x = p.input("input", input);
-    const Resize made(x, p.options(options, x.rank()), p.result("output", output), p.tuned(tuning));
-    p.hold(made, &Resize::run, {&made.output_desc()});
+    return Resize{p.input("input", input), p.options(options, input->ndim),
+                  p.result("output", output), p.tuned(tuning)};
   });
 }
 
@@ -128,8 +129,7 @@ VoxlaneStatus voxlane_plan_resize_backward(const VoxlaneTensor* grad_output,
   return create("resize_backward", plan, [&](VoxlanePlan& p) {
     const TensorDesc dy = p.input("grad_output", grad_output);
     const TensorDesc dx = p.required_result("grad_input", grad_input);
-    p.hold(ResizeBackward(dy, dx.shape, p.options(options, dx.rank()), dx, p.tuned(tuning)),
-           &ResizeBackward::run, {&dx});
+    return ResizeBackward{dy, dx.shape, p.options(options, dx.rank()), dx, p.tuned(tuning)};
   });
 }
 
@@ -138,14 +138,11 @@ VoxlaneStatus voxlane_plan_max_pool(const VoxlaneTensor* input,
                                     const VoxlaneTensor* output, const VoxlaneTensor* indices,
                                     const VoxlaneTuning* tuning, VoxlanePlan** plan) {
   return create("max_pool", plan, [&](VoxlanePlan& p) {
-    const TensorDesc x = p.input("input", input);
-    const OutputDesc y = p.result("output", output);
-    const OutputDesc argmax = p.result("indices", indices);
     const MaxPoolOptions read = p.options(options);
-    if (argmax && !read.index_dtype) p.refuse("index_bits is 0, expected 32 or 64 with indices");
-    const MaxPool made(x, read, y, argmax, p.tuned(tuning));
-    p.hold(made, &MaxPool::run,
-           {&made.output_desc(), read.index_dtype ? &made.indices_desc() : nullptr});
+    if (indices != nullptr && !read.index_dtype)
+      p.refuse("index_bits is 0, expected 32 or 64 with indices");
+    return MaxPool{p.input("input", input), read, p.result("output", output),
+                   p.result("indices", indices), p.tuned(tuning)};
   });
 }
 
@@ -158,8 +155,7 @@ VoxlaneStatus voxlane_plan_max_pool_backward(const VoxlaneTensor* grad_output,
     const TensorDesc dy = p.input("grad_output", grad_output);
     const TensorDesc argmax = p.input("indices", indices);
     const TensorDesc dx = p.required_result("grad_input", grad_input);
-    p.hold(MaxPoolBackward(dy, argmax, dx.shape, p.options(options), dx, p.tuned(tuning)),
-           &MaxPoolBackward::run, {&dx});
+    return MaxPoolBackward{dy, argmax, dx.shape, p.options(options), dx, p.tuned(tuning)};
   });
 }
 
@@ -168,9 +164,8 @@ VoxlaneStatus voxlane_plan_strided_copy(const VoxlaneTensor* storage,
                                         const VoxlaneTensor* output, const VoxlaneTuning* tuning,
                                         VoxlanePlan** plan) {
   return create("strided_copy", plan, [&](VoxlanePlan& p) {
-    const TensorDesc x = p.input("storage", storage);
-    const StridedCopy made(x, p.options(options), p.result("output", output), p.tuned(tuning));
-    p.hold(made, &StridedCopy::run, {&made.output_desc()});
+    return StridedCopy{p.input("input", storage), p.options(options), p.result("output", output),
+                       p.tuned(tuning)};
   });
 }
 
@@ -181,8 +176,7 @@ VoxlaneStatus voxlane_plan_strided_copy_backward(const VoxlaneTensor* grad_outpu
   return create("strided_copy_backward", plan, [&](VoxlanePlan& p) {
     const TensorDesc dy = p.input("grad_output", grad_output);
     const TensorDesc dx = p.required_result("grad_storage", grad_storage);
-    p.hold(StridedCopyBackward(dy, dx.shape, p.options(options), dx, p.tuned(tuning)),
-           &StridedCopyBackward::run, {&dx});
+    return StridedCopyBackward{dy, dx.shape, p.options(options), dx, p.tuned(tuning)};
   });
 }
 

@@ -5,6 +5,8 @@ using voxlane::TensorDesc;
 
 namespace {
 
+constexpr int max_operands = 5;
+
 class LentExecutor final : public voxlane::Executor {
  public:
   explicit LentExecutor(const VoxlaneExecutor& lent) : lent_(lent) {}
@@ -67,12 +69,13 @@ voxlane::Tuning VoxlanePlan::tuned(const VoxlaneTuning* given) const {
   return tuning(given, device(operands_[0].name, device_));
 }
 
-void VoxlanePlan::keep(const voxlane::Plan& plan,
-                       std::initializer_list<const TensorDesc*> results) {
+void VoxlanePlan::hold(const voxlane::Plan& plan) {
   plan_ = plan;
-  std::size_t index = inputs_;
-  for (const TensorDesc* result : results) {
-    operands_[index++].desc = result != nullptr ? OutputDesc(*result) : std::nullopt;
+  for (std::size_t place = 0; place < operands_.size(); ++place) {
+    Operand& operand = operands_[place];
+    operand.index = place < inputs_ ? plan.operand_index(operand.name) : static_cast<int>(place);
+    const TensorDesc* planned = plan.operand_desc(operand.index);
+    operand.desc = planned != nullptr ? OutputDesc(*planned) : std::nullopt;
   }
 }
 
@@ -107,9 +110,10 @@ void VoxlanePlan::run(const VoxlaneTensor* const* tensors, std::size_t count,
                       const VoxlaneRunContext* context) const {
   required("tensors", tensors);
   if (count > operands_.size()) refuse("count is ", count, ", expected ", operands_.size());
-  Pointers data{};
-  for (std::size_t index = 0; index < operands_.size(); ++index) {
-    data[index] = address_of(operands_[index], index < count ? tensors[index] : nullptr);
+  std::array<const void*, max_operands> data{};
+  for (std::size_t place = 0; place < operands_.size(); ++place) {
+    const Operand& operand = operands_[place];
+    data[operand.index] = address_of(operand, place < count ? tensors[place] : nullptr);
   }
 
   const VoxlaneRunContext c = context != nullptr ? tagged("context", context) : VoxlaneRunContext{};
@@ -123,7 +127,8 @@ void VoxlanePlan::run(const VoxlaneTensor* const* tensors, std::size_t count,
     executor.emplace(tagged("executor", c.executor));
     required("executor.run", c.executor->run);
   }
-  run_(data, {.workspace = {static_cast<std::byte*>(c.workspace), c.workspace_bytes},
-              .executor = executor ? &*executor : nullptr,
-              .stream = c.stream});
+  plan().run_operands(std::span(data).first(operands_.size()),
+                      {.workspace = {static_cast<std::byte*>(c.workspace), c.workspace_bytes},
+                       .executor = executor ? &*executor : nullptr,
+                       .stream = c.stream});
 }

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <mutex>
 #include <vector>
 
 #include "c_api/arguments.h"
-#include "core/operation.h"
 
 /// A plan of any operator, with what a run must check and a C++ caller need not pass: that each
 /// tensor is the one that was planned for.
@@ -15,7 +13,8 @@ struct VoxlanePlan : voxlane::c_api::Arguments {
 
   explicit VoxlanePlan(const char* name) : Arguments(name) {}
 
-  // These declare the tensors, in the order in which `run` takes them.
+  // These declare the tensors, in the order in which `run` takes them. An input has the plan's
+  // name.
   TensorDesc input(const char* name, const VoxlaneTensor* tensor);
   /// Without a tensor, the plan will choose the layout.
   voxlane::OutputDesc result(const char* name, const VoxlaneTensor* tensor);
@@ -25,17 +24,7 @@ struct VoxlanePlan : voxlane::c_api::Arguments {
   /// For the device of the tensors.
   voxlane::Tuning tuned(const VoxlaneTuning* given) const;
 
-  /// Takes the plan, and how it describes each result: null for one that it does not compute.
-  template <class Plan, class... Data>
-  void hold(const Plan& plan, void (Plan::*method)(Data...) const,
-            std::initializer_list<const TensorDesc*> results) {
-    keep(plan, results);
-    run_ = [plan, method](const Pointers& data, const voxlane::RunContext& context) {
-      [&]<std::size_t... I>(std::index_sequence<I...>) { (plan.*method)(data[I]..., context); }
-      (std::make_index_sequence<sizeof...(Data) - 1>());
-    };
-  }
-
+  void hold(const voxlane::Plan& plan);
   const voxlane::Plan& plan() const { return plan_.value(); }
   const char* description() const;
   VoxlaneTensor describe_result(std::size_t index) const;
@@ -43,15 +32,14 @@ struct VoxlanePlan : voxlane::c_api::Arguments {
            const VoxlaneRunContext* context) const;
 
  private:
-  using Pointers = voxlane::Operation::Pointers;
-
   struct Operand {
     const char* name;
     /// Missing for a result that is not computed.
     voxlane::OutputDesc desc;
+    /// Among the plan's own operands.
+    int index = 0;
   };
 
-  void keep(const voxlane::Plan& plan, std::initializer_list<const TensorDesc*> results);
   void check_device(const char* name, VoxlaneDevice given) const;
   void* address_of(const Operand& operand, const VoxlaneTensor* tensor) const;
 
@@ -59,7 +47,6 @@ struct VoxlanePlan : voxlane::c_api::Arguments {
   std::size_t inputs_ = 0;
   VoxlaneDevice device_{};
   std::optional<voxlane::Plan> plan_;
-  std::function<void(const Pointers&, const voxlane::RunContext&)> run_;
   // Written on request, since it takes longer than most plans do.
   mutable std::once_flag described_;
   mutable std::string description_;

@@ -233,7 +233,7 @@ const TensorDesc* Operation::desc_if_wanted(int operand) const {
 }
 
 void Operation::run(std::span<const void* const> data, const RunContext& context) const {
-  if (std::ssize(data) != operand_count_) {
+  if (std::ssize(data) > operand_count_) {
     refuse("there are ", data.size(), " operands, expected ", operand_count_);
   }
   Pointers pointers{};

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "c_api/arguments.h"
+#include "core/text.h"
 #include "support/trials.h"
 
 namespace voxlane::testing {
@@ -111,6 +112,21 @@ TEST(CApi, SamplesAsCxxDoes) {
   expect_same(planned(voxlane_plan_affine_sample_backward, Seen(y), Seen(x), Seen(theta), &a,
                       Seen(dx), Seen(dtheta)),
               {Seen(y), Seen(x), Seen(theta)}, {dx, dtheta});
+}
+
+TEST(CApi, MapsPointsAsCxxDoes) {
+  Random random(4);
+  const Tensor x = random.input(DType::float32, {2, 3, 5, 6});
+  const Tensor field = random.input(DType::float64, {2, 4, 7, 3});
+  const Tensor y = random.output(DType::float32, {2, 3, 4, 7});
+  const PointMap map{{{{{1, 2, -1}, {0.5, 0.25}, 1, 0}, {{0, 1, 3}, {-0.5, 1}, 2, 0.125}}}};
+  const VoxlaneMappedSampleOptions c{
+      sizeof c,   {{1, 2, -1}, {0, 1, 3}}, {{0.5, 0.25}, {-0.5, 1}},        {1, 2},
+      {0, 0.125}, VOXLANE_MODE_CUBIC,      VOXLANE_BOUNDARY_FILL_PAST_EDGE, 2.5};
+  MappedSample(x.desc(), field.desc(), map, {Mode::cubic, Boundary::fill_past_edge, 2.5}, y.desc())
+      .run(x.data(), field.data(), y.data());
+  expect_same(planned(voxlane_plan_mapped_sample, Seen(x), Seen(field), &c, Seen(y)),
+              {Seen(x), Seen(field)}, {y});
 }
 
 TEST(CApi, ResizesAsCxxDoes) {

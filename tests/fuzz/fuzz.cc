@@ -205,6 +205,23 @@ void sample_affinely(Choices& c, int rank) {
            {maybe_like(c, x), maybe_like(c, theta)});
 }
 
+void sample_on_map(Choices& c, int rank) {
+  const Described x = image(c, rank);
+  Sizes shape = c.spatial({}, rank);
+  shape.push_back(c.number(0, 3));
+  const Described field = coordinates(c, x, shape);
+  VoxlaneMappedSampleOptions o{0, {}, {}, {}, {}, c.option(3), c.option(6), 0};
+  for (int axis = 0; axis < rank; ++axis) {
+    o.per_component[axis][c.below(3)] = c.real();
+    o.per_index[axis][c.below(3)] = c.real() - 2;
+    o.start[axis] = c.real();
+    if (c.below(4) == 3) o.tolerance[axis] = c.real() / 100;
+  }
+  if (c.below(4) == 3) o.fill = c.real();
+  const Maybe y = exercise(c, voxlane_plan_mapped_sample, {x, field}, o, {Maybe()});
+  if (y) exercise(c, voxlane_plan_mapped_sample, {x, field}, o, {like(c, *y)});
+}
+
 void resize(Choices& c, int rank) {
   c.avoid_long_axes();
   const Described x = image(c, rank);
@@ -261,7 +278,7 @@ void copy(Choices& c, int rank) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   using namespace voxlane::fuzzing;
   Choices c({bytes, size});
-  const auto family = c.among({sample_on_grid, sample_affinely, resize, pool, copy});
+  const auto family = c.among({sample_on_grid, sample_affinely, sample_on_map, resize, pool, copy});
   family(c, 1 + c.below(3));
   return 0;
 }

@@ -208,10 +208,8 @@ def test_the_readme_lists_each_page_and_each_picture_is_shown():
 
 
 def public_functions():
-    # The docstrings of the extension's functions are in its stubs.
-    stubs = runpy.run_path(str(Path(voxlane.__file__).with_name("_core.pyi")))
     return {
-        f"{module.__name__}.{name}": stubs.get(name, getattr(module, name))
+        f"{module.__name__}.{name}": getattr(module, name)
         for module in (voxlane, voxlane.torch, voxlane.dask)
         for name in module.__all__
         if not inspect.isclass(getattr(module, name))

@@ -11,9 +11,11 @@ import torch.nn.functional as F
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import voxlane.torch as vt
-from voxlane.torch import _recycling
+from voxlane.torch import _internals, _recycling
 
-pytestmark = pytest.mark.skipif(not _recycling.AVAILABLE, reason="this PyTorch does not recycle")
+pytestmark = pytest.mark.skipif(
+    not _internals.CAN_MOVE_MEMORY, reason="this PyTorch does not recycle"
+)
 
 
 @pytest.fixture(autouse=True)

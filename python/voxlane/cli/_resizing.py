@@ -56,15 +56,15 @@ def pick_nearest(volume: Volume, scales: Array, error: float) -> Volume:
     inputs, outputs = [r.denominator for r in ratios], [r.numerator for r in ratios]
 
     def kernel(source: Array, target: Array, _: float) -> None:
-        host.exact_nearest(source, inputs, outputs, target)
+        host.exact_nearest(source, inputs=inputs, outputs=outputs, out=target)
 
     return resample(kernel, volume, grid)
 
 
-def _interpolate_in_float64(source: Array, target: Array, options: tuple[object, ...]) -> None:
+def _interpolate_in_float64(source: Array, target: Array, **options: object) -> None:
     planes = [slice(None)] * 2
     for box in _slabs(source, target):
-        plan = _windows.plan_interpolate(np.dtype(np.float64), source.shape, options, box)
+        plan = _windows.plan_interpolate(np.dtype(np.float64), source.shape, box, **options)
         wide = _windows.run(plan, source[(*planes, *plan.source)].astype(np.float64))
         np.clip(np.rint(wide, out=wide), *integer_limits(target.dtype), out=wide)
         target[(*planes, *box)] = wide
@@ -75,13 +75,13 @@ def _interpolate(volume: Volume, scales: Array, mode: str, antialias: bool) -> V
     # The operator rounds size x scale down, so a product that should be whole must not fall short.
     short = volume.grid.shape * scales < grid.shape
     factors = np.where(short, np.nextafter(scales, np.inf), scales)[memory_order(volume)].tolist()
-    options = (None, factors, mode, None, None, antialias)
+    options = {"scale_factor": factors, "mode": mode, "antialias": antialias}
 
     def kernel(source: Array, target: Array, _: float) -> None:
         if source.dtype.kind == "b" or (source.dtype.kind in "iu" and source.itemsize > 2):
-            _interpolate_in_float64(source, target, options)  # The operator blends none of these.
+            _interpolate_in_float64(source, target, **options)  # The operator blends none of them.
         else:
-            voxlane.interpolate(source, *options, out=target)
+            voxlane.interpolate(source, **options, out=target)
 
     return resample(kernel, volume, grid)
 

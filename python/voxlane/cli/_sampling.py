@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from nibabel.affines import from_matvec
 
-from voxlane._arrays import Array, host
+import voxlane
+from voxlane._arrays import Array
 from voxlane.cli._failure import Failure
 from voxlane.cli._fields import Field
 from voxlane.cli._resampling import memory_order, resample
@@ -16,6 +17,14 @@ from voxlane.cli._volume import AFFINE_ERROR, Grid, Volume, components, integer_
 _FLOAT64_ERROR = 2.0**-48
 #: In voxels. A header that is less precise than this is taken at its word.
 _LARGEST_TOLERANCE = 0.01
+_BOUNDARIES = {
+    None: "fill_past_edge",
+    "zeros": "fill",  # A stored zero is not the value 0 where there is an intercept.
+    "constant": "fill",
+    "border": "clamp",
+    "reflection": "mirror_edge",
+    "wrap": "wrap",
+}
 
 
 @dataclass(frozen=True)
@@ -71,17 +80,30 @@ def _index_map(source: Grid, grid: Grid) -> tuple[Array, Array]:
     return rows, np.where(exact, _FLOAT64_ERROR * np.array(source.shape), tolerance)
 
 
-def _sample(volume: Volume, field: Field, columns: Array, sampling: Sampling) -> Volume:
-    """`columns` are, for each axis: per component, per index, the start, and the tolerance."""
-    order, count = memory_order(volume), field.vectors.shape[-1]
-    matrix = columns[np.ix_(order, [*range(count), *np.add(order, count), -2, -1])].copy()
-    vectors = field.vectors.transpose(*order, 3)[None]
-    # A stored zero is not the value 0 where there is an intercept.
-    padding = "constant" if sampling.padding in (None, "zeros") else sampling.padding
+def _sample(
+    volume: Volume,
+    field: Field,
+    per_component: Array,
+    rows: Array,
+    tolerance: Array,
+    sampling: Sampling,
+) -> Volume:
+    """`rows` are the 3 x 4 map from the indices of the field to those of the volume."""
+    order = memory_order(volume)
 
     def kernel(source: Array, target: Array, fill: float) -> None:
-        options = (sampling.mode, padding, False, fill, sampling.padding is None)
-        host.mapped_sample(source, vectors, matrix, options, target)
+        voxlane.mapped_sample(
+            source,
+            field.vectors.transpose(*order, 3)[None],
+            per_component=per_component[order],
+            per_index=rows[np.ix_(order, order)],
+            start=rows[order, 3],
+            tolerance=tolerance[order],
+            mode=sampling.mode,
+            boundary=_BOUNDARIES[sampling.padding],
+            fill=fill,
+            out=target,
+        )
 
     return resample(kernel, volume, field.grid, _stored_fill(volume, sampling.fill))
 
@@ -93,7 +115,7 @@ def transform(volume: Volume, grid: Grid, matrix: Array, sampling: Sampling) -> 
     if np.array_equal(rows, np.rint(rows)):
         sampling = replace(sampling, mode="nearest")  # Every mode copies; this one any bits.
     still = Field(np.empty((*grid.shape, 0)), np.empty((3, 0)), moved.affine, grid)
-    return _sample(volume, still, np.column_stack([rows, tolerance]), sampling)
+    return _sample(volume, still, still.basis, rows, tolerance, sampling)
 
 
 def displace(volume: Volume, field: Field, sampling: Sampling) -> Volume:
@@ -101,5 +123,5 @@ def displace(volume: Volume, field: Field, sampling: Sampling) -> Volume:
     # Rounded, so that an infinite vector along one axis has no share in the others.
     per_component = np.linalg.solve(volume.grid.affine[:3, :3], field.basis).round(14)
     rows = volume.grid.indices_of(field.origins)[:3]
-    columns = np.column_stack([per_component, rows, _tolerance(volume.grid, field.grid)])
-    return _sample(volume, field, columns, sampling)
+    tolerance = _tolerance(volume.grid, field.grid)
+    return _sample(volume, field, per_component, rows, tolerance, sampling)

@@ -70,8 +70,15 @@ def interpolate(
     array([[[0.5, 2.5, 4.5, 6.5]]])
     """
     array = _as_dask(input, "interpolate")
-    options = (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
-    shape = _hollow_shape(lambda x: voxlane.interpolate(x, *options), array, axis=0)
+    options: dict[str, Any] = {
+        "size": size,
+        "scale_factor": scale_factor,
+        "mode": mode,
+        "align_corners": align_corners,
+        "recompute_scale_factor": recompute_scale_factor,
+        "antialias": antialias,
+    }
+    shape = _result_shape(lambda x: voxlane.interpolate(x, **options), array, axis=0)
     planner = _Resize(array.dtype, array.shape, deepcopy(options))  # The caller's lists may change.
     return map_chunks("interpolate", planner, array, (array.shape[0], *shape[1:]), chunks)
 
@@ -118,11 +125,16 @@ def affine_sample(
     if isinstance(theta, da.Array):
         theta = theta.compute()  # Converting it would drop a mask.
     matrices = np.array(as_array(theta, "affine_sample", "theta"))
-    options = (mode, padding_mode, align_corners)
-    shape = _hollow_shape(
-        lambda x: voxlane.affine_sample(x, matrices, size, *options, fill=fill), array, axis=1
+    options: dict[str, Any] = {
+        "mode": mode,
+        "padding_mode": padding_mode,
+        "align_corners": align_corners,
+        "fill": fill,
+    }
+    shape = _result_shape(
+        lambda x: voxlane.affine_sample(x, matrices, size, **options), array, axis=1
     )
-    planner = _AffineSample(array.dtype, array.shape, matrices, shape[2:], (*options, fill))
+    planner = _AffineSample(array.dtype, array.shape, matrices, {"size": shape[2:], **options})
     shape = (shape[0], array.shape[1], *shape[2:])
     return map_chunks("affine_sample", planner, array, shape, chunks)
 
@@ -137,7 +149,7 @@ def _as_dask(input: da.Array, subject: str) -> da.Array:
     return array
 
 
-def _hollow_shape(operator: Callable[[Array], Array], array: da.Array, axis: int) -> Index:
+def _result_shape(operator: Callable[[Array], Array], array: da.Array, axis: int) -> Index:
     """Return the result's shape once an axis is emptied, which checks the arguments for free."""
     shape = [0 if index == axis and array.ndim > 2 else n for index, n in enumerate(array.shape)]
     try:
@@ -154,11 +166,11 @@ def _planes(input_shape: Sequence[int], box: Box) -> tuple[int, ...]:
 class _Resize:
     dtype: np.dtype[Any]
     input_shape: tuple[int, ...]
-    options: tuple[object, ...]
+    options: dict[str, Any]
 
     def __call__(self, box: Box) -> WindowPlan:
         planes = _planes(self.input_shape, box)
-        return _windows.plan_interpolate(self.dtype, planes, self.options, box[2:])
+        return _windows.plan_interpolate(self.dtype, planes, box[2:], **self.options)
 
 
 @dataclass(frozen=True)
@@ -166,11 +178,8 @@ class _AffineSample:
     dtype: np.dtype[Any]
     input_shape: tuple[int, ...]
     theta: Array
-    size: tuple[int, ...]
-    options: tuple[object, ...]
+    options: dict[str, Any]
 
     def __call__(self, box: Box) -> WindowPlan:
         planes, theta = _planes(self.input_shape, box), self.theta[items_of(len(self.theta), box)]
-        return _windows.plan_affine_sample(
-            self.dtype, planes, theta, self.size, self.options, box[2:]
-        )
+        return _windows.plan_affine_sample(self.dtype, planes, box[2:], theta, **self.options)

@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 from torch import DispatchKey, DispatchKeySet, Tensor
-from torch.autograd import forward_ad
 
 from voxlane._core import Error
-from voxlane.torch import _reordering, _routes
+from voxlane.torch import _internals, _reordering, _routes
 from voxlane.torch._routes import Route
 from voxlane.torch._striding import StridedCopy
 
@@ -138,14 +137,12 @@ def _override(
         return original.call_boxed(keys, *arguments)
 
     # Where compiled code falls back to eager, Dynamo would take this for a new function to compile.
-    frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
+    _internals.hide_from_dynamo(kernel)
     return name, key, kernel
 
 
 def _is_plain(keys: DispatchKeySet) -> bool:
-    return keys.raw_repr() in _plain_keys and forward_ad._current_level < 0
+    return keys.raw_repr() in _plain_keys and not _internals.in_dual_level()
 
 
 def _without_gradient(keys: DispatchKeySet, input: Tensor, *_: object) -> bool:
@@ -164,7 +161,7 @@ def _as_strided_copy_with_gradient(
     if not input.is_contiguous():
         raise Error("the input is not contiguous")
     start = 0 if offset is None else offset - input.storage_offset()
-    output: Any = StridedCopy.call(input, size, stride, start)
+    output: Any = StridedCopy.call(input, size=size, stride=stride, storage_offset=start)
     output.grad_fn.register_prehook(lambda _: _count_routed("as_strided_copy_backward"))
     return output  # type: ignore[no-any-return]
 
@@ -176,10 +173,7 @@ def _overrides(device: str) -> Iterator[tuple[str, str, Route]]:
         return
     routes = _routes.KERNELS | (_routes.CUDNN_KERNELS if device == "CUDA" else {})
     for name, route in routes.items():
-        qualified = f"aten::{name}"
-        if hasattr(
-            torch.ops.aten, name
-        ) and torch._C._dispatch_has_computed_kernel_for_dispatch_key(qualified, device):
+        if hasattr(torch.ops.aten, name) and _internals.has_kernel(f"aten::{name}", device):
             yield _override(name, device, route)
     if device != "CPU":
         return
@@ -200,7 +194,7 @@ def _set_handles(handles: tuple[Acceleration, ...]) -> None:
     # The originals are all found first, so that a failure leaves nothing half done.
     added = {device: list(_overrides(device)) for device in devices - _libraries.keys()}
     for device in _libraries.keys() - devices:
-        _libraries.pop(device)._destroy()
+        _internals.remove_kernels(_libraries.pop(device))
     for device, overrides in added.items():
         library = _libraries[device] = torch.library.Library("aten", "IMPL")
         with warnings.catch_warnings():
@@ -214,6 +208,5 @@ def _set_handles(handles: tuple[Acceleration, ...]) -> None:
         keys = DispatchKeySet(getattr(DispatchKey, device))
         with_autograd = keys.add(getattr(DispatchKey, f"Autograd{device}"))
         _plain_keys.update((keys.raw_repr(), with_autograd.raw_repr()))
-    # PyTorch's dispatcher in Python remembers which key served a call; this is the one that moves.
-    torch.ops.aten.as_strided_copy.default._dispatch_cache.clear()
+    _internals.forget_dispatch(torch.ops.aten.as_strided_copy.default)  # Its key has changed.
     _handles = handles

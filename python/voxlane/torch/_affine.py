@@ -6,12 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Arguments, Operator, Tensors, listed
-from voxlane.torch._rehearsal import rehearse
+from voxlane.torch._operator import Operator, Optionals, Options, Tensors, as_list, without
 from voxlane.torch._sampling import (
     SHARED,
     WANTED,
-    Optionals,
     Sample,
     SampleBackward,
     autocast_pair,
@@ -20,14 +18,14 @@ from voxlane.torch._sampling import (
     or_empty,
     second_derivatives,
     total,
-    wanted_only,
     without_fill,
 )
 from voxlane.torch._tensors import host
 from voxlane.torch._torchscript import unscriptable
+from voxlane.torch._validation import validate
 
 #: What grid sampling's options add, to take the points of an `_AffineMap`.
-_IN_PIXELS = ("pixel", "xy", [0, 0, 0])
+_IN_PIXELS = {"coords": "pixel", "indexing": "xy", "derivative": [0, 0, 0]}
 
 
 class _AffineMap:
@@ -71,34 +69,31 @@ class _AffineMap:
 
 class _AffineSample(Sample, Operator):
     schema = f"affine_sample(Tensor input, Tensor theta, SymInt[] size, {SHARED}) -> Tensor"
+    kernel = host.affine_sample
 
     @staticmethod
-    def kernel(input: Tensor, theta: Tensor, size: Sequence[int], *options: Any) -> Tensor:
-        return host.affine_sample(input, theta, size, options, None)
+    def fake(input: Tensor, theta: Tensor, **options: Any) -> Tensor:
+        validate("affine_sample", input, theta, **options)
+        size = options["size"][2 - input.dim() :]
+        return input.new_empty((batch_of(input, theta), input.shape[1], *size))
 
     @staticmethod
-    def fake(input: Tensor, theta: Tensor, size: Sequence[int], *options: Any) -> Tensor:
-        rehearse("affine_sample", input, theta, size, options, None)
-        return input.new_empty((batch_of(input, theta), input.shape[1], *size[2 - input.dim() :]))
-
-    @staticmethod
-    def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        wanted = ctx.needs_input_grad[:2]
-        gradients = _AffineSampleBackward.call(grad, *ctx.saved_tensors, *ctx.options[1:], *wanted)
-        return wanted_only(gradients, wanted)
+    def gradients(ctx: Any, grad: Tensor) -> Optionals:
+        tensors, options = (grad, *ctx.saved_tensors), without(ctx.options, "size")
+        return _AffineSampleBackward.wanted(tensors, options, ctx.needs_input_grad[:2])
 
     @classmethod
-    def tangents(cls, inputs: Arguments, _results: Tensors, tangents: Arguments, /) -> Any:
-        (input, theta, size), options = inputs[:3], inputs[3:]
-        of_input, of_theta = tangents
+    def tangents(cls, inputs: Tensors, options: Options, results: Tensors, tangents: Any, /) -> Any:
+        (input, theta), (of_input, of_theta) = inputs, tangents
         terms = []
         if of_input is not None:
-            terms.append(cls.call(of_input, theta, size, *without_fill(options)))
+            terms.append(cls.call(of_input, theta, **without_fill(options)))
         if of_theta is not None:
             with torch.autocast(input.device.type, enabled=False):
-                mapping = _AffineMap(input, size[2 - input.dim() :], options[2])
+                mapping = _AffineMap(input, results[0].shape[2:], options["align_corners"])
                 direction, grid = (None, mapping.offsets(of_theta)), mapping.grid(theta)
-                terms.append(derivative_along(direction, input, grid, (*options, *_IN_PIXELS)))
+                in_pixels = without(options, "size") | _IN_PIXELS
+                terms.append(derivative_along(direction, input, grid, in_pixels))
         return total(terms, input)
 
 
@@ -109,22 +104,20 @@ class _AffineSampleBackward(SampleBackward, Operator):
     )
 
     @staticmethod
-    def kernel(grad: Tensor, input: Tensor, theta: Tensor, *options: Any) -> tuple[Tensor, ...]:
-        return or_empty(
-            host.affine_sample_backward(grad, input, theta, options, options[-2:], (None, None)),
-            input,
-        )
+    def kernel(grad: Tensor, input: Tensor, theta: Tensor, grid_grad: bool, **options: Any) -> Any:
+        gradients = host.affine_sample_backward(grad, input, theta, theta_grad=grid_grad, **options)
+        return or_empty(gradients, input)
 
     @staticmethod
     def second_derivatives(
-        tensors: Tensors, options: Arguments, direction: Optionals, wanted: Sequence[bool]
+        tensors: Tensors, options: Options, direction: Optionals, wanted: Sequence[bool]
     ) -> tuple[Tensor | None, ...]:
         (grad, input, theta), (of_input, of_theta) = tensors, direction
         with torch.autocast(input.device.type, enabled=False):
-            mapping = _AffineMap(input, grad.shape[2:], options[2])
+            mapping = _AffineMap(input, grad.shape[2:], options["align_corners"])
             *others, of_grid = second_derivatives(
                 (grad, input, mapping.grid(theta)),
-                (*options, *_IN_PIXELS),
+                options | _IN_PIXELS,
                 (of_input, None if of_theta is None else mapping.offsets(of_theta)),
                 wanted,
             )
@@ -171,6 +164,12 @@ def affine_sample(
     """
     input, theta = autocast_pair(input, theta)
     output: Tensor = _AffineSample.call(
-        input, theta, listed(size), mode, padding_mode, align_corners, fill
+        input,
+        theta,
+        size=as_list(size),
+        mode=mode,
+        padding_mode=padding_mode,
+        align_corners=align_corners,
+        fill=fill,
     )
     return output

@@ -1,38 +1,45 @@
 """One definition of an operator, reached by the cheapest way that the caller's context allows."""
 
+import ast
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
-from torch.utils._pytree import tree_map
 
 from voxlane.torch._autograd import autograd_kernel, function_of
+from voxlane.torch._internals import (
+    autocasting,
+    dispatch_mode_count,
+    in_dual_level,
+    jit_tracing,
+    lacks_memory,
+    transforming,
+    tree_map,
+)
 from voxlane.torch._torchscript import traceable
 
-Arguments = tuple[Any, ...]
+Options = dict[str, Any]
 Tensors = Sequence[Tensor]
+Optionals = Sequence[Tensor | None]
 
 _LIBRARY = torch.library.Library("voxlane", "DEF")
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
 _SEQUENCES = (list, tuple, range)
 _NARROW = (torch.float16, torch.bfloat16)
 _PLAIN = (Tensor, torch.nn.Parameter)
-autocasting = torch._C._is_any_autocast_enabled
-jit_tracing = torch._C._is_tracing
 
 
 class Operator:
     """A registered operator: subclass it with a schema and the rules below.
 
+    `call`, `kernel` and `fake` take the schema's tensors by position, and its options by name.
     Going through PyTorch's dispatcher costs more than a small kernel, so `call` does that only when
     something is watching: a compiler, a tracer, a transform, forward mode or a tensor subclass.
     """
 
     schema: ClassVar[str]
-    #: The leading arguments that are tensors.
-    tensors: ClassVar[int] = 1
     #: Whether `vmap` can make its axis part of the batch of the one tensor, rather than loop.
     per_item: ClassVar[bool] = False
     #: Computes the result.
@@ -40,108 +47,119 @@ class Operator:
     #: Returns an empty result.
     fake: ClassVar[Callable[..., Any]]
     #: Takes the context and the result's gradients; returns those of the tensors.
-    gradients: ClassVar[Callable[..., tuple[Tensor | None, ...]]]
+    gradients: ClassVar[Callable[..., Optionals]]
+
     call: ClassVar[Callable[..., Any]]
+    tensor_count: ClassVar[int]
+    #: Each option of the schema, with its default if it has one.
+    _defaults: ClassVar[Options]
 
     @classmethod
-    def save(cls, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    def save(cls, ctx: Any, inputs: Tensors, output: Any, /) -> None:
         """Keep what `gradients` needs, beside `ctx.options` and `ctx.input_shape`."""
 
     @classmethod
-    def tangents(cls, inputs: Arguments, _results: Tensors, tangents: Arguments, /) -> Any:
+    def tangents(
+        cls, _inputs: Tensors, options: Options, _results: Tensors, tangents: Any, /
+    ) -> Any:
         """Return the results' tangents, given that of each input tensor, or None where it has none.
 
-        This rule is for an operator that is linear in its first tensor.
+        This rule is for an operator that is linear in its one tensor.
         """
-        return cls.call(tangents[0], *inputs[1:])
+        return cls.call(tangents[0], **options)
+
+    @classmethod
+    def options_in(cls, arguments: Sequence[Any]) -> Options:
+        """Name the options among the dispatcher's arguments, which omit defaults at the end."""
+        return cls._defaults | dict(zip(cls._defaults, arguments[cls.tensor_count :], strict=False))
 
     def __init_subclass__(cls) -> None:
-        name = cls.schema.partition("(")[0]
-        count, kernel = cls.tensors, cls.kernel
+        name, _, signature = cls.schema.partition(") ->")[0].partition("(")
+        parameters = re.findall(r"(\S+) (\w+)(?:=(\w+))?", signature.replace(",", " "))
+        cls._defaults = {
+            option: ast.literal_eval(default or "None")
+            for kind, option, default in parameters
+            if kind != "Tensor"
+        }
+        cls.tensor_count = count = len(parameters) - len(cls._defaults)
+        kernel = cls.kernel
 
-        def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-            ctx.options = inputs[count:]
-            ctx.input_shape = inputs[0].shape
-            cls.save(ctx, inputs, output)
+        def by_position(function: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda *arguments: function(*arguments[:count], **cls.options_in(arguments))
 
-        def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-            return (*cls.gradients(ctx, *grads), *[None] * len(ctx.options))
-
-        def forward(ctx: Any, *inputs: Any) -> Any:
-            output = kernel(*inputs)
-            setup_context(ctx, inputs, output)
+        def forward(ctx: Any, *arguments: Any) -> Any:
+            tensors, ctx.options, ctx.input_shape = (
+                arguments[:-1],
+                arguments[-1],
+                arguments[0].shape,
+            )
+            output = kernel(*tensors, **arguments[-1])
+            cls.save(ctx, tensors, output)
             return output
 
+        def backward(ctx: Any, *grads: Tensor) -> Optionals:
+            return (*cls.gradients(ctx, *grads), None)
+
         _LIBRARY.define(cls.schema, tags=(torch.Tag.pt2_compliant_tag,))
-        _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+        _LIBRARY.impl(name, by_position(kernel), "CompositeExplicitAutograd")
         registered = getattr(torch.ops.voxlane, name).default
-        torch.library.register_fake(registered, cls.fake, lib=_LIBRARY)
-        differentiated = autograd_kernel(
-            name, registered, count, setup_context, cls.gradients, cls.tangents
-        )
-        _LIBRARY.impl(name, differentiated, "Autograd", with_keyset=True)
+        torch.library.register_fake(registered, by_position(cls.fake), lib=_LIBRARY)
+        _LIBRARY.impl(name, autograd_kernel(name, registered, cls), "Autograd", with_keyset=True)
         torch.library.register_vmap(registered, cls._vmap, lib=_LIBRARY)
         eager = function_of(name, forward=forward, backward=backward)
 
-        def call(*inputs: Any) -> Any:
+        def call(*tensors: Any, **options: Any) -> Any:
             if torch.compiler.is_compiling():
-                return registered(*inputs)
+                return registered(*tensors, **options)
             if jit_tracing():
-                return traced(*inputs)
-            watched = (
-                torch._C._len_torch_dispatch_stack()
-                or torch._C._are_functorch_transforms_active()
-                or forward_ad._current_level >= 0
-            )
+                return traced(*tensors, *(cls._defaults | options).values())
+            watched = dispatch_mode_count() or transforming() or in_dual_level()
             needs_grad = False
-            for tensor in inputs[:count]:
-                if not isinstance(tensor, Tensor):
-                    return kernel(*inputs)  # Which says what is wrong.
-                watched = watched or type(tensor) not in _PLAIN or tensor.is_meta
+            for tensor in tensors:
+                if type(tensor) not in _PLAIN:
+                    if not isinstance(tensor, Tensor):
+                        return kernel(*tensors, **options)  # Which says what is wrong.
+                    watched = True
+                watched = watched or tensor.is_meta
                 needs_grad = needs_grad or tensor.requires_grad
             if watched:
-                return registered(*inputs)
+                return registered(*tensors, **options)
             try:
                 if needs_grad and torch.is_grad_enabled():
-                    return eager(*inputs)
-                return kernel(*inputs)
+                    return eager(*tensors, options)
+                return kernel(*tensors, **options)
             except RuntimeError:
                 # These are rare, so no call pays to look for them first.
-                if not any(map(_lacks_memory, inputs[:count])):
+                if not any(map(lacks_memory, tensors)):
                     raise
-            return registered(*inputs)
+            return registered(*tensors, **options)
 
-        traced = traceable(cls.schema, call)
+        traced = traceable(cls.schema, by_position(call))
         cls.call = staticmethod(call)
 
     @classmethod
-    def _vmap(cls, info: Any, in_dims: tuple[Any, ...], *inputs: Any) -> tuple[Any, Any]:
-        options = inputs[cls.tensors :]
+    def _vmap(cls, info: Any, in_dims: tuple[Any, ...], *arguments: Any) -> tuple[Any, Any]:
+        options = cls.options_in(arguments)
         tensors = [
             tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
-            for tensor, dim in zip(inputs[: cls.tensors], in_dims, strict=False)
+            for tensor, dim in zip(arguments[: cls.tensor_count], in_dims, strict=False)
         ]
         if cls.per_item:
-            folded = cls.call(tensors[0].flatten(0, 1), *options)
+            folded = cls.call(tensors[0].flatten(0, 1), **options)
             return tree_map(lambda part: part.unflatten(0, tensors[0].shape[:2]), folded), 0
         if info.batch_size == 0:  # One item of zeros shows the results' shapes.
-            item = cls.call(*[tensor.sum(0, dtype=tensor.dtype) for tensor in tensors], *options)
+            item = cls.call(*[tensor.sum(0, dtype=tensor.dtype) for tensor in tensors], **options)
             return tree_map(lambda part: part[None][:0], item), 0
-        results = [cls.call(*slices, *options) for slices in zip(*tensors, strict=True)]
+        results = [cls.call(*slices, **options) for slices in zip(*tensors, strict=True)]
         return tree_map(lambda *parts: torch.stack(parts), *results), 0
 
 
-def _lacks_memory(tensor: Tensor) -> bool:
-    """Whether it is a symbol: of zeros, of a batch of gradients, or from a finished transform."""
-    functorch = torch._C._functorch
-    return (
-        tensor._is_zerotensor()
-        or functorch.is_legacy_batchedtensor(tensor)
-        or functorch.is_functorch_wrapped_tensor(tensor)
-    )
+def without(options: Options, *names: str) -> Options:
+    """Return the other options."""
+    return {name: value for name, value in options.items() if name not in names}
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     """Return an option as the list that a schema takes: a new one, since autograd keeps it."""
     if value is None:
         return []

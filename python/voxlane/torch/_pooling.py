@@ -7,10 +7,10 @@ from typing import Any, Literal, Protocol, overload
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Arguments, Operator, Tensors, autocast_to_float, listed
-from voxlane.torch._rehearsal import rehearse
-from voxlane.torch._tensors import INT64, empty, host, suggests_channels_last
+from voxlane.torch._operator import Operator, Options, Tensors, as_list, autocast_to_float
+from voxlane.torch._tensors import empty, host, suggests_channels_last
 from voxlane.torch._torchscript import unscriptable
+from voxlane.torch._validation import validate
 
 _OPTIONS = (
     "int[] kernel_size, int[] stride, int[] padding, int[] dilation, bool ceil_mode, int rank"
@@ -27,17 +27,20 @@ def _dense_like(
     return empty(like, (1, *shape), last, dtype)[0]
 
 
-def _output_shape(input: Tensor, options: tuple[Any, ...]) -> list[int]:
-    kernels, strides, paddings, dilations, ceil_mode, rank = options
+def _output_shape(input: Tensor, options: Options) -> list[int]:
+    kernels, rank = options["kernel_size"], options["rank"]
+    lists = (
+        kernels,
+        options["stride"] or kernels,
+        options["padding"] or [0],
+        options["dilation"] or [1],
+    )
     shape = list(input.shape[:-rank])
     for axis, size in enumerate(input.shape[-rank:]):
-        kernel, stride, padding, dilation = (
-            values[axis % len(values)]
-            for values in (kernels, strides or kernels, paddings or [0], dilations or [1])
-        )
+        kernel, stride, padding, dilation = (values[axis % len(values)] for values in lists)
         room = size + 2 * padding - (kernel - 1) * dilation - 1
         steps = room // stride
-        if ceil_mode:
+        if options["ceil_mode"]:
             steps = torch.sym_min((room + stride - 1) // stride, (size + padding - 1) // stride)
         shape.append(steps + 1)
     return shape
@@ -52,50 +55,48 @@ def _gather(tensor: Tensor, indices: Tensor, rank: int) -> Tensor:
 class _MaxPool(Operator):
     schema = f"max_pool(Tensor input, {_OPTIONS}) -> Tensor"
     per_item = True
+    kernel = host.max_pool
 
     @staticmethod
-    def kernel(input: Tensor, *options: Any) -> Tensor:
-        return host.max_pool(input, options, None, (None, None))[0]
-
-    @staticmethod
-    def fake(input: Tensor, *options: Any) -> Tensor:
-        rehearse("max_pool", input, options, None, (None, None))
-        return _dense_like(input, _output_shape(input, options), options[-1], False, input.dtype)
+    def fake(input: Tensor, **options: Any) -> Tensor:
+        validate("max_pool", input, **options)
+        return _dense_like(
+            input, _output_shape(input, options), options["rank"], False, input.dtype
+        )
 
     @classmethod
-    def save(cls, ctx: Any, inputs: tuple[Any, ...], _output: Tensor) -> None:
+    def save(cls, ctx: Any, inputs: Tensors, _output: Tensor) -> None:
         ctx.save_for_backward(inputs[0])
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-        indices = _MaxPoolWithIndices.call(ctx.saved_tensors[0].detach(), *ctx.options)[1]
-        return (_MaxPoolBackward.call(grad, indices, ctx.input_shape, *ctx.options),)
+        indices = _MaxPoolWithIndices.call(ctx.saved_tensors[0].detach(), **ctx.options)[1]
+        return (_MaxPoolBackward.call(grad, indices, input_shape=ctx.input_shape, **ctx.options),)
 
     @classmethod
-    def tangents(cls, inputs: Arguments, _results: Tensors, tangents: Arguments, /) -> Any:
-        indices = _MaxPoolWithIndices.call(inputs[0].detach(), *inputs[1:])[1]
-        return _gather(tangents[0], indices, inputs[-1])
+    def tangents(
+        cls, inputs: Tensors, options: Options, _results: Tensors, tangents: Any, /
+    ) -> Any:
+        indices = _MaxPoolWithIndices.call(inputs[0].detach(), **options)[1]
+        return _gather(tangents[0], indices, options["rank"])
 
 
 class _MaxPoolWithIndices(Operator):
     schema = f"max_pool_with_indices(Tensor input, {_OPTIONS}) -> (Tensor, Tensor)"
     per_item = True
+    kernel = host.max_pool_with_indices
 
     @staticmethod
-    def kernel(input: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
-        return host.max_pool(input, options, INT64, (None, None))
-
-    @staticmethod
-    def fake(input: Tensor, *options: Any) -> tuple[Tensor, ...]:
-        rehearse("max_pool", input, options, INT64, (None, None))
+    def fake(input: Tensor, **options: Any) -> tuple[Tensor, ...]:
+        validate("max_pool_with_indices", input, **options)
         shape = _output_shape(input, options)
         return tuple(
-            _dense_like(input, shape, options[-1], True, dtype)
+            _dense_like(input, shape, options["rank"], True, dtype)
             for dtype in (input.dtype, torch.int64)
         )
 
     @classmethod
-    def save(cls, ctx: Any, _inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    def save(cls, ctx: Any, _inputs: Tensors, output: tuple[Tensor, Tensor]) -> None:
         ctx.mark_non_differentiable(output[1])
         ctx.set_materialize_grads(False)  # Or autograd would fill a gradient for the indices.
         ctx.save_for_backward(output[1])
@@ -104,11 +105,14 @@ class _MaxPoolWithIndices(Operator):
     def gradients(ctx: Any, grad: Tensor | None, _: Tensor | None) -> tuple[Tensor | None]:
         if grad is None:
             return (None,)
-        return (_MaxPoolBackward.call(grad, *ctx.saved_tensors, ctx.input_shape, *ctx.options),)
+        (indices,) = ctx.saved_tensors
+        return (_MaxPoolBackward.call(grad, indices, input_shape=ctx.input_shape, **ctx.options),)
 
     @classmethod
-    def tangents(cls, inputs: Arguments, results: Tensors, tangents: Arguments, /) -> Any:
-        return _gather(tangents[0], results[1], inputs[-1]), None
+    def tangents(
+        cls, _inputs: Tensors, options: Options, results: Tensors, tangents: Any, /
+    ) -> Any:
+        return _gather(tangents[0], results[1], options["rank"]), None
 
 
 class _MaxPoolBackward(Operator):
@@ -116,23 +120,27 @@ class _MaxPoolBackward(Operator):
         "max_pool_backward(Tensor grad, Tensor indices, SymInt[] input_shape,"
         f" {_OPTIONS}) -> Tensor"
     )
-    tensors = 2
+    kernel = host.max_pool_backward
 
     @staticmethod
-    def kernel(grad: Tensor, indices: Tensor, shape: Sequence[int], *options: Any) -> Tensor:
-        return host.max_pool_backward(grad, indices, shape, options, None)
-
-    @staticmethod
-    def fake(grad: Tensor, indices: Tensor, shape: Sequence[int], *options: Any) -> Tensor:
-        return _dense_like(indices, shape, options[-1], False, grad.dtype)
+    def fake(
+        grad: Tensor, indices: Tensor, input_shape: Sequence[int], rank: int, **_: Any
+    ) -> Tensor:
+        return _dense_like(indices, input_shape, rank, False, grad.dtype)
 
     @classmethod
-    def save(cls, ctx: Any, inputs: tuple[Any, ...], _output: Tensor) -> None:
+    def save(cls, ctx: Any, inputs: Tensors, _output: Tensor) -> None:
         ctx.save_for_backward(inputs[1])
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return _gather(grad, ctx.saved_tensors[0], ctx.options[-1]), None
+        return _gather(grad, ctx.saved_tensors[0], ctx.options["rank"]), None
+
+    @classmethod
+    def tangents(
+        cls, inputs: Tensors, options: Options, _results: Tensors, tangents: Any, /
+    ) -> Any:
+        return cls.call(tangents[0], inputs[1], **options)
 
 
 class _MaxPoolFunction(Protocol):
@@ -172,19 +180,19 @@ def _of_rank(rank: int) -> _MaxPoolFunction:
     ) -> Any:
         if rank == 3 and not return_indices:
             input = autocast_to_float(input, "cpu")
-        options = (
-            listed(kernel_size),
-            listed(stride),
-            listed(padding),
-            listed(dilation),
-            ceil_mode,
-            rank,
+        with_indices = return_indices or (
+            getattr(input, "requires_grad", False) and torch.is_grad_enabled()
         )
-        if return_indices:
-            return _MaxPoolWithIndices.call(input, *options)
-        if getattr(input, "requires_grad", False) and torch.is_grad_enabled():
-            return _MaxPoolWithIndices.call(input, *options)[0]
-        return _MaxPool.call(input, *options)
+        result = (_MaxPoolWithIndices.call if with_indices else _MaxPool.call)(
+            input,
+            kernel_size=as_list(kernel_size),
+            stride=as_list(stride),
+            padding=as_list(padding),
+            dilation=as_list(dilation),
+            ceil_mode=ceil_mode,
+            rank=rank,
+        )
+        return result[0] if with_indices and not return_indices else result
 
     max_pool.__name__ = max_pool.__qualname__ = f"max_pool{rank}d"
     max_pool.__doc__ = f"""Take window maxima, as `torch.nn.functional.max_pool{rank}d` does.

@@ -8,27 +8,23 @@ the result dies, its storage is let go, unless it is as it was made and nothing 
 import os
 import sys
 import weakref
-from collections import OrderedDict
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from voxlane._core import Error
+from voxlane.torch._internals import CAN_MOVE_MEMORY, lifetime_token, swap_memory, use_count
 
 #: malloc keeps smaller blocks by itself.
 LEAST_BYTES = 4 << 20
-#: Without these, a storage's users cannot be counted, nor its memory taken from weak references.
-AVAILABLE = hasattr(torch._C, "_storage_Use_Count") and hasattr(
-    torch.UntypedStorage, "_swap_data_ptr_"
-)
 
 
 def _limit_from_environment() -> int:
     text = os.environ.get("VOXLANE_RECYCLE_MIB") or "256"
     if not text.isdecimal():
         raise Error(f"voxlane: VOXLANE_RECYCLE_MIB is {text!r}, expected a whole number")
-    return int(text) << 20 if AVAILABLE else 0
+    return int(text) << 20 if CAN_MOVE_MEMORY else 0
 
 
 #: The most that the remembered storages hold together, in use or not.
@@ -45,7 +41,7 @@ class _Kept:
 
     def holders(self) -> tuple[int, int]:
         """Count the references to the storage from C++, and from Python."""
-        return torch._C._storage_Use_Count(self.storage._cdata), sys.getrefcount(self.storage)
+        return use_count(self.storage), sys.getrefcount(self.storage)
 
     def is_as_allocated(self) -> bool:
         """Return whether nobody has resized, frozen, shared or weakly referenced the storage."""
@@ -68,7 +64,7 @@ def _holders(of_tensor: bool) -> tuple[int, int]:
 
 #: Oldest first. A thread takes an entry out while it looks at it, so no lock is held over a fork.
 _kept: dict[int, _Kept] = {}
-_UNUSED, _ONE_TENSOR = (_holders(False), _holders(True)) if AVAILABLE else (None, None)
+_UNUSED, _ONE_TENSOR = (_holders(False), _holders(True)) if CAN_MOVE_MEMORY else (None, None)
 
 
 def _take_unused(size: int) -> torch.UntypedStorage | None:
@@ -93,11 +89,7 @@ def _remember(tensor: Tensor, size: int) -> None:
             else:
                 _kept.pop(key, None)
 
-    # An empty table of hooks dies with its tensor. A weak reference to the tensor itself would make
-    # torch.utils.swap_tensors refuse it, and an attribute would be saved with it.
-    hooks: OrderedDict[int, object] = OrderedDict()
-    tensor._post_accumulate_grad_hooks = hooks
-    entry.watch = weakref.ref(hooks, on_death)
+    entry.watch = weakref.ref(lifetime_token(tensor), on_death)
     _kept[key] = entry
     total = 0
     for other_key, other in reversed(_kept.copy().items()):
@@ -116,7 +108,7 @@ def empty_strided(
     else:
         tensor = torch.empty(0, dtype=dtype, device="cpu")
         # Weak references from C++ cannot be counted, so they expire with the old storage.
-        tensor.untyped_storage()._swap_data_ptr_(storage)  # type: ignore[attr-defined]
+        swap_memory(tensor.untyped_storage(), storage)
         # `data` starts the version count again.
         tensor = tensor.as_strided_(shape, strides).data
     _remember(tensor, size)

@@ -45,8 +45,10 @@ def _is_row_major(grid: Tensor) -> bool:
 def _index(grid: Tensor, _indices: _Indices = ()) -> Tensor:
     """Return the grid with its components reversed."""
     *outer, across = grid.stride()
-    view = (grid.shape, (*outer, -across), (grid.shape[-1] - 1) * across)
-    return host.as_strided_copy(grid, view, None)
+    last = (grid.shape[-1] - 1) * across
+    return host.as_strided_copy(
+        grid, size=grid.shape, stride=(*outer, -across), storage_offset=last
+    )
 
 
 def _adds_a_reversed_grid(

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Arguments, Operator, Tensors, autocast_to_float, listed
-from voxlane.torch._rehearsal import rehearse
+from voxlane.torch._operator import Operator, Options, Tensors, as_list, autocast_to_float, without
 from voxlane.torch._tensors import allocated, empty, host, suggests_channels_last
 from voxlane.torch._torchscript import unscriptable
+from voxlane.torch._validation import validate
 
 _OPTIONS = (
     "SymInt[] size, float[] scale_factor, str mode, bool? align_corners,"
@@ -35,15 +35,12 @@ def _laid_out(tensor: Tensor, channels_last: bool) -> Tensor:
 class _Interpolate(Operator):
     schema = f"interpolate(Tensor input, {_OPTIONS}) -> Tensor"
     per_item = True
+    kernel = host.interpolate
 
     @staticmethod
-    def kernel(input: Tensor, *options: Any) -> Tensor:
-        return host.interpolate(input, options, None)
-
-    @staticmethod
-    def fake(input: Tensor, *options: Any) -> Tensor:
-        rehearse("interpolate", input, options, None)
-        size, scale, mode = options[:3]
+    def fake(input: Tensor, **options: Any) -> Tensor:
+        validate("interpolate", input, **options)
+        size, scale, mode = options["size"], options["scale_factor"], options["mode"]
         spatial = [
             size[axis % len(size)] if size else torch.sym_int(n * scale[axis % len(scale)])
             for axis, n in enumerate(input.shape[2:])
@@ -51,16 +48,19 @@ class _Interpolate(Operator):
         return empty(input, (*input.shape[:2], *spatial), _keeps_channels_last(input, mode))
 
     @classmethod
-    def save(cls, ctx: Any, inputs: tuple[Any, ...], _output: Any) -> None:
+    def save(cls, ctx: Any, inputs: Tensors, _output: Any, /) -> None:
         ctx.channels_last = _is_channels_last(inputs[0])
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-        return (_InterpolateBackward.call(grad, ctx.input_shape, ctx.channels_last, *ctx.options),)
+        like = {"input_shape": ctx.input_shape, "channels_last": ctx.channels_last}
+        return (_InterpolateBackward.call(grad, **like, **ctx.options),)
 
     @classmethod
-    def tangents(cls, inputs: Arguments, _results: Tensors, tangents: Arguments, /) -> Any:
-        return cls.call(_laid_out(tangents[0], _is_channels_last(inputs[0])), *inputs[1:])
+    def tangents(
+        cls, inputs: Tensors, options: Options, _results: Tensors, tangents: Any, /
+    ) -> Any:
+        return cls.call(_laid_out(tangents[0], _is_channels_last(inputs[0])), **options)
 
 
 class _InterpolateBackward(Operator):
@@ -70,18 +70,18 @@ class _InterpolateBackward(Operator):
     )
 
     @staticmethod
-    def kernel(grad: Tensor, shape: Sequence[int], channels_last: bool, *options: Any) -> Tensor:
-        out = allocated(grad, shape, channels_last)
-        return host.interpolate_backward(grad, shape, options, out)
+    def kernel(grad: Tensor, channels_last: bool, **options: Any) -> Tensor:
+        out = allocated(grad, options["input_shape"], channels_last)
+        return host.interpolate_backward(grad, out=out, **options)
 
     @staticmethod
-    def fake(grad: Tensor, shape: Sequence[int], channels_last: bool, *_options: Any) -> Tensor:
-        return empty(grad, shape, channels_last)
+    def fake(grad: Tensor, input_shape: Sequence[int], channels_last: bool, **_: Any) -> Tensor:
+        return empty(grad, input_shape, channels_last)
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-        _shape, channels_last, *options = ctx.options
-        return (_Interpolate.call(_laid_out(grad, channels_last), *options),)
+        options = without(ctx.options, "input_shape", "channels_last")
+        return (_Interpolate.call(_laid_out(grad, ctx.options["channels_last"]), **options),)
 
 
 @unscriptable
@@ -118,13 +118,13 @@ def interpolate(
         input = autocast_to_float(input, "cuda")
     elif mode == "area" and getattr(input, "ndim", None) == 5:
         input = autocast_to_float(input, "cpu")
-    options = (
-        listed(size),
-        listed(scale_factor),
-        mode,
-        align_corners,
-        recompute_scale_factor,
-        antialias,
+    output: Tensor = _Interpolate.call(
+        input,
+        size=as_list(size),
+        scale_factor=as_list(scale_factor),
+        mode=mode,
+        align_corners=align_corners,
+        recompute_scale_factor=recompute_scale_factor,
+        antialias=antialias,
     )
-    output: Tensor = _Interpolate.call(input, *options)
     return output

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from voxlane._core import Error
+from voxlane.torch._operator import Options
 from voxlane.torch._striding import whole_storage
-from voxlane.torch._tensors import INT64, allocated, host, suggests_channels_last
+from voxlane.torch._tensors import allocated, host, suggests_channels_last
 
 Route = Callable[..., Any]
 
@@ -41,7 +42,7 @@ def _laid_out_as(like: Tensor, shape: Sequence[int]) -> Tensor:
 
 def _sampling(
     rank: int, input: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool
-) -> tuple[Any, ...]:
+) -> Options:
     _expect(input, (rank + 2,))
     _expect(grid, (rank + 2,), (input.dtype,))
     if input.shape[0] != grid.shape[0]:
@@ -50,18 +51,22 @@ def _sampling(
         raise Error("this PyTorch may not sample volumes cubically")
     if mode not in _MODES or padding not in _PADDINGS:
         raise Error("the mode or the padding is unknown")
-    return _MODES[mode], _PADDINGS[padding], align_corners, 0.0, "normalized", "xy", None
+    return {
+        "mode": _MODES[mode],
+        "padding_mode": _PADDINGS[padding],
+        "align_corners": align_corners,
+    }
 
 
 def _grid_sample(rank: int, input: Tensor, grid: Tensor, *options: Any) -> Tensor:
-    return host.grid_sample(input, grid, _sampling(rank, input, grid, *options), None)
+    return host.grid_sample(input, grid, **_sampling(rank, input, grid, *options))
 
 
 def _grid_sample_backward(rank: int, grad: Tensor, input: Tensor, grid: Tensor, *rest: Any) -> Any:
     *options, wanted = rest
     sampling = _sampling(rank, input, grid, *options)
     of_input, of_grid = host.grid_sample_backward(
-        grad, input, grid, sampling, tuple(wanted), (None, None)
+        grad, input, grid, input_grad=wanted[0], grid_grad=wanted[1], **sampling
     )
     if of_grid is None and _VMAP_NEEDS_A_GRID_GRADIENT:
         of_grid = grid.new_zeros(()).expand_as(grid)
@@ -88,55 +93,55 @@ class _Upsample:
         # PyTorch blends uint8 in fixed point, so its results would change.
         self._dtypes = (*_FLOATS, torch.uint8) if self._picks else _FLOATS
 
-    def _options(
-        self, shape: Sequence[int], size: Sequence[int], rest: Sequence[Any]
-    ) -> tuple[Any, ...]:
+    def _options(self, shape: Sequence[int], size: Sequence[int], rest: Sequence[Any]) -> Options:
         align_corners, scales = (rest[0], rest[1:]) if self._interpolates else (None, rest)
-        filtering = (self._mode, align_corners, None, self._antialias)
+        options = {"mode": self._mode, "align_corners": align_corners, "antialias": self._antialias}
         if align_corners and self._antialias:
             raise Error("antialias is combined with align_corners")
         if len(size) != len(shape) - 2:
             raise Error("the size has another rank")
         if not any(scales):
-            return size, None, *filtering
+            return options | {"size": size}
         if size != [int(n * (scale or 0)) for n, scale in zip(shape[2:], scales, strict=False)]:
             raise Error("the size does not follow from the scales")
-        return None, scales, *filtering
+        return options | {"scale_factor": scales}
 
     def forward(self, input: Tensor, size: list[int], *rest: Any) -> Tensor:
         _expect(input, self._dims, self._dtypes)
-        return host.interpolate(input, self._options(input.shape, size, rest), None)
+        return host.interpolate(input, **self._options(input.shape, size, rest))
 
     def backward(self, grad: Tensor, size: list[int], shape: list[int], *rest: Any) -> Tensor:
         _expect(grad, self._dims)
         options = self._options(shape, size, rest)
+        scales = options.get("scale_factor")
         for axis, (inputs, outputs) in enumerate(zip(shape[2:], size, strict=True)):
             whole = inputs > 0 and outputs % inputs == 0
-            exact = whole and (options[1] is None or options[1][axis] == outputs // inputs)
+            exact = whole and (scales is None or scales[axis] == outputs // inputs)
             # Here PyTorch's gradient is not always the adjoint, which ours would be.
             if not exact and (self._picks or inputs == outputs):
                 raise Error("the scale is not a whole number")
         out = None if self._gradient_follows else allocated(grad, shape, False)
-        return host.interpolate_backward(grad, shape, options, out)
+        return host.interpolate_backward(grad, input_shape=shape, out=out, **options)
 
 
 def _area(rank: int, input: Tensor, size: list[int]) -> Tensor:
     _expect(input, (rank + 2,))
     if len(size) != rank:
         raise Error("the size has another rank")
-    return host.interpolate(input, (size, None, "area", None, None, False), None)
+    return host.interpolate(input, size=size, mode="area")
 
 
 def _area_backward(rank: int, grad: Tensor, input: Tensor) -> Tensor:
     _expect(input, (rank + 2,), (grad.dtype,))
-    options = (grad.shape[2:], None, "area", None, None, False)
     out = _laid_out_as(input, input.shape) if rank == 2 else None
-    return host.interpolate_backward(grad, input.shape, options, out)
+    return host.interpolate_backward(
+        grad, input_shape=input.shape, size=grad.shape[2:], mode="area", out=out
+    )
 
 
 def _max_pool(
     rank: int,
-    index_dtype: int | None,
+    pool: Route,
     input: Tensor,
     kernel_size: Sequence[int],
     stride: Sequence[int] = (),
@@ -149,16 +154,33 @@ def _max_pool(
         raise Error("the padding or the dilation is empty")
     if any(2 * p > k for p, k in zip([*padding] * rank, [*kernel_size] * rank, strict=False)):
         raise Error("the padding is more than half of the undilated kernel")
-    options = (kernel_size, stride, padding, dilation, ceil_mode, rank)
-    results = host.max_pool(input, options, index_dtype, (None, None))
-    return results[0] if index_dtype is None else results
+    return pool(
+        input,
+        kernel_size=kernel_size,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        ceil_mode=ceil_mode,
+        rank=rank,
+    )
 
 
 def _max_pool_backward(rank: int, grad: Tensor, input: Tensor, *rest: Any) -> Tensor:
-    *options, indices = rest
+    kernel_size, stride, padding, dilation, ceil_mode, indices = rest
     _expect(input, (rank + 1, rank + 2), (grad.dtype,))
     out = _laid_out_as(input, input.shape) if input.dim() == rank + 2 else None
-    return host.max_pool_backward(grad, indices, input.shape, (*options, rank), out)
+    return host.max_pool_backward(
+        grad,
+        indices,
+        input_shape=input.shape,
+        kernel_size=kernel_size,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        ceil_mode=ceil_mode,
+        rank=rank,
+        out=out,
+    )
 
 
 def expect_forward_view(stride: Sequence[int], offset: int | None) -> None:
@@ -172,7 +194,9 @@ def _as_strided_copy(
 ) -> Tensor:
     expect_forward_view(stride, offset)
     storage, start = whole_storage(input)
-    return host.as_strided_copy(storage, (size, stride, start if offset is None else offset), None)
+    return host.as_strided_copy(
+        storage, size=size, stride=stride, storage_offset=start if offset is None else offset
+    )
 
 
 _UPSAMPLES = {
@@ -195,7 +219,7 @@ def _of_rank(rank: int) -> dict[str, Route]:
         f"grid_sampler_{rank}d_backward": partial(_grid_sample_backward, rank),
         f"_adaptive_avg_pool{rank}d": partial(_area, rank),
         f"_adaptive_avg_pool{rank}d_backward": partial(_area_backward, rank),
-        f"max_pool{rank}d_with_indices": partial(_max_pool, rank, INT64),
+        f"max_pool{rank}d_with_indices": partial(_max_pool, rank, host.max_pool_with_indices),
         f"max_pool{rank}d_with_indices_backward": partial(_max_pool_backward, rank),
     }
 
@@ -214,5 +238,5 @@ CUDNN_KERNELS: dict[str, Route] = {
 }
 #: Composite operators that would find indices which, without a gradient, nobody reads.
 VALUES_ONLY: dict[str, Route] = {
-    f"max_pool{rank}d": partial(_max_pool, rank, None) for rank in (1, 2, 3)
+    f"max_pool{rank}d": partial(_max_pool, rank, host.max_pool) for rank in (1, 2, 3)
 }

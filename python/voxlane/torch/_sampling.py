@@ -10,17 +10,22 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Arguments, Operator, Tensors, autocast_to_float, autocasting
-from voxlane.torch._rehearsal import rehearse
+from voxlane.torch._internals import autocasting
+from voxlane.torch._operator import (
+    Operator,
+    Optionals,
+    Options,
+    Tensors,
+    autocast_to_float,
+    without,
+)
 from voxlane.torch._tensors import host
 from voxlane.torch._torchscript import unscriptable
-
-Optionals = Sequence[Tensor | None]
+from voxlane.torch._validation import validate
 
 SHARED = "str mode, str padding_mode, bool? align_corners, float fill"
 WANTED = "bool input_grad, bool grid_grad"
 _GRID = f"{SHARED}, str coords, str indexing, int[] derivative"
-_FILL = 3
 
 
 def batch_of(input: Tensor, grid: Tensor) -> int:
@@ -44,37 +49,37 @@ def total(terms: Optionals, like: Tensor) -> Tensor | None:
     return sum(parts[1:], parts[0]).to(like.dtype) if parts else None
 
 
-def without_fill(options: Arguments) -> Arguments:
+def without_fill(options: Options) -> Options:
     """Return the options of the part of sampling that is linear in the input."""
-    return (*options[:_FILL], 0.0, *options[_FILL + 1 :])
+    return {**options, "fill": 0.0}
 
 
 def _terms(
-    input: Tensor, options: Arguments, direction: Optionals
-) -> Iterator[tuple[Tensor, Arguments, Tensor | None]]:
+    input: Tensor, options: Options, direction: Optionals
+) -> Iterator[tuple[Tensor, Options, Tensor | None]]:
     """Yield each data, options and scale: the derivative sums scale * sample(data, grid)."""
     of_input, of_grid = direction
     if of_input is not None:
         yield of_input, without_fill(options), None
     if of_grid is not None:
         for component, scale in enumerate(of_grid.unsqueeze(1).unbind(-1)):
-            raised = [order + (i == component) for i, order in enumerate(options[-1])]
-            yield input, (*options[:-1], raised), scale
+            raised = [order + (i == component) for i, order in enumerate(options["derivative"])]
+            yield input, {**options, "derivative": raised}, scale
 
 
 def derivative_along(
-    direction: Optionals, input: Tensor, grid: Tensor, options: Arguments
+    direction: Optionals, input: Tensor, grid: Tensor, options: Options
 ) -> Tensor | None:
     """Return how the result changes with a given change of the input and of the grid."""
     terms = []
     for data, its_options, scale in _terms(input, options, direction):
-        sampled = _GridSample.call(data, grid, *its_options)
+        sampled = _GridSample.call(data, grid, **its_options)
         terms.append(sampled if scale is None else sampled * scale)
     return total(terms, input)
 
 
 def second_derivatives(
-    tensors: Tensors, options: Arguments, direction: Optionals, wanted: Sequence[bool]
+    tensors: Tensors, options: Options, direction: Optionals, wanted: Sequence[bool]
 ) -> tuple[Tensor | None, ...]:
     """Differentiate sum(grad_output * derivative_along(direction)) by the three tensors."""
     grad_output, input, grid = tensors
@@ -83,8 +88,7 @@ def second_derivatives(
         mask = (wanted[1] and scale is not None, wanted[2])
         if any(mask):
             weighted = grad_output if scale is None else (grad_output * scale).to(data.dtype)
-            pair = _GridSampleBackward.call(weighted, data, grid, *its_options, *mask)
-            gradients.append(wanted_only(pair, mask))
+            gradients.append(_GridSampleBackward.wanted((weighted, data, grid), its_options, mask))
     return (
         derivative_along(direction, input, grid, options) if wanted[0] else None,
         total([pair[0] for pair in gradients], input),
@@ -95,44 +99,50 @@ def second_derivatives(
 class Sample:
     """What the two forward operators share."""
 
-    tensors = 2
-
     @classmethod
-    def save(cls, ctx: Any, inputs: tuple[Any, ...], _output: Any) -> None:
-        ctx.save_for_backward(*inputs[:2])
+    def save(cls, ctx: Any, inputs: Tensors, _output: Any, /) -> None:
+        ctx.save_for_backward(*inputs)
 
 
-class SampleBackward:
+class SampleBackward(Sample):
     """What the two backward operators share. A gradient that is not wanted is an empty tensor."""
 
-    tensors = 3
     call: ClassVar[Callable[..., Any]]
     #: As the function of that name, with the operator's own tensors and options.
     second_derivatives: ClassVar[Callable[..., tuple[Tensor | None, ...]]]
 
+    @classmethod
+    def wanted(cls, tensors: Tensors, options: Options, mask: Sequence[bool]) -> Optionals:
+        """Return the gradients that the mask asks for, and None for the others."""
+        return wanted_only(
+            cls.call(*tensors, **options, input_grad=mask[0], grid_grad=mask[1]), mask
+        )
+
     @staticmethod
-    def fake(_grad: Tensor, input: Tensor, grid: Tensor, *options: Any) -> tuple[Tensor, ...]:
+    def fake(_grad: Tensor, input: Tensor, grid: Tensor, **options: Any) -> tuple[Tensor, ...]:
         gradients = (input.new_empty(input.shape), grid.new_empty(grid.shape))
-        return or_empty(wanted_only(gradients, options[-2:]), input)
+        return or_empty(wanted_only(gradients, _split(options)[1]), input)
 
     @classmethod
-    def save(cls, ctx: Any, inputs: tuple[Any, ...], _output: Any) -> None:
-        ctx.save_for_backward(*inputs[:3])
-
-    @classmethod
-    def gradients(cls, ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        direction = wanted_only(grads, ctx.options[-2:])
+    def gradients(cls, ctx: Any, *grads: Tensor | None) -> Optionals:
+        options, wanted = _split(ctx.options)
+        direction = wanted_only(grads, wanted)
         return cls.second_derivatives(
-            ctx.saved_tensors, ctx.options[:-2], direction, ctx.needs_input_grad[:3]
+            ctx.saved_tensors, options, direction, ctx.needs_input_grad[:3]
         )
 
     @classmethod
-    def tangents(cls, inputs: Arguments, _results: Tensors, tangents: Arguments, /) -> Any:
+    def tangents(
+        cls, inputs: Tensors, options: Options, _results: Tensors, tangents: Any, /
+    ) -> Any:
         # The gradients are linear in grad_output. For the rest, second derivatives are symmetric.
-        (_, input, grid), options, wanted = inputs[:3], inputs[3:-2], inputs[-2:]
-        of_grad, *direction = tangents
-        linear = (None, None) if of_grad is None else cls.call(of_grad, *inputs[1:])
-        second = cls.second_derivatives(inputs[:3], options, direction, (False, *wanted))[1:]
+        (_, input, grid), (of_grad, *direction), (shared, wanted) = (
+            inputs,
+            tangents,
+            _split(options),
+        )
+        linear = (None, None) if of_grad is None else cls.call(of_grad, input, grid, **options)
+        second = cls.second_derivatives(inputs, shared, direction, (False, *wanted))[1:]
         # PyTorch takes no None for the tangent of a result that could have one.
         sums = [
             total([torch.zeros_like(like), *terms], like) if want else None
@@ -141,27 +151,31 @@ class SampleBackward:
         return or_empty(sums, input)
 
 
+def _split(options: Options) -> tuple[Options, tuple[bool, bool]]:
+    """Return a backward operator's options as the forward ones, and which gradients are wanted."""
+    wanted = options["input_grad"], options["grid_grad"]
+    return without(options, "input_grad", "grid_grad"), wanted
+
+
 class _GridSample(Sample, Operator):
     schema = f"grid_sample(Tensor input, Tensor grid, {_GRID}) -> Tensor"
+    kernel = host.grid_sample
 
     @staticmethod
-    def kernel(input: Tensor, grid: Tensor, *options: Any) -> Tensor:
-        return host.grid_sample(input, grid, options, None)
-
-    @staticmethod
-    def fake(input: Tensor, grid: Tensor, *options: Any) -> Tensor:
-        rehearse("grid_sample", input, grid, options, None)
+    def fake(input: Tensor, grid: Tensor, **options: Any) -> Tensor:
+        validate("grid_sample", input, grid, **options)
         return input.new_empty((batch_of(input, grid), input.shape[1], *grid.shape[1:-1]))
 
     @staticmethod
-    def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        wanted = ctx.needs_input_grad[:2]
-        gradients = _GridSampleBackward.call(grad, *ctx.saved_tensors, *ctx.options, *wanted)
-        return wanted_only(gradients, wanted)
+    def gradients(ctx: Any, grad: Tensor) -> Optionals:
+        tensors = (grad, *ctx.saved_tensors)
+        return _GridSampleBackward.wanted(tensors, ctx.options, ctx.needs_input_grad[:2])
 
     @classmethod
-    def tangents(cls, inputs: Arguments, _results: Tensors, tangents: Arguments, /) -> Any:
-        return derivative_along(tangents, inputs[0], inputs[1], inputs[2:])
+    def tangents(
+        cls, inputs: Tensors, options: Options, _results: Tensors, tangents: Any, /
+    ) -> Any:
+        return derivative_along(tangents, inputs[0], inputs[1], options)
 
 
 class _GridSampleBackward(SampleBackward, Operator):
@@ -172,10 +186,8 @@ class _GridSampleBackward(SampleBackward, Operator):
     second_derivatives = staticmethod(second_derivatives)
 
     @staticmethod
-    def kernel(grad: Tensor, input: Tensor, grid: Tensor, *options: Any) -> tuple[Tensor, ...]:
-        return or_empty(
-            host.grid_sample_backward(grad, input, grid, options, options[-2:], (None, None)), input
-        )
+    def kernel(grad: Tensor, input: Tensor, grid: Tensor, **options: Any) -> tuple[Tensor, ...]:
+        return or_empty(host.grid_sample_backward(grad, input, grid, **options), input)
 
 
 def autocast_pair(input: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
@@ -224,6 +236,15 @@ def grid_sample(
     tensor([[[15., 30., 40.]]])
     """
     input, grid = autocast_pair(input, grid)
-    options = (mode, padding_mode, align_corners, fill, coords, indexing, [0, 0, 0])
-    output: Tensor = _GridSample.call(input, grid, *options)
+    output: Tensor = _GridSample.call(
+        input,
+        grid,
+        mode=mode,
+        padding_mode=padding_mode,
+        align_corners=align_corners,
+        fill=fill,
+        coords=coords,
+        indexing=indexing,
+        derivative=[0, 0, 0],
+    )
     return output

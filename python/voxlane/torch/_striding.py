@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Operator, jit_tracing, listed
-from voxlane.torch._rehearsal import rehearse
+from voxlane.torch._internals import jit_tracing, transforming
+from voxlane.torch._operator import Operator, as_list, without
 from voxlane.torch._tensors import host
 from voxlane.torch._torchscript import traceable, unscriptable
+from voxlane.torch._validation import validate
 
 _VIEW = "SymInt[] size, SymInt[] stride, SymInt storage_offset"
 
@@ -25,33 +26,30 @@ class StridedCopy(Operator):
     schema = f"as_strided_copy(Tensor input, {_VIEW}) -> Tensor"
 
     @staticmethod
-    def kernel(input: Tensor, *view: Any) -> Tensor:
-        return host.as_strided_copy(input.contiguous() if _is_strided(input) else input, view, None)
+    def kernel(input: Tensor, **view: Any) -> Tensor:
+        return host.as_strided_copy(input.contiguous() if _is_strided(input) else input, **view)
 
     @staticmethod
-    def fake(input: Tensor, *view: Any) -> Tensor:
-        rehearse("as_strided_copy", input.new_empty(input.shape), view, None)
-        return input.new_empty(view[0])
+    def fake(input: Tensor, **view: Any) -> Tensor:
+        validate("as_strided_copy", input.new_empty(input.shape), **view)
+        return input.new_empty(view["size"])
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-        return (_StridedCopyBackward.call(grad, ctx.input_shape, *ctx.options),)
+        return (_StridedCopyBackward.call(grad, input_shape=ctx.input_shape, **ctx.options),)
 
 
 class _StridedCopyBackward(Operator):
     schema = f"as_strided_copy_backward(Tensor grad, SymInt[] input_shape, {_VIEW}) -> Tensor"
+    kernel = host.as_strided_copy_backward
 
     @staticmethod
-    def kernel(grad: Tensor, shape: Sequence[int], *view: Any) -> Tensor:
-        return host.as_strided_copy_backward(grad, shape, view, None)
-
-    @staticmethod
-    def fake(grad: Tensor, shape: Sequence[int], *_view: Any) -> Tensor:
-        return grad.new_empty(shape)
+    def fake(grad: Tensor, input_shape: Sequence[int], **_view: Any) -> Tensor:
+        return grad.new_empty(input_shape)
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-        return (StridedCopy.call(grad, *ctx.options[1:]),)
+        return (StridedCopy.call(grad, **without(ctx.options, "input_shape")),)
 
 
 def whole_storage(input: Tensor) -> tuple[Tensor, int]:
@@ -84,16 +82,16 @@ def _span_of(input: Tensor) -> Tensor:
     return input.as_strided((span,), (1,))
 
 
-def _storage_and_offset(input: Tensor, offset: int | None) -> tuple[Tensor, int]:
+def _storage_and_offset(input: Tensor, offset: int | None, compiling: bool) -> tuple[Tensor, int]:
     """Return a tensor whose elements are those of the storage, and where the view starts in it."""
     # Compilers and transforms hide the storage, so a view may show only the input's own span.
-    if torch.compiler.is_compiling():
-        from voxlane.torch import _traced_layout  # noqa: PLC0415  Dynamo is slow to import.
+    if compiling:
+        from voxlane.torch import _traced_layout  # noqa: PLC0415  It is slow to import.
 
         input = _unexpanded(input)
         _traced_layout.expect_eager_layout(input, offset is not None)
         return _span_of(input), 0 if offset is None else offset
-    if torch._C._are_functorch_transforms_active():
+    if transforming():
         return _span_of(input), 0 if offset is None else offset - int(input.storage_offset())
     storage, start = whole_storage(input)
     return storage, start if offset is None else offset
@@ -127,12 +125,14 @@ def as_strided_copy(
     >>> vt.as_strided_copy(torch.arange(4), size=(4,), stride=(-1,), storage_offset=3)
     tensor([3, 2, 1, 0])
     """
-    call = StridedCopy.call
-    if not torch.compiler.is_compiling() and jit_tracing():
-        call = _traced
-    elif _is_strided(input):
-        input, storage_offset = _storage_and_offset(input, storage_offset)
-    output: Tensor = call(input, listed(size), listed(stride), storage_offset)
+    size, stride = as_list(size), as_list(stride)
+    compiling = torch.compiler.is_compiling()
+    if not compiling and jit_tracing():
+        output: Tensor = _traced(input, size, stride, storage_offset)
+    else:
+        if _is_strided(input):
+            input, storage_offset = _storage_and_offset(input, storage_offset, compiling)
+        output = StridedCopy.call(input, size=size, stride=stride, storage_offset=storage_offset)
     return output
 
 

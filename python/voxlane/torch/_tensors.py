@@ -10,17 +10,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._prims_common import suggest_memory_format
 
 from voxlane import _core
 from voxlane._core import Error
 from voxlane.torch import _recycling
+from voxlane.torch._internals import empty_strided_on_cpu, suggest_memory_format
 
 _DTYPES = [getattr(torch, name) for name in _core.dtypes]
 _CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
-#: What compiled graphs allocate with. It skips the dispatcher, and takes a third of the time.
-_empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
-INT64 = _CODES[torch.int64]
+_COMPLEX = {code for dtype, code in _CODES.items() if dtype.is_complex}
 
 
 def _describe(tensor: Any, subject: str, name: str, _writable: bool) -> tuple[Any, ...]:
@@ -35,24 +33,24 @@ def _describe(tensor: Any, subject: str, name: str, _writable: bool) -> tuple[An
     if code is None:
         expected = ", ".join(_core.dtypes)
         raise Error(f"{subject}: {name} has type {tensor.dtype}, expected one of {expected}")
-    if tensor.is_neg() or tensor.is_conj():
+    if tensor.is_neg() or (code in _COMPLEX and tensor.is_conj()):
         tensor = tensor.resolve_neg().resolve_conj()
     parts = tensor, tensor.data_ptr(), code, tensor.shape, tensor.stride()
     return parts if on_cpu else (*parts, tensor.get_device())
 
 
 def _allocate(
-    code: int, shape: tuple[int, ...], strides: tuple[int, ...], index: int | None = None
+    code: int, shape: tuple[int, ...], strides: tuple[int, ...], size: int, index: int | None = None
 ) -> tuple[Tensor, int]:
     dtype = _DTYPES[code]
     if index is not None:
         tensor = torch.empty_strided(
             shape, strides, dtype=dtype, device=torch.device("cuda", index)
         )
-    elif _recycling.LEAST_BYTES <= (size := math.prod(shape) * dtype.itemsize) <= _recycling.limit:
+    elif _recycling.LEAST_BYTES <= size <= _recycling.limit:
         tensor = _recycling.empty_strided(shape, strides, dtype, size)
     else:
-        tensor = _empty_on_cpu(shape, strides, dtype)
+        tensor = empty_strided_on_cpu(shape, strides, dtype)
     return tensor, tensor.data_ptr()
 
 
@@ -64,7 +62,9 @@ def _enter(index: int, workspace_bytes: int) -> Iterator[tuple[int, int]]:
     to later work on the same stream.
     """
     with torch.cuda.device(index):
-        _workspace, address = _allocate(_CODES[torch.uint8], (workspace_bytes,), (1,), index)
+        _workspace, address = _allocate(
+            _CODES[torch.uint8], (workspace_bytes,), (1,), workspace_bytes, index
+        )
         yield torch.cuda.current_stream(index).cuda_stream, address
 
 
@@ -109,6 +109,6 @@ def allocated(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor
     if size < _recycling.LEAST_BYTES or not like.is_cpu or like.dtype not in _CODES:
         return empty(like, shape, channels_last)
     strides = empty(torch.empty(0, device="meta"), shape, channels_last).stride()
-    tensor, address = _allocate(_CODES[like.dtype], tuple(shape), strides)
+    tensor, address = _allocate(_CODES[like.dtype], tuple(shape), strides, size)
     _core.advise_huge_pages(address, size)
     return tensor

@@ -7,9 +7,9 @@ from typing import Any, NoReturn, TypeVar
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from voxlane._core import Error
+from voxlane.torch._internals import tree_map_only
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _LIBRARY = torch.library.Library("voxlane", "FRAGMENT")

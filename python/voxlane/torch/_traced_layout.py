@@ -12,30 +12,20 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from torch._dynamo.comptime import comptime
-from torch._dynamo.guards import GuardBuilder, install_guard
-from torch._dynamo.source import AttrSource, CallFunctionNoArgsSource
-from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch.fx import Node, map_arg
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
-from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from voxlane._core import Error
-from voxlane.torch._rehearsal import Undecided, example
+from voxlane.torch import _internals
+from voxlane.torch._internals import tree_leaves, tree_map_only
+from voxlane.torch._validation import DataDependentSize, size_hint
 
 _ADVICE = "pass input.clone(memory_format=torch.contiguous_format)"
-#: The modules whose operators act on nothing but their arguments, and so may be tried out.
-_HARMLESS = {
+#: The modules whose operators act on nothing but their arguments, and so may be run on zeros.
+_PURE_MODULES = _internals.OPERATOR_MODULES | {
     "_operator",
     "builtins",
     "torch",
-    "torch._C._fft",
-    "torch._C._linalg",
-    "torch._C._nn",
-    "torch._C._special",
-    "torch._ops.aten",
-    "torch._ops.voxlane",
     "torch.functional",
     "torch.nn.functional",
 }
@@ -50,7 +40,7 @@ class _Layout:
 
     @staticmethod
     def of(tensor: Tensor) -> "_Layout":
-        shape, strides = ([*map(example, sizes)] for sizes in (tensor.shape, tensor.stride()))
+        shape, strides = ([*map(size_hint, sizes)] for sizes in (tensor.shape, tensor.stride()))
         return _Layout(shape, strides, tensor.dtype, tensor.device)
 
     def steps(self) -> list[int]:
@@ -100,7 +90,7 @@ def _ancestry(last: Node) -> list[Node]:
 
 
 def _may_differ(node: Node) -> bool:
-    if node.op != "call_method" and getattr(node.target, "__module__", None) not in _HARMLESS:
+    if node.op != "call_method" and getattr(node.target, "__module__", None) not in _PURE_MODULES:
         return False
     sources = node.all_input_nodes
     if any(_in_eager[source] is not None for source in sources):
@@ -115,14 +105,14 @@ def _is_row_major(tensor: Tensor) -> bool:
     return steps == sorted(steps, reverse=True)
 
 
-def _try_out(node: Node) -> Any:
+def _run_on_zeros(node: Node) -> Any:
     """Run a node on zeros. Return the layouts of its results, unless they are the traced ones."""
 
     def stand_in(source: Node) -> Any:
         layouts = _in_eager[source] or _layouts(_traced(source))
         return tree_map_only(_Layout, _Layout.zeros, layouts)
 
-    with _disable_current_modes(), torch._C.DisableTorchFunction(), torch.random.fork_rng([]):
+    with _internals.unobserved(), torch.random.fork_rng([]):
         arguments, keywords = map_arg((node.args, node.kwargs), stand_in)
         target = getattr(Tensor, node.target) if isinstance(node.target, str) else node.target
         found = _layouts(target(*arguments, **keywords))
@@ -130,16 +120,16 @@ def _try_out(node: Node) -> Any:
 
 
 def _inputs_viewed_by(node: Node) -> list[Node]:
-    aliases = torch._C._is_alias_of  # type: ignore[attr-defined]
     return [
         other
         for other in node.graph.find_nodes(op="placeholder")
-        if isinstance(_traced(other), Tensor) and aliases(_traced(other), _traced(node))
+        if isinstance(_traced(other), Tensor)
+        and _internals.shares_storage(_traced(other), _traced(node))
     ]
 
 
 def _has_gaps_or_overlaps(tensor: Tensor) -> bool:
-    with contextlib.suppress(Undecided):
+    with contextlib.suppress(DataDependentSize):
         return not _Layout.of(tensor).is_dense()
     return False
 
@@ -169,7 +159,7 @@ def _check(node: Node, offset_is_given: bool, runs_as_traced: bool) -> None:
             _in_eager[ancestor] = None
             # Where zeros are not valid or a size depends on data, the trace has to be believed.
             with contextlib.suppress(Exception):
-                _in_eager[ancestor] = _try_out(ancestor) if _may_differ(ancestor) else None
+                _in_eager[ancestor] = _run_on_zeros(ancestor) if _may_differ(ancestor) else None
     if (eager := _in_eager[node]) is not None:
         raise Error(
             f"as_strided_copy: input has strides {tuple(_Layout.of(_traced(node)).strides)} when"
@@ -178,21 +168,15 @@ def _check(node: Node, offset_is_given: bool, runs_as_traced: bool) -> None:
 
 
 def _check_in_dynamo(context: Any) -> None:
-    node = context.get_local("input").as_proxy().node
-    offset_is_given = context.get_local("offset_is_given").as_python_constant()
-    tracer = InstructionTranslator.current_tx()
-    backend = getattr(tracer.output.compiler_fn, "_compiler_name", None)
-    _check(node, offset_is_given, tracer.export or backend in ("eager", "aot_eager"))
-    # Or Dynamo would reuse the graph for an input that starts elsewhere in its storage.
+    node, offset_is_given = _internals.traced_arguments(context)
+    _check(node, offset_is_given, _internals.graph_runs_as_traced())
     for viewed in _inputs_viewed_by(node) if offset_is_given else ():
-        if argument := viewed.meta.get("grapharg"):
-            start = CallFunctionNoArgsSource(AttrSource(argument.source, "storage_offset"))
-            install_guard(start.make_guard(GuardBuilder.EQUALS_MATCH))
+        _internals.guard_storage_offset(viewed)
 
 
 def expect_eager_layout(input: Tensor, offset_is_given: bool) -> None:
     """While compiling or exporting, refuse an input whose storage would not be eager mode's."""
     if torch.compiler.is_dynamo_compiling():
-        comptime(_check_in_dynamo)
+        _internals.at_trace_time(_check_in_dynamo, input, offset_is_given)
     elif (mode := get_proxy_mode()) and (slot := get_proxy_slot(input, mode.tracer, None)):
         _check(slot.proxy.node, offset_is_given, runs_as_traced=True)

@@ -67,7 +67,7 @@ describe = lambda *_: (None, 1 << 20, voxlane._core.dtypes.index("float32"), (8,
 host = voxlane._core.Host(describe, lambda *_: (None, 1 << 30), 0, 0, enter=enter)
 print(voxlane.info()["cuda"])
 try:
-    host.as_strided_copy(None, ((8,), (1,), 0), None)
+    host.as_strided_copy(None, size=8, stride=1)
 except voxlane.Error as error:
     print(error)
 """
