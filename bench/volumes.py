@@ -57,7 +57,7 @@ class Problem:
 
 def write_transforms(folder: Path) -> None:
     """Write the reference, the matrix and the smooth field that the rows name."""
-    head = _files.read(SCANS / "ch2.nii.gz", None, hollow=True).grid
+    head = _files.read(SCANS / "ch2.nii.gz", None, header_only=True).grid
     oblique = TURN @ head.affine @ np.diag([0.9, 0.9, 1.1, 1])
     nibabel.save(
         nibabel.Nifti1Image(np.zeros((200, 240, 170), np.uint8), oblique), folder / "oblique.nii"

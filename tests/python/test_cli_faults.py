@@ -60,9 +60,12 @@ def _files(tmp_path, monkeypatch):
     np.save("in.npy", np.zeros((8, 8, 8), np.float16))
     np.save("four.npy", np.zeros((3, 8, 8, 8)))
     np.save("objects.npy", np.array([None]))
+    np.save("words.npy", np.array(["a"]))
+    np.save("none.npy", np.zeros((0, 3)))
     sound = Path("in.npy").read_bytes()
     for name, content in {
         "cut.npy": sound[:-1],
+        "archive.npy": b"PK\3\4" + sound,
         "comma.npy": sound.replace(b"<f2", b"<,2"),
         "narrowed.npy": sound.replace(b"8)", b"7)"),
         "shifted.npy": sound[:8] + bytes([sound[8] - 2]) + sound[9:],
@@ -104,11 +107,14 @@ def assert_fails(command, message, capfd):
         ("narrowed.nii", "damaged: its header accounts for 768 of 1,024 bytes"),
         ("retyped.nii", "damaged: its header accounts for 512 of 1,024 bytes"),
         ("shifted.npy", "damaged: its header accounts for 1,024 of 1,026 bytes"),
-        ("future.npy", "its version is 1.7"),
+        ("future.npy", "not (1, 7)"),
         ("text.nii", "not NIfTI"),
         ("untyped.nii", "header is damaged"),
         ("flat.nii", "singular"),
-        ("objects.npy", "type is object"),
+        ("objects.npy", "Python objects"),
+        ("words.npy", "its type is <U1, expected numbers"),
+        ("none.npy", "expected at least one voxel"),
+        ("archive.npy", "not a .npy file"),
         ("four.npy", "ambiguous; give --series"),
         ("scan.mha", "unknown format"),
     ],
@@ -218,8 +224,9 @@ def test_bad_request(command, message, capfd):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "it has 0 rows"),
-        (IDENTITY[:20], "line 3: it has 2 numbers, expected 4"),
+        ("", "it has no rows"),
+        (IDENTITY[:20], "line 3: it has 2 numbers, unlike the rows above"),
+        ("1 0\n0 1", "its rows have 2 numbers, expected 4"),
         ("#" + IDENTITY, "singular; is a row missing?"),
         (IDENTITY * 2, "it has 8 rows"),
         (IDENTITY.replace("0 1 0 0", "0 1 0,5"), "line 2: its commas are ambiguous"),

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import voxlane
 from voxlane.cli._arguments import parse
-from voxlane.cli._failure import Failure, tell
+from voxlane.cli._failure import Failure, print_message
 
 __all__ = ["main"]
 
@@ -44,7 +44,7 @@ def _stopping_as_by_ctrl_c() -> Iterator[None]:
 
 
 def _fail(message: object, status: int = 1) -> int:
-    tell(message)
+    print_message(message)
     return status
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from voxlane._arrays import Array
 from voxlane.cli import _files, _nifti, _placement
-from voxlane.cli._failure import Failure, blaming
+from voxlane.cli._failure import Failure, errors_about
 from voxlane.cli._fields import read_field
 from voxlane.cli._matrices import read_matrix
 from voxlane.cli._resampling import require_output_memory
@@ -94,7 +94,7 @@ def run(args: Namespace) -> None:
 
             picture = outputs.enter_context(replacing(args.preview, args.force))
         file = outputs.enter_context(replacing(args.output, args.force))
-        outline = _files.read(args.input, args.series, hollow=True)
+        outline = _files.read(args.input, args.series, header_only=True)
         grid, job = plan(args, outline.grid)
         require_output_memory(outline, grid, unread=True)
         _files.require_capacity(args.output, outline, grid)
@@ -104,5 +104,5 @@ def run(args: Namespace) -> None:
         after = job(before)
         _files.write(args.output, file, after, args.series)
         if args.preview:
-            with blaming(args.preview):
+            with errors_about(args.preview):
                 draw(picture, before, after)

@@ -10,14 +10,14 @@ class Failure(Exception):
     """Ends the command with its message."""
 
 
-def tell(message: object) -> None:
+def print_message(message: object) -> None:
     """Print one line on standard error."""
     erase_progress_bar = "\r\033[K" if sys.stderr.isatty() else ""
     print(f"{erase_progress_bar}voxlane:", *str(message).splitlines(), file=sys.stderr)
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def errors_about(path: Path) -> Iterator[None]:
     """Put the file's name before whatever goes wrong with it."""
     try:
         yield
@@ -27,6 +27,6 @@ def blaming(path: Path) -> Iterator[None]:
         raise Failure(f"{path}: {error.strerror or error}") from error
 
 
-def spelled(values: Iterable[float]) -> str:
+def format_sizes(values: Iterable[float]) -> str:
     """Spell a shape or a spacing."""
     return " x ".join(str(v) if isinstance(v, int) else f"{v:.4g}" for v in values)

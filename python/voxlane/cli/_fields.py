@@ -8,7 +8,7 @@ from nibabel.nifti1 import Nifti1Header
 
 from voxlane._arrays import Array
 from voxlane.cli import _files, _nifti, _npy, _placement
-from voxlane.cli._failure import Failure, blaming, spelled
+from voxlane.cli._failure import Failure, errors_about, format_sizes
 from voxlane.cli._memory import require_memory
 from voxlane.cli._volume import Grid, Volume
 
@@ -91,8 +91,8 @@ def _read_npy_field(path: Path, grid: Grid) -> Volume:
     space = grid.shape[: grid.rank]
     if vectors.shape not in ((*space, grid.rank), (*grid.shape, 1, grid.rank)):
         raise Failure(
-            f"{path}: its shape is {spelled(vectors.shape)},"
-            f" expected {spelled((*space, grid.rank))}"
+            f"{path}: its shape is {format_sizes(vectors.shape)},"
+            f" expected {format_sizes((*space, grid.rank))}"
         )
     return Volume(vectors.reshape(*grid.shape, grid.rank), grid)
 
@@ -100,11 +100,11 @@ def _read_npy_field(path: Path, grid: Grid) -> Volume:
 def _read_nifti_field(path: Path, given: str | None) -> tuple[Volume, str]:
     field = _nifti.read(path)
     assert field.header is not None
-    with blaming(path):
+    with errors_about(path):
         _declared_kind(field.header)  # A program's name says more than a wrong shape.
         flat = (field.series, field.grid.shape[2]) == ((1, 2), 1)
         if field.series not in ((3,), (1, 3)) and not flat:
-            raise Failure(f"its shape is {spelled(field.data.shape)}, expected i x j x k x 3")
+            raise Failure(f"its shape is {format_sizes(field.data.shape)}, expected i x j x k x 3")
         convention = _convention_of(field.header, given)
     _placement.require_orientation(field.grid, path)
     return field, convention

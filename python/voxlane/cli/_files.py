@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from voxlane.cli import _nifti, _npy
-from voxlane.cli._failure import Failure, blaming
+from voxlane.cli._failure import Failure, errors_about
 from voxlane.cli._volume import Grid, Volume
 
 
@@ -21,21 +21,21 @@ def is_npy(path: Path) -> bool:
     return extension_of(path) == ".npy"
 
 
-def read(path: Path, series: str | None, hollow: bool = False) -> Volume:
-    """Return a file's volume. A `hollow` one comes at once, with zeros for its voxels."""
-    return _npy.read(path, series, hollow) if is_npy(path) else _nifti.read(path, hollow)
+def read(path: Path, series: str | None, header_only: bool = False) -> Volume:
+    """Return a file's volume. A `header_only` one comes at once, with its voxels unread."""
+    return _npy.read(path, series, header_only) if is_npy(path) else _nifti.read(path, header_only)
 
 
 def require_capacity(path: Path, volume: Volume, grid: Grid) -> None:
     """Fail unless the file's format can hold the volume once it is on `grid`."""
     if not is_npy(path):
-        with blaming(path):
+        with errors_about(path):
             _nifti.header_for(volume, grid)
 
 
 def write(path: Path, file: BinaryIO, volume: Volume, series: str | None) -> None:
     """Write to `file` what `path` is to hold."""
-    with blaming(path):
+    with errors_about(path):
         if is_npy(path):
             _npy.write(file, volume, series)
         else:

@@ -4,50 +4,57 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from voxlane._arrays import Array
-from voxlane.cli._failure import Failure, blaming
+from voxlane.cli._failure import Failure, errors_about
 from voxlane.cli._volume import Grid
 
 _LONGEST_MATRIX_FILE = 1 << 20
 _LARGEST_ENTRY = 1e15  # Leaves room to scale it within float32.
+_PLAIN = str.maketrans({",": " ", ";": " ", '"': " ", "\N{MINUS SIGN}": "-"})
+#: A comma between digits, on a line whose numbers have other separators too.
+_DECIMAL_COMMA = re.compile(r"(?=.*\d,\d).*\d(\s+|\s*;\s*)[-+\d]")
 
 
-def _parse_row(line: str, columns: Sequence[int]) -> list[float]:
-    if re.search(r"\d,\d", line) and re.search(r"\d(\s+|\s*;\s*)[-+\d]", line):
-        raise Failure("its commas are ambiguous; write decimals with a point")
-    row = []
-    for cell in re.findall(r"[^\s,;]+", line):
-        try:
-            row.append(float(cell.strip('"').replace("\N{MINUS SIGN}", "-")))
-        except ValueError:
-            row.append(math.nan)
-        if not math.isfinite(row[-1]):
-            raise Failure(f"{cell[:20]!r} is not a finite number; a comment starts with #")
-        if abs(row[-1]) > _LARGEST_ENTRY:
-            raise Failure(f"{cell[:20]} is too large, expected at most {_LARGEST_ENTRY:g}")
-    if row and len(row) not in columns:
-        raise Failure(f"it has {len(row)} numbers, expected {' or '.join(map(str, columns))}")
-    return row
+def _entry(cell: str) -> float:
+    value = math.nan
+    with suppress(ValueError):
+        value = float(cell)
+    if not math.isfinite(value):
+        raise Failure(f"{cell[:20]!r} is not a finite number; a comment starts with #")
+    if abs(value) > _LARGEST_ENTRY:
+        raise Failure(f"{cell[:20]} is too large, expected at most {_LARGEST_ENTRY:g}")
+    return value
 
 
 def _parse_matrix(text: str, columns: Sequence[int]) -> Array:
-    rows = []
-    for number, line in enumerate(text.splitlines(), 1):
-        try:
-            if row := _parse_row(re.split("#|%|//", line)[0], columns):
-                rows.append(row)
-                columns = [len(row)]
-        except Failure as error:
-            raise Failure(f"line {number}: {error}") from error
-    rank = columns[0] - 1
+    lines = [re.split("#|%|//", line)[0] for line in text.splitlines()]
+    for number, line in enumerate(lines, 1):
+        if _DECIMAL_COMMA.match(line):
+            raise Failure(f"line {number}: its commas are ambiguous; write decimals with a point")
+    lines = [line.translate(_PLAIN) for line in lines]
+    if not any(map(str.strip, lines)):
+        raise Failure("it has no rows of numbers")
+    unread = iter(lines)
+    try:
+        rows = np.loadtxt(unread, converters=_entry, ndmin=2, encoding=None)
+    except ValueError as error:
+        number = len(lines) - len([*unread])
+        ragged = f"it has {len(lines[number - 1].split())} numbers, unlike the rows above"
+        raise Failure(f"line {number}: {error.__cause__ or ragged}") from error
+    rank = rows.shape[1] - 1
+    if rank + 1 not in columns:
+        raise Failure(
+            f"its rows have {rank + 1} numbers, expected {' or '.join(map(str, columns))}"
+        )
     if len(rows) not in (rank, rank + 1):
         raise Failure(f"it has {len(rows)} rows of numbers, expected {rank} or {rank + 1}")
     matrix = np.eye(rank + 1)
-    if not np.allclose(rows[rank:] or matrix[rank], matrix[rank], rtol=0, atol=1e-6):
+    if not np.allclose(rows[rank:], matrix[rank], rtol=0, atol=1e-6):
         raise Failure(f"its last row is not {'0 ' * rank}1; is the matrix transposed?")
     matrix[:rank] = rows[:rank]
     if np.linalg.det(matrix) == 0:
@@ -57,7 +64,7 @@ def _parse_matrix(text: str, columns: Sequence[int]) -> Array:
 
 def read_matrix(path: Path, grid: Grid) -> Array:
     """Return the 4 x 4 form of a file's matrix, which may leave out axes that `grid` lacks."""
-    with blaming(path), path.open("rb") as file:
+    with errors_about(path), path.open("rb") as file:
         content = file.read(_LONGEST_MATRIX_FILE)
         if file.read(1):
             raise Failure("it is too long to be a matrix")

@@ -18,11 +18,11 @@ from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
 from voxlane.cli import _placement
-from voxlane.cli._failure import Failure, blaming, spelled
+from voxlane.cli._failure import Failure, errors_about, format_sizes
 from voxlane.cli._streams import (
     pieces,
     read_array,
-    refuse_understated,
+    refuse_surplus_slices,
     require_voxels,
 )
 from voxlane.cli._volume import Grid, Volume
@@ -66,7 +66,7 @@ def _verified_length(stream: BufferedIOBase) -> int:
 def _opened(path: Path) -> Iterator[tuple[Nifti1Header, Grid, BufferedIOBase, int]]:
     """Yield the header, its grid, the stream at its voxels, and a bound on the bytes left."""
     imageglobals.logger.setLevel(logging.CRITICAL + 1)  # It would print each fault a second time.
-    with blaming(path), path.open("rb") as file, warnings.catch_warnings():
+    with errors_about(path), path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # By content, since browsers unpack files and keep their names.
         packed = file.peek().startswith(_GZIP_MAGIC)
@@ -79,7 +79,7 @@ def _opened(path: Path) -> Iterator[tuple[Nifti1Header, Grid, BufferedIOBase, in
                 left = path.stat().st_size * (_BEST_DEFLATE_RATIO if packed else 1) - offset
                 require_voxels(header.get_data_shape(), header.get_data_dtype(), left)
                 if not packed:  # There is no checksum to vouch for the header.
-                    refuse_understated(header.get_data_shape(), header.get_data_dtype(), left)
+                    refuse_surplus_slices(header.get_data_shape(), header.get_data_dtype(), left)
             except (Failure, *_HEADER_ERRORS):
                 _verified_length(stream)  # Damaged compression would be the real cause.
                 raise
@@ -101,12 +101,12 @@ def read_grid(path: Path) -> Grid:
         return grid
 
 
-def read(path: Path, hollow: bool = False) -> Volume:
+def read(path: Path, header_only: bool = False) -> Volume:
     """Return a file's volume."""
     with _opened(path) as (header, grid, stream, left):
         shape = (*grid.shape, *header.get_data_shape()[3:])
-        data = read_array(stream, shape[::-1], header.get_data_dtype(), left, hollow).T
-        if not hollow:
+        data = read_array(stream, shape[::-1], header.get_data_dtype(), left, header_only).T
+        if not header_only:
             _verified_length(stream)
         slope, intercept = header.get_slope_inter()
         if slope is None or data.dtype.names:  # The standard leaves colours unscaled.
@@ -148,7 +148,7 @@ def header_for(volume: Volume, grid: Grid) -> Nifti1Header:
             header.set_data_shape(shape)
     except (HeaderDataError, UserWarning) as error:
         raise Failure(
-            f"this kind of NIfTI cannot hold {spelled(shape)} voxels of {volume.data.dtype};"
+            f"this kind of NIfTI cannot hold {format_sizes(shape)} voxels of {volume.data.dtype};"
             " write .npy"
         ) from error
     _placement.place(header, grid)

@@ -9,54 +9,51 @@ import numpy as np
 from numpy.lib import format as npy
 
 from voxlane._arrays import Array
-from voxlane.cli._failure import Failure, blaming, spelled
-from voxlane.cli._streams import pieces, read_array, refuse_understated, understated
+from voxlane.cli._failure import Failure, errors_about, format_sizes
+from voxlane.cli._streams import (
+    in_native_order,
+    pieces,
+    refuse_surplus_slices,
+    require_readable,
+    surplus_failure,
+)
 from voxlane.cli._volume import Grid, Volume, in_3d
 
 
-def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            major, minor = version = npy.read_magic(file)
-            if version not in ((1, 0), (2, 0), (3, 0)):
-                raise ValueError(f"its version is {major}.{minor}")
-            return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(file)
-    except (SyntaxError, TokenError, TypeError, ValueError) as error:
-        raise Failure(f"it is truncated, damaged or not a .npy file: {error}") from error
-
-
-def _check_surplus(file: BinaryIO, start: int, array: Array, left: int) -> None:
+def _check_surplus(path: Path, mapped: "np.memmap[Any, Any]", left: int) -> None:
     """Fail if the bytes after an array look like its own, rather than like something appended."""
-    file.seek(start - 1)
-    if file.read(1) != b"\n":  # A header whose length is damaged ends early.
-        raise understated(array.nbytes, left)
-    file.seek(start + array.nbytes)
-    if file.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
-        refuse_understated(array.shape, array.dtype, left)
+    content = np.memmap(path, mode="r")
+    if content[mapped.offset - 1] != ord("\n"):  # A header whose length is damaged ends early.
+        raise surplus_failure(mapped.nbytes, left)
+    if bytes(content[mapped.offset + mapped.nbytes :][: len(npy.MAGIC_PREFIX)]) != npy.MAGIC_PREFIX:
+        refuse_surplus_slices(mapped.shape, mapped.dtype, left)
 
 
-def read_values(path: Path, hollow: bool = False) -> Array:
+def read_values(path: Path, header_only: bool = False) -> Array:
     """Return a file's array, in C order so that how it was stored has no say in the rounding."""
-    with blaming(path), path.open("rb") as file:
-        shape, fortran, dtype = _read_header(file)
-        if dtype.kind not in "biufc":
-            raise Failure(f"its type is {dtype}, expected numbers")
-        start = file.tell()
-        left = path.stat().st_size - start
-        array = read_array(file, shape[::-1] if fortran else shape, dtype, left, hollow)
-        if left > array.nbytes:
-            _check_surplus(file, start, array, left)
-        array = array.T if fortran else array
-        return array if hollow else np.ascontiguousarray(array)
+    with errors_about(path), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Of a header that Python 2 wrote.
+        try:
+            mapped = npy.open_memmap(path, "r")
+        except (OverflowError, SyntaxError, TokenError, TypeError, ValueError) as error:
+            raise Failure(
+                f"it is truncated, damaged or not a .npy file of numbers: {error}"
+            ) from error
+        if mapped.dtype.kind not in "biufc":
+            raise Failure(f"its type is {mapped.dtype}, expected numbers")
+        left = path.stat().st_size - mapped.offset
+        require_readable(mapped.shape, mapped.dtype, left)
+        if left > mapped.nbytes:
+            _check_surplus(path, mapped, left)
+        return mapped if header_only else np.ascontiguousarray(in_native_order(np.load(path)))
 
 
-def read(path: Path, series: str | None, hollow: bool) -> Volume:
+def read(path: Path, series: str | None, header_only: bool) -> Volume:
     """Return a file's volume. `series` is the end at which it has axes that are not space."""
-    array = read_values(path, hollow)
+    array = read_values(path, header_only)
     if array.ndim > 3 and not series:
         raise Failure(
-            f"{path}: its shape {spelled(array.shape)} is ambiguous; "
+            f"{path}: its shape {format_sizes(array.shape)} is ambiguous; "
             "give --series first or --series last to say which axes are not space"
         )
     rank = int(np.clip(array.ndim - bool(series), 1, 3))

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from voxlane._arrays import Array
-from voxlane.cli._failure import spelled
+from voxlane.cli._failure import format_sizes
 from voxlane.cli._memory import require_memory
 from voxlane.cli._streams import progress
 from voxlane.cli._volume import Grid, Volume, components
@@ -30,7 +30,7 @@ def require_output_memory(volume: Volume, grid: Grid, *, unread: bool = False) -
     """Fail if there is no memory to put the volume on `grid`, and first to read it if `unread`."""
     shape = (*grid.shape[: grid.rank], *volume.series)
     size = math.prod(shape) * volume.data.itemsize + unread * volume.data.nbytes
-    require_memory(f"an output of {spelled(shape)} voxels", size)
+    require_memory(f"an output of {format_sizes(shape)} voxels", size)
 
 
 def resample(kernel: Kernel, volume: Volume, grid: Grid, fill: float = 0) -> Volume:

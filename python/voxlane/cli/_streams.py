@@ -14,7 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 from voxlane._arrays import Array
-from voxlane.cli._failure import Failure, blaming, spelled
+from voxlane.cli._failure import Failure, errors_about, format_sizes
 from voxlane.cli._memory import require_memory
 
 _PIECE_BYTES = 1 << 20
@@ -59,17 +59,17 @@ def require_voxels(shape: Sequence[int], dtype: np.dtype[Any], bytes_left: int) 
     return size
 
 
-def refuse_understated(shape: Sequence[int], dtype: np.dtype[Any], bytes_left: int) -> None:
+def refuse_surplus_slices(shape: Sequence[int], dtype: np.dtype[Any], bytes_left: int) -> None:
     """Fail if a file has whole slices beyond its array, as a damaged size or type leaves.
 
     Any other bytes there were appended, and do no harm.
     """
     size = math.prod(shape) * dtype.itemsize
     if bytes_left > size and any(bytes_left % (size // n) == 0 for n in shape):
-        raise understated(size, bytes_left)
+        raise surplus_failure(size, bytes_left)
 
 
-def understated(size: int, bytes_left: int) -> Failure:
+def surplus_failure(size: int, bytes_left: int) -> Failure:
     """Return the failure of a file whose header leaves some of its voxels out."""
     return Failure(f"it is damaged: its header accounts for {size:,} of {bytes_left:,} bytes")
 
@@ -78,26 +78,38 @@ def _truncated(size: int) -> Failure:
     return Failure(f"the file is truncated: its header promises {size:,} bytes of voxels")
 
 
+def require_readable(shape: Sequence[int], dtype: np.dtype[Any], bytes_left: int) -> None:
+    """Fail unless both a file's remaining bytes and the free memory can hold an array."""
+    require_memory(
+        f"its data of {format_sizes(shape)} voxels", require_voxels(shape, dtype, bytes_left)
+    )
+
+
+def in_native_order(array: Array) -> Array:
+    """Return the array, with its bytes swapped in place if they are not in this machine's order."""
+    dtype = array.dtype
+    return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder())
+
+
 def read_array(
     stream: BufferedIOBase,
     shape: Sequence[int],
     dtype: np.dtype[Any],
     bytes_left: int,
-    hollow: bool,
+    header_only: bool,
 ) -> Array:
     """Read an array in C order, from a stream that holds at most `bytes_left`.
 
-    If `hollow`, check as much as can be checked at once, and return zeros that take no memory.
+    If `header_only`, check as much as can be checked at once, and return zeros that take no memory.
     """
-    size = require_voxels(shape, dtype, bytes_left)
-    require_memory(f"its data of {spelled(shape)} voxels", size)
-    if hollow:
+    require_readable(shape, dtype, bytes_left)
+    if header_only:
         return np.broadcast_to(np.zeros((), dtype), shape)
     array = np.empty(shape, dtype)
     for piece in pieces("reading", array):
         if stream.readinto(piece) != len(piece):
-            raise _truncated(size)
-    return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder())
+            raise _truncated(array.nbytes)
+    return in_native_order(array)
 
 
 def _require_room(path: Path, force: bool) -> None:
@@ -113,14 +125,14 @@ def _require_room(path: Path, force: bool) -> None:
 def replacing(path: Path, force: bool) -> Iterator[BinaryIO]:
     """Open a temporary file, which takes the place of `path` if the block succeeds."""
     temporary = path.parent / f".voxlane-{secrets.token_hex(8)}.part"
-    with blaming(path):
+    with errors_about(path):
         _require_room(path, force)
         file = temporary.open("xb")
     try:
         with suppress(OSError):  # A private scan stays private. Not every file system has modes.
             shutil.copymode(path, temporary)
         yield file
-        with blaming(path):
+        with errors_about(path):
             file.flush()
             os.fsync(file.fileno())
             file.close()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from nibabel.affines import from_matvec, voxel_sizes
 
-from voxlane.cli._failure import spelled
+from voxlane.cli._failure import format_sizes
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -100,8 +100,8 @@ class Volume:
 
     def __str__(self) -> str:
         rank = self.grid.rank
-        spacing = f" at {spelled(self.grid.spacing[:rank])} mm" if self.grid.header else ""
-        return spelled((*self.grid.shape[:rank], *self.series)) + spacing
+        spacing = f" at {format_sizes(self.grid.spacing[:rank])} mm" if self.grid.header else ""
+        return format_sizes((*self.grid.shape[:rank], *self.series)) + spacing
 
 
 def components(array: Array) -> list[Array]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from voxlane.cli import _fields, _files, _nifti, _placement
-from voxlane.cli._failure import tell
+from voxlane.cli._failure import print_message
 from voxlane.cli._volume import Grid, Volume
 
 
@@ -49,4 +49,4 @@ def warn(args: Namespace, volume: Volume, grid: Grid) -> None:
         doubts.append((args.displacement, _of_field(args, grid)))
     lines = [f"{path}: warning: {doubt}" for path, each in doubts for doubt in each]
     for line in dict.fromkeys(lines):  # A file may have two roles.
-        tell(line)
+        print_message(line)
