@@ -9,7 +9,8 @@ import torch
 if torch.__version__ < "2.6.0.dev0":  # It compares as a version, not as text.
     raise ImportError(f"voxlane.torch: PyTorch is {torch.__version__}, expected 2.6 or newer")
 
-from voxlane.torch._accelerate import Acceleration, accelerate
+from voxlane._routing import Acceleration
+from voxlane.torch._accelerate import accelerate
 from voxlane.torch._affine import affine_sample
 from voxlane.torch._pooling import max_pool1d, max_pool2d, max_pool3d
 from voxlane.torch._resizing import interpolate

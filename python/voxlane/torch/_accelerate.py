@@ -1,8 +1,7 @@
 """Puts voxlane in the place of PyTorch's own kernels, in its dispatcher."""
 
-import threading
 import warnings
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,8 +9,8 @@ import torch
 from torch import DispatchKey, DispatchKeySet, Tensor
 
 from voxlane._core import Error
+from voxlane._routing import Acceleration, Route, Router
 from voxlane.torch import _internals, _reordering, _routes
-from voxlane.torch._routes import Route
 from voxlane.torch._striding import StridedCopy
 
 #: Whether a route should be tried, given the dispatch keys that are left and the arguments.
@@ -21,48 +20,12 @@ _INDEXING = "indexing"
 #: The key under which the CPU finds a kernel that was registered for every device.
 _SERVED_AS = {"CompositeImplicitAutograd": "CPU", "Autograd": "AutogradCPU"}
 
-_lock = threading.RLock()
-_handles: tuple["Acceleration", ...] = ()
 _libraries: dict[str, torch.library.Library] = {}
 #: The keys of calls on a routed device that no compiler, transform or tensor subclass will see.
 _plain_keys: set[int] = set()
 #: Removing a kernel frees it, though another thread may be in it, waiting for the GIL. So the last
 #: ones registered are kept alive, enough for a hundred handles in a row.
 _recent_kernels: deque[object] = deque(maxlen=6000)
-
-
-class Acceleration:
-    """The handle that `accelerate` returns. While it is open, it counts the calls of all threads.
-
-    Print it for a summary of the counts. Close it, or leave its `with` block, to end the routing.
-    """
-
-    def __init__(self, devices: frozenset[str]) -> None:
-        #: The calls that voxlane took, by aten operator.
-        self.routed: Counter[str] = Counter()
-        #: The calls that went to PyTorch's kernel, by aten operator and reason.
-        self.fallbacks: Counter[tuple[str, str]] = Counter()
-        self._devices = devices
-
-    def close(self) -> None:
-        """Give PyTorch its kernels back, unless another handle is open. Closing twice is fine."""
-        with _lock:
-            _set_handles(tuple(handle for handle in _handles if handle is not self))
-
-    def __enter__(self) -> "Acceleration":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __str__(self) -> str:
-        lines = [f"voxlane: {self.routed.total()} routed, {self.fallbacks.total()} left to PyTorch"]
-        lines += [f"{count:8} {name}" for name, count in self.routed.most_common()]
-        lines += [
-            f"{count:8} {name} left to PyTorch: {reason}"
-            for (name, reason), count in self.fallbacks.most_common()
-        ]
-        return "\n".join(lines)
 
 
 def accelerate(*, cuda: bool = False, indexing: bool = True) -> Acceleration:
@@ -100,15 +63,7 @@ def accelerate(*, cuda: bool = False, indexing: bool = True) -> Acceleration:
         )
     if cuda and not torch.backends.cuda.is_built():
         raise Error("accelerate: cuda is True, expected False for a PyTorch without CUDA")
-    handle = Acceleration(frozenset(["CPU"] + ["CUDA"] * bool(cuda) + [_INDEXING] * bool(indexing)))
-    with _lock:
-        _set_handles((*_handles, handle))
-    return handle
-
-
-def _count_routed(name: str) -> None:
-    for handle in _handles:
-        handle.routed[name] += 1
+    return _router.open(["CPU"] + ["CUDA"] * bool(cuda) + [_INDEXING] * bool(indexing))
 
 
 def _kernel_of(name: str, key: str) -> Any:
@@ -129,10 +84,9 @@ def _override(
             try:
                 result = route(*arguments)
             except Error as refusal:
-                for handle in _handles:
-                    handle.fallbacks[left or name, str(refusal)] += 1
+                _router.count_fallback(left or name, refusal)
             else:
-                _count_routed(name)
+                _router.count_routed(name)
                 return result
         return original.call_boxed(keys, *arguments)
 
@@ -162,7 +116,7 @@ def _as_strided_copy_with_gradient(
         raise Error("the input is not contiguous")
     start = 0 if offset is None else offset - input.storage_offset()
     output: Any = StridedCopy.call(input, size=size, stride=stride, storage_offset=start)
-    output.grad_fn.register_prehook(lambda _: _count_routed("as_strided_copy_backward"))
+    output.grad_fn.register_prehook(lambda _: _router.count_routed("as_strided_copy_backward"))
     return output  # type: ignore[no-any-return]
 
 
@@ -187,10 +141,8 @@ def _overrides(device: str) -> Iterator[tuple[str, str, Route]]:
     )
 
 
-def _set_handles(handles: tuple[Acceleration, ...]) -> None:
+def _connect(devices: set[str]) -> None:
     """Register and remove kernels, to route the devices that the handles ask for."""
-    global _handles
-    devices = {device for handle in handles for device in handle._devices}
     # The originals are all found first, so that a failure leaves nothing half done.
     added = {device: list(_overrides(device)) for device in devices - _libraries.keys()}
     for device in _libraries.keys() - devices:
@@ -209,4 +161,6 @@ def _set_handles(handles: tuple[Acceleration, ...]) -> None:
         with_autograd = keys.add(getattr(DispatchKey, f"Autograd{device}"))
         _plain_keys.update((keys.raw_repr(), with_autograd.raw_repr()))
     _internals.forget_dispatch(torch.ops.aten.as_strided_copy.default)  # Its key has changed.
-    _handles = handles
+
+
+_router = Router("PyTorch", _connect)

@@ -5,7 +5,7 @@ A route takes the arguments of one aten operator, and returns what its kernel wo
 take nothing that PyTorch refuses, even where voxlane could.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,11 +13,10 @@ import torch
 from torch import Tensor
 
 from voxlane._core import Error
+from voxlane._routing import Route
 from voxlane.torch._operator import Options
 from voxlane.torch._striding import whole_storage
 from voxlane.torch._tensors import allocated, host, suggests_channels_last
-
-Route = Callable[..., Any]
 
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _MODES = dict(enumerate(("linear", "nearest", "cubic")))
