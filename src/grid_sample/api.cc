@@ -46,10 +46,11 @@ MappedSample::MappedSample(const TensorDesc& input, const TensorDesc& field, con
                            const MappedSampleOptions& options, const OutputDesc& output,
                            const Tuning& tuning)
     : Plan(std::make_shared<Forward>(
-          "mapped_sample", input,
-          PointOperand{.desc = field, .map = &map, .boundary = options.boundary},
-          GridSampleOptions{
-              .mode = options.mode, .padding = Padding::constant, .fill = options.fill},
+          "mapped_sample", input, PointOperand{.desc = field, .map = &map, .map_options = &options},
+          GridSampleOptions{.mode = options.mode,
+                            .padding = Padding::constant,
+                            .fill = options.fill,
+                            .prefilter = options.prefilter},
           output, tuning)) {}
 
 const TensorDesc& MappedSample::output_desc() const { return operation().desc(Forward::output); }

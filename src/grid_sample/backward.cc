@@ -21,7 +21,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
                    const TensorDesc& input_desc, const PointOperand& points,
                    const GridSampleOptions& options, const Gradient& input_gradient,
                    const Gradient& grid_gradient, const Tuning& tuning)
-    : Sampler(name, input_desc, points, options, tuning) {
+    : Sampler(name, input_desc, points, options, input_desc.dtype, tuning) {
   expect_gradient_type("input", input_desc.dtype);
   if (grid_gradient.wanted) expect_gradient_type("grid", points.desc.dtype);
   const TensorDesc given = add_input("grad_output", grad_output_desc);
@@ -47,9 +47,20 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   wants_grid_ = grid_gradient.wanted && of_grid.elements() > 0;
   if (wants_grid_) packing_ = Packing(problem());
   shared_.add(packing_.bytes());
-  if (input_gradient.wanted && of_input.elements() > 0) plan_slabs(of_input);
-  if (wants_grid_) plan_grid_gradient(of_grid);
+  if (input_gradient.wanted && of_input.elements() > 0) plan_input_gradient(of_input);
+  if (wants_grid_) {
+    plan_prefilter(input_desc, shared_);
+    plan_grid_gradient(of_grid);
+  }
   reserve_shared(shared_.bytes());
+}
+
+void Backward::plan_input_gradient(const TensorDesc& gradient) {
+  const TensorDesc sums = desc_to_read(gradient);
+  plan_slabs(sums);
+  if (!prefilters()) return;
+  reserve_nested(transposed_prefilter_.emplace(sums, prefilter_options(), gradient, tuning()));
+  sums_at_ = shared_.add(sums.elements() * size_of(sums.dtype));
 }
 
 void Backward::plan_slabs(const TensorDesc& gradient) {
@@ -141,11 +152,18 @@ std::string Backward::choices() const {
 }
 
 void Backward::execute(const Pointers& data, const Team& team) const {
+  const Call call{problem(), prefilter(data[input], team), data[grid], data[grad_output]};
+  void* sums = transposed_prefilter_ ? team.shared() + sums_at_ : data[grad_input];
+  find_gradients(call, sums, data[grad_grid], team);
+  if (transposed_prefilter_) run_nested(*transposed_prefilter_, {sums, data[grad_input]}, team);
+}
+
+void Backward::find_gradients(const Call& call, void* of_read, void* of_points,
+                              const Team& team) const {
   const Isa isa = machine().isa;
-  const Call call{problem(), data[input], data[grid], data[grad_output]};
   const int64_t blocks = problem().grid_batch * problem().blocks();
 
-  InputGradient of_input{slabs_, data[grad_input], {}};
+  InputGradient of_input{slabs_, of_read, {}};
   if (key_tasks_ > 0) {
     of_input.keys = {buffer_at<Key>(team.shared(), keys_at_),
                      buffer_at<KeyRange>(team.shared(), key_ranges_at_)};
@@ -159,7 +177,7 @@ void Backward::execute(const Pointers& data, const Team& team) const {
     scatter(isa, call, of_input, task, scratch);
   };
   const Tasks slabs(slab_tasks(), sum_slab);
-  const GridGradient of_grid{grad_grid_, data[grad_grid], team.shared() + partials_at_};
+  const GridGradient of_grid{grad_grid_, of_points, team.shared() + partials_at_};
   if (bins_ > 0 && is_scattered(of_input.keys)) {
     const auto visit_bin = [&](int64_t task, std::byte* scratch) {
       const Range own = share(key_count(), bins_, task % bins_);

@@ -6,19 +6,19 @@
 namespace voxlane::sampling {
 namespace {
 
-/// A vector of float32. With fewer contiguous channels than this, lanes run over points instead.
-constexpr int min_channel_lanes = 8;
-
 constexpr std::array<Kernel, 6> kernels{{
-    {"copies", [](const Problem& p) { return !p.filter.blends(); }, Reading::copies, copy_nearest},
-    {"converted", [](const Problem& p) { return p.real() != real_for(p.dtype); }, Reading::taps,
+    {"converted", [](const Problem& p) { return p.real != real_for(p.dtype); }, Reading::taps,
      blend_converted},
+    {"copies", [](const Problem& p) { return !p.filter.blends() && p.output.dtype == p.dtype; },
+     Reading::copies, copy_nearest},
     {"channels",
      [](const Problem& p) { return p.channel_stride == 1 && p.channels >= min_channel_lanes; },
      Reading::channels, blend},
     {"packed", Packing::pays, Reading::packed, blend},
     {"patches",
-     [](const Problem& p) { return p.has_patches() && !p.wide && p.strides[p.rank - 1] == 1; },
+     [](const Problem& p) {
+       return p.filter.blends() && p.has_patches() && !p.wide && p.strides[p.rank - 1] == 1;
+     },
      Reading::patches, blend},
     {"taps", always, Reading::taps, blend},
 }};

@@ -14,6 +14,13 @@ struct AxisTaps {
 template <class V, int Room>
 class AxisLocator {
  public:
+  struct Point {
+    V cell;
+    V t;
+    V direction;
+    MaskOf<V> placed;
+  };
+
   struct Sums {
     V weight;
     V slope;
@@ -58,24 +65,29 @@ class AxisLocator {
 
   /// For any point. Callers have shorter ways for those in the interior, with the same bits.
   template <int Taps>
-  VOXLANE_LANEWISE AxisTaps<V, Taps> locate(V given) const {
+  VOXLANE_LANEWISE Point place(V given) const {
     const auto point = folder_.fold_point(in_elements(given));
     const V cell = cell_of<Taps>(point.x);
-    return taps_at<Taps>(cell, point.x - cell, point.direction, folder_.has_place(given));
+    return {cell, point.x - cell, point.direction, folder_.has_place(given)};
+  }
+
+  /// For a point that has been brought near and split already. NaN has no place.
+  static VOXLANE_LANEWISE Point place_cell(V cell, V t) {
+    return {IfThenZeroElse(IsNaN(cell), cell), t, splat<V>(1), Not(IsNaN(cell))};
   }
 
   template <int Taps>
-  VOXLANE_LANEWISE AxisTaps<V, Taps> taps_at(V cell, V t, V direction, MaskOf<V> placed) const {
-    V sign = order_ == 0 ? splat<V>(1) : direction;
+  VOXLANE_LANEWISE AxisTaps<V, Taps> taps_at(const Point& point) const {
+    V sign = order_ == 0 ? splat<V>(1) : point.direction;
     if (order_ % 2 == 0) sign = sign * sign;
-    cell = folder_.nearer(cell);
+    const V cell = folder_.nearer(point.cell);
     AxisTaps<V, Taps> taps;
     VOXLANE_EACH_TAP for (int k = 0; k < Taps; ++k) {
       const auto tap = folder_.fold_tap(cell + splat<V>(k - lead_of(Taps)));
       taps.index[k] = tap.index;
-      taps.live[k] = And(placed, tap.live);
-      taps.weight[k] = weight<Taps>(k, t) * sign;
-      taps.slope[k] = slope<Taps>(k, t) * (sign * direction);
+      taps.live[k] = And(point.placed, tap.live);
+      taps.weight[k] = weight<Taps>(k, point.t) * sign;
+      taps.slope[k] = slope<Taps>(k, point.t) * (sign * point.direction);
     }
     return taps;
   }

@@ -19,7 +19,7 @@ int64_t cells_of(const Problem& problem) {
 }
 
 int64_t items_per_tile(const Problem& problem) {
-  const int64_t fitting = tile_bytes / size_of(problem.real()) / problem.channels;
+  const int64_t fitting = tile_bytes / size_of(problem.real) / problem.channels;
   return std::min(problem.batch, fitting / cells_of(problem));
 }
 

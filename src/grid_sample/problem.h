@@ -17,6 +17,8 @@ inline constexpr int block_points = 256;
 /// Locating a point on one axis takes about as many instructions as reading this many taps.
 inline constexpr int taps_per_locate = 4;
 
+constexpr bool fits_one_load(int taps) { return taps == 1 || taps == 2 || taps == 4; }
+
 /// A tensor with several components at each point: a grid, an output, or the gradient of either.
 struct PointTensor {
   DType dtype = DType::float32;
@@ -25,6 +27,7 @@ struct PointTensor {
   /// The points in row-major order are `rows` of one `row` each; `from` holds the strides.
   LoopNest rows;
   Loop row;
+  Rounding rounding = Rounding::half_even;
 
   static PointTensor of(const TensorDesc& desc, int component_axis);
 
@@ -49,18 +52,25 @@ enum class Reading : std::uint8_t {
 struct Problem : Method {
   int rank = 0;
   std::array<Axis, max_axes> axes;
-  /// Of Source::map, with its field's components.
+  /// Of Source::map.
   PointMap map{};
+  /// Of the grid or the field.
   int components = 0;
+  /// Whether a tap of weight zero is masked, so that a point on an element reads it alone.
+  bool skips_zero_weights = false;
 
   int64_t batch = 0;
   int64_t channels = 0;
   int64_t point_count = 0;
+  int output_rank = 0;
   std::array<int64_t, max_axes> output_size{};
   /// Of an affine problem: the output may be a window of the one that theta maps.
   std::array<int64_t, max_axes> window_start{};
   std::array<int64_t, max_axes> whole_size{};
 
+  /// Of coordinates, weights and sums.
+  DType real = DType::float32;
+  /// Of what is read: the input, or a spline's coefficients.
   DType dtype = DType::float32;
   int64_t input_batch = 0;
   int64_t batch_stride = 0;
@@ -80,15 +90,15 @@ struct Problem : Method {
 
   bool is_affine() const { return points.source == Source::theta; }
   bool is_mapped() const { return points.source == Source::map; }
-  /// Whether the boundary leaves each stencil's taps within some patch.
+  /// The input's own size, which the points' units refer to.
+  int64_t data_size(const Axis& axis) const { return axis.size - 2 * margin; }
+  /// Whether a stencil's row is one load, and the boundary leaves its taps within some patch.
   bool has_patches() const {
-    return std::all_of(axes.begin(), axes.begin() + rank, [&](const Axis& axis) {
-      return axis.size >= filter.taps && (!filter.blends() || axis.boundary.taps != Fold::wrap);
-    });
-  }
-  /// The type of its coordinates and weights: one that holds every value that is blended.
-  DType real() const {
-    return filter.blends() && !is_blendable(dtype) ? DType::float64 : real_for(dtype);
+    return fits_one_load(filter.taps) &&
+           std::all_of(axes.begin(), axes.begin() + rank, [&](const Axis& axis) {
+             return axis.size >= filter.taps &&
+                    (!filter.blends() || axis.boundary.taps != Fold::wrap);
+           });
   }
   int stencil() const { return stencil_size(rank, filter.taps); }
   int64_t blocks() const { return ceil_div(point_count, block_points); }
@@ -102,13 +112,14 @@ struct AffineRow {
 
   /// `row` has rank + 1 entries.
   AffineRow(const Problem& problem, const Axis& axis, const double* row) {
-    const double span = problem.points.half_span(axis.size);
+    const int64_t size = problem.data_size(axis);
+    const double span = problem.points.half_span(size);
     for (int along = 0; along < problem.rank; ++along) {
       const double entry = row[problem.axes[along].component];
-      const double rate = problem.points.affine_rate(axis.size, problem.whole_size[along]);
+      const double rate = problem.points.affine_rate(size, problem.whole_size[along]);
       factors[along] = bounded(entry, entry * rate);
     }
-    start = bounded(row[problem.rank], row[problem.rank] * span + centre(axis.size));
+    start = bounded(row[problem.rank], row[problem.rank] * span + centre(size));
   }
 };
 

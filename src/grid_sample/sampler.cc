@@ -10,7 +10,8 @@ namespace {
 constexpr int points_per_setup = 32;
 
 /// The compute type must tell every half element of an axis from the next.
-int axis_bits(const Problem& problem) { return problem.real() == DType::float64 ? 30 : 23; }
+constexpr int float32_bits = 23;
+int axis_bits(const Problem& problem) { return problem.real == DType::float64 ? 30 : float32_bits; }
 
 bool holds_integer(DType dtype, double value) {
   const bool is_signed = dtype == DType::int8 || dtype == DType::int16 || dtype == DType::int32 ||
@@ -27,7 +28,8 @@ GridSampleOptions in_pixels(const AffineSampleOptions& options) {
           .padding = options.padding,
           .align_corners = options.align_corners,
           .coords = Coords::pixel,
-          .fill = options.fill};
+          .fill = options.fill,
+          .prefilter = options.prefilter};
 }
 
 PointTensor PointTensor::of(const TensorDesc& desc, int component_axis) {
@@ -40,9 +42,10 @@ PointTensor PointTensor::of(const TensorDesc& desc, int component_axis) {
 }
 
 Sampler::Sampler(const char* name, const TensorDesc& input, const PointOperand& points,
-                 const GridSampleOptions& options, const Tuning& tuning)
+                 const GridSampleOptions& options, DType output_type, const Tuning& tuning)
     : Operation(name, tuning), options_(options) {
   read_method(points);
+  problem_.output.dtype = output_type;
   read_input(add_input("input", input));
   const char* operand = problem_.is_affine() ? "theta" : (problem_.is_mapped() ? "field" : "grid");
   const TensorDesc given = add_input(operand, points.desc);
@@ -60,15 +63,15 @@ Sampler::Sampler(const char* name, const TensorDesc& input, const PointOperand& 
 
 void Sampler::read_method(const PointOperand& points) {
   const std::optional<Filter> filter = filter_of(options_.mode);
-  if (!filter || filter->degree > 0)
-    refuse("mode is ", name_of(options_.mode), ", expected nearest, linear or cubic");
+  if (!filter)
+    refuse("mode is ", name_of(options_.mode), ", expected nearest, linear, cubic or a spline");
+  if (filter->degree > 0) expect_cpu("a spline");
   const auto expect_named = [&](const char* option, auto value, const char* type) {
     if (name_of(value) == invalid_name) refuse(option, " is ", int(value), ", expected ", type);
   };
   expect_named("padding", options_.padding, "a Padding");
   expect_named("coords", options_.coords, "a Coords");
   expect_named("indexing", options_.indexing, "an Indexing");
-  expect_named("boundary", points.boundary, "a Boundary");
 
   Problem& p = problem_;
   p.points = Points::of_grid(options_);
@@ -77,10 +80,18 @@ void Sampler::read_method(const PointOperand& points) {
   p.fill = options_.fill;
   p.derivative = options_.derivative;
   if (points.affine_size) p.points.source = Source::theta;
-  if (points.map == nullptr) return;
-  p.points = {.source = Source::map, .indexing = Indexing::ij};
-  p.boundary = points.boundary;
-  if (p.filter.cell == Cell::nearest_even) p.filter.cell = Cell::nearest_up;
+  if (const MappedSampleOptions* mapped = points.map_options) {
+    expect_named("boundary", mapped->boundary, "a Boundary");
+    expect_rounding(mapped->rounding);
+    p.points = {.source = Source::map, .indexing = Indexing::ij};
+    p.boundary = mapped->boundary;
+    p.output.rounding = mapped->rounding;
+    p.filter.folds_point = false;
+    if (p.filter.cell == Cell::nearest_even) p.filter.cell = Cell::nearest_up;
+  }
+  p.skips_zero_weights = !p.points.normalized && p.filter.blends() && p.filter.degree == 0 &&
+                         (points.map_options == nullptr || points.map_options->skip_zero_weights);
+  if (prefilters()) p.margin = prefilter_margin(p.boundary);
 }
 
 void Sampler::read_map(const PointMap& map) {
@@ -96,15 +107,25 @@ void Sampler::read_map(const PointMap& map) {
   }
 }
 
+void Sampler::choose_real(const TensorDesc& input) {
+  Problem& p = problem_;
+  const bool copies = !p.filter.blends() && p.output.dtype == input.dtype;
+  p.real = copies ? real_for(input.dtype) : real_for(input.dtype, p.output.dtype);
+  const auto is_long = [&](int64_t size) { return (size + 2 * p.margin) >> float32_bits > 0; };
+  if ((input.dtype == DType::boolean && !copies && !prefilters()) ||
+      (p.is_mapped() && input.rank() > 2 && std::ranges::any_of(tail(input.shape, 2), is_long))) {
+    p.real = DType::float64;
+  }
+}
+
 void Sampler::read_input(const TensorDesc& input) {
   Problem& p = problem_;
   p.rank = input.rank() - 2;
-  p.dtype = input.dtype;
+  expect_real_type("input", input.dtype);
+  expect_real_type("output", p.output.dtype);
+  if (p.output.dtype != input.dtype) expect_cpu("an output of another type than the input's");
+  choose_real(input);
   expect_spatial("input", input.shape, axis_bits(p));
-  if (is_complex(input.dtype) || (p.real() != real_for(p.dtype) && !p.is_mapped())) {
-    refuse("input has type ", input.dtype, ", expected a float type or an integer of 8 or 16 bits",
-           is_complex(input.dtype) ? "" : "; other integers and bool take mode nearest alone");
-  }
   for (int axis = 0; axis < max_axes; ++axis) {
     const int order = options_.derivative[axis];
     if (order < 0 || (order > 0 && (axis >= p.rank || !is_float(input.dtype)))) {
@@ -112,28 +133,46 @@ void Sampler::read_input(const TensorDesc& input) {
              " for ", p.rank, "D ", input.dtype, " input");
     }
   }
-  for (int axis = 0; axis < p.rank; ++axis) {
-    p.axes[axis] = p.axis(axis, p.rank, input.shape[2 + axis]);
-    p.strides[axis] = input.strides[2 + axis];
-  }
-  p.input_batch = input.shape[0];
-  p.channels = input.shape[1];
-  p.batch_stride = input.strides[0];
-  p.channel_stride = input.strides[1];
-  const Range plane = span_of(tail(input.shape, 2), tail(input.strides, 2)).value_or(Range{});
+  const TensorDesc read = desc_to_read(input);
+  expect_spatial("input with its margins", read.shape, axis_bits(p));
+  for (int axis = 0; axis < p.rank; ++axis)
+    p.axes[axis] = p.axis(axis, p.rank, read.shape[2 + axis]);
+  p.dtype = read.dtype;
+  p.skips_zero_weights &= is_float(p.dtype);
+  p.input_batch = read.shape[0];
+  p.channels = read.shape[1];
+  set_strides(read);
+  const Range plane = span_of(tail(read.shape, 2), tail(read.strides, 2)).value_or(Range{});
   p.wide = plane.size() > std::numeric_limits<int32_t>::max();
 }
 
+void Sampler::set_strides(const TensorDesc& read) {
+  problem_.batch_stride = problem_.input_batch == 1 ? 0 : read.strides[0];
+  problem_.channel_stride = read.strides[1];
+  std::ranges::copy(tail(read.strides, 2), problem_.strides.begin());
+}
+
+void Sampler::set_output(const TensorDesc& desc) {
+  const Rounding rounding = problem_.output.rounding;
+  problem_.output = PointTensor::of(desc, 1);
+  problem_.output.rounding = rounding;
+}
+
 void Sampler::read_grid(const char* name, const TensorDesc& grid) {
-  const int rank = problem_.rank;
-  const int64_t components = grid.rank() == rank + 2 ? grid.shape[rank + 1] : -1;
-  if (problem_.is_mapped() ? components < 0 || components > max_axes : components != rank) {
-    refuse(name, " has shape ", grid.shape, ", expected ", rank + 2, " axes, the last of size ",
-           problem_.is_mapped() ? "0 to 3" : text(rank), ", for input of shape ", desc(0).shape);
+  Problem& p = problem_;
+  p.output_rank = grid.rank() - 2;
+  const bool spatial = 1 <= p.output_rank && p.output_rank <= max_axes;
+  const int64_t components = spatial ? grid.shape[grid.rank() - 1] : -1;
+  if (p.is_mapped() && (components < 0 || components > max_axes)) {
+    refuse("field has shape ", grid.shape, ", expected 3 to 5 axes, the last of size 0 to 3");
   }
-  problem_.components = static_cast<int>(components);
-  for (int axis = 0; axis < rank; ++axis) problem_.output_size[axis] = grid.shape[1 + axis];
-  problem_.grid = PointTensor::of(grid, rank + 1);
+  if (!p.is_mapped() && (p.output_rank != p.rank || components != p.rank)) {
+    refuse("grid has shape ", grid.shape, ", expected ", p.rank + 2, " axes, the last of size ",
+           p.rank, ", for input of shape ", desc(0).shape);
+  }
+  p.components = static_cast<int>(components);
+  std::copy_n(grid.shape.begin() + 1, p.output_rank, p.output_size.begin());
+  p.grid = PointTensor::of(grid, grid.rank() - 1);
   read_batch_and_size(name, grid);
 }
 
@@ -149,6 +188,7 @@ void Sampler::read_theta(const TensorDesc& theta, const char* size_name, const D
   }
   check_shape(size_name, size);
   std::ranges::copy(tail(size, size.size() - rank), problem_.output_size.begin());
+  problem_.output_rank = rank;
   problem_.whole_size = problem_.output_size;
   problem_.grid = PointTensor::of(theta, 2);
   read_batch_and_size("theta", theta);
@@ -160,16 +200,18 @@ void Sampler::read_theta(const TensorDesc& theta, const char* size_name, const D
 
 void Sampler::check_point_type(const char* name, DType dtype) const {
   const Problem& p = problem_;
+  if (p.is_mapped()) return expect_real_type(name, dtype);
   const bool in_elements = !p.is_affine() && !p.points.normalized;
   const bool readable = is_blendable(dtype) || dtype == DType::int32 || dtype == DType::int64;
   if (!(in_elements ? readable : is_float(dtype))) {
     refuse(name, " has type ", dtype, ", expected a float type",
            in_elements ? ", a signed integer, uint8 or uint16" : "");
   }
-  if (!p.is_mapped() && is_float(p.dtype) && is_float(dtype) && dtype != p.dtype &&
-      dtype != real_for(p.dtype)) {
-    refuse(name, " has type ", dtype, ", expected the input's ", p.dtype,
-           p.dtype != real_for(p.dtype) ? " or float32" : "");
+  const DType input = desc(0).dtype;
+  if (is_float(input) && is_float(dtype) && dtype != input && dtype != real_for(input) &&
+      dtype != p.real) {
+    refuse(name, " has type ", dtype, ", expected the input's ", input,
+           input != real_for(input) ? " or float32" : "");
   }
 }
 
@@ -183,9 +225,9 @@ void Sampler::read_batch_and_size(const char* name, const TensorDesc& points) {
   check_shape("output", output_shape());
 
   p.point_count = 1;
-  for (int axis = 0; axis < p.rank; ++axis) {
+  for (int axis = 0; axis < p.output_rank; ++axis) {
     p.point_count *= p.output_size[axis];
-    const bool indexed = p.points.source != Source::grid;
+    const bool indexed = p.is_affine() || p.points.source == Source::displacement;
     if (indexed && p.output_size[axis] >= int64_t{1} << axis_bits(p)) {
       refuse("output has shape ", output_shape(), ", expected spatial sizes below 2^",
              axis_bits(p));
@@ -198,8 +240,10 @@ void Sampler::check_fill() const {
   if (options_.padding == Padding::zeros && fill != 0) {
     refuse("fill is ", fill, ", expected 0 under zeros padding; constant padding takes a fill");
   }
-  if (!is_float(problem_.dtype) && !holds_integer(problem_.dtype, fill)) {
-    refuse("fill is ", fill, ", expected a value of the input's type ", problem_.dtype);
+  const DType dtype = problem_.output.dtype;
+  if (!problem_.is_mapped() && !is_float(dtype) && !holds_integer(dtype, fill)) {
+    refuse("fill is ", fill, ", expected a value of the ",
+           dtype == desc(0).dtype ? "input" : "output", "'s type ", dtype);
   }
 }
 
@@ -207,11 +251,9 @@ void Sampler::check_fill() const {
 void Sampler::crop(const Window& window, const Window& source, const TensorDesc& input) {
   Problem& p = problem_;
   touches(0, input, 0);
-  p.batch_stride = p.input_batch == 1 ? 0 : input.strides[0];
-  p.channel_stride = input.strides[1];
+  set_strides(desc_to_read(input));
   p.point_count = 1;
   for (int axis = 0; axis < p.rank; ++axis) {
-    p.strides[axis] = input.strides[2 + axis];
     p.source_offset += source.start[axis] * p.strides[axis];
     p.window_start[axis] = window.start[axis];
     p.output_size[axis] = window.size[axis];
@@ -227,7 +269,8 @@ cuda::Sampling Sampler::for_cuda(const TensorDesc& output) const {
 
 Dims Sampler::output_shape() const {
   Dims shape{problem_.batch, problem_.channels};
-  for (int axis = 0; axis < problem_.rank; ++axis) shape.push_back(problem_.output_size[axis]);
+  for (int axis = 0; axis < problem_.output_rank; ++axis)
+    shape.push_back(problem_.output_size[axis]);
   return shape;
 }
 
@@ -253,6 +296,7 @@ std::string Sampler::options() const {
     if (!problem_.is_affine())
       line += text(" coords=", name_of(options_.coords), " indexing=", name_of(options_.indexing));
   }
+  if (problem_.filter.degree > 0) line += text(" prefilter=", options_.prefilter);
   if (options_.fill != 0) line += text(" fill=", options_.fill);
   const auto [x, y, z] = options_.derivative;
   if (problem_.is_differentiated()) line += text(" derivative=", Dims{x, y, z});

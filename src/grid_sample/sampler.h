@@ -5,6 +5,7 @@
 #include "grid_sample/kernel_list.h"
 #include "grid_sample/packing.h"
 #include "grid_sample/problem.h"
+#include "voxlane/spline_filter.h"
 #include "voxlane/window.h"
 
 namespace voxlane::sampling {
@@ -18,9 +19,9 @@ struct PointOperand {
   const char* size_name = "size";
   /// Whether the plan holds theta itself, in float64 whatever the input's type.
   bool held = false;
-  /// Given only with a field, and then in place of the padding.
+  /// Both given only with a field.
   const PointMap* map = nullptr;
-  Boundary boundary = Boundary::fill;
+  const MappedSampleOptions* map_options = nullptr;
 };
 
 /// An affine map's points come in pixel coordinates.
@@ -31,14 +32,23 @@ class Sampler : public Operation {
  protected:
   /// Declares two operands: the input, then the grid or theta.
   Sampler(const char* name, const TensorDesc& input, const PointOperand& points,
-          const GridSampleOptions& options, const Tuning& tuning);
+          const GridSampleOptions& options, DType output_type, const Tuning& tuning);
 
   Dims output_shape() const;
   /// Completes the problem with the output, or its gradient.
-  void set_output(const TensorDesc& desc) { problem_.output = PointTensor::of(desc, 1); }
+  void set_output(const TensorDesc& desc);
   const Problem& problem() const { return problem_; }
   /// Narrows an affine problem to a window of its output, read from `source` laid out as `input`.
   void crop(const Window& window, const Window& source, const TensorDesc& input);
+
+  bool prefilters() const { return problem_.filter.degree > 0 && options_.prefilter; }
+  SplineFilterOptions prefilter_options() const;
+  /// What the kernels read of such an input: itself, or its coefficients.
+  TensorDesc desc_to_read(const TensorDesc& input) const;
+  /// Plans the prefilter, if there is one, with its result in shared memory.
+  void plan_prefilter(const TensorDesc& input, ScratchLayout& shared);
+  /// Runs it, and returns what the kernels read.
+  const void* prefilter(const void* input, const Team& team) const;
 
   /// `output` is the output or its gradient.
   cuda::Sampling for_cuda(const TensorDesc& output) const;
@@ -52,7 +62,9 @@ class Sampler : public Operation {
   std::string options() const override;
 
   void read_method(const PointOperand& points);
+  void choose_real(const TensorDesc& input);
   void read_input(const TensorDesc& input);
+  void set_strides(const TensorDesc& read);
   void read_grid(const char* name, const TensorDesc& grid);
   void read_map(const PointMap& map);
   void read_theta(const TensorDesc& theta, const char* size_name, const Dims& size);
@@ -63,6 +75,8 @@ class Sampler : public Operation {
   GridSampleOptions options_;
   Problem problem_;
   const Kernel* kernel_;
+  std::optional<SplineFilter> prefilter_;
+  int64_t coefficients_at_ = 0;
 };
 
 class Forward : public Sampler {
@@ -74,7 +88,7 @@ class Forward : public Sampler {
 
  protected:
   using Sampler::Sampler;
-  void plan(const OutputDesc& output_desc);
+  void plan(const TensorDesc& input_desc, const OutputDesc& output_desc);
 
  private:
   std::string choices() const override;
@@ -95,7 +109,9 @@ class Backward final : public Sampler {
  private:
   std::string choices() const override;
   void execute(const Pointers& data, const Team& team) const override;
+  void find_gradients(const Call& call, void* of_read, void* of_points, const Team& team) const;
 
+  void plan_input_gradient(const TensorDesc& gradient);
   void plan_slabs(const TensorDesc& gradient);
   void plan_grid_gradient(const TensorDesc& gradient);
   void plan_bins();
@@ -108,6 +124,8 @@ class Backward final : public Sampler {
   }
 
   Slabs slabs_;
+  /// From the gradient of the coefficients, which the slabs then sum, to that of the input.
+  std::optional<SplineFilterBackward> transposed_prefilter_;
   int64_t key_tasks_ = 0;
   PointTensor grad_grid_;
   bool wants_grid_ = false;
@@ -120,6 +138,7 @@ class Backward final : public Sampler {
   int64_t keys_at_ = 0;
   int64_t key_ranges_at_ = 0;
   int64_t partials_at_ = 0;
+  int64_t sums_at_ = 0;
 };
 
 }  // namespace voxlane::sampling

@@ -32,13 +32,13 @@ Interval taps_reached(const Problem& problem, const AffineRow& row, const Window
 }
 
 /// The elements that the boundary sends those taps to.
-Range elements_read(const Problem& problem, const Axis& axis, Interval taps) {
-  const auto last = static_cast<double>(axis.size - 1);
-  if (!std::isfinite(taps.most - taps.least)) return {0, axis.size};
-  const AxisBoundary boundary = boundary_of(problem.boundary, axis.size);
+Range elements_read(const Problem& problem, int64_t size, Interval taps) {
+  const auto last = static_cast<double>(size - 1);
+  if (!std::isfinite(taps.most - taps.least)) return {0, size};
+  const AxisBoundary boundary = boundary_of(problem.boundary, size);
   if (boundary.taps == Fold::mirror || boundary.taps == Fold::wrap) {
     if (taps.most - taps.least >= boundary.period || std::abs(taps.least) > 0x1p22)
-      return {0, axis.size};
+      return {0, size};
     Interval folded{last, 0};
     for (auto tap = static_cast<int64_t>(taps.least); tap <= static_cast<int64_t>(taps.most);
          ++tap) {
@@ -48,8 +48,8 @@ Range elements_read(const Problem& problem, const Axis& axis, Interval taps) {
     taps = folded;
   }
   // At an edge, a whole stencil's worth is loaded even where some of it is masked.
-  const int64_t stencil = std::min<int64_t>(problem.filter.taps, axis.size);
-  return {std::min(static_cast<int64_t>(std::clamp(taps.least, 0.0, last)), axis.size - stencil),
+  const int64_t stencil = std::min<int64_t>(problem.filter.taps, size);
+  return {std::min(static_cast<int64_t>(std::clamp(taps.least, 0.0, last)), size - stencil),
           std::max(static_cast<int64_t>(std::clamp(taps.most, 0.0, last)) + 1, stencil)};
 }
 
@@ -58,7 +58,7 @@ class WindowSampler final : public Forward, public Windowed {
   WindowSampler(const TensorDesc& whole, const ConstTensorView& theta, const Dims& size,
                 const AffineSampleOptions& options, const Window& window, const Tuning& tuning)
       : Forward("affine_sample", whole, {.desc = theta.desc, .affine_size = size, .held = true},
-                in_pixels(options), tuning) {
+                in_pixels(options), whole.dtype, tuning) {
     expect_cpu("a window");
     copy_theta(theta);
     set_window(name(), TensorDesc::dense(whole.dtype, output_shape()), window);
@@ -67,7 +67,7 @@ class WindowSampler final : public Forward, public Windowed {
       ranges.push_back(find_source(axis, window));
     set_source(whole, ranges);
     crop(window, source(), source_desc());
-    plan({});
+    plan(source_desc(), {});
   }
 
   void run_window(const void* from, void* to, const RunContext& context) const override {
@@ -87,13 +87,18 @@ class WindowSampler final : public Forward, public Windowed {
 
   Range find_source(const Axis& axis, const Window& window) const {
     const Problem& p = problem();
+    const int64_t size = p.data_size(axis);
+    const int64_t horizon = prefilters() ? horizon_of(p.filter.degree, p.real) : 0;
     Range all{0, 1};
     for (int64_t item = 0; item < p.grid_batch; ++item) {
       const AffineRow row(p, axis, &theta_[(item * p.rank + axis.component) * (p.rank + 1)]);
-      const Range own = elements_read(p, axis, taps_reached(p, row, window));
+      const auto [least, most] = taps_reached(p, row, window);
+      const Range own = elements_read(p, size, {least - horizon, most + horizon});
       all = item == 0 ? own : Range{std::min(all.begin, own.begin), std::max(all.end, own.end)};
     }
-    return all;
+    // The coefficients beyond an end depend on the data within the horizon of it.
+    return {std::max<int64_t>(std::min(all.begin, size - 1 - horizon), 0),
+            std::min(std::max(all.end, horizon + 1), size)};
   }
 
   std::vector<double> theta_;

@@ -82,44 +82,64 @@ TEST(GridSample, PacksManyChannelsAFewItemsAtATime) {
   EXPECT_EQ(y.bits(), x.bits());
 }
 
+void check_both_passes(Random& random, const Shapes& shapes, const GridSampleOptions& options) {
+  const DType dtype = random.float_type();
+  const DType grid_dtype = size_of(dtype) == 2 && random.chance(0.5) ? DType::float32 : dtype;
+  const Tensor x = random.input(dtype, shapes.input);
+  const Tensor grid =
+      random_grid(random, grid_dtype, shapes.grid(), slice(shapes.input, 2), options);
+  const Tensor dy = random.input(dtype, shapes.output);
+  const auto expected = reference::grid_sample(x.values(), grid.values(), dy.values(), options);
+
+  // A prefilter amplifies noise, and so its rounding, up to 7.5 times on each axis.
+  const bool filters = options.mode >= Mode::spline2 && options.prefilter;
+  const double gain = filters ? std::pow(7.5, shapes.rank) : 1;
+  const Tensor y = random.output(dtype, shapes.output);
+  check(
+      [&](const Tuning& tuning) {
+        return planned(GridSample(x.desc(), grid.desc(), options, y.desc(), tuning), x.data(),
+                       grid.data(), y.data());
+      },
+      {{y, expected.output, options.mode == Mode::nearest ? 0.0 : 16 * gain}});
+
+  const Tensor dx = random.output(dtype, shapes.input);
+  const Tensor dgrid = random.output(grid_dtype, shapes.grid());
+  const Gradient of_input{random.chance(0.85), dx.desc()};
+  const Gradient of_grid{random.chance(0.85), dgrid.desc()};
+  // A slope is a difference of values, times the elements in one unit of the grid.
+  const auto rate = static_cast<double>(
+      options.coords == Coords::normalized ? std::ranges::max(slice(shapes.input, 2)) : 1);
+  std::vector<Expected> gradients;
+  if (of_input.wanted) gradients.push_back({dx, expected.grad_input, 128 * gain});
+  if (of_grid.wanted) gradients.push_back({dgrid, expected.grad_grid, 64 * rate * gain});
+  check(
+      [&](const Tuning& tuning) {
+        return planned(GridSampleBackward(dy.desc(), x.desc(), grid.desc(), options, of_input,
+                                          of_grid, tuning),
+                       dy.data(), x.data(), grid.data(), of_input.wanted ? dx.data() : nullptr,
+                       of_grid.wanted ? dgrid.data() : nullptr);
+      },
+      gradients);
+}
+
 TEST(GridSample, MatchesTheReference) {
   for_each_seed(300, [](Random& random) {
     const Shapes shapes(random);
-    const GridSampleOptions options = random_options(random);
-    const DType dtype = random.float_type();
-    const DType grid_dtype = size_of(dtype) == 2 && random.chance(0.5) ? DType::float32 : dtype;
-    const Tensor x = random.input(dtype, shapes.input);
-    const Tensor grid =
-        random_grid(random, grid_dtype, shapes.grid(), slice(shapes.input, 2), options);
-    const Tensor dy = random.input(dtype, shapes.output);
-    const auto expected = reference::grid_sample(x.values(), grid.values(), dy.values(), options);
+    check_both_passes(random, shapes, random_options(random));
+  });
+}
 
-    const Tensor y = random.output(dtype, shapes.output);
-    check(
-        [&](const Tuning& tuning) {
-          return planned(GridSample(x.desc(), grid.desc(), options, y.desc(), tuning), x.data(),
-                         grid.data(), y.data());
-        },
-        {{y, expected.output, options.mode == Mode::nearest ? 0.0 : 16}});
-
-    const Tensor dx = random.output(dtype, shapes.input);
-    const Tensor dgrid = random.output(grid_dtype, shapes.grid());
-    const Gradient of_input{random.chance(0.85), dx.desc()};
-    const Gradient of_grid{random.chance(0.85), dgrid.desc()};
-    // A slope is a difference of values, times the elements in one unit of the grid.
-    const auto rate = static_cast<double>(
-        options.coords == Coords::normalized ? std::ranges::max(slice(shapes.input, 2)) : 1);
-    std::vector<Expected> gradients;
-    if (of_input.wanted) gradients.push_back({dx, expected.grad_input, 128});
-    if (of_grid.wanted) gradients.push_back({dgrid, expected.grad_grid, 64 * rate});
-    check(
-        [&](const Tuning& tuning) {
-          return planned(GridSampleBackward(dy.desc(), x.desc(), grid.desc(), options, of_input,
-                                            of_grid, tuning),
-                         dy.data(), x.data(), grid.data(), of_input.wanted ? dx.data() : nullptr,
-                         of_grid.wanted ? dgrid.data() : nullptr);
-        },
-        gradients);
+TEST(GridSample, MatchesTheReferenceWithSplines) {
+  for_each_seed(100, [](Random& random) {
+    Shapes shapes(random);
+    // The reference is slow on the margins of many volumes, and on 216 taps.
+    if (shapes.rank == 3)
+      shapes.input[1] = shapes.output[1] = std::min<int64_t>(shapes.input[1], 2);
+    shapes.output[2] = std::min<int64_t>(shapes.output[2], 300 >> (3 * shapes.rank - 3));
+    GridSampleOptions options = random_options(random);
+    options.mode = random.spline();
+    options.prefilter = random.chance(0.7);
+    check_both_passes(random, shapes, options);
   });
 }
 
@@ -327,7 +347,7 @@ TEST(GridSample, RefusesBadArguments) {
   EXPECT_THAT(plan(input, grid, {.fill = 3}), refuses("fill is 3", "constant"));
   EXPECT_THAT(plan(input, grid, {.derivative = {0, 0, 1}}), refuses("derivative[2] is 1"));
   EXPECT_THAT(plan(input, grid, {}, DType::float64), refuses("grid has type float32", "float64"));
-  EXPECT_THAT(plan(input, grid, {}, DType::int32), refuses("input has type int32", "nearest"));
+  EXPECT_THAT(plan(input, grid, {}, DType::complex64), refuses("input has type complex64", "real"));
   EXPECT_THAT(plan(input, grid, {}, DType::uint8, DType::uint8), refuses("grid has type uint8"));
   EXPECT_THAT(plan(input, grid, {.padding = Padding::constant, .fill = -1}, DType::uint8),
               refuses("fill is -1", "uint8"));

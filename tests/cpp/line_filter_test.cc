@@ -9,23 +9,13 @@
 namespace voxlane::testing {
 namespace {
 
+using reference::with_length;
 using ::testing::Each;
 using enum Boundary;
 using enum DType;
 
 /// By spatial axis. The last column of each is the fill's.
 using Matrices = std::map<int, Values>;
-
-/// Cuts an axis, or extends it by the fill.
-Values with_length(const Values& values, int axis, int64_t length, double fill_value) {
-  Dims shape = values.shape;
-  shape[axis] = length;
-  Values result(shape);
-  for_each_index(shape, [&](const Dims& at) {
-    result[at] = at[axis] < values.shape[axis] ? values[at] : fill_value;
-  });
-  return result;
-}
 
 template <class Forward, class Backward, class Options>
 void check_both_ways(Random& random, const Dims& shape, const Options& options,

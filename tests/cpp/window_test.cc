@@ -91,6 +91,34 @@ TEST(Window, OfAnAffineSampleHasTheBitsOfTheWhole) {
   });
 }
 
+TEST(Window, OfAnAffineSplineIsWithinRoundingOfTheWhole) {
+  for_each_seed(60, [](Random& random) {
+    const DType dtype = random.pick({DType::float32, DType::float64});
+    const Tensor x(TensorDesc::dense(dtype, {1, 1, 90, 130}));
+    x.generate([&] { return random.real(-1, 1); });
+    const AffineSampleOptions options{.mode = random.spline(),
+                                      .padding = random.pick({Padding::zeros, Padding::border,
+                                                              Padding::reflection, Padding::wrap}),
+                                      .prefilter = random.chance(0.8)};
+    const Tensor theta(TensorDesc::dense(dtype, {1, 2, 3}));
+    theta.generate([&] { return random.real(-1, 1); });
+    const Tensor held(TensorDesc::dense(DType::float64, theta.desc().shape));
+    held.assign(theta.values());
+    const AffineSample whole(x.desc(), theta.desc(), {40, 40}, options);
+    const Tensor y(whole.output_desc());
+    whole.run(x.data(), theta.data(), y.data());
+
+    const Window window{{random.between(0, 36), random.between(0, 36)}, {4, 4}};
+    const AffineSampleWindow plan(dtype, x.desc().shape, held, {40, 40}, options, window);
+    const Tensor result(plan.output_desc());
+    plan.run(part_of(x, plan.source(), true).data(), result.data());
+    expect_close({result, part_of(y, window, true).values(), 64});
+    if (options.padding != Padding::wrap) {
+      EXPECT_LT(plan.source().size[1], 130);
+    }
+  });
+}
+
 TEST(Window, ReadsLittleMoreThanItsTaps) {
   const Window window{{500}, {100}};
   EXPECT_EQ(ResizeWindow(DType::float32, {1, 1, 1000}, {.size = {2000}}, window).source(),

@@ -106,7 +106,7 @@ HWY_NOINLINE void blend_channels(const T* channels, const Problem& problem,
   constexpr int width = group<Real>;
   const int taps = problem.filter.taps;
   const int stencil = problem.stencil();
-  VOXLANE_ASSERT(problem.channel_stride == 1 && problem.channels >= width && stencil % 2 == 0);
+  VOXLANE_ASSERT(problem.channel_stride == 1 && problem.channels >= width);
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   const Real* weights = scratch.weights;
   for (int point = 0, count = block.count; point < count; ++point, out += Vectors * width) {
@@ -128,7 +128,9 @@ HWY_NOINLINE void blend_channels(const T* channels, const Problem& problem,
         sums[i] = hn::MulAdd(load(d, tap + i * width), weight, sums[i]);
       }
     };
-    const Masking masking = block.masking[point / width];
+    // An odd stencil cannot go two taps at a time.
+    const Masking least = stencil % 2 == 0 ? Masking::none : Masking::some;
+    const Masking masking = std::max(block.masking[point / width], least);
     for (int entry = first; masking == Masking::none && entry < end; entry += 2 * width) {
       add(entry);
       add(entry + width);
@@ -154,7 +156,7 @@ class Blender {
   void run(Range blocks) const {
     const Wanted wanted{.patches = problem_.reading == Reading::patches,
                         .inside = filled_,
-                        .exact = !problem_.points.normalized && is_float(problem_.dtype)};
+                        .exact = problem_.skips_zero_weights};
     for_each_block(call_, blocks, wanted, scratch_, [&](const BlockPair<Real>& pair) HWY_ATTR {
       if (!wanted.patches) expand(problem_, pair.block, scratch_);
       if (filled_) find_bias(problem_, -1, pair.block);
@@ -184,7 +186,7 @@ class Blender {
     const Place& place = pair.place;
     const PointTensor& output = problem_.output;
     const bool direct =
-        std::is_same_v<T, Real> && output.is_planar() && pair.block.count % group<Real> == 0;
+        output.dtype == dtype_of<Real> && output.is_planar() && pair.block.count % group<Real> == 0;
     for (int64_t first = 0; first < problem_.channels; first += planes_at_once) {
       const Range channels{first, std::min(first + planes_at_once, problem_.channels)};
       const auto planes = pair.template planes<T>(call_, place.item, channels);

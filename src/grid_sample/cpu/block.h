@@ -48,6 +48,8 @@ struct alignas(cache_line) Block {
   PerAxis<Real> coordinate;
   /// Each point's displacement, or for theta's gradient its own index in the output.
   PerAxis<Real> position;
+  /// Of a PointMap, whose coordinates are whole cells: how far each point lies from its own.
+  PerAxis<Real> fraction;
 
   /// Theta of one batch item, by component, as AffineRow has it.
   Real map[max_axes][max_axes + 1];

@@ -15,18 +15,9 @@ namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
 /// The fill in the data's own type.
-template <class Real>
-Bytes<8> encode(DType dtype, double fill) {
+Bytes<8> encode(const PointTensor& output, double fill) {
   Bytes<8> element{};
-  if (is_float(dtype)) {
-    const auto value = static_cast<Real>(fill);
-    write_matrix(&value, &element, dtype, {}, {});
-  } else {
-    // The low bytes of a little-endian integer are the narrower integer.
-    const auto value =
-        fill < 0 ? static_cast<uint64_t>(static_cast<int64_t>(fill)) : static_cast<uint64_t>(fill);
-    std::memcpy(&element, &value, sizeof value);
-  }
+  write_matrix(&fill, &element, output.dtype, {}, {}, output.rounding);
   return element;
 }
 
@@ -125,10 +116,10 @@ template <class Real, class Element>
 void copy_blocks(const Call& call, Range blocks, std::byte* memory) {
   const Problem& problem = call.problem;
   const Scratch<Real> scratch(problem, memory);
-  VOXLANE_ASSERT(problem.stencil() == 1 && problem.real() == dtype_of<Real>);
+  VOXLANE_ASSERT(problem.stencil() == 1 && problem.real == dtype_of<Real>);
   // A derivative is zero everywhere.
   const bool differentiated = problem.is_differentiated();
-  const Bytes<8> fill = encode<Real>(problem.dtype, differentiated ? 0 : problem.fill);
+  const Bytes<8> fill = encode(problem.output, differentiated ? 0 : problem.fill);
   for_each_block(call, blocks, {.patches = !problem.wide}, scratch,
                  [&](const BlockPair<Real>& pair) HWY_ATTR {
                    if (differentiated) {

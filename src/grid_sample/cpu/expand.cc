@@ -29,35 +29,52 @@ class Expansion {
             const TileView* tile)
       : block_(block), strides_(strides), tile_(tile) {}
 
-  template <int Rank, int Taps, bool IntoTile>
-  HWY_NOINLINE void write(const Scratch<Real>& scratch) const {
-    constexpr int stencil = stencil_size(Rank, Taps);
+  /// `Known` is the number of taps, or 0 where a row is long enough to pay for a loop.
+  template <int Rank, int Known, bool IntoTile>
+  HWY_NOINLINE void write(int given_taps, const Scratch<Real>& scratch) const {
+    const int taps = Known > 0 ? Known : given_taps;
     for (int at = 0, count = block_.count; at < count; at += width) {
       if (IntoTile && block_.masking[at / width] == Masking::all) continue;
-      hn::Vec<D> weights[Rank][Taps];
-      Offset offsets[Rank][Taps];
+      Tap factors[Rank][max_taps];
       VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) {
-        VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
-          load_tap<IntoTile>(axis, k, at, weights[axis][k], offsets[axis][k]);
+        _Pragma("GCC unroll 2") for (int k = 0; k < taps; ++k) {
+          load_tap<IntoTile>(axis, k, at, factors[axis][k].weight, factors[axis][k].offset);
         }
       }
-      VOXLANE_UNROLL for (int tap = 0; tap < stencil; ++tap) {
-        auto weight = weights[0][tap / (stencil / Taps)];
-        Offset offset = offsets[0][tap / (stencil / Taps)];
-        VOXLANE_UNROLL for (int axis = 1; axis < Rank; ++axis) {
-          const int k = tap / stencil_size(Rank - 1 - axis, Taps) % Taps;
-          weight = hn::Mul(weight, weights[axis][k]);
-          offset = add(offset, offsets[axis][k]);
-        }
-        const int entry = at * stencil + tap * width;
-        hn::Store(weight, D(), scratch.weights + entry);
-        store_offset<IntoTile>(offset, tap, scratch.weights + entry,
-                               static_cast<Index*>(scratch.offsets) + entry);
-      }
+      const int first = at * stencil_size(Rank, taps);
+      Real* weights = scratch.weights + first;
+      Index* offsets = static_cast<Index*>(scratch.offsets) + first;
+      int index = 0;
+      multiply_out<Rank>(factors, taps, [&](const Tap& tap) HWY_ATTR VOXLANE_INLINED {
+        hn::Store(tap.weight, D(), weights + index * width);
+        store_offset<IntoTile>(tap.offset, index, weights + index * width, offsets + index * width);
+        ++index;
+      });
     }
   }
 
  private:
+  struct Tap {
+    hn::Vec<D> weight;
+    Offset offset;
+  };
+
+  /// Visits the products of the first `Axes` axes' taps in row-major order.
+  template <int Axes, class Visit>
+  static HWY_INLINE void multiply_out(const Tap (*factors)[max_taps], int taps,
+                                      const Visit& visit) {
+    if constexpr (Axes == 1) {
+      _Pragma("GCC unroll 2") for (int k = 0; k < taps; ++k) visit(factors[0][k]);
+    } else {
+      multiply_out<Axes - 1>(factors, taps, [&](const Tap& outer) HWY_ATTR VOXLANE_INLINED {
+        _Pragma("GCC unroll 2") for (int k = 0; k < taps; ++k) {
+          const Tap& own = factors[Axes - 1][k];
+          visit(Tap{outer.weight * own.weight, add(outer.offset, own.offset)});
+        }
+      });
+    }
+  }
+
   template <bool IntoTile>
   HWY_INLINE void load_tap(int axis, int k, int at, hn::Vec<D>& weight, Offset& offset) const {
     const D d;
@@ -117,9 +134,13 @@ class Expansion {
 template <bool IntoTile, class Real, class Index>
 void write_tables(const Problem& problem, const Expansion<Real, Index>& expansion,
                   const Scratch<Real>& scratch) {
-  visit_stencil<1, 2, 4>(problem, [&]<int Rank, int Taps>() HWY_ATTR {
-    // A tile has patches wherever there is one tap.
-    if constexpr (Taps > 1 || !IntoTile) expansion.template write<Rank, Taps, IntoTile>(scratch);
+  const int taps = problem.filter.taps;
+  visit_among<0, 1, 2>(taps <= 2 ? taps : 0, [&]<int Known>() HWY_ATTR {
+    visit_among<1, 2, 3>(problem.rank, [&]<int Rank>() HWY_ATTR {
+      // A tile has patches wherever there is one tap.
+      if constexpr (Known != 1 || !IntoTile)
+        expansion.template write<Rank, Known, IntoTile>(taps, scratch);
+    });
   });
 }
 

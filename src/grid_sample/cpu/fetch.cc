@@ -51,10 +51,6 @@ void store_positions(const Problem& problem, std::span<const Run> runs, Block<Re
       });
 }
 
-/// A block's displacements by component, each with a vector's worth to spare at its end.
-template <class Real>
-using Field = std::array<const Real*, max_axes>;
-
 template <int Rank, class Real>
 void displace(const Problem& problem, std::span<const Run> runs, const Field<Real>& field,
               Block<Real>& block) {
@@ -171,27 +167,6 @@ HWY_NOINLINE void gather_points(const T* from, std::span<const Run> runs, Loop p
   }
 }
 
-/// Where it lies, if it can be read from there.
-template <class Real>
-Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs,
-                       Block<Real>& block) {
-  const Problem& problem = call.problem;
-  const PointTensor& grid = problem.grid;
-  const Real* first = block.position[0];
-  int64_t stride = pitch;
-  if (grid.dtype == dtype_of<Real> && grid.is_planar() && runs.size() == 1 &&
-      runs[0].first + runs[0].count + group<Real> <= problem.point_count) {
-    first = static_cast<const Real*>(call.grid) + item * grid.batch_stride + runs[0].first;
-    stride = grid.component_stride;
-  } else {
-    read_points(grid, call.grid, item, runs, {0, problem.rank},
-                Staging<Real>::by_component(block.position[0]));
-  }
-  Field<Real> field{};
-  for (int k = 0; k < problem.rank; ++k) field[k] = first + k * stride;
-  return field;
-}
-
 /// A grid's components lie in planes, or side by side and then are cut into as many streams.
 template <class Real>
 void look_past(const Call& call, int64_t item, Run last, Block<Real>& block) {
@@ -251,8 +226,29 @@ void write_points(const Staging<Real>& from, const PointTensor& tensor, void* da
   const Loop across{components.size(), from.component_stride, tensor.component_stride};
   for_each_row(tensor, run, [&](int64_t offset, int64_t done, int64_t count) HWY_ATTR {
     write_matrix(from.data + done * from.point_stride, advance(data, tensor.dtype, start + offset),
-                 tensor.dtype, across, {count, from.point_stride, tensor.row.from});
+                 tensor.dtype, across, {count, from.point_stride, tensor.row.from},
+                 tensor.rounding);
   });
+}
+
+template <class Real>
+Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs, Real* staging) {
+  const Problem& problem = call.problem;
+  const PointTensor& grid = problem.grid;
+  if (problem.components == 0) return {};
+  const Real* first = staging;
+  int64_t stride = pitch;
+  if (grid.dtype == dtype_of<Real> && grid.is_planar() && runs.size() == 1 &&
+      runs[0].first + runs[0].count + lanes<Wide<Real>> <= problem.point_count) {
+    first = static_cast<const Real*>(call.grid) + item * grid.batch_stride + runs[0].first;
+    stride = grid.component_stride;
+  } else {
+    read_points(grid, call.grid, item, runs, {0, problem.components},
+                Staging<Real>::by_component(staging));
+  }
+  Field<Real> field{};
+  for (int k = 0; k < problem.components; ++k) field[k] = first + k * stride;
+  return field;
 }
 
 template <class Real>
@@ -276,7 +272,7 @@ void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real
     map_points(call, item, runs, block);
   } else if (problem.points.source == Source::displacement) {
     const auto add = std::array{displace<1, Real>, displace<2, Real>, displace<3, Real>};
-    add[problem.rank - 1](problem, runs, find_field(call, item, runs, block), block);
+    add[problem.rank - 1](problem, runs, find_field(call, item, runs, block.position[0]), block);
   } else {
     read_points(problem.grid, call.grid, item, runs, {0, problem.rank},
                 Staging<Real>::by_component(block.coordinate[0]));
@@ -295,6 +291,7 @@ void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real
                             const Staging<Real>&);                                                 \
   template void write_points(const Staging<Real>&, const PointTensor&, void*, int64_t, Run,        \
                              Range);                                                               \
+  template Field<Real> find_field(const Call&, int64_t, std::span<const Run>, Real*);              \
   template void find_positions(const Problem&, std::span<const Run>, Block<Real>&);                \
   template void fetch(const Call&, int64_t, std::span<const Run>, Block<Real>&);
 VOXLANE_INSTANTIATE(float)
@@ -312,7 +309,7 @@ void pack_box(Isa isa, const Box& from, const Box& to) {
 }
 
 int64_t block_bytes(const Problem& problem) {
-  return visit_real(problem.real(), [&]<class Real>() { return Scratch<Real>::bytes(problem); });
+  return visit_real(problem.real, [&]<class Real>() { return Scratch<Real>::bytes(problem); });
 }
 
 }  // namespace voxlane::sampling

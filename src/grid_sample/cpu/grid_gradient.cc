@@ -50,12 +50,16 @@ HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Looka
   for (int axis = 0; axis < Rank; ++axis)
     gradients[axis] = block.coordinate[problem.axes[axis].component];
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    const Masking masking = block.masking[at / group<Real>];
+    // Only the common stencils are compiled twice.
+    const Masking masking = std::max(block.masking[at / group<Real>],
+                                     fits_one_load(Taps) ? Masking::none : Masking::some);
     target.step<(Rank + 1) / 2>();
     const Real* own = dots + at * stencil_size(Rank, Taps);
     hn::Vec<Narrow<Real>> result[Rank + 1];
     VOXLANE_UNROLL for (auto& value : result) value = hn::Zero(d);
-    if (masking == Masking::none) contract<Rank, Rank, Taps, false>(own, block, at, result);
+    if constexpr (fits_one_load(Taps)) {
+      if (masking == Masking::none) contract<Rank, Rank, Taps, false>(own, block, at, result);
+    }
     if (masking == Masking::some) contract<Rank, Rank, Taps, true>(own, block, at, result);
     VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis)
         hn::Store(settle_nans(result[axis]), d, gradients[axis] + at);
@@ -137,7 +141,7 @@ class Differentiator {
 
   void differentiate(const BlockPair<Real>& pair) {
     const Place& place = pair.place;
-    VOXLANE_ASSERT(problem_.reading != Reading::packed && problem_.output.dtype == problem_.dtype);
+    VOXLANE_ASSERT(problem_.reading != Reading::packed);
     if (problem_.reading != Reading::patches) expand(problem_, pair.block, scratch_);
     // A grid that the batch shares takes the other items as more channels.
     const Range items =
@@ -154,7 +158,7 @@ class Differentiator {
                                  ? Lookahead()
                                  : look_at(gradient_.tensor, gradient_.data, place.item,
                                            pair.next_place.run, {0, problem_.rank});
-    visit_stencil<2, 4>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
+    visit_stencil<2, 3, 4, 5, 6>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
       contract_block<Rank, Taps>(problem_, scratch_.dots, target, pair.block);
     });
     if (filled_) add_fill(items, pair);

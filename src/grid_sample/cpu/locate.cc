@@ -23,7 +23,7 @@ HWY_NOINLINE void locate_any(const VectorLocator<Taps, Real>* locators, Block<Re
   auto near = hn::Not(hn::FirstN(d, 0));
   VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) near =
       hn::And(near, locators[axis].is_near(block, at));
-  if (locators[0].is_empty_outside() && hn::AllFalse(d, near)) {
+  if (hn::AllFalse(d, near)) {
     // One axis masks a patch, but a table of taps needs every index.
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
       if (axis == 0 || !Patches) locators[axis].template mask_all<Patches>(block, at);
@@ -56,8 +56,8 @@ HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
     }
     auto origin = hn::Zero(di);
     if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
-      if constexpr (Taps == 2 && Patches && K != Kind::any) {
-        if (locators[0].is_empty_outside()) {
+      if constexpr (Taps == 2 && Patches && (K == Kind::plain || K == Kind::in_pixels)) {
+        if (locators[0].has_tents()) {
           auto live = hn::Not(hn::FirstN(d, 0));
           VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) live =
               hn::And(live, locators[axis].template place_tents<Slopes>(
@@ -91,17 +91,21 @@ auto prepare_axes(const Problem& problem, const Wanted& wanted,
             ->is_plain();
   }
   const auto choose = [&]<bool Patches, bool Slopes>() HWY_ATTR {
+    constexpr Kind scaled = fits_one_load(Taps) ? Kind::plain : Kind::any;
+    constexpr Kind unscaled = Patches ? Kind::in_pixels : scaled;
+    constexpr Kind split = Patches && !Slopes ? Kind::split : Kind::any;
     if (!plain) return locate_vectors<Axes, Kind::any, Patches, Slopes, Taps, Real>;
-    constexpr Kind unscaled = Patches ? Kind::in_pixels : Kind::plain;
-    if (!problem.points.normalized)
+    if (problem.is_mapped()) return locate_vectors<Axes, split, Patches, Slopes, Taps, Real>;
+    if (!problem.points.normalized && problem.margin == 0)
       return locate_vectors<Axes, unscaled, Patches, Slopes, Taps, Real>;
-    return locate_vectors<Axes, Kind::plain, Patches, Slopes, Taps, Real>;
+    return locate_vectors<Axes, scaled, Patches, Slopes, Taps, Real>;
   };
-  if constexpr (Taps > 1) {
-    if (wanted.slopes && wanted.patches) return choose.template operator()<true, true>();
-    if (wanted.slopes) return choose.template operator()<false, true>();
+  constexpr bool slopes = Taps > 1;
+  if constexpr (fits_one_load(Taps)) {
+    if (wanted.patches && wanted.slopes) return choose.template operator()<true, slopes>();
+    if (wanted.patches) return choose.template operator()<true, false>();
   }
-  if (wanted.patches) return choose.template operator()<true, false>();
+  if (wanted.slopes) return choose.template operator()<false, slopes>();
   return choose.template operator()<false, false>();
 }
 
@@ -134,7 +138,7 @@ Locator<Real>::Locator(const Problem& problem, const Wanted& wanted)
   const int axes = wanted.only_axis >= 0 ? 1 : problem.rank;
   VOXLANE_ASSERT((problem.filter.cell == Cell::below) == (problem.filter.taps % 2 == 0));
   VOXLANE_ASSERT(!wanted.patches || problem.has_patches());
-  visit_among<1, 2, 4>(problem.filter.taps, [&]<int Taps>() HWY_ATTR {
+  visit_among<1, 2, 3, 4, 5, 6>(problem.filter.taps, [&]<int Taps>() HWY_ATTR {
     visit_among<1, 2, 3>(axes, [&]<int Axes>() HWY_ATTR {
       locate_ = prepare_axes<Axes, Taps, Real>(problem, wanted, axes_);
     });

@@ -1,5 +1,5 @@
-// Makes a block's coordinates from a PointMap. They are found in float64, so that nearest picks the
-// right element on an axis of any length.
+// Makes a block's points from a PointMap. float32 would place one on an axis of 4,096 to within
+// 1/8,000 of an element, so they are found in float64, and then split into a cell and a fraction.
 
 #include "simd/targets.h"
 
@@ -7,87 +7,75 @@
 #define HWY_TARGET_INCLUDE "grid_sample/cpu/map_points.cc"
 #include <hwy/foreach_target.h>
 
-#include "grid_sample/cpu/stages-inl.h"
+#include "grid_sample/cpu/vector_locator-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
-/// A block's vectors, by component.
-using Field = double[max_axes][pitch];
+using D = Wide<double>;
+using V = hn::Vec<D>;
+using PerAxis = double[max_axes][pitch];
 
-/// Stores the coordinates of a stretch, and may go on for a vector. Those of nearest are whole.
-template <int Rank, bool Nearest, bool WithField, class Real>
-HWY_INLINE void project(const PointMap& map, const std::array<int64_t, Rank>& index, int at,
-                        int end, const Field& field, Block<Real>& block) {
-  const Wide<double> d;
-  constexpr int width = lanes<Wide<double>>;
+/// B·index + c, summed in SciPy's order and with its roundings, which decide ties.
+template <int Rank>
+void map_indices(const Problem& problem, std::span<const Run> runs, PerAxis& positions) {
   constexpr int last = Rank - 1;
-  constexpr int components = WithField ? max_axes : 0;
-  hn::Vec<Wide<double>> starts[Rank];
-  hn::Vec<Wide<double>> steps[Rank];
-  VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) {
-    const PointMap::Row& row = map.rows[axis];
-    double start = row.start + (Nearest ? 0.5 + row.tolerance : 0);
-    VOXLANE_UNROLL for (int along = 0; along < last; ++along) start +=
-        row.per_index[along] * static_cast<double>(index[along]);
-    starts[axis] = hn::Set(d, start);
-    steps[axis] = hn::Set(d, row.per_index[last]);
-  }
-  auto column = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<double>(index[last])));
-  for (; at < end; at += width) {
-    VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) {
-      auto x = hn::MulAdd(column, steps[axis], starts[axis]);
-      VOXLANE_UNROLL for (int k = 0; k < components; ++k) {
-        // A zero would turn an infinity into NaN, where border padding has to clamp it.
-        const auto factor = hn::Set(d, map.rows[axis].per_component[k]);
-        x = hn::IfThenElse(hn::Eq(factor, hn::Zero(d)), x,
-                           hn::MulAdd(hn::LoadU(d, field[k] + at), factor, x));
-      }
-      store(Nearest ? hn::Floor(x) : x, d, block.coordinate[axis] + at);
+  const auto map_stretch = [&](const auto& index, int first, int end) HWY_ATTR VOXLANE_INLINED {
+    const V columns = hn::Iota(D(), 0) + splat<V>(index[last]);
+    for (int axis = 0; axis < problem.rank; ++axis) {
+      const PointMap::Row& row = problem.map.rows[axis];
+      double start = row.start;
+      VOXLANE_UNROLL for (int along = 0; along < last; ++along) start +=
+          static_cast<double>(index[along]) * row.per_index[along];
+      const V step = splat<V>(row.per_index[last]);
+      V column = columns;
+      for (int at = first; at < end; at += lanes<D>, column += splat<V>(lanes<D>))
+        hn::StoreU(splat<V>(start) + column * step, D(), positions[axis] + at);
     }
-    column = hn::Add(column, hn::Set(d, width));
+  };
+  for_each_stretch<Rank>(problem, runs, map_stretch);
+}
+
+void add_field(const PointMap::Row& row, const Field<double>& field, int count, double* x) {
+  for (int k = 0; k < max_axes; ++k) {
+    // A zero would turn an infinity into NaN, where the boundary has to clamp it.
+    if (row.per_component[k] == 0) continue;
+    const V factor = splat<V>(row.per_component[k]);
+    const double* values = field[k];
+    for (int at = 0; at < count; at += lanes<D>)
+      hn::Store(hn::MulAdd(hn::LoadU(D(), values + at), factor, hn::Load(D(), x + at)), D(),
+                x + at);
   }
 }
 
-template <int Rank, bool Nearest, bool WithField, class Real>
-void project_runs(const Problem& problem, std::span<const Run> runs, const Field& field,
-                  Block<Real>& block) {
-  const PointMap map = problem.map;  // A copy, which the compiler knows that no store changes.
-  for_each_stretch<Rank>(problem, runs,
-                         [&](const auto& index, int at, int end) HWY_ATTR VOXLANE_INLINED {
-                           project<Rank, Nearest, WithField>(map, index, at, end, field, block);
-                         });
-}
-
-template <bool Nearest, bool WithField, class Real>
-auto projector_of_rank(int rank) {
-  return std::array{project_runs<1, Nearest, WithField, Real>,
-                    project_runs<2, Nearest, WithField, Real>,
-                    project_runs<3, Nearest, WithField, Real>}[rank - 1];
-}
-
-/// Moves each coordinate that is all but whole onto its element. With `Clamps`, one outside
-/// [-0.5, size - 0.5) becomes NaN, which gives the fill under every padding.
-template <bool Clamps, class Real>
-void settle(const Problem& problem, int axis, Block<Real>& block) {
-  const Wide<Real> d;
-  const auto set = [&](double value) HWY_ATTR { return hn::Set(d, static_cast<Real>(value)); };
-  const auto last = static_cast<double>(problem.axes[axis].size - 1);
-  const double tolerance = problem.map.rows[axis].tolerance;
-  const auto begin = set(-0.5 - tolerance);
-  const auto end = set(last + 0.5 - tolerance);
-  Real* coordinates = block.coordinate[axis];
-  for (int at = 0, count = block.count; at < count; at += lanes<Wide<Real>>) {
-    const auto given = hn::LoadU(d, coordinates + at);
-    const auto whole = hn::Round(given);
-    auto x = hn::IfThenElse(hn::Le(hn::Abs(hn::Sub(given, whole)), set(tolerance)), whole, given);
-    if constexpr (Clamps) {
-      const auto inside = hn::And(hn::Ge(given, begin), hn::Lt(given, end));
-      x = hn::IfThenElse(inside, x, hn::NaN(d));
-    }
-    hn::StoreU(x, d, coordinates + at);
+/// Moves each point that is all but on an element, or between two, to there.
+void snap(double tolerance, int count, double* x) {
+  for (int at = 0; at < count; at += lanes<D>) {
+    const V given = hn::Load(D(), x + at);
+    const V mark = hn::Round(given + given) * splat<V>(0.5);
+    hn::Store(hn::IfThenElse(hn::Abs(given - mark) <= splat<V>(tolerance), mark, given), D(),
+              x + at);
   }
+}
+
+template <class Real>
+void split(const Problem& problem, int axis, const double* positions, Block<Real>& block) {
+  const AxisBoundary& boundary = problem.axes[axis].boundary;
+  const Folder<V> folder(boundary);
+  const V low = splat<V>(std::max(0.0, boundary.domain.least));
+  const V high = splat<V>(std::min(boundary.last, boundary.domain.most));
+  const V margin = splat<V>(problem.margin);
+  const V to_cell = splat<V>(problem.filter.cell == Cell::below ? 0 : 0.5);
+  for (int at = 0, count = block.count; at < count; at += lanes<D>) {
+    V x = hn::Load(D(), positions + at) + margin;
+    if (HWY_UNLIKELY(!hn::AllTrue(D(), hn::And(x >= low, x <= high))))
+      x = folder.bring_near(x, boundary.domain);
+    const V cell = hn::Floor(x + to_cell);
+    store(cell, D(), block.coordinate[axis] + at);
+    store(x - cell, D(), block.fraction[axis] + at);
+  }
+  hn::StoreU(hn::Zero(Narrow<Real>()), Narrow<Real>(), block.fraction[axis] + block.count);
 }
 
 }  // namespace
@@ -95,21 +83,18 @@ void settle(const Problem& problem, int axis, Block<Real>& block) {
 template <class Real>
 void map_points(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block) {
   const Problem& problem = call.problem;
-  const bool nearest = problem.filter.cell == Cell::nearest_up;
-  alignas(cache_line) Field field;
-  auto projector =
-      nearest ? projector_of_rank<true, false, Real> : projector_of_rank<false, false, Real>;
-  if (problem.components > 0) {
-    read_points(problem.grid, call.grid, item, runs, {0, problem.components},
-                Staging<double>::by_component(field[0]));
-    for (double* values : field) std::fill_n(values + block.count, lanes<Wide<double>>, 0);
-    projector =
-        nearest ? projector_of_rank<true, true, Real> : projector_of_rank<false, true, Real>;
+  alignas(cache_line) PerAxis positions;
+  visit_among<1, 2, 3>(problem.output_rank,
+                       [&]<int Rank>() HWY_ATTR { map_indices<Rank>(problem, runs, positions); });
+  alignas(cache_line) PerAxis staged;
+  const Field<double> field = find_field(call, item, runs, staged[0]);
+  for (int axis = 0; axis < problem.rank; ++axis) {
+    const PointMap::Row& row = problem.map.rows[axis];
+    hn::StoreU(hn::Zero(D()), D(), positions[axis] + block.count);
+    add_field(row, field, block.count, positions[axis]);
+    if (row.tolerance > 0) snap(row.tolerance, block.count, positions[axis]);
+    split(problem, axis, positions[axis], block);
   }
-  projector(problem.rank)(problem, runs, field, block);
-  const bool bounded = problem.boundary == Boundary::fill_past_edge;
-  for (int axis = 0; (bounded || !nearest) && axis < problem.rank; ++axis)
-    (bounded ? settle<true, Real> : settle<false, Real>)(problem, axis, block);
 }
 
 template void map_points(const Call&, int64_t, std::span<const Run>, Block<float>&);

@@ -90,15 +90,16 @@ struct BlockPair {
     const Place& next = more ? place : next_place;
     const int64_t next_channel = more ? channels.end : 0;
     const PointTensor& output = problem.output;
+    const bool alike = output.is_planar() && size_of(output.dtype) == sizeof(T);
     return {static_cast<const T*>(call.input) + offset(item, channels.begin),
             problem.channel_stride,
             static_cast<int>(channels.size()),
             problem.strides,
             offset(next.item, next_channel) - offset(item, channels.begin),
             more ? block.origin : next_block.origin,
-            output.is_planar() ? point_in<T>(output, call.output, next, next_channel)
-                               : static_cast<const T*>(call.output),
-            output.is_planar() ? output.component_stride : 0};
+            alike ? point_in<T>(output, call.output, next, next_channel)
+                  : static_cast<const T*>(call.output),
+            alike ? output.component_stride : 0};
   }
 };
 

@@ -131,7 +131,15 @@ HWY_INLINE void for_each_stretch(const Problem& problem, std::span<const Run> ru
   }
 }
 
-/// Fills `coordinate` from the problem's PointMap, given `count`.
+/// A block's share of the grid by component, each with a vector's worth to spare at its end.
+template <class Real>
+using Field = std::array<const Real*, max_axes>;
+
+/// Where it lies, if it can be read from there, and otherwise in `staging`.
+template <class Real>
+Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs, Real* staging);
+
+/// Fills `coordinate` and `fraction` from the problem's PointMap, given `count`.
 template <class Real>
 void map_points(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block);
 

@@ -29,6 +29,7 @@ enum class Kind {
   any,
   plain,      ///< With no derivative, and no mirror between elements.
   in_pixels,  ///< Plain, with nothing to scale.
+  split,      ///< Plain, with whole cells and their fractions.
 };
 
 template <int Taps, class Real>
@@ -47,11 +48,10 @@ class VectorLocator {
         axis_(problem.axes[axis]),
         index_(axis),
         sums_inside_(wanted.inside),
-        empty_outside_(axis_.boundary.masks() && !wanted.inside) {}
+        split_(problem.is_mapped()) {}
 
   bool is_plain() const { return !axis_.boundary.rounds_inside() && axis_.order == 0; }
-  /// Whether a point that is far outside needs no more than masks.
-  bool is_empty_outside() const { return empty_outside_; }
+  bool has_tents() const { return axis_.boundary.masks() && !sums_inside_; }
   int index() const { return index_; }
   const Real* coordinate(const Block<Real>& block) const {
     return block.coordinate[axis_.component];
@@ -59,16 +59,18 @@ class VectorLocator {
 
   template <Kind K>
   HWY_INLINE V position(V given) const {
-    if (K == Kind::in_pixels) return given;
+    if (K == Kind::in_pixels || K == Kind::split) return given;
     const V x = locator_.in_elements(given);
     return K == Kind::any ? locator_.folder().fold_inside(x) : x;
   }
 
   HWY_INLINE M is_interior(V x) const { return locator_.is_interior(x); }
 
-  /// Whether any tap may be inside, before it is folded.
+  /// Whether any tap may be live.
   HWY_INLINE M is_near(const Block<Real>& block, int at) const {
-    const V x = position<Kind::plain>(hn::Load(d, coordinate(block) + at));
+    const V given = hn::Load(d, coordinate(block) + at);
+    if (!axis_.boundary.masks()) return hn::Not(hn::IsNaN(given));
+    const V x = position<Kind::plain>(given);
     return hn::And(x >= splat<V>(-1 - lead), x <= last() + splat<V>(1 + lead));
   }
 
@@ -76,7 +78,8 @@ class VectorLocator {
   template <Kind K, bool Patches, bool Slopes>
   HWY_INLINE auto place_interior(V x, Block<Real>& block, int axis, int at) const {
     const auto cell = truncate(d, Taps % 2 == 1 ? hn::Round(locator_.folder().clamp(x)) : x);
-    const V t = x - from_int32(d, cell);
+    const bool split = K == Kind::split || (K == Kind::any && split_);
+    const V t = split ? hn::Load(d, block.fraction[axis] + at) : x - from_int32(d, cell);
     const auto first = lead > 0 ? cell - hn::Set(DI(), lead) : cell;
     VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
       // What two taps' polynomials come to where they have not been differentiated.
@@ -121,15 +124,21 @@ class VectorLocator {
     if (hn::AllTrue(d, is_interior(x))) {
       const auto share = place_interior<Kind::any, Patches, Slopes>(x, block, index_, at);
       if constexpr (Patches) add_to_origin(share, block, at);
-    } else {
-      store<Patches, Slopes>(locator_.template locate<Taps>(given), block, at);
+      return;
     }
+    const auto point = split_ ? locator_.place_cell(given, hn::Load(d, block.fraction[index_] + at))
+                              : locator_.template place<Taps>(given);
+    store<Patches, Slopes>(locator_.template taps_at<Taps>(point), block, at);
   }
 
   /// For a vector that touches nothing.
   template <bool Patches>
   HWY_INLINE void mask_all(Block<Real>& block, int at) const {
     block.masking[at / group<Real>] = Masking::all;
+    if (sums_inside_) {
+      hn::Store(hn::Zero(d), d, block.inside_weight[index_] + at);
+      hn::Store(hn::Zero(d), d, block.inside_slope[index_] + at);
+    }
     VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
       hn::Store(hn::NaN(d), d, block.weight[index_][k] + at);
       if constexpr (!Patches) hn::Store(hn::Zero(DI()), DI(), block.index[index_][k] + at);
@@ -197,7 +206,7 @@ class VectorLocator {
   const Axis& axis_;
   int index_;
   bool sums_inside_;
-  bool empty_outside_;
+  bool split_;
 };
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE

@@ -69,7 +69,7 @@ VOXLANE_BODY Taps<Real, Index, Count> locate_axis(const AxisLocator<Real>& axis,
                    axis.template slope<Count>(k, x - cell), true};
     }
   } else {
-    const auto taps = axis.template locate<Count>(given);
+    const auto taps = axis.template taps_at<Count>(axis.template place<Count>(given));
     inside = axis.sum_live(taps);
     VOXLANE_UNROLLED for (int k = 0; k < Count; ++k) {
       s.taps[k] = {static_cast<int32_t>(taps.index[k]) * stride, taps.weight[k], taps.slope[k],

@@ -16,6 +16,9 @@ struct Sampled {
 Sampled grid_sample(const Values& input, const Values& grid, const Values& grad_output,
                     const GridSampleOptions& options);
 
+/// Forward alone. `grid` holds pixels in `ij` order, with as many axes as the input has.
+Values mapped_sample(const Values& input, const Values& grid, const MappedSampleOptions& options);
+
 /// `grad_grid` is theta's gradient. The output has the shape of `grad_output`.
 Sampled affine_sample(const Values& input, const Values& theta, const Values& grad_output,
                       const AffineSampleOptions& options);
@@ -25,6 +28,9 @@ Values resize_matrix(int64_t inputs, int64_t outputs, double scale, const Resize
 
 /// Multiplies one axis by a matrix, or by its transpose.
 Values multiply_axis(const Values& values, int axis, const Values& matrix, bool transposed);
+
+/// Cuts an axis, or extends it by the fill.
+Values with_length(const Values& values, int axis, int64_t length, double fill_value);
 
 /// Like `resize_matrix`, for one axis of a filter. A last column holds the share of the fill.
 Values spline_matrix(int64_t inputs, const SplineFilterOptions& options);

@@ -19,6 +19,16 @@ double cubic_slope(double x, double a) {
   return x < 0 ? -slope : slope;
 }
 
+/// The centred B-spline, by its recurrence.
+double spline(int degree, double x) {
+  if (degree == 0) return -0.5 <= x && x < 0.5 ? 1 : 0;
+  const double half = (degree + 1) / 2.0;
+  return ((half + x) * spline(degree - 1, x + 0.5) + (half - x) * spline(degree - 1, x - 0.5)) /
+         degree;
+}
+
+int degree_of(Mode mode) { return mode < Mode::spline2 ? 0 : int(mode) - int(Mode::spline2) + 2; }
+
 /// Moves a position into the input, and turns `rate` with it.
 double pad(double x, double size, const GridSampleOptions& options, double& rate) {
   if (options.padding == Padding::wrap) return x - size * std::floor(x / size);
@@ -34,7 +44,7 @@ double pad(double x, double size, const GridSampleOptions& options, double& rate
 }
 
 /// Empty for a point that is not finite.
-std::vector<Tap> taps_at(double value, int64_t own_index, int64_t elements,
+std::vector<Tap> taps_at(double value, int64_t own_index, int64_t elements, int margin,
                          const GridSampleOptions& options) {
   if (std::isnan(value) || (std::isinf(value) && options.padding != Padding::border)) return {};
   const auto size = static_cast<double>(elements);
@@ -42,10 +52,11 @@ std::vector<Tap> taps_at(double value, int64_t own_index, int64_t elements,
   double rate = 1;
   if (options.coords == Coords::displacement) x += static_cast<double>(own_index);
   if (options.coords == Coords::normalized) {
-    rate = (options.align_corners ? size - 1 : size) / 2;
-    x = x * rate + (size - 1) / 2;
+    rate = (size - 2 * margin - (options.align_corners ? 1 : 0)) / 2;
+    x = x * rate + (size - 2 * margin - 1) / 2;
   }
-  const bool pads_taps = options.mode == Mode::cubic || options.padding == Padding::wrap;
+  x += margin;
+  const bool pads_taps = options.mode >= Mode::cubic || options.padding == Padding::wrap;
   if (!pads_taps) x = pad(x, size, options, rate);
 
   std::vector<Tap> taps;
@@ -64,19 +75,18 @@ std::vector<Tap> taps_at(double value, int64_t own_index, int64_t elements,
   for (int k = -1; options.mode == Mode::cubic && k <= 2; ++k) {
     add(cell + k, cubic_kernel(x - cell - k, -0.75), cubic_slope(x - cell - k, -0.75));
   }
+  const int degree = degree_of(options.mode);
+  for (int k = 0; degree > 0 && k <= degree; ++k) {
+    const double tap = std::floor(x - (degree - 1) / 2.0) + k;
+    add(tap, spline(degree, x - tap),
+        spline(degree - 1, x - tap + 0.5) - spline(degree - 1, x - tap - 0.5));
+  }
   return taps;
 }
 
-}  // namespace
-
-double cubic_kernel(double x, double a) {
-  x = std::abs(x);
-  if (x <= 1) return (a + 2) * x * x * x - (a + 3) * x * x + 1;
-  return x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
-}
-
-Sampled grid_sample(const Values& input, const Values& grid, const Values& grad_output,
-                    const GridSampleOptions& options) {
+/// With no prefilter. The input has `margin` more elements at each end than the grid knows of.
+Sampled sample(const Values& input, const Values& grid, const Values& grad_output,
+               const GridSampleOptions& options, int margin) {
   const int rank = input.shape.size() - 2;
   Sampled result{Values(grad_output.shape), Values(input.shape), Values(grid.shape)};
   for_each_index(join({grad_output.shape[0]}, slice(grad_output.shape, 2)), [&](const Dims& place) {
@@ -88,7 +98,8 @@ Sampled grid_sample(const Values& input, const Values& grid, const Values& grad_
     for (int axis = 0; axis < rank; ++axis) {
       const int component = options.indexing == Indexing::ij ? axis : rank - 1 - axis;
       components.push_back(join(join({n % grid.shape[0]}, point), {component}));
-      taps.push_back(taps_at(grid[components[axis]], point[axis], input.shape[2 + axis], options));
+      taps.push_back(
+          taps_at(grid[components[axis]], point[axis], input.shape[2 + axis], margin, options));
       counts.push_back(std::ssize(taps[axis]));
     }
     for (int64_t c = 0; c < input.shape[1] && std::ranges::count(counts, 0) > 0; ++c) {
@@ -119,6 +130,78 @@ Sampled grid_sample(const Values& input, const Values& grid, const Values& grad_
   return result;
 }
 
+}  // namespace
+
+double cubic_kernel(double x, double a) {
+  x = std::abs(x);
+  if (x <= 1) return (a + 2) * x * x * x - (a + 3) * x * x + 1;
+  return x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
+}
+
+Values with_length(const Values& values, int axis, int64_t length, double fill_value) {
+  Dims shape = values.shape;
+  shape[axis] = length;
+  Values result(shape);
+  for_each_index(shape, [&](const Dims& at) {
+    result[at] = at[axis] < values.shape[axis] ? values[at] : fill_value;
+  });
+  return result;
+}
+
+Sampled grid_sample(const Values& input, const Values& grid, const Values& grad_output,
+                    const GridSampleOptions& options) {
+  const int degree = options.prefilter ? degree_of(options.mode) : 0;
+  if (degree == 0) return sample(input, grid, grad_output, options, 0);
+  const std::array boundaries{
+      Boundary::fill, Boundary::clamp,
+      options.align_corners ? Boundary::mirror_centre : Boundary::mirror_edge, Boundary::wrap,
+      Boundary::fill};
+  const bool repeats = options.padding == Padding::reflection || options.padding == Padding::wrap;
+  const SplineFilterOptions filter{
+      .order = degree, .boundary = boundaries[int(options.padding)], .margin = repeats ? 0 : 12};
+  Values coefficients = input;
+  for (int axis = 2; axis < input.shape.size(); ++axis) {
+    const Values filled = with_length(coefficients, axis, input.shape[axis] + 1, options.fill);
+    coefficients = multiply_axis(filled, axis, spline_matrix(input.shape[axis], filter), false);
+  }
+  Sampled result = sample(coefficients, grid, grad_output, options, filter.margin);
+  for (int axis = 2; axis < input.shape.size(); ++axis) {
+    const Values matrix = spline_matrix(input.shape[axis], filter);
+    result.grad_input = with_length(multiply_axis(result.grad_input, axis, matrix, true), axis,
+                                    input.shape[axis], 0);
+  }
+  return result;
+}
+
+Values mapped_sample(const Values& input, const Values& grid, const MappedSampleOptions& options) {
+  using enum Boundary;
+  const int rank = input.shape.size() - 2;
+  const Boundary boundary = options.boundary;
+  Values points = grid;
+  for_each_index(grid.shape, [&](const Dims& at) {
+    const auto last = static_cast<double>(input.shape[2 + static_cast<int>(at[rank + 1])] - 1);
+    double& x = points[at];
+    if (boundary == fill_past_edge && (x < -0.5 || x >= last + 0.5)) x = NAN;
+    if (boundary == fill_past_centre && (x < 0 || x > last)) x = NAN;
+    if (boundary == wrap_centre && last > 0 && x > last) x = std::fmod(x, last);
+    if (boundary == wrap_centre && last > 0 && x < 0) x = std::fmod(x, last) + last;
+    if (options.mode == Mode::nearest) x = std::floor(x + 0.5);
+  });
+  const std::array paddings{Padding::constant,   Padding::border,    Padding::reflection,
+                            Padding::reflection, Padding::wrap,      Padding::border,
+                            Padding::reflection, Padding::reflection};
+  const Values unused(join(slice(input.shape, 0, 2), slice(grid.shape, 1, rank + 1)));
+  return grid_sample(input, points, unused,
+                     {.mode = options.mode,
+                      .padding = paddings[int(boundary)],
+                      .align_corners = boundary != mirror_edge,
+                      .coords = Coords::pixel,
+                      .indexing = Indexing::ij,
+                      .fill = options.fill,
+                      .prefilter = options.prefilter})
+      .output;
+}
+
 Sampled affine_sample(const Values& input, const Values& theta, const Values& grad_output,
                       const AffineSampleOptions& options) {
   const int rank = input.shape.size() - 2;
@@ -142,7 +225,8 @@ Sampled affine_sample(const Values& input, const Values& theta, const Values& gr
                                {.mode = options.mode,
                                 .padding = options.padding,
                                 .align_corners = options.align_corners,
-                                .fill = options.fill});
+                                .fill = options.fill,
+                                .prefilter = options.prefilter});
   Values grad_theta(theta.shape);
   for_each_term([&](const Dims& at, const Dims& entry, double base) {
     grad_theta[entry] += result.grad_grid[at] * base;

@@ -30,6 +30,9 @@ class Random {
 
   DType float_type();
   DType small_integer_type();
+  Mode spline() {
+    return pick({Mode::spline2, Mode::spline3, Mode::spline3, Mode::spline4, Mode::spline5});
+  }
   /// Sizes for 1 to 3 spatial axes, a few thousand elements at most, and often tiny.
   Dims spatial(int rank);
   Dims batch_and_channels();
