@@ -57,6 +57,9 @@ typedef struct VoxlaneDataType {
   uint16_t lanes;  ///< 1.
 } VoxlaneDataType;
 
+/// As the `ndim` of a result that is being planned: use its type, and leave the rest to the plan.
+enum { VOXLANE_ANY_SHAPE = -1 };
+
 /// Planning ignores `data` and `byte_offset`. No function keeps a pointer that it is given.
 typedef struct VoxlaneTensor {
   void* data;
@@ -77,7 +80,11 @@ enum {
   VOXLANE_MODE_NEAREST_EXACT,
   VOXLANE_MODE_AREA,
   VOXLANE_MODE_INTER_AREA,
-  VOXLANE_MODE_LANCZOS
+  VOXLANE_MODE_LANCZOS,
+  VOXLANE_MODE_SPLINE2,
+  VOXLANE_MODE_SPLINE3,
+  VOXLANE_MODE_SPLINE4,
+  VOXLANE_MODE_SPLINE5
 };
 enum {
   VOXLANE_PADDING_ZEROS,
@@ -92,8 +99,11 @@ enum {
   VOXLANE_BOUNDARY_MIRROR_CENTRE,
   VOXLANE_BOUNDARY_MIRROR_EDGE,
   VOXLANE_BOUNDARY_WRAP,
-  VOXLANE_BOUNDARY_FILL_PAST_EDGE
+  VOXLANE_BOUNDARY_FILL_PAST_EDGE,
+  VOXLANE_BOUNDARY_FILL_PAST_CENTRE,
+  VOXLANE_BOUNDARY_WRAP_CENTRE
 };
+enum { VOXLANE_ROUNDING_HALF_EVEN, VOXLANE_ROUNDING_HALF_AWAY, VOXLANE_ROUNDING_TOWARD_ZERO };
 enum { VOXLANE_COORDS_NORMALIZED, VOXLANE_COORDS_PIXEL, VOXLANE_COORDS_DISPLACEMENT };
 enum { VOXLANE_INDEXING_XY, VOXLANE_INDEXING_IJ };
 enum {
@@ -113,6 +123,7 @@ typedef struct VoxlaneGridSampleOptions {
   int32_t indexing;
   int32_t derivative[3];
   double fill;
+  int64_t prefiltered;  ///< The opposite of C++'s `prefilter`.
 } VoxlaneGridSampleOptions;
 
 typedef struct VoxlaneAffineSampleOptions {
@@ -122,6 +133,7 @@ typedef struct VoxlaneAffineSampleOptions {
   int32_t padding;
   int64_t align_corners;
   double fill;
+  int64_t prefiltered;
 } VoxlaneAffineSampleOptions;
 
 /// The first index of each array is the input's spatial axis.
@@ -134,6 +146,9 @@ typedef struct VoxlaneMappedSampleOptions {
   int32_t mode;
   int32_t boundary;
   double fill;
+  int32_t prefiltered;
+  int32_t rounding;
+  int64_t keep_zero_weights;  ///< The opposite of C++'s `skip_zero_weights`.
 } VoxlaneMappedSampleOptions;
 
 /// Exactly one of `size` and `scale` is given, for each of the input's spatial axes. Any values
@@ -148,7 +163,29 @@ typedef struct VoxlaneResizeOptions {
   int32_t antialias;
 } VoxlaneResizeOptions;
 
-/// Each list has a value for each spatial axis; any after those are ignored.
+// In the next structs, each list has a value for each spatial axis; any after those are ignored.
+// The defaults are zero here too, so set a filter's `order` and `boundary`.
+
+typedef struct VoxlaneSplineFilterOptions {
+  size_t struct_size;
+  int32_t order;
+  int32_t boundary;
+  int32_t skip_axis[3];  ///< Whether to leave the axis alone. At least one is filtered.
+  int32_t margin;
+  int32_t crop;
+  int32_t rounding;
+  double fill;
+} VoxlaneSplineFilterOptions;
+
+typedef struct VoxlaneBoxFilterOptions {
+  size_t struct_size;
+  int64_t size[3];
+  int64_t origin[3];
+  int32_t boundary[3];
+  int32_t rounding;
+  double fill;
+} VoxlaneBoxFilterOptions;
+
 typedef struct VoxlaneMaxPoolOptions {
   size_t struct_size;
   int64_t kernel[3];    ///< As many values as are not 0 make the number of spatial axes.
@@ -218,6 +255,26 @@ VoxlaneStatus voxlane_plan_resize_backward(const VoxlaneTensor* grad_output,
                                            const VoxlaneResizeOptions* options,
                                            const VoxlaneTensor* grad_input,
                                            const VoxlaneTuning* tuning, VoxlanePlan** plan);
+
+VoxlaneStatus voxlane_plan_spline_filter(const VoxlaneTensor* input,
+                                         const VoxlaneSplineFilterOptions* options,
+                                         const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                         VoxlanePlan** plan);
+
+VoxlaneStatus voxlane_plan_spline_filter_backward(const VoxlaneTensor* grad_output,
+                                                  const VoxlaneSplineFilterOptions* options,
+                                                  const VoxlaneTensor* grad_input,
+                                                  const VoxlaneTuning* tuning, VoxlanePlan** plan);
+
+VoxlaneStatus voxlane_plan_box_filter(const VoxlaneTensor* input,
+                                      const VoxlaneBoxFilterOptions* options,
+                                      const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                      VoxlanePlan** plan);
+
+VoxlaneStatus voxlane_plan_box_filter_backward(const VoxlaneTensor* grad_output,
+                                               const VoxlaneBoxFilterOptions* options,
+                                               const VoxlaneTensor* grad_input,
+                                               const VoxlaneTuning* tuning, VoxlanePlan** plan);
 
 VoxlaneStatus voxlane_plan_max_pool(const VoxlaneTensor* input,
                                     const VoxlaneMaxPoolOptions* options,

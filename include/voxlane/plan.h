@@ -48,6 +48,9 @@ void advise_huge_pages(void* data, std::size_t bytes);
 /// layout, the one that PyTorch would.
 using OutputDesc = std::optional<TensorDesc>;
 
+/// Asks for a result of this type, and leaves its shape and layout to the plan.
+inline TensorDesc output_of_type(DType dtype) { return {dtype, {-1}, {}}; }
+
 class Operation;
 
 /// What all operators share. A plan is immutable and cheap to copy, and any number of threads may
@@ -62,7 +65,8 @@ class Plan {
   std::string describe() const;
 
   // For bindings, which treat all plans alike. The operands are the inputs, named as in `describe`,
-  // and then the results, in the order of `run`. A WindowPlan has only its own `run`.
+  // and then the results, in the order of `run`. Results at the end that are not computed may be
+  // left out. A WindowPlan has only its own `run`.
   int operand_index(std::string_view name) const;
   /// Null for a result that is not computed.
   const TensorDesc* operand_desc(int index) const;

@@ -24,7 +24,9 @@ std::int64_t Argument::integer() const {
 }
 
 int Argument::small_integer() const {
-  return static_cast<int>(std::clamp<std::int64_t>(integer(), -1, 1024));
+  const std::int64_t result = integer();
+  if (!std::in_range<int>(result)) refuse("an integer of 32 bits");
+  return static_cast<int>(result);
 }
 
 double Argument::real() const {

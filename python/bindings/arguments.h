@@ -36,13 +36,12 @@ struct Argument {
   /// Empty for anything but a string.
   std::string_view string() const;
   std::int64_t integer() const;
-  /// For an option of type `int`. What does not fit becomes a value that every plan refuses.
+  /// For an option of type `int`.
   int small_integer() const;
   double real() const;
   /// None is false.
   bool flag() const;
-  /// One of the extension's type codes.
-  DType dtype() const { return static_cast<DType>(small_integer()); }
+  bool flag_or_true() const { return !value.is_valid() || flag(); }
 
   /// The enumerator of this name, up to `last`.
   template <class Enum>
@@ -50,6 +49,9 @@ struct Argument {
     return static_cast<Enum>(position_among(static_cast<int>(last) + 1,
                                             [](int i) { return name_of(static_cast<Enum>(i)); }));
   }
+
+  /// The i below `count` for which `name_at(i)` is this name.
+  int position_among(int count, std::string_view (*name_at)(int)) const;
 
   /// Visits each item of a sequence, or else the value itself, unless it is None.
   template <class Visit>
@@ -74,7 +76,6 @@ struct Argument {
 
  private:
   bool is_sequence() const;
-  int position_among(int count, std::string_view (*name_at)(int)) const;
 };
 
 }  // namespace voxlane::python

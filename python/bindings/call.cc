@@ -59,7 +59,12 @@ Argument Call::operator[](const char* name) {
   return {subject_, name, {}};
 }
 
-const OutputDesc& Call::add(const char* name, nb::handle array, bool is_output) {
+std::optional<DType> Call::dtype(const char* name) {
+  const Argument type = (*this)[name];
+  return type.given() ? std::optional(host_.dtype(type)) : std::nullopt;
+}
+
+OutputDesc& Call::add(const char* name, nb::handle array, bool is_output) {
   Operand& operand = operands_.at(operand_count_++);
   operand.name = name;
   if (is_output && array.is_none()) return operand.array.desc;
@@ -78,7 +83,13 @@ const TensorDesc& Call::input(const char* name) {
 
 const OutputDesc& Call::output() {
   const Argument out = (*this)["out"];
-  return add("out", out.given() ? out.value : Py_None, true);
+  OutputDesc& desc = add("out", out.given() ? out.value : Py_None, true);
+  if (const std::optional<DType> type = dtype("dtype"); type && !desc) {
+    desc = output_of_type(*type);
+  } else if (type && desc && *type != desc->dtype) {
+    fail(subject_, "out has type ", desc->dtype, ", expected ", *type, " as dtype says");
+  }
+  return desc;
 }
 
 const OutputDesc& Call::output_of_pair() {
@@ -106,7 +117,7 @@ nb::object Call::run(const Plan& plan) {
     const int index = place < inputs ? plan.operand_index(name) : place;
     if (const TensorDesc* planned = plan.operand_desc(index); planned == nullptr) {
       array.object = nb::none();
-    } else if (!array.desc) {
+    } else if (place >= inputs && array.object.is_none()) {
       host_.allocate(array, *planned, device);
     }
     data[index] = array.data;

@@ -21,10 +21,12 @@ class Call {
        PyObject* names);
 
   Argument operator[](const char* name);
+  /// Nothing for None.
+  std::optional<DType> dtype(const char* name);
 
   // These declare the operands: the inputs, by the plan's names for them, and then the results.
   const TensorDesc& input(const char* name);
-  /// The array in `out`, if there is one.
+  /// The array in `out` if there is one, or else the type in `dtype` if there is that.
   const OutputDesc& output();
   /// The same for each of two results, whose `out` is a pair.
   const OutputDesc& output_of_pair();
@@ -46,7 +48,7 @@ class Call {
     Array array;
   };
 
-  const OutputDesc& add(const char* name, nb::handle array, bool is_output);
+  OutputDesc& add(const char* name, nb::handle array, bool is_output);
 
   const Host& host_;
   const char* subject_;

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <bit>
 
-#include "arguments.h"
 #include "gil.h"
 
 namespace voxlane::python {
@@ -157,10 +156,11 @@ class NumPyView {
 }  // namespace
 
 Host::Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel_for,
-           std::uintptr_t thread_count, nb::object enter, nb::object ndarray)
+           std::uintptr_t thread_count, nb::object enter, nb::object code_of, nb::object ndarray)
     : describe_(std::move(describe)),
       allocate_(std::move(allocate)),
       enter_(std::move(enter)),
+      code_of_(std::move(code_of)),
       ndarray_(std::move(ndarray)),
       executor_(executor_of(parallel_for, thread_count)) {}
 
@@ -171,8 +171,14 @@ Array Host::describe(const char* subject, const char* name, nb::handle array, bo
   const auto parts = call(describe_, array, subject, name, writable);
   const auto part = [&](int index) { return Argument{subject, name, parts[index]}; };
   return {parts[0], address_of(parts[1]),
-          TensorDesc{part(2).dtype(), part(3).integers(), part(4).integers()},
+          TensorDesc{static_cast<DType>(part(2).integer()), part(3).integers(), part(4).integers()},
           parts.size() > 5 ? nb::cast<int>(parts[5]) : cpu_device};
+}
+
+DType Host::dtype(const Argument& type) const {
+  const nb::object code =
+      parking_at_exit([&] { return code_of_(type.value, type.subject, type.name); });
+  return static_cast<DType>(nb::cast<int>(code));
 }
 
 void Host::allocate(Array& result, const TensorDesc& desc, int device) const {

@@ -6,11 +6,9 @@
 
 #include <memory>
 
-#include "voxlane/plan.h"
+#include "arguments.h"
 
 namespace voxlane::python {
-
-namespace nb = nanobind;
 
 /// Any other device is a CUDA device's index.
 inline constexpr int cpu_device = -1;
@@ -35,13 +33,16 @@ class Host {
   /// too. `enter(index, bytes)` returns a context manager that makes the device current, and gives
   /// the addresses of its stream and of a workspace.
   ///
+  /// `code_of(dtype, subject, name)` returns the code of one of the library's types.
+  ///
   /// `ndarray` is NumPy's type, or None. Its usual arrays are read without `describe`, and
   /// `allocate` may give None for the address of one.
   Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel_for,
-       std::uintptr_t thread_count, nb::object enter, nb::object ndarray);
+       std::uintptr_t thread_count, nb::object enter, nb::object code_of, nb::object ndarray);
 
   Array describe(const char* subject, const char* name, nb::handle array, bool writable) const;
   void allocate(Array& result, const TensorDesc& desc, int device) const;
+  DType dtype(const Argument& type) const;
   Tuning tuning() const { return tuning_for({.executor = executor_.get()}); }
   /// Runs without the GIL.
   void run(const Plan& plan, std::span<const void* const> data, int device) const;
@@ -50,6 +51,7 @@ class Host {
   nb::callable describe_;
   nb::callable allocate_;
   nb::object enter_;
+  nb::object code_of_;
   nb::object ndarray_;
   std::shared_ptr<Executor> executor_;
 };

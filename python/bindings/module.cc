@@ -69,9 +69,9 @@ NB_MODULE(_core, module) {
 
   nb::class_<Host> host(module, "Host");
   host.def(nb::init<nb::callable, nb::callable, std::uintptr_t, std::uintptr_t, nb::object,
-                    nb::object>(),
+                    nb::object, nb::object>(),
            nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("enter") = nb::none(),
-           nb::arg("ndarray") = nb::none());
+           nb::arg("code_of") = nb::none(), nb::arg("ndarray") = nb::none());
   define_plans(module, host);
 }
 

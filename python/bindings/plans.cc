@@ -11,13 +11,13 @@
 namespace voxlane::python {
 namespace {
 
-/// A resize plan holds a table per axis, which can take longer to fill than to apply. So each
-/// thread keeps its last few plans, but only the last of those whose tables are large.
-template <class Resizer, class... Key>
-Resizer recent_plan(const Tuning& tuning, const Key&... key) {
+/// A plan's tables can take longer to fill than to apply. So each thread keeps its last few plans
+/// of a kind, but only the last of those whose tables are large.
+template <class Kind, class... Key>
+Kind recent_plan(const Tuning& tuning, const Key&... key) {
   struct Entry {
     std::tuple<int, Device, Key...> key;
-    Resizer plan;
+    Kind plan;
   };
   thread_local std::deque<Entry> recent;
   const auto found = std::ranges::find_if(recent, [&](const Entry& entry) {
@@ -28,24 +28,45 @@ Resizer recent_plan(const Tuning& tuning, const Key&... key) {
   std::erase_if(recent, [](const Entry& entry) { return entry.plan.table_bytes() > (1 << 20); });
   if (recent.size() == 16) recent.pop_front();
   const Unlocked unlocked;
-  Resizer plan(key..., tuning);
+  Kind plan(key..., tuning);
   if (plan.table_bytes() <= (256 << 20))
     recent.push_back({{tuning.threads, tuning.device, key...}, plan});
   return plan;
 }
 
-Mode mode(const Argument& mode, Mode last) {
-  const std::string_view name = mode.string();
+constexpr std::array sampling_modes{Mode::nearest, Mode::linear,  Mode::cubic,  Mode::spline2,
+                                    Mode::spline3, Mode::spline4, Mode::spline5};
+
+/// PyTorch's names, which say the rank too.
+std::optional<Mode> mode_alias(std::string_view name) {
   if (name == "bilinear" || name == "trilinear") return Mode::linear;
   if (name == "bicubic" || name == "tricubic") return Mode::cubic;
-  return mode.named(last);
+  return std::nullopt;
+}
+
+Mode sampling_mode(Call& c) {
+  const Argument mode = c["mode"];
+  if (const std::optional<Mode> alias = mode_alias(mode.string())) return *alias;
+  return sampling_modes[mode.position_among(sampling_modes.size(),
+                                            [](int i) { return name_of(sampling_modes[i]); })];
+}
+
+Boundary boundary(Call& c) { return c["boundary"].named(Boundary::wrap_centre); }
+Rounding rounding(Call& c) { return c["rounding"].named(Rounding::toward_zero); }
+
+/// The smoothing filters have one for each axis, and none of those that are rules for points.
+std::vector<Boundary> boundaries(Call& c) {
+  std::vector<Boundary> list;
+  c["boundary"].for_each([&](const Argument& item) { list.push_back(item.named(Boundary::wrap)); });
+  return list;
 }
 
 AffineSampleOptions affine_options(Call& c) {
-  return {.mode = mode(c["mode"], Mode::cubic),
+  return {.mode = sampling_mode(c),
           .padding = c["padding_mode"].named(Padding::constant),
           .align_corners = c["align_corners"].flag(),
-          .fill = c["fill"].real()};
+          .fill = c["fill"].real(),
+          .prefilter = c["prefilter"].flag_or_true()};
 }
 
 GridSampleOptions grid_options(Call& c) {
@@ -55,7 +76,8 @@ GridSampleOptions grid_options(Call& c) {
                             .align_corners = shared.align_corners,
                             .coords = c["coords"].named(Coords::displacement),
                             .indexing = c["indexing"].named(Indexing::ij),
-                            .fill = shared.fill};
+                            .fill = shared.fill,
+                            .prefilter = shared.prefilter};
   const Argument derivative = c["derivative"];
   derivative.for_each([&, axis = 0](const Argument& order) mutable {
     if (axis == 3) derivative.refuse("at most 3 values");
@@ -67,10 +89,11 @@ GridSampleOptions grid_options(Call& c) {
 /// `rank` counts the spatial axes.
 ResizeOptions resize_options(Call& c, int rank) {
   const Argument name = c["mode"];
+  const std::optional<Mode> alias = mode_alias(name.string());
   const Argument align_corners = c["align_corners"];
   ResizeOptions options{.size = c["size"].integers(),
                         .scale = c["scale_factor"].reals(),
-                        .mode = mode(name, Mode::lanczos),
+                        .mode = alias ? *alias : name.named(Mode::spline5),
                         .recompute_scale = c["recompute_scale_factor"].flag(),
                         .antialias = c["antialias"].flag()};
   if (align_corners.given()) options.align_corners = align_corners.flag();
@@ -80,6 +103,24 @@ ResizeOptions resize_options(Call& c, int rank) {
     name.refuse(text("'linear' for input of ", rank, " spatial axes"));
   }
   return options;
+}
+
+SplineFilterOptions spline_options(Call& c) {
+  return {.order = c["order"].small_integer(),
+          .boundary = boundary(c),
+          .axes = c["axes"].integers(),
+          .margin = c["margin"].small_integer(),
+          .crop = c["crop"].small_integer(),
+          .fill = c["fill"].real(),
+          .rounding = rounding(c)};
+}
+
+BoxFilterOptions box_options(Call& c) {
+  return {.size = c["size"].integers(),
+          .origin = c["origin"].integers(),
+          .boundary = boundaries(c),
+          .fill = c["fill"].real(),
+          .rounding = rounding(c)};
 }
 
 MaxPoolOptions pool_options(Call& c) {
@@ -169,9 +210,12 @@ Plan affine_sample_backward(Call& c) {
 Plan mapped_sample(Call& c) {
   const TensorDesc& input = c.input("input");
   const TensorDesc& field = c.input("field");
-  const MappedSampleOptions options{.mode = mode(c["mode"], Mode::cubic),
-                                    .boundary = c["boundary"].named(Boundary::fill_past_edge),
-                                    .fill = c["fill"].real()};
+  const MappedSampleOptions options{.mode = sampling_mode(c),
+                                    .boundary = boundary(c),
+                                    .fill = c["fill"].real(),
+                                    .prefilter = c["prefilter"].flag_or_true(),
+                                    .rounding = rounding(c),
+                                    .skip_zero_weights = c["skip_zero_weights"].flag_or_true()};
   return MappedSample{input, field, point_map(c, input, field), options, c.output(), c.tuning()};
 }
 
@@ -191,15 +235,26 @@ Plan interpolate_backward(Call& c) {
                                      resize_options(c, grad.rank() - 2), c.output());
 }
 
+template <class Filter, auto Options>
+Plan filter(Call& c) {
+  const TensorDesc& input = c.input("input");
+  return recent_plan<Filter>(c.tuning(), input, Options(c), c.output());
+}
+
+template <class Filter, auto Options>
+Plan filter_backward(Call& c) {
+  const TensorDesc& grad = c.input("grad_output");
+  return recent_plan<Filter>(c.tuning(), grad, Options(c), c.output());
+}
+
 Plan max_pool(Call& c) {
   return MaxPool{c.input("input"), pool_options(c), c.output(), {}, c.tuning()};
 }
 
 Plan max_pool_with_indices(Call& c) {
   const TensorDesc& input = c.input("input");
-  const Argument type = c["index_dtype"];
   MaxPoolOptions options = pool_options(c);
-  options.index_dtype = type.given() ? type.dtype() : DType::int64;
+  options.index_dtype = c.dtype("index_dtype").value_or(DType::int64);
   return MaxPool{input, options, c.output_of_pair(), c.output_of_pair(), c.tuning()};
 }
 
@@ -224,13 +279,14 @@ Window window(Call& c) { return {c["window_start"].integers(), c["window_size"].
 
 nb::object resize_window(Call& c) {
   const Dims shape = c["input_shape"].integers();
-  return nb::cast<WindowPlan>(ResizeWindow{
-      c["input_dtype"].dtype(), shape, resize_options(c, shape.size() - 2), window(c), one_thread});
+  return nb::cast<WindowPlan>(ResizeWindow{c.dtype("input_dtype").value(), shape,
+                                           resize_options(c, shape.size() - 2), window(c),
+                                           one_thread});
 }
 
 nb::object affine_window(Call& c) {
   const TensorDesc& theta = c.input("theta");
-  return nb::cast<WindowPlan>(AffineSampleWindow{c["input_dtype"].dtype(),
+  return nb::cast<WindowPlan>(AffineSampleWindow{c.dtype("input_dtype").value(),
                                                  c["input_shape"].integers(),
                                                  {c.operand(0).data, theta},
                                                  c["size"].integers(),
@@ -284,6 +340,10 @@ void define_plans(nb::module_& module, nb::class_<Host>& host) {
   define<exact_nearest>(host, "exact_nearest");
   define<interpolate>(host, "interpolate");
   define<interpolate_backward>(host, "interpolate_backward");
+  define<filter<SplineFilter, spline_options>>(host, "spline_filter");
+  define<filter_backward<SplineFilterBackward, spline_options>>(host, "spline_filter_backward");
+  define<filter<BoxFilter, box_options>>(host, "box_filter");
+  define<filter_backward<BoxFilterBackward, box_options>>(host, "box_filter_backward");
   define<max_pool>(host, "max_pool");
   define<max_pool_with_indices>(host, "max_pool_with_indices", "max_pool");
   define<max_pool_backward>(host, "max_pool_backward");

@@ -1,4 +1,4 @@
-"""Fast, reproducible grid sampling, resizing, max-pooling and strided copy for NumPy arrays.
+"""Fast, reproducible sampling, resizing, smoothing, max-pooling and strided copy for NumPy arrays.
 
 Arrays have the shape (N, C, *spatial): a batch, channels, and then 1, 2 or 3 spatial axes. Pass a
 single volume as `volume[None, None]`, or its first two axes are taken for the batch and channels.
@@ -11,6 +11,14 @@ from typing import TypedDict
 
 from voxlane import _core
 from voxlane._core import Error
+from voxlane._filters import (
+    box_filter,
+    box_filter_backward,
+    gaussian_filter,
+    gaussian_filter_backward,
+    spline_filter,
+    spline_filter_backward,
+)
 from voxlane._operators import (
     affine_sample,
     affine_sample_backward,
@@ -32,6 +40,10 @@ __all__ = [
     "affine_sample_backward",
     "as_strided_copy",
     "as_strided_copy_backward",
+    "box_filter",
+    "box_filter_backward",
+    "gaussian_filter",
+    "gaussian_filter_backward",
     "get_num_threads",
     "grid_sample",
     "grid_sample_backward",
@@ -42,6 +54,8 @@ __all__ = [
     "max_pool",
     "max_pool_backward",
     "set_num_threads",
+    "spline_filter",
+    "spline_filter_backward",
 ]
 __version__ = _core.version
 

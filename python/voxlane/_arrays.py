@@ -13,7 +13,7 @@ _CODES = {np.dtype(name): code for code, name in enumerate(_core.dtypes) if name
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
 
 
-def code_of(dtype: np.dtype[Any], subject: str, name: str) -> int:
+def _code_of(dtype: np.dtype[Any], subject: str, name: str) -> int:
     """Return the extension's code for a type."""
     code = _CODES.get(dtype)
     if code is not None:
@@ -28,12 +28,13 @@ def code_of(dtype: np.dtype[Any], subject: str, name: str) -> int:
     return code
 
 
-def requested_code(dtype: Any, subject: str, name: str) -> int:
+def _requested_code(dtype: Any, subject: str, name: str) -> int:
     """Return the code for an argument that names a type."""
     try:
-        return code_of(np.dtype(dtype), subject, name)
-    except TypeError:
+        dtype = np.dtype(dtype)
+    except (TypeError, ValueError):
         raise Error(f"{subject}: {name} is {dtype!r}, expected a NumPy type") from None
+    return _code_of(dtype, subject, name)
 
 
 def _has_masked_elements(value: Any) -> bool:
@@ -94,7 +95,7 @@ def _describe(
             # Its strides address the memory between the elements too, which a copy would drop.
             raise Error(f"{subject}: {name} is byte-swapped or unaligned, expected it contiguous")
         array = array.astype(array.dtype.newbyteorder("="))
-    code = code_of(array.dtype, subject, name)
+    code = _code_of(array.dtype, subject, name)
     return array, array.ctypes.data, code, array.shape, [s // size for s in array.strides]
 
 
@@ -108,4 +109,6 @@ def _allocate(
     return array.transpose([order.index(axis) for axis in range(len(shape))]), None
 
 
-host: "_core.Host[Array]" = _core.Host(_describe, _allocate, 0, 0, ndarray=np.ndarray)
+host: "_core.Host[Array]" = _core.Host(
+    _describe, _allocate, 0, 0, code_of=_requested_code, ndarray=np.ndarray
+)

@@ -41,6 +41,7 @@ class Host(Generic[_Array]):
         thread_count: int,
         /,
         enter: Callable[[int, int], AbstractContextManager[tuple[int, int]]] | None = None,
+        code_of: Callable[[Any, str, str], int] | None = None,
         ndarray: type | None = None,
     ) -> None: ...
     grid_sample: _Operator[_Array]
@@ -51,6 +52,13 @@ class Host(Generic[_Array]):
     interpolate: _Operator[_Array]
     interpolate_backward: _Operator[_Array]
     exact_nearest: _Operator[_Array]
+    axis_sample: _Operator[_Array]
+    spline_filter: _Operator[_Array]
+    spline_filter_backward: _Operator[_Array]
+    gaussian_filter: _Operator[_Array]
+    gaussian_filter_backward: _Operator[_Array]
+    box_filter: _Operator[_Array]
+    box_filter_backward: _Operator[_Array]
     max_pool: _Operator[_Array]
     max_pool_with_indices: _Operator[tuple[_Array, _Array]]
     max_pool_backward: _Operator[_Array]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, overload
 
 import numpy as np
 
-from voxlane._arrays import Array, as_array, host, requested_code
+from voxlane._arrays import Array, as_array, host
 from voxlane._core import Error
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ def grid_sample(
     coords: str = "normalized",
     indexing: str = "xy",
     fill: float = 0.0,
+    prefilter: bool = True,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """Read an array at arbitrary points, interpolating between its elements.
@@ -42,8 +44,9 @@ def grid_sample(
         has as many axes. Give it the input's type, or float32 for integer or 16-bit input. The
         batch size of either array may be 1.
     mode : str
-        "nearest", "linear" (also spelt "bilinear" or "trilinear") or "cubic" (also "bicubic").
-        "cubic" is Keys' kernel, as in PyTorch, and not the spline of SciPy's `order=3`.
+        "nearest", "linear" (also spelt "bilinear" or "trilinear"), "cubic" (also "bicubic"), or
+        "spline2" to "spline5". "cubic" is Keys' kernel, as in PyTorch. SciPy's `order=3` is
+        "spline3".
     padding_mode : str
         What lies outside the input: "zeros", "border", "reflection", "wrap" or "constant".
     align_corners : bool, optional
@@ -58,13 +61,18 @@ def grid_sample(
         as in PyTorch. With "ij", they are in the order of the input's axes.
     fill : float
         The value outside the input under "constant" padding, and at a NaN coordinate.
+    prefilter : bool
+        For a spline. False says that the input holds the spline's coefficients already, as
+        `spline_filter` computes them.
+    dtype : dtype, optional
+        The result's type. The default is that of `out`, or else the input's.
     out : ndarray, optional
         An array to write the result into.
 
     Returns
     -------
     ndarray
-        The samples, of shape (N, C, *points) and of the input's type.
+        The samples, of shape (N, C, *points).
 
     Examples
     --------
@@ -83,6 +91,8 @@ def grid_sample(
         coords=coords,
         indexing=indexing,
         fill=fill,
+        prefilter=prefilter,
+        dtype=dtype,
         out=out,
     )
 
@@ -98,6 +108,7 @@ def grid_sample_backward(
     coords: str = "normalized",
     indexing: str = "xy",
     fill: float = 0.0,
+    prefilter: bool = True,
     input_grad: bool = True,
     grid_grad: bool = True,
     out: OptionalPair | None = None,
@@ -108,7 +119,7 @@ def grid_sample_backward(
     ----------
     grad_output : array_like
         The gradient with respect to the result, of shape (N, C, *points).
-    input, grid, mode, padding_mode, align_corners, coords, indexing, fill
+    input, grid, mode, padding_mode, align_corners, coords, indexing, fill, prefilter
         The arguments of the forward call.
     input_grad, grid_grad : bool
         Whether to compute each gradient. One that is turned off costs nothing.
@@ -139,6 +150,7 @@ def grid_sample_backward(
         coords=coords,
         indexing=indexing,
         fill=fill,
+        prefilter=prefilter,
         input_grad=input_grad,
         grid_grad=grid_grad,
         out=out,
@@ -154,6 +166,8 @@ def affine_sample(
     align_corners: bool | None = None,
     *,
     fill: float = 0.0,
+    prefilter: bool = True,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """Apply an affine transform to an array.
@@ -171,7 +185,7 @@ def affine_sample(
         last axis first. Give it the input's type, or float32 for integer or 16-bit input.
     size : sequence of int
         The output's spatial shape, or its whole shape.
-    mode, padding_mode, align_corners, fill
+    mode, padding_mode, align_corners, fill, prefilter, dtype
         As in `grid_sample`.
     out : ndarray, optional
         An array to write the result into.
@@ -179,7 +193,7 @@ def affine_sample(
     Returns
     -------
     ndarray
-        The transformed data, of shape (N, C, *size) and of the input's type.
+        The transformed data, of shape (N, C, *size).
 
     Examples
     --------
@@ -198,6 +212,8 @@ def affine_sample(
         padding_mode=padding_mode,
         align_corners=align_corners,
         fill=fill,
+        prefilter=prefilter,
+        dtype=dtype,
         out=out,
     )
 
@@ -211,6 +227,7 @@ def affine_sample_backward(
     align_corners: bool | None = None,
     *,
     fill: float = 0.0,
+    prefilter: bool = True,
     input_grad: bool = True,
     theta_grad: bool = True,
     out: OptionalPair | None = None,
@@ -221,7 +238,7 @@ def affine_sample_backward(
     ----------
     grad_output : array_like
         The gradient with respect to the result. Its shape gives the forward call's `size`.
-    input, theta, mode, padding_mode, align_corners, fill
+    input, theta, mode, padding_mode, align_corners, fill, prefilter
         The arguments of the forward call.
     input_grad, theta_grad : bool
         Whether to compute each gradient. One that is turned off costs nothing.
@@ -250,6 +267,7 @@ def affine_sample_backward(
         padding_mode=padding_mode,
         align_corners=align_corners,
         fill=fill,
+        prefilter=prefilter,
         input_grad=input_grad,
         theta_grad=theta_grad,
         out=out,
@@ -268,6 +286,10 @@ def mapped_sample(
     mode: str = "linear",
     boundary: str = "fill",
     fill: float = 0.0,
+    prefilter: bool = True,
+    skip_zero_weights: bool = True,
+    rounding: str = "half_even",
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """Sample an array at points that a matrix, a field or both give, found in float64.
@@ -299,17 +321,28 @@ def mapped_sample(
     mode : str
         As in `grid_sample`, except that "nearest" sends a tie to the higher index.
     boundary : str
-        What lies outside the input: "fill", "clamp", "mirror_centre", "mirror_edge", "wrap", or
-        "fill_past_edge", which clamps within half an element of the input and fills beyond.
+        What lies outside the input: "fill", "clamp", "mirror_centre", "mirror_edge", "wrap",
+        "fill_past_edge" (as in ITK), "fill_past_centre" (SciPy's "constant") or "wrap_centre"
+        (SciPy's "wrap").
     fill : float
         The value outside the input where the boundary has one, and at a point that is not finite.
+    prefilter : bool
+        For a spline. False says that the input holds the spline's coefficients already, as
+        `spline_filter` computes them.
+    skip_zero_weights : bool
+        Whether a point on an element reads it alone. If false, a NaN or an infinity beside it makes
+        the result NaN, as in SciPy.
+    rounding : str
+        For a result of integers: "half_even", "half_away" or "toward_zero". It always saturates.
+    dtype : dtype, optional
+        The result's type. The default is that of `out`, or else the input's.
     out : ndarray, optional
         An array to write the result into.
 
     Returns
     -------
     ndarray
-        The samples, of shape (N, C, *points) and of the input's type.
+        The samples, of shape (N, C, *points).
 
     Examples
     --------
@@ -339,6 +372,10 @@ def mapped_sample(
         mode=mode,
         boundary=boundary,
         fill=fill,
+        prefilter=prefilter,
+        skip_zero_weights=skip_zero_weights,
+        rounding=rounding,
+        dtype=dtype,
         out=out,
     )
 
@@ -541,8 +578,7 @@ def max_pool(
     }
     if not return_indices:
         return host.max_pool(input, **options)
-    code = requested_code(index_dtype, "max_pool", "index_dtype")
-    return host.max_pool_with_indices(input, index_dtype=code, **options)
+    return host.max_pool_with_indices(input, index_dtype=index_dtype, **options)
 
 
 def _rank_of(kernel_size: object) -> int:

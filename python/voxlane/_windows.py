@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from voxlane._arrays import Array, code_of, host
+from voxlane._arrays import Array, host
 from voxlane._core import WindowPlan
 
 
 def _whole_and_window(
-    subject: str, dtype: np.dtype[Any], input_shape: Sequence[int], window: Sequence[slice]
+    dtype: np.dtype[Any], input_shape: Sequence[int], window: Sequence[slice]
 ) -> dict[str, object]:
     return {
-        "input_dtype": code_of(dtype.newbyteorder("="), subject, "input"),
+        "input_dtype": dtype.newbyteorder("="),
         "input_shape": input_shape,
         "window_start": [part.start for part in window],
         "window_size": [part.stop - part.start for part in window],
@@ -29,9 +29,7 @@ def plan_interpolate(
     dtype: np.dtype[Any], input_shape: Sequence[int], window: Sequence[slice], **options: object
 ) -> WindowPlan:
     """`options` are those of `interpolate`."""
-    return host.resize_window(
-        **_whole_and_window("interpolate", dtype, input_shape, window), **options
-    )
+    return host.resize_window(**_whole_and_window(dtype, input_shape, window), **options)
 
 
 def plan_affine_sample(
@@ -42,7 +40,7 @@ def plan_affine_sample(
     **options: object,
 ) -> WindowPlan:
     """`options` are those of `affine_sample`, from `size` on."""
-    place = _whole_and_window("affine_sample", dtype, input_shape, window)
+    place = _whole_and_window(dtype, input_shape, window)
     return host.affine_window(np.ascontiguousarray(theta, np.float64), **place, **options)
 
 

@@ -12,6 +12,10 @@ constexpr std::array<std::uint8_t, 15> type_codes{
 /// Far above any struct's size, so that an unset `struct_size` is seldom trusted.
 constexpr std::size_t max_struct_bytes = 1024;
 
+// The sizes of the structs that have grown since 0.1.0.
+constexpr std::size_t first_grid_size = offsetof(VoxlaneGridSampleOptions, prefiltered);
+constexpr std::size_t first_affine_size = offsetof(VoxlaneAffineSampleOptions, prefiltered);
+
 VoxlaneDataType data_type_of(DType dtype) {
   return {type_codes[static_cast<int>(dtype)], static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
@@ -39,11 +43,12 @@ VoxlaneTensor tensor_of(const TensorDesc& desc, VoxlaneDevice device) {
           .byte_offset = 0};
 }
 
-void Arguments::check_size(const char* name, const void* given, std::size_t size,
+void Arguments::check_size(const char* name, const void* given, std::size_t size, std::size_t least,
                            std::size_t known) const {
-  if (size < known || size > max_struct_bytes) {
+  if (size < least || size > max_struct_bytes) {
     refuse(name, ".struct_size is ", size, ", expected the struct's sizeof, ", known);
   }
+  if (size <= known) return;
   const std::span unknown(static_cast<const unsigned char*>(given) + known, size - known);
   if (!unless_zero(unknown).empty()) {
     refuse(name, " sets a member beyond byte ", known, ", expected only those of voxlane ",
@@ -80,7 +85,23 @@ bool Arguments::flag(const char* name, std::int64_t number) const {
 
 Mode Arguments::mode(std::int32_t number) const {
   using enum Mode;
-  return choice("mode", number, {linear, nearest, cubic, nearest_exact, area, inter_area, lanczos});
+  return choice("mode", number,
+                {linear, nearest, cubic, nearest_exact, area, inter_area, lanczos, spline2, spline3,
+                 spline4, spline5});
+}
+
+Boundary Arguments::boundary(std::int32_t number) const {
+  return up_to(Boundary::wrap_centre, "boundary", number);
+}
+
+std::vector<Boundary> Arguments::boundaries(std::span<const std::int32_t> numbers) const {
+  std::vector<Boundary> list;
+  for (const std::int32_t number : numbers) list.push_back(boundary(number));
+  return list;
+}
+
+Rounding Arguments::rounding(std::int32_t number) const {
+  return up_to(Rounding::toward_zero, "rounding", number);
 }
 
 TensorDesc Arguments::desc(const char* name, const VoxlaneTensor* tensor) const {
@@ -120,34 +141,39 @@ Tuning Arguments::tuning(const VoxlaneTuning* given, Device device) const {
 }
 
 GridSampleOptions Arguments::options(const VoxlaneGridSampleOptions* given) const {
-  const VoxlaneGridSampleOptions o = tagged("options", given);
+  const VoxlaneGridSampleOptions o = tagged("options", given, first_grid_size);
   return {.mode = mode(o.mode),
           .padding = up_to(Padding::constant, "padding", o.padding),
           .align_corners = flag("align_corners", o.align_corners),
           .coords = up_to(Coords::displacement, "coords", o.coords),
           .indexing = up_to(Indexing::ij, "indexing", o.indexing),
           .fill = o.fill,
-          .derivative = std::to_array(o.derivative)};
+          .derivative = std::to_array(o.derivative),
+          .prefilter = !flag("prefiltered", o.prefiltered)};
 }
 
 AffineSampleOptions Arguments::options(const VoxlaneAffineSampleOptions* given) const {
-  const VoxlaneAffineSampleOptions o = tagged("options", given);
+  const VoxlaneAffineSampleOptions o = tagged("options", given, first_affine_size);
   return {.mode = mode(o.mode),
           .padding = up_to(Padding::constant, "padding", o.padding),
           .align_corners = flag("align_corners", o.align_corners),
-          .fill = o.fill};
+          .fill = o.fill,
+          .prefilter = !flag("prefiltered", o.prefiltered)};
 }
 
 Dims Arguments::output_size(const VoxlaneAffineSampleOptions* given, int rank) const {
-  const VoxlaneAffineSampleOptions o = tagged("options", given);
+  const VoxlaneAffineSampleOptions o = tagged("options", given, first_affine_size);
   return Dims(spatial(o.size, rank));
 }
 
 MappedSampleOptions Arguments::options(const VoxlaneMappedSampleOptions* given) const {
   const VoxlaneMappedSampleOptions o = tagged("options", given);
   return {.mode = mode(o.mode),
-          .boundary = up_to(Boundary::fill_past_edge, "boundary", o.boundary),
-          .fill = o.fill};
+          .boundary = boundary(o.boundary),
+          .fill = o.fill,
+          .prefilter = !flag("prefiltered", o.prefiltered),
+          .rounding = rounding(o.rounding),
+          .skip_zero_weights = !flag("keep_zero_weights", o.keep_zero_weights)};
 }
 
 PointMap Arguments::point_map(const VoxlaneMappedSampleOptions* given) const {
@@ -170,6 +196,31 @@ ResizeOptions Arguments::options(const VoxlaneResizeOptions* given, int rank) co
                        .antialias = flag("antialias", o.antialias)};
   if (flag("align_corners", o.align_corners)) result.align_corners = true;
   return result;
+}
+
+SplineFilterOptions Arguments::options(const VoxlaneSplineFilterOptions* given, int rank) const {
+  const VoxlaneSplineFilterOptions o = tagged("options", given);
+  Dims axes;
+  for (int axis = 0; axis < std::ssize(spatial(o.skip_axis, rank)); ++axis) {
+    if (!flag("skip_axis", o.skip_axis[axis])) axes.push_back(axis);
+  }
+  if (axes.empty()) refuse("skip_axis is 1 for every axis, expected one to filter");
+  return {.order = o.order,
+          .boundary = boundary(o.boundary),
+          .axes = axes,
+          .margin = o.margin,
+          .crop = o.crop,
+          .fill = o.fill,
+          .rounding = rounding(o.rounding)};
+}
+
+BoxFilterOptions Arguments::options(const VoxlaneBoxFilterOptions* given, int rank) const {
+  const VoxlaneBoxFilterOptions o = tagged("options", given);
+  return {.size = Dims(spatial(o.size, rank)),
+          .origin = Dims(spatial(o.origin, rank)),
+          .boundary = boundaries(spatial(o.boundary, rank)),
+          .fill = o.fill,
+          .rounding = rounding(o.rounding)};
 }
 
 MaxPoolOptions Arguments::options(const VoxlaneMaxPoolOptions* given) const {

@@ -133,6 +133,48 @@ VoxlaneStatus voxlane_plan_resize_backward(const VoxlaneTensor* grad_output,
   });
 }
 
+VoxlaneStatus voxlane_plan_spline_filter(const VoxlaneTensor* input,
+                                         const VoxlaneSplineFilterOptions* options,
+                                         const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                         VoxlanePlan** plan) {
+  return create("spline_filter", plan, [&](VoxlanePlan& p) {
+    return SplineFilter{p.input("input", input), p.options(options, input->ndim),
+                        p.result("output", output), p.tuned(tuning)};
+  });
+}
+
+VoxlaneStatus voxlane_plan_spline_filter_backward(const VoxlaneTensor* grad_output,
+                                                  const VoxlaneSplineFilterOptions* options,
+                                                  const VoxlaneTensor* grad_input,
+                                                  const VoxlaneTuning* tuning, VoxlanePlan** plan) {
+  return create("spline_filter_backward", plan, [&](VoxlanePlan& p) {
+    return SplineFilterBackward{p.input("grad_output", grad_output),
+                                p.options(options, grad_output->ndim),
+                                p.result("grad_input", grad_input), p.tuned(tuning)};
+  });
+}
+
+VoxlaneStatus voxlane_plan_box_filter(const VoxlaneTensor* input,
+                                      const VoxlaneBoxFilterOptions* options,
+                                      const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                      VoxlanePlan** plan) {
+  return create("box_filter", plan, [&](VoxlanePlan& p) {
+    return BoxFilter{p.input("input", input), p.options(options, input->ndim),
+                     p.result("output", output), p.tuned(tuning)};
+  });
+}
+
+VoxlaneStatus voxlane_plan_box_filter_backward(const VoxlaneTensor* grad_output,
+                                               const VoxlaneBoxFilterOptions* options,
+                                               const VoxlaneTensor* grad_input,
+                                               const VoxlaneTuning* tuning, VoxlanePlan** plan) {
+  return create("box_filter_backward", plan, [&](VoxlanePlan& p) {
+    return BoxFilterBackward{p.input("grad_output", grad_output),
+                             p.options(options, grad_output->ndim),
+                             p.result("grad_input", grad_input), p.tuned(tuning)};
+  });
+}
+
 VoxlaneStatus voxlane_plan_max_pool(const VoxlaneTensor* input,
                                     const VoxlaneMaxPoolOptions* options,
                                     const VoxlaneTensor* output, const VoxlaneTensor* indices,

@@ -56,6 +56,11 @@ TensorDesc VoxlanePlan::required_result(const char* name, const VoxlaneTensor* t
 }
 
 OutputDesc VoxlanePlan::result(const char* name, const VoxlaneTensor* tensor) {
+  if (tensor != nullptr && tensor->ndim == VOXLANE_ANY_SHAPE) {
+    VoxlaneTensor scalar = *tensor;
+    scalar.ndim = 0;
+    return voxlane::output_of_type(required_result(name, &scalar).dtype);
+  }
   if (tensor != nullptr) return required_result(name, tensor);
   operands_.push_back({name, std::nullopt});
   return std::nullopt;

@@ -167,6 +167,8 @@ TensorDesc Operation::add_output(const char* name, const TensorDesc& chosen,
                                  const OutputDesc& given, bool wanted) {
   if (given) {
     expect_dtype(name, given->dtype, chosen.dtype);
+    if (given->strides.empty() && given == output_of_type(chosen.dtype))
+      return add_output(name, chosen, {}, wanted);
     expect_shape(name, given->shape, chosen.shape);
   }
   const TensorDesc desc =

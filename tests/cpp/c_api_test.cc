@@ -88,7 +88,8 @@ TEST(CApi, SamplesAsCxxDoes) {
                                    VOXLANE_COORDS_PIXEL,
                                    VOXLANE_INDEXING_IJ,
                                    {0, 1, 0},
-                                   2.5};
+                                   2.5,
+                                   0};
   grid_sample(x, grid, y, options);
   expect_same(planned(voxlane_plan_grid_sample, Seen(x), Seen(grid), &c, Seen(y)),
               {Seen(x), Seen(grid)}, {y});
@@ -104,7 +105,7 @@ TEST(CApi, SamplesAsCxxDoes) {
   const Tensor dtheta = random.output(type, theta.desc().shape);
   const AffineSampleOptions affine{Mode::linear, Padding::reflection, true, 0};
   const VoxlaneAffineSampleOptions a{
-      sizeof a, {4, 7}, VOXLANE_MODE_LINEAR, VOXLANE_PADDING_REFLECTION, 1, 0};
+      sizeof a, {4, 7}, VOXLANE_MODE_LINEAR, VOXLANE_PADDING_REFLECTION, 1, 0, 0};
   affine_sample(x, theta, y, affine);
   expect_same(planned(voxlane_plan_affine_sample, Seen(x), Seen(theta), &a, Seen(y)),
               {Seen(x), Seen(theta)}, {y});
@@ -120,9 +121,17 @@ TEST(CApi, MapsPointsAsCxxDoes) {
   const Tensor field = random.input(DType::float64, {2, 4, 7, 3});
   const Tensor y = random.output(DType::float32, {2, 3, 4, 7});
   const PointMap map{{{{{1, 2, -1}, {0.5, 0.25}, 1, 0}, {{0, 1, 3}, {-0.5, 1}, 2, 0.125}}}};
-  const VoxlaneMappedSampleOptions c{
-      sizeof c,   {{1, 2, -1}, {0, 1, 3}}, {{0.5, 0.25}, {-0.5, 1}},        {1, 2},
-      {0, 0.125}, VOXLANE_MODE_CUBIC,      VOXLANE_BOUNDARY_FILL_PAST_EDGE, 2.5};
+  const VoxlaneMappedSampleOptions c{sizeof c,
+                                     {{1, 2, -1}, {0, 1, 3}},
+                                     {{0.5, 0.25}, {-0.5, 1}},
+                                     {1, 2},
+                                     {0, 0.125},
+                                     VOXLANE_MODE_CUBIC,
+                                     VOXLANE_BOUNDARY_FILL_PAST_EDGE,
+                                     2.5,
+                                     0,
+                                     0,
+                                     0};
   MappedSample(x.desc(), field.desc(), map, {Mode::cubic, Boundary::fill_past_edge, 2.5}, y.desc())
       .run(x.data(), field.data(), y.data());
   expect_same(planned(voxlane_plan_mapped_sample, Seen(x), Seen(field), &c, Seen(y)),
@@ -152,6 +161,48 @@ TEST(CApi, ResizesAsCxxDoes) {
   compare({.scale = {0.5, 1.7}, .antialias = true}, {size, {}, {0.5, 1.7}, 0, 0, 0, 1});
   compare({.scale = {0.5, 1.7}, .recompute_scale = true}, {size, {}, {0.5, 1.7}, 0, 0, 1, 0});
   compare({.size = {4, 8}, .align_corners = true}, {size, {4, 8}, {}, 0, 1, 0, 0});
+}
+
+/// Runs a plan of one input and one result.
+template <class Filter, class Options>
+void apply(const Tensor& from, const Options& options, const Tensor& to) {
+  Filter(from.desc(), options, to.desc()).run(from.data(), to.data());
+}
+
+TEST(CApi, FiltersAsCxxDoes) {
+  Random random(5);
+  const Tensor x = random.input(DType::float32, {2, 3, 9, 5});
+  const Tensor y = random.output(DType::float64, x.desc().shape);
+  const Tensor dx = random.output(DType::float32, x.desc().shape);
+
+  const BoxFilterOptions box{{3, 4}, {1, -2}, {Boundary::fill, Boundary::wrap}, 2.5};
+  const VoxlaneBoxFilterOptions b{
+      sizeof b, {3, 4}, {1, -2}, {VOXLANE_BOUNDARY_FILL, VOXLANE_BOUNDARY_WRAP}, 0, 2.5};
+  apply<BoxFilter>(x, box, y);
+  expect_same(planned(voxlane_plan_box_filter, Seen(x), &b, Seen(y)), {Seen(x)}, {y});
+  apply<BoxFilterBackward>(y, box, dx);
+  expect_same(planned(voxlane_plan_box_filter_backward, Seen(y), &b, Seen(dx)), {Seen(y)}, {dx});
+
+  const Tensor wider = random.output(DType::float64, {2, 3, 9, 9});
+  const SplineFilterOptions spline{4, Boundary::fill, {1}, 5, 3, 2.5};
+  const VoxlaneSplineFilterOptions s{sizeof s, 4, VOXLANE_BOUNDARY_FILL, {1, 0}, 5, 3, 0, 2.5};
+  apply<SplineFilter>(x, spline, wider);
+  expect_same(planned(voxlane_plan_spline_filter, Seen(x), &s, Seen(wider)), {Seen(x)}, {wider});
+  apply<SplineFilterBackward>(wider, spline, dx);
+  expect_same(planned(voxlane_plan_spline_filter_backward, Seen(wider), &s, Seen(dx)),
+              {Seen(wider)}, {dx});
+}
+
+TEST(CApi, AResultMayGiveItsTypeAlone) {
+  const Tensor x{DType::int16, {1, 1, 4}, {0, 0, 5, 0}};
+  const Tensor y{DType::uint8, {1, 1, 4}, {0, 0, 0, 0}};
+  const VoxlaneTensor type{
+      nullptr, {VOXLANE_CPU, 0}, VOXLANE_ANY_SHAPE, {VOXLANE_UINT, 8, 1}, nullptr, nullptr, 0};
+  const VoxlaneBoxFilterOptions options{sizeof options, {2}, {}, {}, VOXLANE_ROUNDING_HALF_AWAY, 0};
+  const Owner plan = planned(voxlane_plan_box_filter, Seen(x), &options, &type);
+  ASSERT_EQ(run(plan, {Seen(x), Seen(y)}), VOXLANE_OK) << voxlane_last_error();
+  EXPECT_THAT(y.values().data, ::testing::ElementsAre(0, 0, 3, 3));
+  expect_refused(run(plan, {Seen(x), &type}), "output.ndim is -1");
 }
 
 TEST(CApi, PoolsAndCopiesAsCxxDoes) {

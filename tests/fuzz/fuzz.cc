@@ -166,6 +166,15 @@ Maybe maybe_like(Choices& c, const Described& other) {
   return c.below(4) < 3 ? Maybe(like(c, other)) : std::nullopt;
 }
 
+/// A forward pass's result, which may have another type than the plan would choose.
+Described result_like(Choices& c, const Described& chosen) {
+  return c.tensor(c.below(4) < 3 ? chosen.dtype : c.dtype(), chosen.shape);
+}
+
+int32_t sampling_mode(Choices& c) {
+  return c.below(3) < 2 ? c.option(3) : VOXLANE_MODE_SPLINE2 + c.option(4);
+}
+
 Described image(Choices& c, int rank) {
   return c.tensor(c.dtype(), c.spatial({c.number(1, 3), c.number(1, c.among({2, 5, 36}))}, rank));
 }
@@ -181,13 +190,13 @@ void sample_on_grid(Choices& c, int rank) {
   Sizes shape = c.spatial({}, rank);
   shape.push_back(rank);
   const Described grid = coordinates(c, x, shape);
-  VoxlaneGridSampleOptions o{0,           c.option(3), c.option(5), c.option(2),
-                             c.option(3), c.option(2), {},          0};
+  VoxlaneGridSampleOptions o{
+      0, sampling_mode(c), c.option(5), c.option(2), c.option(3), c.option(2), {}, 0, c.option(2)};
   if (c.below(4) == 3) o.derivative[c.below(3)] = c.option(5);
   if (c.below(4) == 3) o.fill = c.real();
   const Maybe y = exercise(c, voxlane_plan_grid_sample, {x, grid}, o, {Maybe()});
   if (!y) return;
-  exercise(c, voxlane_plan_grid_sample, {x, grid}, o, {like(c, *y)});
+  exercise(c, voxlane_plan_grid_sample, {x, grid}, o, {result_like(c, *y)});
   exercise(c, voxlane_plan_grid_sample_backward, {like(c, *y), x, grid}, o,
            {maybe_like(c, x), maybe_like(c, grid)});
 }
@@ -195,22 +204,23 @@ void sample_on_grid(Choices& c, int rank) {
 void sample_affinely(Choices& c, int rank) {
   const Described x = image(c, rank);
   const Described theta = coordinates(c, x, {rank, rank + 1});
-  VoxlaneAffineSampleOptions o{0, {}, c.option(3), c.option(5), c.option(2), 0};
+  VoxlaneAffineSampleOptions o{0, {}, sampling_mode(c), c.option(5), c.option(2), 0, c.option(2)};
   std::ranges::copy(c.spatial({}, rank), o.size);
   if (c.below(4) == 3) o.fill = c.real();
   const Maybe y = exercise(c, voxlane_plan_affine_sample, {x, theta}, o, {Maybe()});
   if (!y) return;
-  exercise(c, voxlane_plan_affine_sample, {x, theta}, o, {like(c, *y)});
+  exercise(c, voxlane_plan_affine_sample, {x, theta}, o, {result_like(c, *y)});
   exercise(c, voxlane_plan_affine_sample_backward, {like(c, *y), x, theta}, o,
            {maybe_like(c, x), maybe_like(c, theta)});
 }
 
 void sample_on_map(Choices& c, int rank) {
   const Described x = image(c, rank);
-  Sizes shape = c.spatial({}, rank);
+  Sizes shape = c.spatial({}, c.below(4) < 3 ? rank : 1 + c.below(3));
   shape.push_back(c.number(0, 3));
   const Described field = coordinates(c, x, shape);
-  VoxlaneMappedSampleOptions o{0, {}, {}, {}, {}, c.option(3), c.option(6), 0};
+  VoxlaneMappedSampleOptions o{
+      0, {}, {}, {}, {}, sampling_mode(c), c.option(8), 0, c.option(2), c.option(3), c.option(2)};
   for (int axis = 0; axis < rank; ++axis) {
     o.per_component[axis][c.below(3)] = c.real();
     o.per_index[axis][c.below(3)] = c.real() - 2;
@@ -219,7 +229,7 @@ void sample_on_map(Choices& c, int rank) {
   }
   if (c.below(4) == 3) o.fill = c.real();
   const Maybe y = exercise(c, voxlane_plan_mapped_sample, {x, field}, o, {Maybe()});
-  if (y) exercise(c, voxlane_plan_mapped_sample, {x, field}, o, {like(c, *y)});
+  if (y) exercise(c, voxlane_plan_mapped_sample, {x, field}, o, {result_like(c, *y)});
 }
 
 void resize(Choices& c, int rank) {
@@ -233,6 +243,34 @@ void resize(Choices& c, int rank) {
   if (!y) return;
   exercise(c, voxlane_plan_resize, {x}, o, {like(c, *y)});
   exercise(c, voxlane_plan_resize_backward, {like(c, *y)}, o, {like(c, x)});
+}
+
+template <class Forward, class Backward, class Options>
+void filter(Choices& c, int rank, Forward forward, Backward backward, Options o) {
+  const Described x = image(c, rank);
+  o.rounding = c.option(3);
+  if (c.below(4) == 3) o.fill = c.real();
+  const Maybe y = exercise(c, forward, {x}, o, {Maybe()});
+  if (!y) return;
+  exercise(c, forward, {x}, o, {result_like(c, *y)});
+  exercise(c, backward, {like(c, *y)}, o, {maybe_like(c, x)});
+}
+
+void filter_for_splines(Choices& c, int rank) {
+  VoxlaneSplineFilterOptions o{0, c.option(6), c.option(8), {}, c.option(13), 0, 0, 0};
+  o.crop = c.option(std::max(o.margin, 0) + 1);
+  if (c.below(2) == 1) o.skip_axis[c.below(3)] = c.option(2);
+  filter(c, rank, voxlane_plan_spline_filter, voxlane_plan_spline_filter_backward, o);
+}
+
+void filter_by_box(Choices& c, int rank) {
+  VoxlaneBoxFilterOptions o{};
+  for (int axis = 0; axis < rank; ++axis) {
+    o.size[axis] = c.number(1, c.among({4, 60}));
+    if (c.below(4) == 3) o.origin[axis] = c.number(-2, 2);
+    o.boundary[axis] = c.option(5);
+  }
+  filter(c, rank, voxlane_plan_box_filter, voxlane_plan_box_filter_backward, o);
 }
 
 void pool(Choices& c, int rank) {
@@ -278,7 +316,8 @@ void copy(Choices& c, int rank) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   using namespace voxlane::fuzzing;
   Choices c({bytes, size});
-  const auto family = c.among({sample_on_grid, sample_affinely, sample_on_map, resize, pool, copy});
+  const auto family = c.among({sample_on_grid, sample_affinely, sample_on_map, resize,
+                               filter_for_splines, filter_by_box, pool, copy});
   family(c, 1 + c.below(3));
   return 0;
 }

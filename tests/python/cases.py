@@ -20,6 +20,14 @@ ROUNDING = {
     torch.float32: 2**-24,
     torch.float64: 2**-53,
 }
+#: SciPy's name for each boundary that every operator with a `boundary` takes.
+SCIPY_MODES = {
+    "fill": "grid-constant",
+    "clamp": "nearest",
+    "mirror_centre": "mirror",
+    "mirror_edge": "reflect",
+    "wrap": "grid-wrap",
+}
 needs_accelerate = pytest.mark.skipif(torch.__version__ < "2.10", reason="needs PyTorch 2.10")
 
 

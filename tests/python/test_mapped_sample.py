@@ -2,17 +2,10 @@
 
 import numpy as np
 import pytest
+from cases import SCIPY_MODES
 from scipy import ndimage
 
 import voxlane
-
-SCIPY_MODES = {
-    "fill": "grid-constant",
-    "clamp": "nearest",
-    "mirror_centre": "mirror",
-    "mirror_edge": "reflect",
-    "wrap": "grid-wrap",
-}
 
 
 @pytest.mark.parametrize("boundary", SCIPY_MODES)

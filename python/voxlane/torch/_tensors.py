@@ -21,6 +21,16 @@ _CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
 _COMPLEX = {code for dtype, code in _CODES.items() if dtype.is_complex}
 
 
+def code_of(dtype: Any, subject: str, name: str) -> int:
+    """Return the extension's code for a type."""
+    if not isinstance(dtype, torch.dtype):
+        raise Error(f"{subject}: {name} is {dtype!r}, expected a torch.dtype")
+    if dtype not in _CODES:
+        expected = ", ".join(_core.dtypes)
+        raise Error(f"{subject}: {name} has type {dtype}, expected one of {expected}")
+    return _CODES[dtype]
+
+
 def _describe(tensor: Any, subject: str, name: str, _writable: bool) -> tuple[Any, ...]:
     if not isinstance(tensor, Tensor):
         raise Error(f"{subject}: {name} is a {type(tensor).__name__}, expected a tensor")
@@ -31,8 +41,7 @@ def _describe(tensor: Any, subject: str, name: str, _writable: bool) -> tuple[An
         raise Error(f"{subject}: {name} is sparse, nested or blocked, expected a strided tensor")
     code = _CODES.get(tensor.dtype)
     if code is None:
-        expected = ", ".join(_core.dtypes)
-        raise Error(f"{subject}: {name} has type {tensor.dtype}, expected one of {expected}")
+        code = code_of(tensor.dtype, subject, name)  # Which refuses it.
     if tensor.is_neg() or (code in _COMPLEX and tensor.is_conj()):
         tensor = tensor.resolve_neg().resolve_conj()
     parts = tensor, tensor.data_ptr(), code, tensor.shape, tensor.stride()
@@ -86,7 +95,9 @@ def _thread_functions() -> tuple[int, int]:
     return 0, 0
 
 
-host: "_core.Host[Tensor]" = _core.Host(_describe, _allocate, *_thread_functions(), enter=_enter)
+host: "_core.Host[Tensor]" = _core.Host(
+    _describe, _allocate, *_thread_functions(), enter=_enter, code_of=code_of
+)
 
 
 def suggests_channels_last(tensor: Tensor) -> bool:
