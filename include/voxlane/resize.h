@@ -13,18 +13,21 @@ struct ResizeOptions {
   /// The output has floor(size × scale) elements, which lie 1 / scale apart in the input.
   std::vector<double> scale{};
   Mode mode = Mode::linear;
-  /// For linear and cubic, where unset is false. Lanczos takes false or unset, and the other modes
-  /// only unset.
+  /// For linear, cubic and the splines, where unset is false. Lanczos takes false or unset, and the
+  /// other modes only unset.
   std::optional<bool> align_corners{};
   /// Takes the step from the two sizes instead of from `scale`.
   bool recompute_scale = false;
   /// Widens the filter when shrinking. Linear, cubic and lanczos alone.
   bool antialias = false;
+  /// For a spline, false says that the input holds its coefficients already.
+  bool prefilter = true;
 
   friend bool operator==(const ResizeOptions&, const ResizeOptions&) = default;
 };
 
 /// Resizes the 1, 2 or 3 spatial axes of (N, C, spatial...), each of fewer than 2^31 elements.
+/// `output` may have another real type than the input.
 class Resize : public Plan {
  public:
   Resize(const TensorDesc& input, const ResizeOptions& options, const OutputDesc& output = {},

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "voxlane/affine_sample.h"
+#include "voxlane/axis_sample.h"
 #include "voxlane/box_filter.h"
+#include "voxlane/gaussian_filter.h"
 #include "voxlane/grid_sample.h"
 #include "voxlane/mapped_sample.h"
 #include "voxlane/max_pool.h"

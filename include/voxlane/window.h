@@ -17,6 +17,7 @@ struct Window {
 
 /// Computes a window of an operator's output from the `source()` window of its input. Both are
 /// dense and channels-first, and the bits are those of the operator on the whole of such an input.
+/// A spline's prefilter sees only the source, so its results are the same to within rounding.
 class WindowPlan : public Plan {
  public:
   const Window& source() const;

@@ -1,6 +1,9 @@
 #include "core/box.h"
 
 #include <cstdlib>
+#include <tuple>
+
+#include "core/layout.h"
 
 namespace voxlane {
 
@@ -16,6 +19,25 @@ Extents extents_of(const Region& region) {
   return extents;
 }
 
+BoxOrder::BoxOrder(int spatial_rank, Layout layout) : rank_(2 + spatial_rank), layout_(layout) {
+  places_[1] = layout == Layout::channels_last ? 4 : 1;
+  for (int axis = 2; axis < rank_; ++axis) places_[axis] = width_axis() + 1 - rank_ + axis;
+}
+
+// Axes of one element go outermost, where they cost nothing.
+BoxOrder::BoxOrder(const TensorDesc& desc, const Dims& filtered) : rank_(desc.rank()) {
+  const Dims strides = dense_like(desc.dtype, desc.shape, desc).strides;
+  const auto key = [&](int axis) {
+    return std::tuple(desc.shape[axis] == 1, strides[axis], -axis);
+  };
+  for (int axis = 0; axis < rank_; ++axis) {
+    places_[axis] = box_rank - 1;
+    for (int other = 0; other < rank_; ++other) places_[axis] -= key(other) < key(axis) ? 1 : 0;
+    if (places_[axis] == box_rank - 1 && std::ranges::count(filtered, axis - 2) == 0)
+      layout_ = Layout::channels_last;
+  }
+}
+
 BoxOrder BoxOrder::of(const TensorDesc& desc) {
   bool last = desc.shape[1] > 1 && desc.strides[1] != 0;
   for (int axis = 2; axis < desc.rank(); ++axis) {
@@ -25,15 +47,14 @@ BoxOrder BoxOrder::of(const TensorDesc& desc) {
 }
 
 Extents BoxOrder::place(const Dims& values, int64_t missing) const {
-  Extents placed{values[0], missing, missing, missing, missing};
-  placed[channel_axis()] = values[1];
-  for (int axis = 0; axis < spatial_rank_; ++axis) placed[spatial_axis(axis)] = values[2 + axis];
+  Extents placed{missing, missing, missing, missing, missing};
+  for (int axis = 0; axis < rank_; ++axis) placed[places_[axis]] = values[axis];
   return placed;
 }
 
 Dims BoxOrder::restore(const Extents& values) const {
-  Dims restored{values[0], values[channel_axis()]};
-  for (int axis = 0; axis < spatial_rank_; ++axis) restored.push_back(values[spatial_axis(axis)]);
+  Dims restored;
+  for (int axis = 0; axis < rank_; ++axis) restored.push_back(values[places_[axis]]);
   return restored;
 }
 
@@ -51,10 +72,29 @@ Box Box::of(const TensorDesc& desc, const BoxOrder& order) {
   return {nullptr, desc.dtype, order.place(desc.shape, 1), order.place(desc.strides, 0)};
 }
 
-Box Box::at(void* tensor_data, const Region& region) const {
+int64_t Box::offset_of(const Region& region) const {
   int64_t offset = 0;
   for (int axis = 0; axis < box_rank; ++axis) offset += region[axis].begin * strides[axis];
-  return {advance(tensor_data, dtype, offset), dtype, extents_of(region), strides};
+  return offset;
+}
+
+Box Box::at(void* tensor_data, const Region& region) const {
+  return {advance(tensor_data, dtype, offset_of(region)), dtype, extents_of(region), strides};
+}
+
+Box Box::slice(int axis, Range range) const {
+  Box part{advance(data, dtype, range.begin * strides[axis]), dtype, extents, strides};
+  part.extents[axis] = range.size();
+  return part;
+}
+
+int Box::innermost() const {
+  int best = box_rank - 1;
+  for (int axis = best; axis >= 0; --axis) {
+    if (strides[axis] == 0) continue;
+    if (strides[best] == 0 || std::abs(strides[axis]) < std::abs(strides[best])) best = axis;
+  }
+  return best;
 }
 
 bool Box::has_rows() const {

@@ -17,26 +17,31 @@ using Region = std::array<Range, box_rank>;
 int64_t volume(const Extents& extents);
 Extents extents_of(const Region& region);
 
-/// Places (N, C, spatial...) on the axes N C D H W, or N D H W C. Missing axes have one element.
+/// Places the axes of (N, C, spatial...) on those of a box. Missing axes have one element.
 class BoxOrder {
  public:
   BoxOrder() = default;
-  BoxOrder(int spatial_rank, Layout layout) : spatial_rank_(spatial_rank), layout_(layout) {}
+  /// N C D H W, or N D H W C.
+  BoxOrder(int spatial_rank, Layout layout);
+  /// The order of a tensor's axes in memory, whatever that is. It counts as channels-last unless
+  /// the innermost is among the spatial axes that are `filtered`.
+  BoxOrder(const TensorDesc& desc, const Dims& filtered);
 
-  /// The order that suits a tensor's strides.
+  /// Of the two usual orders, the one that suits a tensor's strides.
   static BoxOrder of(const TensorDesc& desc);
 
   Layout layout() const { return layout_; }
-  int channel_axis() const { return layout_ == Layout::channels_last ? 4 : 1; }
+  int channel_axis() const { return places_[1]; }
   int width_axis() const { return layout_ == Layout::channels_last ? 3 : 4; }
-  int spatial_axis(int axis) const { return width_axis() + 1 - spatial_rank_ + axis; }
+  int spatial_axis(int axis) const { return places_[2 + axis]; }
 
   Extents place(const Dims& values, int64_t missing) const;
   /// The inverse of `place`.
   Dims restore(const Extents& values) const;
 
  private:
-  int spatial_rank_ = 3;
+  int rank_ = box_rank;
+  std::array<int, box_rank> places_{0, 1, 2, 3, 4};
   Layout layout_ = Layout::channels_first;
 };
 
@@ -50,9 +55,15 @@ struct Box {
   /// Describes a whole tensor, whose data comes with `at`.
   static Box of(const TensorDesc& desc, const BoxOrder& order);
 
+  int64_t offset_of(const Region& region) const;
   Box at(void* tensor_data, const Region& region) const;
 
-  /// Whether the innermost axis of more than one element is contiguous.
+  /// Some consecutive elements along one axis.
+  Box slice(int axis, Range range) const;
+
+  /// The axis of the shortest stride that moves.
+  int innermost() const;
+  /// Whether the last axis of more than one element is contiguous.
   bool has_rows() const;
 };
 

@@ -6,17 +6,20 @@
 
 namespace voxlane {
 
+/// In place of the index of an element.
+inline constexpr int32_t reads_fill = -1;
+
 /// The box axis that a pass filters, and an outer one that it filters first, in registers.
 struct PassAxes {
   int axis;
-  /// The batch, which is never filtered, stands for none.
+  /// The outermost axis is never fused, and stands for none.
   int outer = 0;
 
   bool is_fused() const { return outer != 0; }
 
   Extents result(Extents extents, const Extents& tile) const {
     extents[axis] = tile[axis];
-    extents[outer] = tile[outer];
+    if (is_fused()) extents[outer] = tile[outer];
     return extents;
   }
 

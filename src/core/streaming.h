@@ -13,8 +13,10 @@ class Streaming {
  public:
   /// None is.
   Streaming() = default;
+  Streaming(const Machine& machine, DType dtype, int64_t elements)
+      : eighths_(elements * size_of(dtype) / (machine.shared_cache_bytes / 8)) {}
   Streaming(const Machine& machine, const TensorDesc& result)
-      : eighths_(result.elements() * size_of(result.dtype) / (machine.shared_cache_bytes / 8)) {}
+      : Streaming(machine, result.dtype, result.elements()) {}
 
   /// Once the result would push itself out of the last-level cache, which also holds the input.
   bool is_used() const { return eighths_ >= min_eighths; }

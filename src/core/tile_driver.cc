@@ -33,6 +33,13 @@ int64_t strip_overhang(const Separable& problem, const Tiling& tiling) {
   return overhang;
 }
 
+std::optional<int> transposed_axis(const Separable& problem) {
+  for (const Box& box : {problem.input, problem.output}) {
+    if (!box.has_rows() && std::abs(box.strides[box.innermost()]) == 1) return box.innermost();
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 TileDriver::TileDriver(const Separable& problem, const Machine& machine, const Needs& needs)
@@ -42,7 +49,9 @@ TileDriver::TileDriver(const Separable& problem, const Machine& machine, const N
     return (first + second) * (problem.carries_indices ? 2 : 1);
   };
   tiling_ = Tiling(problem.output.extents, problem.order,
-                   {std::bind_front(&Separable::footprint, &problem), bytes}, machine);
+                   {std::bind_front(&Separable::footprint, &problem), bytes, problem.least_tile,
+                    transposed_axis(problem)},
+                   machine);
   const auto [first, second] = needs(tiling_.footprint(), tiling_.tile());
   if (first > 0) scratch_.add(cache_line);
   buffers_ = {scratch_.add(first), scratch_.add(second)};
@@ -59,7 +68,7 @@ TileDriver::TileDriver(const Separable& problem, const Machine& machine)
 }
 
 std::string TileDriver::describe(const Separable& problem) const {
-  const auto letter = [&](int axis) { return "WHDC"[problem.order.width_axis() - axis]; };
+  const auto letter = [&](int axis) { return "WHDCN"[problem.order.width_axis() - axis]; };
   std::string passes = "-";
   for (const PassAxes& pass : problem.passes) {
     if (pass.is_fused()) passes += {letter(pass.outer), '+'};

@@ -14,20 +14,33 @@ namespace voxlane {
 
 /// What an operator tells the driver.
 struct Separable {
+  Separable() = default;
+  Separable(const Separable&) = default;
+  Separable(Separable&&) = default;
+  Separable& operator=(const Separable&) = default;
+  Separable& operator=(Separable&&) = default;
   virtual ~Separable() = default;
 
   /// The inputs on a box axis that some outputs read.
   virtual Range footprint(int axis, Range outputs) const = 0;
+
+  /// If it is not empty, footprints on the axis count its entries, and not elements. Each entry is
+  /// an element, or `reads_fill`. The input is then staged.
+  virtual std::span<const int32_t> unfolding(int /*axis*/) const { return {}; }
 
   BoxOrder order;
   Box input;
   Box output;
   /// The type of the buffers.
   DType real = DType::float32;
+  double fill = 0;
+  Rounding rounding = Rounding::half_even;
   /// The order decides roundings and ties, so it must follow from the problem alone.
   std::vector<PassAxes> passes;
   /// By box axis, the largest footprint of one output.
   Extents widest{};
+  /// See `Tiling::Needs`.
+  Extents least_tile{};
   /// How many elements of each line a pass transposes at a time.
   int64_t strip_elements = 0;
   /// Whether the passes cannot read or write the tensor itself, so that it goes through a buffer.

@@ -13,6 +13,8 @@ constexpr int64_t cache_shares = 2;
 constexpr double stream_start_cost = 2048;
 /// What it costs to start a transposed strip, in lines.
 constexpr double strip_start_cost = 24;
+/// A transposed tensor is met in several short streams at once.
+constexpr double across_gain = 16;
 
 }  // namespace
 
@@ -35,12 +37,12 @@ Tiling::Tiling(const Extents& output, const BoxOrder& order, const Needs& needs,
   while (too_few() || needs.bytes(footprint_, tile_) > machine.cache_bytes / cache_shares) {
     std::optional<Tiling> best;
     for (int axis = 0; axis < box_rank; ++axis) {
-      if (tile_[axis] == 1) continue;
+      if (tile_[axis] == 1 || tile_[axis] < 2 * needs.least[axis]) continue;
       Tiling halved = *this;
       halved.cut(axis, ceil_div(tile_[axis], 2), needs);
       const bool helps = too_few() || needs.bytes(halved.footprint_, halved.tile_) <
                                           needs.bytes(footprint_, tile_);
-      if (helps && (!best || halved.cost(order) < best->cost(order))) best = halved;
+      if (helps && (!best || halved.cost(order, needs) < best->cost(order, needs))) best = halved;
     }
     if (!best) return;
     *this = *best;
@@ -59,7 +61,7 @@ void Tiling::cut(int axis, int64_t extent, const Needs& needs) {
 
 // The input that all tiles read together, made dearer by short streams through memory and by too
 // few lines to fill a transposed vector.
-double Tiling::cost(const BoxOrder& order) const {
+double Tiling::cost(const BoxOrder& order, const Needs& needs) const {
   double reads = 1;
   double stream = 1;
   double lines = 1;
@@ -73,6 +75,9 @@ double Tiling::cost(const BoxOrder& order) const {
     if (axis < order.width_axis())
       lines *= static_cast<double>(std::min(footprint_[axis], tile_[axis]));
   }
+  if (const auto axis = needs.across)
+    stream = std::min(stream,
+                      across_gain * static_cast<double>(std::max(footprint_[*axis], tile_[*axis])));
   const bool transposes = order.width_axis() == 4 || tile_[4] < Sweep::short_run;
   return reads * (1 + stream_start_cost / stream +
                   (transposes ? strip_start_cost / std::max(lines, 1.0) : 0));

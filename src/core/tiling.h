@@ -1,11 +1,19 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "core/box.h"
 #include "core/operation.h"
 
 namespace voxlane {
+
+/// Truncation takes a result that is almost whole to the integer below, and means of integers often
+/// are whole. So it gets float64, whatever the types.
+constexpr DType working_type(DType from, DType to, Rounding rounding) {
+  const bool truncates = is_integer(to) && rounding == Rounding::toward_zero;
+  return truncates ? DType::float64 : real_for(from, to);
+}
 
 /// The output of a separable operator, cut into equal boxes that are one task each.
 class Tiling {
@@ -15,6 +23,10 @@ class Tiling {
     std::function<Range(int axis, Range outputs)> footprint;
     /// The scratch memory of a tile with these input and output extents.
     std::function<int64_t(const Extents& input, const Extents& output)> bytes;
+    /// No axis is cut shorter, since neighbouring tiles would repeat too much of each other's work.
+    Extents least{};
+    /// The axis along which a tensor is contiguous, if that is not the last.
+    std::optional<int> across{};
   };
 
   Tiling() = default;
@@ -34,7 +46,7 @@ class Tiling {
 
  private:
   void cut(int axis, int64_t extent, const Needs& needs);
-  double cost(const BoxOrder& order) const;
+  double cost(const BoxOrder& order, const Needs& needs) const;
 
   Extents output_{};
   Extents tile_{};

@@ -5,13 +5,6 @@
 
 namespace voxlane::filtering {
 
-/// Truncation takes a result that is almost whole to the integer below, and means of integers often
-/// are whole. So it gets float64, whatever the types.
-constexpr DType working_type(DType from, DType to, Rounding rounding) {
-  const bool truncates = is_integer(to) && rounding == Rounding::toward_zero;
-  return truncates ? DType::float64 : real_for(from, to);
-}
-
 enum class Direction : std::uint8_t { forward, backward };
 
 /// What stands behind the plans that filter whole lines, along one axis after another. The axes are

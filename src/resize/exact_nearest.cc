@@ -9,7 +9,7 @@ class ExactResizer final : public resizing::Resizer {
                const Dims& outputs, const Tuning& tuning)
       : Resizer({.size = tail(output.shape, 2), .mode = Mode::nearest_exact}, tuning) {
     const TensorDesc from = add_input("input", input);
-    const TensorDesc to = add_output("output", read_input(input), output);
+    const TensorDesc to = add_output("output", read_input(input, from.dtype), output);
     const int rank = to.rank() - 2;
     if (inputs.size() != rank || outputs.size() != rank)
       refuse("the steps are ", inputs, " over ", outputs, ", expected ", rank, " of each");
@@ -21,7 +21,7 @@ class ExactResizer final : public resizing::Resizer {
       }
       set_exact_step(axis, {inputs[axis], outputs[axis]});
     }
-    plan(from, to, method_for(from), false);
+    plan(from, to, method_for(from, to.dtype), false);
   }
 };
 

@@ -25,7 +25,10 @@ double lanczos3(double distance) {
 class TapMaker {
  public:
   TapMaker(const Axis& axis, const Method& method)
-      : axis_(axis), method_(method), last_(axis.inputs - 1), step_(step<double>()) {}
+      : axis_(axis),
+        method_(method),
+        last_(axis.inputs - 1),
+        step_(axis.step<double>(method.align_corners)) {}
 
   /// Returns the first input, and leaves the weights in `weights()`.
   int64_t make(int64_t output) {
@@ -49,15 +52,6 @@ class TapMaker {
   std::span<const double> weights() const { return weights_; }
 
  private:
-  /// The inputs between one output and the next.
-  template <class Real>
-  Real step() const {
-    if (method_.align_corners) {
-      return axis_.outputs > 1 ? Real(axis_.inputs - 1) / Real(axis_.outputs - 1) : 0;
-    }
-    return axis_.scale > 0 ? Real(1 / axis_.scale) : Real(axis_.inputs) / Real(axis_.outputs);
-  }
-
   int64_t single(int64_t input) {
     weights_.push_back(1);
     return input;
@@ -76,12 +70,13 @@ class TapMaker {
     if (std::max(axis_.inputs, axis_.outputs) > 1 << 24) {
       return std::min(static_cast<int64_t>(position * step_), last_);
     }
-    const bool in_float = method_.vectorised_nearest || method_.real == DType::float32;
-    auto index = static_cast<float>(position * (in_float ? step<float>() : step_));
+    const bool in_float = method_.vectorised_nearest || method_.index_type == DType::float32;
+    auto index = static_cast<float>(position * (in_float ? axis_.step<float>(false) : step_));
     if (exact && !method_.vectorised_nearest) {
       // The other kernel rounds the centre that linear would use.
-      const double centre = in_float ? std::fma(step<float>(), static_cast<float>(position), -0.5F)
-                                     : std::fma(step_, position, -0.5);
+      const double centre =
+          in_float ? std::fma(axis_.step<float>(false), static_cast<float>(position), -0.5F)
+                   : std::fma(step_, position, -0.5);
       index = static_cast<float>(std::max(centre, 0.0) + 0.5);
     }
     return std::min(static_cast<int64_t>(index), last_);

@@ -12,7 +12,7 @@ constexpr bool is_nearest(Mode mode) {
 }
 
 /// So many inputs for so many outputs.
-struct Step {
+struct Ratio {
   int64_t inputs = 0;
   int64_t outputs = 0;
 };
@@ -23,22 +23,32 @@ struct Axis {
   /// The scale that the caller gave, which then sets the step; otherwise 0.
   double scale = 0;
   /// If it is given, nearest finds the input under each centre from it, with no rounding.
-  Step exact_step{};
+  Ratio exact_step{};
+
+  /// The inputs between one output and the next.
+  template <class Real>
+  Real step(bool align_corners) const {
+    if (align_corners) return outputs > 1 ? Real(inputs - 1) / Real(outputs - 1) : 0;
+    return scale > 0 ? Real(1 / scale) : Real(inputs) / Real(outputs);
+  }
 };
 
 struct Method {
   Mode mode = Mode::linear;
   bool align_corners = false;
   bool antialias = false;
+  /// OpenCV's area filter keeps to two taps on every axis unless all of them shrink.
+  bool two_tap_area = false;
   /// PyTorch has two kernels for nearest, and picks one by shape and layout. The vectorised one
   /// finds indices in float32 whatever the data, and ignores the scale when an axis keeps or
   /// doubles its size.
   bool vectorised_nearest = false;
-  /// OpenCV's area filter keeps to two taps on every axis unless all of them shrink.
-  bool two_tap_area = false;
+  /// In which the other kernel finds them.
+  DType index_type = DType::float32;
   DType real = DType::float32;
 };
 
+/// For a mode that is not a spline.
 TapTable table_for(const Axis& axis, const Method& method);
 
 }  // namespace voxlane::resizing

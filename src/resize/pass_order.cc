@@ -25,17 +25,16 @@ constexpr double tile_overlap = 1.0 / 8;
 /// What it takes to filter the axes in one order.
 class Estimate {
  public:
-  Estimate(const Tables& tables, const BoxOrder& order, const Extents& input, const Extents& output,
-           std::span<const int> axes)
-      : tables_(tables),
-        width_axis_(order.width_axis()),
-        run_(width_axis_ == row_axis ? 1 : input[row_axis]),
-        width_(std::min(input[width_axis_], output[width_axis_])) {
+  Estimate(const Problem& p, std::span<const int> axes)
+      : tables_(p.tables),
+        width_axis_(p.order.width_axis()),
+        run_(width_axis_ == row_axis ? 1 : p.input.extents[row_axis]),
+        width_(std::min(p.input.extents[width_axis_], p.output.extents[width_axis_])) {
     double elements = 1;
     bool fused = false;
     for (size_t index = 0; index < axes.size(); ++index) {
       const int axis = axes[index];
-      const TapTable& table = tables[axis];
+      const TapTable& table = tables_[axis];
       const double lines = elements / static_cast<double>(table.inputs());
       const double results = lines * static_cast<double>(table.outputs());
       cost += (lines * static_cast<double>(table.taps()) + results) * repeats(axes, index);
@@ -85,8 +84,8 @@ class Estimate {
     };
     const bool by_rows = gathers(inner) && halves(outer) && halves(inner) &&
                          tables_[inner].outputs() >= min_row_outputs;
-    return outer < inner && is_mostly_pairs(tables_[outer]) && is_mostly_pairs(tables_[inner]) &&
-           (by_rows || (has_cells(outer) && has_cells(inner)));
+    return 0 < outer && outer < inner && is_mostly_pairs(tables_[outer]) &&
+           is_mostly_pairs(tables_[inner]) && (by_rows || (has_cells(outer) && has_cells(inner)));
   }
 
   const Tables& tables_;
@@ -99,18 +98,15 @@ class Estimate {
 
 }  // namespace
 
-std::vector<PassAxes> order_passes(const Tables& tables, const BoxOrder& order, const Dims& from,
-                                   const Dims& to) {
-  const Extents input = order.place(from, 1);
-  const Extents output = order.place(to, 1);
+std::vector<PassAxes> order_passes(const Problem& problem) {
   std::vector<int> axes;
   for (int axis = 0; axis < box_rank; ++axis) {
-    if (!tables[axis].is_identity()) axes.push_back(axis);
+    if (!problem.tables[axis].is_identity()) axes.push_back(axis);
   }
   std::vector<PassAxes> cheapest;
   double least = std::numeric_limits<double>::infinity();
   do {
-    Estimate estimate(tables, order, input, output, axes);
+    Estimate estimate(problem, axes);
     if (estimate.cost < least) {
       least = estimate.cost;
       cheapest = std::move(estimate.passes);

@@ -13,8 +13,13 @@ struct Resampler::Kernel {
 
 namespace {
 
+bool unfolds(const Problem& p) {
+  return std::ranges::any_of(p.tables, [](const TapTable& t) { return !t.unfolding().empty(); });
+}
+
 bool only_copies(const Problem& p) {
-  return std::ranges::all_of(p.passes,
+  return p.input.dtype == p.output.dtype && !unfolds(p) &&
+         std::ranges::all_of(p.passes,
                              [&](const PassAxes& pass) { return p.tables[pass.axis].copies(); });
 }
 
@@ -26,12 +31,17 @@ TileDriver plan_pick(Problem& p, const Machine& machine) {
           }};
 }
 
+// The passes convert between `real` and one other type that it holds, and round to nearest even.
 TileDriver plan_blend(Problem& p, const Machine& machine) {
-  p.real = real_for(p.input.dtype);
+  const DType from = p.input.dtype;
+  const DType to = p.output.dtype;
+  const bool converts = is_blendable(from) && real_for(from) == p.real && !unfolds(p);
+  const bool rounds = is_float(to) || p.rounding == Rounding::half_even;
+  p.stages_input = !converts || !p.input.has_rows() || p.passes.empty();
+  p.stages_output = !(to == p.real || (to == from && converts && rounds)) || !p.output.has_rows() ||
+                    p.passes.empty();
   std::ranges::transform(p.tables, p.widest.begin(), &TapTable::widest);
   p.strip_elements = strip_elements;
-  p.stages_input = !p.input.has_rows();
-  p.stages_output = !p.output.has_rows();
   p.lane_table = LaneTable(p.tables[row_axis], p.real);
   return {p, machine};
 }
@@ -41,17 +51,10 @@ constexpr Resampler::Kernel kernels[] = {{"pick", only_copies, plan_pick, pick_t
 
 }  // namespace
 
-Resampler::Resampler(Tables tables, std::vector<PassAxes> passes, const BoxOrder& order,
-                     const TensorDesc& from, const TensorDesc& to, const Machine& machine) {
-  Problem& p = problem_;
-  p.tables = std::move(tables);
-  p.passes = std::move(passes);
-  p.order = order;
-  p.input = Box::of(from, order);
-  p.output = Box::of(to, order);
-  p.streaming = Streaming(machine, to);
-  kernel_ = &first_that_applies(kernels, p);
-  driver_ = kernel_->plan(p, machine);
+Resampler::Resampler(Problem problem, const Machine& machine)
+    : problem_(std::move(problem)), kernel_(&first_that_applies(kernels, problem_)) {
+  problem_.streaming = Streaming(machine, problem_.output.dtype, volume(problem_.output.extents));
+  driver_ = kernel_->plan(problem_, machine);
 }
 
 size_t Resampler::table_bytes() const {
@@ -64,8 +67,11 @@ std::string Resampler::describe() const {
   return text("kernel=", kernel_->name, driver_.describe(problem_), " index=64");
 }
 
-void Resampler::run(void* from, void* to, const Team& team) const {
-  driver_.run(kernel_->run, problem_, {from, to}, team);
+void Resampler::run(void* from, void* to, Offsets at, const Team& team) const {
+  driver_.run(
+      kernel_->run, problem_,
+      {advance(from, problem_.input.dtype, at.from), advance(to, problem_.output.dtype, at.to)},
+      team);
 }
 
 }  // namespace voxlane::resizing

@@ -2,20 +2,29 @@
 
 #include <cmath>
 
-#include "core/workspace.h"
 #include "resize/cuda/problem.h"
 
 namespace voxlane::resizing {
 namespace {
 
-constexpr int size_bits = 31;
+/// The filter of a spline, and otherwise one whose degree is 0.
+Filter spline_filter_of(Mode mode) {
+  const Filter filter = filter_of(mode).value_or(Filter{});
+  return filter.degree > 0 ? filter : Filter{};
+}
 
-bool is_interpolating(Mode mode) { return mode == Mode::linear || mode == Mode::cubic; }
+bool is_spline(Mode mode) { return spline_filter_of(mode).degree > 0; }
+bool can_widen(Mode mode) {
+  return mode == Mode::linear || mode == Mode::cubic || mode == Mode::lanczos;
+}
+bool is_interpolating(Mode mode) {
+  return mode == Mode::linear || mode == Mode::cubic || is_spline(mode);
+}
 
 }  // namespace
 
 Resizer::Resizer(const ResizeOptions& options, const Tuning& tuning)
-    : Operation("resize", tuning), options_(options) {
+    : Pipeline("resize", tuning), options_(options) {
   check_options();
 }
 
@@ -23,22 +32,25 @@ Resizer::Resizer(const TensorDesc& input, const ResizeOptions& options, const Ou
                  const Tuning& tuning)
     : Resizer(options, tuning) {
   const TensorDesc from = add_input("input", input);
-  const TensorDesc to = add_output("output", read_input(input), output);
-  plan(from, to, method_for(from), false);
+  const TensorDesc to =
+      add_output("output", read_input(input, output ? output->dtype : from.dtype), output);
+  plan(from, to, method_for(from, to.dtype), false);
 }
 
 Resizer::Resizer(const TensorDesc& grad_output, const Dims& input_shape,
                  const ResizeOptions& options, const OutputDesc& grad_input, const Tuning& tuning)
-    : Operation("resize_backward", tuning), options_(options) {
+    : Pipeline("resize_backward", tuning), options_(options) {
   check_options();
   const TensorDesc from = add_input("grad_output", grad_output);
   expect_gradient_type("grad_output", from.dtype);
   check_shape("input", input_shape);
   expect_shape("grad_output", from.shape, read_sizes(input_shape));
-  const TensorDesc to =
-      add_output("grad_input", TensorDesc::dense(from.dtype, input_shape, layout_like(grad_output)),
-                 grad_input);
-  plan(from, to, method_for(to), true);
+  const TensorDesc to = add_output("grad_input",
+                                   TensorDesc::dense(grad_input ? grad_input->dtype : from.dtype,
+                                                     input_shape, layout_like(grad_output)),
+                                   grad_input);
+  expect_gradient_type("grad_input", to.dtype);
+  plan(from, to, method_for(to, from.dtype), true);
 }
 
 void Resizer::check_options() const {
@@ -47,9 +59,9 @@ void Resizer::check_options() const {
   if (options_.align_corners && !is_interpolating(mode) &&
       (mode != Mode::lanczos || *options_.align_corners)) {
     refuse("align_corners is ", *options_.align_corners, ", expected it unset for mode ",
-           name_of(mode), ": only linear and cubic interpolate between corners");
+           name_of(mode), ": only linear, cubic and the splines interpolate between corners");
   }
-  if (options_.antialias && !is_interpolating(mode) && mode != Mode::lanczos) {
+  if (options_.antialias && !can_widen(mode)) {
     refuse("antialias is true, expected false for mode ", name_of(mode),
            ": only linear, cubic and lanczos have a filter to widen");
   }
@@ -64,14 +76,17 @@ void Resizer::check_options() const {
   }
 }
 
-TensorDesc Resizer::read_input(const TensorDesc& input) {
-  if (!is_blendable(input.dtype) && !is_nearest(options_.mode)) {
+TensorDesc Resizer::read_input(const TensorDesc& input, DType output_dtype) {
+  if (output_dtype != input.dtype) {
+    expect_real_type("input", input.dtype);
+    expect_real_type("output", output_dtype);
+  } else if (!is_blendable(input.dtype) && !is_nearest(options_.mode)) {
     refuse("input has type ", input.dtype,
            ", expected a float type or an integer of 8 or 16 bits; ",
-           "other types take mode nearest or nearest-exact alone");
+           "other types take mode nearest or nearest-exact, or an output of another type");
   }
   const Dims shape = read_sizes(input.shape);
-  return TensorDesc::dense(input.dtype, shape, layout_like(input));
+  return TensorDesc::dense(output_dtype, shape, layout_like(input));
 }
 
 Dims Resizer::read_sizes(const Dims& input_shape) {
@@ -115,34 +130,62 @@ Layout Resizer::layout_like(const TensorDesc& desc) const {
   return desc.rank() - 2 == always_first ? Layout::channels_first : suggested_layout(desc);
 }
 
-Method Resizer::method_for(const TensorDesc& input) const {
+Method Resizer::method_for(const TensorDesc& input, DType other) const {
   const bool many_channels_last =
       axes_.size() > 1 && input.shape[1] > 3 && is_dense(input, Layout::channels_last);
   const bool small_image = axes_.size() == 2 && axes_[0].outputs + axes_[1].outputs <= 128;
   return {.mode = options_.mode,
           .align_corners = options_.align_corners.value_or(false),
           .antialias = options_.antialias,
-          .vectorised_nearest = many_channels_last || small_image,
           .two_tap_area = std::ranges::any_of(
               axes_, [](const Axis& axis) { return axis.outputs > axis.inputs || axis.scale > 1; }),
-          .real = real_for(input.dtype)};
+          .vectorised_nearest = many_channels_last || small_image,
+          .index_type = real_for(input.dtype),
+          .real = real_for(input.dtype, other)};
 }
 
-Tables Resizer::make_tables(const BoxOrder& order, const Method& method, bool transposed) const {
+AxisPoints Resizer::points_of(const Axis& axis) const {
+  const bool corners = options_.align_corners.value_or(false);
+  const double half = corners ? 0 : 0.5;
+  return {.size = axis.outputs, .step = axis.step<double>(corners), .start = -half, .before = half};
+}
+
+Prefilter Resizer::prefilter_for(const Dims& input_shape) const {
+  std::vector<AxisPoints> points;
+  if (is_spline(options_.mode)) {
+    for (const Axis& axis : axes_) points.push_back(points_of(axis));
+  }
+  return {input_shape,     points, spline_filter_of(options_.mode),
+          Boundary::clamp, 0,      options_.prefilter};
+}
+
+Tables Resizer::make_tables(const BoxOrder& order, const Method& method, const Prefilter& prefilter,
+                            bool transposed) const {
   Tables tables;
   const bool unchanged =
       std::ranges::all_of(axes_, [](const Axis& a) { return a.inputs == a.outputs; });
   if (unchanged && method.mode == Mode::inter_area) return tables;
-  try {
-    for (int index = 0; index < std::ssize(axes_); ++index) {
-      TapTable table = table_for(axes_[index], method);
-      tables[order.spatial_axis(index)] = transposed ? table.transposed() : std::move(table);
+  const Sampling spline{
+      .filter = spline_filter_of(method.mode), .margin = prefilter.margin(), .real = method.real};
+  making_tables(std::ranges::max(axes_, {}, &Axis::outputs).outputs, [&] {
+    for (int index = 0; const Axis& axis : axes_) {
+      TapTable& table = tables[order.spatial_axis(index)];
+      if (spline.filter.degree == 0) table = table_for(axis, method);
+      if (prefilter.changes(index++))
+        table = sample_axis(points_of(axis), axis.inputs, spline).table;
+      if (transposed) table = table.transposed();
     }
-  } catch (const std::bad_alloc&) {
-    throw OutOfMemory(text(name(), ": no memory for the taps of an axis of ",
-                           std::ranges::max(axes_, {}, &Axis::outputs).outputs, " outputs"));
-  }
+  });
   return tables;
+}
+
+Problem Resizer::problem_for(const BoxOrder& order, const TensorDesc& from, const TensorDesc& to,
+                             const Method& method, const Prefilter& prefilter,
+                             bool transposed) const {
+  Problem problem(order, Box::of(from, order), Box::of(to, order));
+  problem.tables = make_tables(order, method, prefilter, transposed);
+  problem.passes = order_passes(problem);
+  return problem;
 }
 
 void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Method& method,
@@ -153,36 +196,41 @@ void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Method& m
   const bool by_source =
       from.elements() > to.elements() && Box::of(from, BoxOrder::of(from)).has_rows();
   const BoxOrder order = BoxOrder::of(by_source ? from : to);
-  Tables tables = make_tables(order, method, transposed);
-  auto passes = order_passes(tables, order, from.shape, to.shape);
-  use({std::move(tables), std::move(passes), order, from, to, machine()});
-}
+  const Dims& input_shape = transposed ? to.shape : from.shape;
+  const Prefilter prefilter = prefilter_for(input_shape);
+  if (!prefilter.is_needed())
+    return add_step(problem_for(order, from, to, method, prefilter, transposed));
 
-void Resizer::use(Resampler resampler) {
-  resampler_ = std::move(resampler);
-  reserve(resampler_.tasks(), resampler_.scratch_bytes());
+  const TensorDesc coefficients =
+      share(TensorDesc::dense(method.real, prefilter.shape(input_shape), order.layout()));
+  if (transposed) {
+    add_step(problem_for(order, from, coefficients, method, prefilter, true), {Place::source},
+             {Place::shared});
+    add_step(SplineFilterBackward(coefficients, prefilter.options(), to, tuning()));
+  } else {
+    add_step(SplineFilter(from, prefilter.options(), coefficients, tuning()));
+    add_step(problem_for(order, coefficients, to, method, prefilter, false), {Place::shared});
+  }
 }
 
 void Resizer::plan_for_cuda(const TensorDesc& from, const TensorDesc& to, const Method& method,
                             bool transposed) {
+  if (is_spline(method.mode)) expect_cpu("a spline mode");
+  if (from.dtype != to.dtype) expect_cpu("a result of another type");
   expect_cuda_type("input", from.dtype);
   if (to.elements() == 0) return;
   // In this order, the last three axes are depth, height and width.
-  Tables tables = make_tables({from.rank() - 2, Layout::channels_first}, method, transposed);
+  Tables tables = make_tables({from.rank() - 2, Layout::channels_first}, method,
+                              prefilter_for(from.shape), transposed);
   cuda::Resizing resizing{transposed, from, to, {}};
   std::move(tables.begin() + 2, tables.end(), resizing.tables.begin());
   offload(resizing);
 }
 
-size_t Resizer::table_bytes() const { return Operation::table_bytes() + resampler_.table_bytes(); }
-
-void Resizer::execute(const Pointers& data, const Team& team) const {
-  resampler_.run(data[source], data[target], team);
-}
-
 std::string Resizer::options() const {
   std::string line = text("mode=", name_of(options_.mode));
   if (options_.align_corners) line += text(" align_corners=", *options_.align_corners);
+  if (!options_.prefilter) line += " prefilter=false";
   if (options_.antialias) line += " antialias=true";
   for (const Axis& axis : axes_) {
     if (axis.scale > 0) line += text(&axis == axes_.data() ? " scale=" : ",", axis.scale);

@@ -4,8 +4,7 @@
 
 #include <vector>
 
-#include "core/arithmetic.h"
-#include "core/dtype.h"
+#include "core/passes.h"
 
 namespace voxlane::resizing {
 
@@ -27,6 +26,10 @@ class TapTable {
 
   void reserve(int64_t outputs, int64_t taps);
   void append(int64_t first, std::span<const double> weights);
+  /// Appends outputs that each have the last one's weights, one input further on.
+  void repeat(int64_t times);
+  /// Says that the inputs are entries of this list, as in `Separable::unfolding`.
+  void unfold(std::vector<int32_t> elements) { unfolding_ = std::move(elements); }
 
   /// The table of the gradient: each input gathers from the outputs that read it.
   TapTable transposed() const;
@@ -38,11 +41,14 @@ class TapTable {
   bool copies() const { return copies_; }
   int64_t inputs() const { return inputs_; }
   int64_t outputs() const { return std::ssize(spans_); }
-  int64_t taps() const { return spans_.back().weights + spans_.back().count - spans_[0].weights; }
+  int64_t taps() const { return taps_; }
   int64_t widest() const { return widest_; }
+  /// Outputs that `repeat` the first of them.
+  Range uniform() const { return uniform_; }
+  std::span<const int32_t> unfolding() const { return unfolding_; }
   size_t bytes() const {
     return spans_.size() * sizeof(Span) + floats_.size() * sizeof(float) +
-           doubles_.size() * sizeof(double);
+           doubles_.size() * sizeof(double) + unfolding_.size() * sizeof(int32_t);
   }
   const Span* spans() const { return spans_.data(); }
 
@@ -64,10 +70,13 @@ class TapTable {
  private:
   int64_t inputs_ = 0;
   int64_t widest_ = 0;
+  int64_t taps_ = 0;
+  Range uniform_;
   bool identity_ = true;
   bool copies_ = false;
   DType real_ = DType::float32;
   std::vector<Span> spans_;
+  std::vector<int32_t> unfolding_;
   // One of these holds the weights, in the type that is computed in.
   std::vector<float> floats_;
   std::vector<double> doubles_;

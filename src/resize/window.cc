@@ -7,6 +7,8 @@
 namespace voxlane {
 namespace {
 
+using resizing::Place;
+
 class WindowResizer final : public resizing::Resizer, public Windowed {
  public:
   WindowResizer(DType dtype, const Dims& input_shape, const ResizeOptions& options,
@@ -15,22 +17,43 @@ class WindowResizer final : public resizing::Resizer, public Windowed {
     expect_cpu("a window");
     check_shape("input", input_shape);
     const TensorDesc whole = TensorDesc::dense(dtype, input_shape);
-    const TensorDesc result = read_input(whole);
+    const TensorDesc result = read_input(whole, dtype);
     set_window(name(), result, window);
     const int rank = window.size.size();
     const BoxOrder order(rank, Layout::channels_first);
-    resizing::Tables tables = make_tables(order, method_for(whole), false);
-    auto passes = resizing::order_passes(tables, order, whole.shape, result.shape);
+    const resizing::Method method = method_for(whole, dtype);
+    const resizing::Prefilter prefilter = prefilter_for(input_shape);
+    const auto coefficients_of = [&](const TensorDesc& input) {
+      return prefilter.is_needed() ? TensorDesc::dense(method.real, prefilter.shape(input.shape))
+                                   : input;
+    };
+    resizing::Problem problem =
+        problem_for(order, coefficients_of(whole), result, method, prefilter, false);
 
     std::vector<Range> ranges(rank);
+    // The coefficients that the window reads, among those of its source.
+    Region read{};
     for (int axis = 0; axis < rank; ++axis) {
+      const int place = order.spatial_axis(axis);
       const int64_t start = window.start[axis];
-      ranges[axis] = tables[order.spatial_axis(axis)].crop({start, start + window.size[axis]});
+      const Range taps = problem.tables[place].crop({start, start + window.size[axis]});
+      ranges[axis] = prefilter.data_under(axis, taps, input_shape[2 + axis], method.real);
+      read[place].begin = taps.begin - ranges[axis].begin;
     }
     set_source(whole, ranges);
-    const TensorDesc from = add_input("input", source_desc());
+    TensorDesc from = add_input("input", source_desc());
     const TensorDesc to = add_output("output", window_desc(), {});
-    if (to.elements() > 0) use({std::move(tables), std::move(passes), order, from, to, machine()});
+    if (to.elements() == 0) return;
+    if (prefilter.is_needed()) {
+      const TensorDesc coefficients = share(coefficients_of(from));
+      add_step(SplineFilter(from, prefilter.options(), coefficients, this->tuning()));
+      from = coefficients;
+    }
+    problem.input = Box::of(from, order);
+    problem.output = Box::of(to, order);
+    const Place place{prefilter.is_needed() ? Place::shared : Place::source,
+                      problem.input.offset_of(read)};
+    add_step(std::move(problem), place);
   }
 
   void run_window(const void* input, void* output, const RunContext& context) const override {

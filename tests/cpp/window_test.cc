@@ -44,6 +44,27 @@ void expect_windows_match(Random& random, const Tensor& input, const Tensor& out
   }
 }
 
+TEST(Window, OfASplineResizeIsWithinRoundingOfTheWhole) {
+  for_each_seed(40, [](Random& random) {
+    const Dims shape{1, 2, random.between(1, 9), random.between(150, 300)};
+    const Tensor x(TensorDesc::dense(random.pick({DType::float32, DType::float64}), shape));
+    x.generate([&] { return random.real(-1, 1); });
+    const ResizeOptions options{.size = {random.between(1, 9), random.between(100, 400)},
+                                .mode = random.pick({Mode::spline2, Mode::spline3, Mode::spline5}),
+                                .align_corners = random.chance(0.5),
+                                .prefilter = random.chance(0.8)};
+    const Tensor y(TensorDesc::dense(x.desc().dtype, join({1, 2}, options.size)));
+    resize(x, y, options);
+    const int64_t last = options.size[1] - 10;
+    const Window window{{options.size[0] - 1, random.pick({int64_t{0}, last / 2, last})}, {1, 10}};
+    const ResizeWindow plan(x.desc().dtype, shape, options, window);
+    EXPECT_LT(plan.source().size[1], 130);
+    const Tensor result(plan.output_desc());
+    plan.run(part_of(x, plan.source(), true).data(), result.data());
+    expect_close({result, part_of(y, window, true).values(), 16});
+  });
+}
+
 TEST(Window, OfAResizeHasTheBitsOfTheWhole) {
   for_each_seed(200, [](Random& random) {
     const Tensor x = random_whole(random);

@@ -85,6 +85,11 @@ TEST(Plan, RefusesWhatTheCpuDoesAndWhatOnlyTheCpuHas) {
   const auto only_floats = refuses("input has type uint8, expected a float type on cuda");
   EXPECT_THAT([&] { Resize(x, {}, {}, on_cuda); },
               refuses("resize: neither size nor scale_factor"));
+  const auto only_cpu = refuses("the device is cuda, expected cpu");
+  EXPECT_THAT([&] { Resize(x, {.size = {2}, .mode = Mode::spline3}, {}, on_cuda); }, only_cpu);
+  EXPECT_THAT([&] { Resize(bytes, {.scale = {1}}, x, on_cuda); }, only_cpu);
+  EXPECT_THAT([&] { AxisSample(x, {.axes = {{}}}, {}, on_cuda); }, only_cpu);
+  EXPECT_THAT([&] { GaussianFilter(x, {.sigma = {1}}, {}, on_cuda); }, only_cpu);
   EXPECT_THAT([&] { Resize(bytes, {.size = {2}}, {}, on_cuda); }, only_floats);
   EXPECT_THAT([&] { MaxPool(bytes, {.kernel = {2}}, {}, {}, on_cuda); }, only_floats);
   EXPECT_THAT([&] { GridSample(bytes, grid, {.coords = Coords::pixel}, {}, on_cuda); },

@@ -168,6 +168,33 @@ void blend_strips(const Problem& problem, const Pass& pass) {
   });
 }
 
+// Where runs follow each other, the same tap of consecutive outputs is one long run.
+void blend_uniform(const Problem& problem, const Pass& pass) {
+  const Sweep& sweep = pass.sweep;
+  VOXLANE_ASSERT(!pass.is_fused() && sweep.step.from == sweep.run && sweep.step.to == sweep.run);
+  const TapTable& table = problem.tables[pass.axis];
+  const Range all = pass.outputs();
+  const Range uniform = uniform_outputs(problem, pass);
+  const std::pair<Range, int64_t> parts[] = {
+      {{all.begin, uniform.begin}, sweep.run},
+      {{uniform.begin, uniform.begin + 1}, sweep.run * uniform.size()},
+      {{uniform.end, all.end}, sweep.run}};
+  LoopNest lines = sweep.outer;
+  lines.push(sweep.lines);
+  visit_types(problem, pass, [&]<class Real, class From, class To>() HWY_ATTR {
+    for (const Offsets at : lines) {
+      for (const auto& [outputs, run] : parts) {
+        if (outputs.empty()) continue;
+        const int64_t skipped = table.footprint(outputs).begin - table.footprint(all).begin;
+        blend<Real>(
+            static_cast<const From*>(pass.from.data) + at.from + skipped * sweep.run,
+            static_cast<To*>(pass.to.data) + at.to + (outputs.begin - all.begin) * sweep.run,
+            sweep.step, run, table, outputs, {});
+      }
+    }
+  });
+}
+
 void blend_runs(const Problem& problem, const Pass& pass) {
   VOXLANE_ASSERT(!pass.is_fused() && !pass.sweep.transposes());
   visit_types(problem, pass, [&]<class Real, class From, class To>() HWY_ATTR {

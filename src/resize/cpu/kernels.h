@@ -27,6 +27,15 @@ inline bool is_mostly_pairs(const TapTable& table) {
 }
 
 struct Problem final : Separable {
+  /// A copy, until it is given tables and passes.
+  Problem(const BoxOrder& box_order, const Box& from, const Box& to) {
+    order = box_order;
+    input = from;
+    output = to;
+    real = real_for(from.dtype, to.dtype);
+  }
+
+  std::span<const int32_t> unfolding(int axis) const override { return tables[axis].unfolding(); }
   Range footprint(int axis, Range outputs) const override {
     return tables[axis].footprint(outputs);
   }

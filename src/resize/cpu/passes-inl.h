@@ -24,25 +24,34 @@ void blend_runs(const Problem& problem, const Pass& pass);
 /// Any table, with lanes across lines, by way of a transposed copy.
 void blend_strips(const Problem& problem, const Pass& pass);
 
+/// Short runs in few lines, where many outputs share their weights: lanes go along those outputs.
+void blend_uniform(const Problem& problem, const Pass& pass);
+
 /// At most two taps on the axis, and on a fused one.
 void blend_cells(const Problem& problem, const Pass& pass);
 
 /// The row axis by its LaneTable, with lanes along the outputs. A fused axis has one or two taps.
 void blend_rows(const Problem& problem, const Pass& pass);
 
+inline Range uniform_outputs(const Problem& problem, const Pass& pass) {
+  const Range uniform = problem.tables[pass.axis].uniform();
+  return {std::max(uniform.begin, pass.outputs().begin), std::min(uniform.end, pass.outputs().end)};
+}
+
 /// Calls `visit<Real, From, To>()`.
 template <class Visit>
 HWY_INLINE void visit_types(const Problem& problem, const Pass& pass, const Visit& visit) {
-  visit_blendable(problem.input.dtype, [&]<class T>() HWY_ATTR {
-    using Real = RealFor<T>;
-    const bool writes_real = pass.to.dtype == dtype_of<Real>;
-    if (pass.from.dtype == dtype_of<Real>) {
-      if (writes_real) return visit.template operator()<Real, Real, Real>();
-      return visit.template operator()<Real, Real, T>();
-    }
-    if (writes_real) return visit.template operator()<Real, T, Real>();
-    visit.template operator()<Real, T, T>();
-  });
+  visit_blendable(pass.from.dtype == problem.real ? pass.to.dtype : pass.from.dtype,
+                  [&]<class T>() HWY_ATTR {
+                    using Real = RealFor<T>;
+                    const bool writes_real = pass.to.dtype == dtype_of<Real>;
+                    if (pass.from.dtype == dtype_of<Real>) {
+                      if (writes_real) return visit.template operator()<Real, Real, Real>();
+                      return visit.template operator()<Real, Real, T>();
+                    }
+                    if (writes_real) return visit.template operator()<Real, T, Real>();
+                    visit.template operator()<Real, T, T>();
+                  });
 }
 
 /// The one sum of every mode, over `count` taps that lie `step` apart.

@@ -35,15 +35,19 @@ bool has_cells(const Problem& problem, const Pass& pass) {
          (pass.sweep.run >= min_cell_run && is_mostly_pairs(problem.tables[pass.axis]));
 }
 
+bool has_few_lines(const Problem& problem, const Pass& pass) {
+  const Sweep& sweep = pass.sweep;
+  return sweep.run * sweep.lines.extent < lanes<Wide<float>> && sweep.step.from == sweep.run &&
+         sweep.step.to == sweep.run && !uniform_outputs(problem, pass).empty();
+}
+
 bool has_short_runs(const Problem& /*problem*/, const Pass& pass) {
   return pass.sweep.transposes();
 }
 
-constexpr PassKernel<Problem> pass_kernels[] = {{reads_nothing, write_zeros},
-                                                {fills_row_vectors, blend_rows},
-                                                {has_cells, blend_cells},
-                                                {has_short_runs, blend_strips},
-                                                {always, blend_runs}};
+constexpr PassKernel<Problem> pass_kernels[] = {
+    {reads_nothing, write_zeros},   {fills_row_vectors, blend_rows}, {has_cells, blend_cells},
+    {has_few_lines, blend_uniform}, {has_short_runs, blend_strips},  {always, blend_runs}};
 
 void blend_any_tile(const Problem& problem, const TileTask& task) {
   visit_real(problem.real, [&]<class Real>() HWY_ATTR {

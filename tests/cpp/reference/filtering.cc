@@ -71,4 +71,58 @@ Values box_matrix(int64_t inputs, int64_t size, int64_t origin, Boundary boundar
   return matrix;
 }
 
+Values gaussian_matrix(int64_t inputs, double sigma, int64_t order, int64_t radius,
+                       Boundary boundary) {
+  const double v = sigma * sigma;
+  double total = 0;
+  Values matrix({inputs, inputs + 1});
+  for (int64_t k = -radius; k <= radius; ++k) {
+    const auto x = static_cast<double>(k);
+    const double bell = std::exp(-x * x / (2 * v));
+    const std::array factors{1.0, -x / v, (x * x - v) / (v * v), x * (3 * v - x * x) / (v * v * v)};
+    total += bell;
+    for (int64_t row = 0; row < inputs; ++row)
+      matrix[{row, element_at(row - k, inputs, boundary)}] += factors[order] * bell;
+  }
+  for (double& weight : matrix.data) weight /= total;
+  return matrix;
+}
+
+Values points_matrix(int64_t inputs, const AxisPoints& points, const AxisSampleOptions& options) {
+  using enum Boundary;
+  const Mode mode = options.mode;
+  const int order = mode < Mode::spline2 ? int(mode) : int(mode) - int(Mode::spline2) + 2;
+  const bool filters = mode >= Mode::spline2 && options.prefilter;
+  Boundary taps = options.boundary;
+  if (taps == fill_past_edge) taps = clamp;
+  if (taps == fill_past_centre || taps == wrap_centre) taps = mirror_centre;
+  const int margin = filters && (taps == fill || taps == clamp) ? 12 : 0;
+  const int64_t extended = inputs + 2 * margin;
+  const Values coefficients =
+      spline_matrix(inputs, {.order = filters ? order : 0, .boundary = taps, .margin = margin});
+
+  const auto last = static_cast<double>(inputs - 1);
+  Values matrix({points.size, inputs + 1});
+  for (int64_t row = 0; row < points.size; ++row) {
+    double x = (static_cast<double>(row) + points.before) * points.step + points.start;
+    if ((options.boundary == fill_past_centre && (x < 0 || x > last)) ||
+        (options.boundary == fill_past_edge && (x < -0.5 || x >= last + 0.5))) {
+      matrix[{row, inputs}] = 1;
+      continue;
+    }
+    if (options.boundary == wrap_centre && inputs > 1 && (x < 0 || x > last))
+      x -= last * std::floor(x / last);
+    for (int k = -3; k <= 3; ++k) {
+      const double tap = std::floor(x) + k;
+      const double weight =
+          mode == Mode::cubic ? cubic_kernel(x - tap, -0.75) : b_spline(order, x - tap);
+      const int64_t element = element_at(static_cast<int64_t>(tap) + margin, extended, taps);
+      if (element == extended) matrix[{row, inputs}] += weight;
+      for (int64_t i = 0; element < extended && i <= inputs; ++i)
+        matrix[{row, i}] += weight * coefficients[{element, i}];
+    }
+  }
+  return matrix;
+}
+
 }  // namespace voxlane::testing::reference

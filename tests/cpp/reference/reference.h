@@ -35,6 +35,10 @@ Values with_length(const Values& values, int axis, int64_t length, double fill_v
 /// Like `resize_matrix`, for one axis of a filter. A last column holds the share of the fill.
 Values spline_matrix(int64_t inputs, const SplineFilterOptions& options);
 Values box_matrix(int64_t inputs, int64_t size, int64_t origin, Boundary boundary);
+Values gaussian_matrix(int64_t inputs, double sigma, int64_t order, int64_t radius,
+                       Boundary boundary);
+/// With the prefilter, if there is one.
+Values points_matrix(int64_t inputs, const AxisPoints& points, const AxisSampleOptions& options);
 
 struct Pooled {
   Values output;

@@ -1,0 +1,128 @@
+#include "resize/convolution.h"
+
+#include <cmath>
+#include <new>
+#include <numeric>
+#include <ranges>
+
+#include "core/boundary.h"
+
+namespace voxlane::resizing {
+namespace {
+
+/// Each output near an end has weights of its own in a merged table, so that grows as the square of
+/// this: 512 KiB in float64.
+constexpr int64_t max_merged_taps = 256;
+
+/// The same convolution with at most `2 * size + 1` taps. Further ones read what a nearer one does.
+Convolution shortened(const Convolution& c, int64_t size) {
+  const AxisBoundary boundary = boundary_of(c.boundary, size);
+  const bool repeats = boundary.taps == Fold::mirror || boundary.taps == Fold::wrap;
+  const int64_t count = repeats ? static_cast<int64_t>(boundary.period) : 2 * size + 1;
+  if (std::ssize(c.weights) <= count) return c;
+  Convolution result{-(count / 2), std::vector<double>(count), c.boundary};
+  for (int64_t at = c.first - result.first; const double weight : c.weights) {
+    result.weights[repeats ? at - floor_div(at, count) * count
+                           : std::clamp<int64_t>(at, 0, count - 1)] += weight;
+    ++at;
+  }
+  return result;
+}
+
+/// What some taps read.
+std::vector<int32_t> folded_taps(Range taps, Boundary boundary, int64_t size) {
+  const AxisBoundary axis = boundary_of(boundary, size);
+  std::vector<int32_t> inputs;
+  inputs.reserve(taps.size());
+  for (int64_t tap = taps.begin; tap < taps.end; ++tap)
+    inputs.push_back(Range{0, size}.contains(tap) ? tap : fold_tap(axis, tap).value_or(reads_fill));
+  return inputs;
+}
+
+/// A table of the axis itself, in which taps that fold onto one element share a weight. That takes
+/// any boundary but `wrap`, and a fill of zero.
+TapTable merged(const Convolution& c, int64_t size, DType real) {
+  const int64_t taps = std::ssize(c.weights);
+  const int64_t radius = -c.first;
+  const std::vector<int32_t> before = folded_taps({-radius, 0}, c.boundary, size);
+  const std::vector<int32_t> after = folded_taps({size, size + radius}, c.boundary, size);
+  TapTable table(size, size, real);
+  table.reserve(size, std::min(size, taps) * std::min(size, taps));
+  std::vector<double> weights;
+  for (int64_t output = 0; output < size; ++output) {
+    const Range span{std::max<int64_t>(output - radius, 0), std::min(output + radius + 1, size)};
+    if (span.size() == 2 * radius + 1) {
+      table.append(span.begin, c.weights);
+      table.repeat(size - span.end);
+      output += size - span.end;
+      continue;
+    }
+    weights.assign(span.size(), 0);
+    for (int64_t tap = output - radius; const double weight : c.weights) {
+      const int64_t input = tap < 0 ? before[tap + radius] : (tap < size ? tap : after[tap - size]);
+      if (input != reads_fill) weights[input - span.begin] += weight;
+      ++tap;
+    }
+    table.append(span.begin, weights);
+  }
+  return table;
+}
+
+/// A table of the axis with its margins.
+TapTable unfolded(const Convolution& c, int64_t size, DType real) {
+  const int64_t inputs = size + std::ssize(c.weights) - 1;
+  if (inputs > std::numeric_limits<int32_t>::max()) throw std::bad_alloc();
+  TapTable table(inputs, size, real);
+  table.reserve(size, std::ssize(c.weights));
+  table.append(0, c.weights);
+  table.repeat(size - 1);
+  table.unfold(folded_taps({c.first, c.first + inputs}, c.boundary, size));
+  return table;
+}
+
+}  // namespace
+
+// The m-th derivative of g(x) = exp(-x^2 / 2 s^2) is (-1 / s)^m He_m(x / s) g(x), with Hermite's
+// polynomials He. A convolution reads it backwards, which takes the sign away.
+Convolution gaussian(double sigma, int order, int64_t radius, Boundary boundary) {
+  Convolution c{-radius, std::vector<double>(2 * radius + 1), boundary};
+  const auto scaled = [&](size_t tap) {
+    return static_cast<double>(c.first + static_cast<int64_t>(tap)) / sigma;
+  };
+  for (size_t tap = 0; tap < c.weights.size(); ++tap)
+    c.weights[tap] = std::exp(-0.5 * scaled(tap) * scaled(tap));
+  const double scale = std::pow(sigma, -order) / std::reduce(c.weights.begin(), c.weights.end());
+  for (size_t tap = 0; tap < c.weights.size(); ++tap) {
+    double hermite = 1;
+    double lower = 0;
+    for (int m = 0; m < order; ++m)
+      lower = std::exchange(hermite, scaled(tap) * hermite - m * lower);
+    c.weights[tap] *= hermite * scale;
+  }
+  return c;
+}
+
+TapTable table_for(const Convolution& convolution, int64_t size, bool fills_with_zero, DType real) {
+  const Convolution c = shortened(convolution, size);
+  const int64_t taps = std::ssize(c.weights);
+  const bool can_merge =
+      c.boundary != Boundary::wrap && (c.boundary != Boundary::fill || fills_with_zero);
+  const bool merges = taps == 1 || (can_merge && std::min(taps, size) <= max_merged_taps);
+  return merges ? merged(c, size, real) : unfolded(c, size, real);
+}
+
+TapTable transposed_table_for(const Convolution& convolution, int64_t size, DType real) {
+  const bool is_even =
+      std::ranges::equal(convolution.weights, convolution.weights | std::views::reverse);
+  const Boundary boundary = convolution.boundary;
+  // Under these boundaries, the transpose of a convolution is the convolution in reverse.
+  if (boundary == Boundary::wrap || boundary == Boundary::fill ||
+      (boundary == Boundary::mirror_edge && is_even)) {
+    Convolution reversed = convolution;
+    std::ranges::reverse(reversed.weights);
+    return table_for(reversed, size, true, real);
+  }
+  return merged(shortened(convolution, size), size, real).transposed();
+}
+
+}  // namespace voxlane::resizing

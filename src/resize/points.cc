@@ -1,0 +1,169 @@
+#include "resize/points.h"
+
+#include <limits>
+#include <new>
+
+#include "core/boundary.h"
+
+namespace voxlane::resizing {
+namespace {
+
+/// The taps of one point, after the boundary has folded them.
+struct Stencil {
+  /// Where the point itself lies by then.
+  double x = 0;
+  std::array<int32_t, max_taps> inputs{};
+  std::array<double, max_taps> weights{};
+};
+
+class AxisSampler {
+ public:
+  AxisSampler(const AxisPoints& points, int64_t inputs, const Sampling& sampling)
+      : points_(points),
+        sampling_(sampling),
+        taps_(sampling.filter.taps),
+        inputs_(inputs + 2 * sampling.margin),
+        boundary_(boundary_of(sampling.boundary, inputs_, false, sampling.margin)),
+        inside_{0, points.size} {
+    // Points move one way, so those outside lie at the ends.
+    while (!inside_.empty() && is_outside(inside_.begin)) ++inside_.begin;
+    while (!inside_.empty() && is_outside(inside_.end - 1)) --inside_.end;
+  }
+
+  Range inside() const { return inside_; }
+
+  /// Sums the weights of taps that fold onto one element. That gives a table of the axis itself
+  /// unless the taps wrap, turn back or read a fill.
+  std::optional<TapTable> merged() const {
+    TapTable table = start_table(inputs_);
+    Range before;
+    for (int64_t output = inside_.begin; output < inside_.end; ++output) {
+      const Stencil stencil = stencil_of(output);
+      Range span{inputs_, 0};
+      for (const int64_t input : std::span(stencil.inputs).first(taps_)) {
+        if (input == reads_fill && !sampling_.fills_with_zero) return std::nullopt;
+        if (input != reads_fill)
+          span = {std::min(span.begin, input), std::max(span.end, input + 1)};
+      }
+      if (span.size() > taps_ || span.begin < before.begin || span.end < before.end)
+        return std::nullopt;
+      std::array<double, max_taps> weights{};
+      for (int tap = 0; tap < taps_; ++tap) {
+        if (stencil.inputs[tap] != reads_fill)
+          weights[stencil.inputs[tap] - span.begin] += stencil.weights[tap];
+      }
+      table.append(span.begin, std::span(weights).first(span.size()));
+      before = span;
+    }
+    return table;
+  }
+
+  /// Lists the elements in the order in which the points pass them, and gives a table of that list.
+  TapTable unfolded() const {
+    std::vector<int32_t> list;
+    std::vector<std::pair<int32_t, bool>> places;
+    places.reserve(inside_.size());
+    int64_t first = 0;
+    double last_x = -std::numeric_limits<double>::infinity();
+    bool descends = false;
+    for (int64_t output = inside_.begin; output < inside_.end; ++output) {
+      Stencil stencil = stencil_of(output);
+      if (stencil.x != last_x) descends = stencil.x < std::exchange(last_x, stencil.x);
+      const auto inputs = std::span(stencil.inputs).first(taps_);
+      if (descends) std::ranges::reverse(inputs);
+      first = extend(list, first, inputs, descends ? -1 : 1);
+      if (std::ssize(list) > std::numeric_limits<int32_t>::max()) throw std::bad_alloc();
+      places.emplace_back(first, descends);
+    }
+
+    TapTable table = start_table(std::ssize(list));
+    for (int64_t output = inside_.begin; const auto& [place, reversed] : places) {
+      Stencil stencil = stencil_of(output++);
+      const auto weights = std::span(stencil.weights).first(taps_);
+      if (reversed) std::ranges::reverse(weights);
+      table.append(place, weights);
+    }
+    table.unfold(std::move(list));
+    return table;
+  }
+
+ private:
+  /// Makes the list end with `inputs`, from `first` or later on, and returns where they start.
+  static int64_t extend(std::vector<int32_t>& list, int64_t first, std::span<const int32_t> inputs,
+                        int direction) {
+    // To skip the elements between two stencils costs a call, or as much as copying a cache line.
+    constexpr int max_bridged = cache_line / sizeof(float);
+    while (!std::equal(list.begin() + first, list.end(), inputs.begin())) ++first;
+    if (first == std::ssize(list) && first > 0 && std::min(list.back(), inputs[0]) != reads_fill) {
+      const int gap = (inputs[0] - list.back()) * direction - 1;
+      for (int i = 0; i < gap && gap <= max_bridged; ++i, ++first)
+        list.push_back(list.back() + direction);
+    }
+    list.insert(list.end(), inputs.begin() + (std::ssize(list) - first), inputs.end());
+    return first;
+  }
+
+  TapTable start_table(int64_t inputs) const {
+    TapTable table(inputs, inside_.size(), sampling_.real, !sampling_.filter.blends());
+    table.reserve(inside_.size(), inside_.size() * taps_);
+    return table;
+  }
+
+  bool is_outside(int64_t output) const {
+    const Stencil stencil = stencil_of(output);
+    return std::ranges::count(std::span(stencil.inputs).first(taps_), reads_fill) == taps_;
+  }
+
+  Stencil stencil_of(int64_t output) const {
+    Stencil stencil{position(points_, output) + sampling_.margin};
+    stencil.inputs.fill(reads_fill);
+    // Folding takes longer than all the rest, and most points are far from the ends.
+    const bool is_near_end = stencil.x < max_taps + sampling_.margin ||
+                             stencil.x > boundary_.last - max_taps - sampling_.margin;
+    if (is_near_end) {
+      const std::optional<double> folded = fold_point(boundary_, stencil.x);
+      if (!folded) return stencil;
+      stencil.x = *folded;
+    }
+    const double cell = std::floor(stencil.x + (sampling_.filter.cell == Cell::below ? 0 : 0.5));
+    stencil.weights = sampling_.filter.weights_at(stencil.x - cell);
+    for (int tap = 0; tap < taps_; ++tap) {
+      const int64_t input = static_cast<int64_t>(cell) - sampling_.filter.lead() + tap;
+      stencil.inputs[tap] = is_near_end ? fold_tap(boundary_, input).value_or(reads_fill) : input;
+    }
+    return stencil;
+  }
+
+  AxisPoints points_;
+  const Sampling& sampling_;
+  int taps_;
+  int64_t inputs_;
+  AxisBoundary boundary_;
+  Range inside_;
+};
+
+}  // namespace
+
+bool keeps_elements(const AxisPoints& points, int64_t inputs) {
+  const int64_t last = inputs - 1;
+  return points.size == inputs && position(points, 0) == 0 &&
+         position(points, last) == static_cast<double>(last);
+}
+
+int overreach(const AxisPoints& points, int64_t inputs, const Filter& filter, int most) {
+  // Adding the margin may round a position up to the next cell.
+  constexpr double rounding = 1e-3;
+  const double first = position(points, 0);
+  const double last = position(points, points.size - 1);
+  const double beyond =
+      std::max(-std::min(first, last), std::max(first, last) - static_cast<double>(inputs - 1));
+  return static_cast<int>(std::clamp<double>(beyond + filter.taps / 2.0 + rounding, 0, most));
+}
+
+SampledAxis sample_axis(const AxisPoints& points, int64_t inputs, const Sampling& sampling) {
+  const AxisSampler sampler(points, inputs, sampling);
+  std::optional<TapTable> table = sampler.merged();
+  return {sampler.inside(), table ? std::move(*table) : sampler.unfolded()};
+}
+
+}  // namespace voxlane::resizing

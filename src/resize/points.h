@@ -1,0 +1,41 @@
+#pragma once
+
+// The table of an axis that is sampled at evenly spaced points, by any filter and boundary.
+
+#include "core/filter.h"
+#include "resize/tap_table.h"
+#include "voxlane/axis_sample.h"
+
+namespace voxlane::resizing {
+
+inline double position(const AxisPoints& points, int64_t index) {
+  return (static_cast<double>(index) + points.before) * points.step + points.start;
+}
+
+/// Whether each point is the element of its own index.
+bool keeps_elements(const AxisPoints& points, int64_t inputs);
+
+/// How far beyond the ends of an axis the taps of some points reach, up to `most`.
+int overreach(const AxisPoints& points, int64_t inputs, const Filter& filter, int most);
+
+struct Sampling {
+  Filter filter;
+  Boundary boundary = Boundary::clamp;
+  /// The elements that the tensor has before and after each axis that is sampled.
+  int margin = 0;
+  /// Taps that read the fill can then be left out.
+  bool fills_with_zero = true;
+  DType real = DType::float32;
+};
+
+struct SampledAxis {
+  /// The points that read an element. The others get the fill alone.
+  Range inside;
+  /// For those.
+  TapTable table;
+};
+
+/// `inputs` counts no margin.
+SampledAxis sample_axis(const AxisPoints& points, int64_t inputs, const Sampling& sampling);
+
+}  // namespace voxlane::resizing

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "resize/points.h"
+#include "voxlane/spline_filter.h"
+
+namespace voxlane::resizing {
+
+/// The prefilter that a spline needs before it is sampled at some points of each spatial axis.
+class Prefilter {
+ public:
+  /// `wanted` is the option: otherwise the input holds coefficients.
+  Prefilter(const Dims& input_shape, std::span<const AxisPoints> axes, const Filter& filter,
+            Boundary boundary, double fill, bool wanted);
+
+  bool is_needed() const { return filters_ && !options_.axes.empty(); }
+  /// Whether an axis has anything to do, in the prefilter and in sampling.
+  bool changes(int axis) const { return std::ranges::count(options_.axes, axis) > 0; }
+  /// The coefficients that are kept beyond each end: no more than the taps reach.
+  int margin() const { return options_.margin - options_.crop; }
+  /// Of the coefficients.
+  Dims shape(Dims input_shape) const;
+  /// The elements of an axis on which some of its coefficients depend, to the precision of `real`.
+  Range data_under(int axis, Range coefficients, int64_t size, DType real) const;
+  const SplineFilterOptions& options() const { return options_; }
+
+ private:
+  bool filters_;
+  SplineFilterOptions options_;
+};
+
+}  // namespace voxlane::resizing
