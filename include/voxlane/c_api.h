@@ -161,10 +161,24 @@ typedef struct VoxlaneResizeOptions {
   int32_t align_corners;
   int32_t recompute_scale;
   int32_t antialias;
+  int64_t prefiltered;
 } VoxlaneResizeOptions;
 
 // In the next structs, each list has a value for each spatial axis; any after those are ignored.
-// The defaults are zero here too, so set a filter's `order` and `boundary`.
+// The defaults are zero here too, so set `step`, a spline's `order` and a filter's `boundary`.
+
+typedef struct VoxlaneAxisSampleOptions {
+  size_t struct_size;
+  int64_t size[3];
+  double step[3];
+  double start[3];
+  double before[3];
+  int32_t mode;
+  int32_t boundary;
+  double fill;
+  int32_t prefiltered;
+  int32_t rounding;
+} VoxlaneAxisSampleOptions;
 
 typedef struct VoxlaneSplineFilterOptions {
   size_t struct_size;
@@ -176,6 +190,17 @@ typedef struct VoxlaneSplineFilterOptions {
   int32_t rounding;
   double fill;
 } VoxlaneSplineFilterOptions;
+
+typedef struct VoxlaneGaussianFilterOptions {
+  size_t struct_size;
+  double sigma[3];
+  int64_t order[3];
+  int64_t radius[3];  ///< All 0 is `truncate * sigma`.
+  double truncate;    ///< 0 is 4.
+  int32_t boundary[3];
+  int32_t rounding;
+  double fill;
+} VoxlaneGaussianFilterOptions;
 
 typedef struct VoxlaneBoxFilterOptions {
   size_t struct_size;
@@ -247,6 +272,11 @@ VoxlaneStatus voxlane_plan_mapped_sample(const VoxlaneTensor* input, const Voxla
                                          const VoxlaneTensor* output, const VoxlaneTuning* tuning,
                                          VoxlanePlan** plan);
 
+VoxlaneStatus voxlane_plan_axis_sample(const VoxlaneTensor* input,
+                                       const VoxlaneAxisSampleOptions* options,
+                                       const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                       VoxlanePlan** plan);
+
 VoxlaneStatus voxlane_plan_resize(const VoxlaneTensor* input, const VoxlaneResizeOptions* options,
                                   const VoxlaneTensor* output, const VoxlaneTuning* tuning,
                                   VoxlanePlan** plan);
@@ -265,6 +295,17 @@ VoxlaneStatus voxlane_plan_spline_filter_backward(const VoxlaneTensor* grad_outp
                                                   const VoxlaneSplineFilterOptions* options,
                                                   const VoxlaneTensor* grad_input,
                                                   const VoxlaneTuning* tuning, VoxlanePlan** plan);
+
+VoxlaneStatus voxlane_plan_gaussian_filter(const VoxlaneTensor* input,
+                                           const VoxlaneGaussianFilterOptions* options,
+                                           const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                           VoxlanePlan** plan);
+
+VoxlaneStatus voxlane_plan_gaussian_filter_backward(const VoxlaneTensor* grad_output,
+                                                    const VoxlaneGaussianFilterOptions* options,
+                                                    const VoxlaneTensor* grad_input,
+                                                    const VoxlaneTuning* tuning,
+                                                    VoxlanePlan** plan);
 
 VoxlaneStatus voxlane_plan_box_filter(const VoxlaneTensor* input,
                                       const VoxlaneBoxFilterOptions* options,

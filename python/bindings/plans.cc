@@ -95,7 +95,8 @@ ResizeOptions resize_options(Call& c, int rank) {
                         .scale = c["scale_factor"].reals(),
                         .mode = alias ? *alias : name.named(Mode::spline5),
                         .recompute_scale = c["recompute_scale_factor"].flag(),
-                        .antialias = c["antialias"].flag()};
+                        .antialias = c["antialias"].flag(),
+                        .prefilter = c["prefilter"].flag_or_true()};
   if (align_corners.given()) options.align_corners = align_corners.flag();
   const int named_rank =
       name.string() == "bilinear" ? 2 : (name.string() == "trilinear" ? 3 : rank);
@@ -111,6 +112,16 @@ SplineFilterOptions spline_options(Call& c) {
           .axes = c["axes"].integers(),
           .margin = c["margin"].small_integer(),
           .crop = c["crop"].small_integer(),
+          .fill = c["fill"].real(),
+          .rounding = rounding(c)};
+}
+
+GaussianFilterOptions gaussian_options(Call& c) {
+  return {.sigma = c["sigma"].reals(),
+          .order = c["order"].integers(),
+          .radius = c["radius"].integers(),
+          .truncate = c["truncate"].real(),
+          .boundary = boundaries(c),
           .fill = c["fill"].real(),
           .rounding = rounding(c)};
 }
@@ -217,6 +228,26 @@ Plan mapped_sample(Call& c) {
                                     .rounding = rounding(c),
                                     .skip_zero_weights = c["skip_zero_weights"].flag_or_true()};
   return MappedSample{input, field, point_map(c, input, field), options, c.output(), c.tuning()};
+}
+
+Plan axis_sample(Call& c) {
+  const TensorDesc& input = c.input("input");
+  const int rank = std::clamp(input.rank() - 2, 1, 3);  // The plan refuses any other.
+  const Dims size = c["size"].integers();
+  if (size.size() != 1 && size.size() != rank)
+    c["size"].refuse(text("one size, or one for each of ", rank, " axes"));
+  const std::array step = c["step"].per_axis(rank);
+  const std::array start = c["start"].per_axis(rank);
+  const std::array before = c["before"].per_axis(rank);
+  AxisSampleOptions options{.mode = sampling_mode(c),
+                            .boundary = boundary(c),
+                            .fill = c["fill"].real(),
+                            .prefilter = c["prefilter"].flag_or_true(),
+                            .rounding = rounding(c)};
+  for (int axis = 0; axis < rank; ++axis) {
+    options.axes.push_back({size[axis % size.size()], step[axis], start[axis], before[axis]});
+  }
+  return recent_plan<AxisSample>(c.tuning(), input, options, c.output());
 }
 
 Plan exact_nearest(Call& c) {
@@ -337,11 +368,15 @@ void define_plans(nb::module_& module, nb::class_<Host>& host) {
   define<affine_sample>(host, "affine_sample");
   define<affine_sample_backward>(host, "affine_sample_backward");
   define<mapped_sample>(host, "mapped_sample");
+  define<axis_sample>(host, "axis_sample");
   define<exact_nearest>(host, "exact_nearest");
   define<interpolate>(host, "interpolate");
   define<interpolate_backward>(host, "interpolate_backward");
   define<filter<SplineFilter, spline_options>>(host, "spline_filter");
   define<filter_backward<SplineFilterBackward, spline_options>>(host, "spline_filter_backward");
+  define<filter<GaussianFilter, gaussian_options>>(host, "gaussian_filter");
+  define<filter_backward<GaussianFilterBackward, gaussian_options>>(host,
+                                                                    "gaussian_filter_backward");
   define<filter<BoxFilter, box_options>>(host, "box_filter");
   define<filter_backward<BoxFilterBackward, box_options>>(host, "box_filter_backward");
   define<max_pool>(host, "max_pool");

@@ -15,6 +15,7 @@ constexpr std::size_t max_struct_bytes = 1024;
 // The sizes of the structs that have grown since 0.1.0.
 constexpr std::size_t first_grid_size = offsetof(VoxlaneGridSampleOptions, prefiltered);
 constexpr std::size_t first_affine_size = offsetof(VoxlaneAffineSampleOptions, prefiltered);
+constexpr std::size_t first_resize_size = offsetof(VoxlaneResizeOptions, prefiltered);
 
 VoxlaneDataType data_type_of(DType dtype) {
   return {type_codes[static_cast<int>(dtype)], static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
@@ -187,14 +188,28 @@ PointMap Arguments::point_map(const VoxlaneMappedSampleOptions* given) const {
 }
 
 ResizeOptions Arguments::options(const VoxlaneResizeOptions* given, int rank) const {
-  const VoxlaneResizeOptions o = tagged("options", given);
+  const VoxlaneResizeOptions o = tagged("options", given, first_resize_size);
   const std::span scale = unless_zero(spatial(o.scale, rank));
   ResizeOptions result{.size = Dims(unless_zero(spatial(o.size, rank))),
                        .scale = {scale.begin(), scale.end()},
                        .mode = mode(o.mode),
                        .recompute_scale = flag("recompute_scale", o.recompute_scale),
-                       .antialias = flag("antialias", o.antialias)};
+                       .antialias = flag("antialias", o.antialias),
+                       .prefilter = !flag("prefiltered", o.prefiltered)};
   if (flag("align_corners", o.align_corners)) result.align_corners = true;
+  return result;
+}
+
+AxisSampleOptions Arguments::options(const VoxlaneAxisSampleOptions* given, int rank) const {
+  const VoxlaneAxisSampleOptions o = tagged("options", given);
+  AxisSampleOptions result{.mode = mode(o.mode),
+                           .boundary = boundary(o.boundary),
+                           .fill = o.fill,
+                           .prefilter = !flag("prefiltered", o.prefiltered),
+                           .rounding = rounding(o.rounding)};
+  for (int axis = 0; axis < std::ssize(spatial(o.size, rank)); ++axis) {
+    result.axes.push_back({o.size[axis], o.step[axis], o.start[axis], o.before[axis]});
+  }
   return result;
 }
 
@@ -212,6 +227,20 @@ SplineFilterOptions Arguments::options(const VoxlaneSplineFilterOptions* given, 
           .crop = o.crop,
           .fill = o.fill,
           .rounding = rounding(o.rounding)};
+}
+
+GaussianFilterOptions Arguments::options(const VoxlaneGaussianFilterOptions* given,
+                                         int rank) const {
+  const VoxlaneGaussianFilterOptions o = tagged("options", given);
+  const std::span sigma = spatial(o.sigma, rank);
+  GaussianFilterOptions result{.sigma = {sigma.begin(), sigma.end()},
+                               .order = Dims(spatial(o.order, rank)),
+                               .radius = Dims(unless_zero(spatial(o.radius, rank))),
+                               .boundary = boundaries(spatial(o.boundary, rank)),
+                               .fill = o.fill,
+                               .rounding = rounding(o.rounding)};
+  if (o.truncate != 0) result.truncate = o.truncate;
+  return result;
 }
 
 BoxFilterOptions Arguments::options(const VoxlaneBoxFilterOptions* given, int rank) const {

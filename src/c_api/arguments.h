@@ -56,7 +56,9 @@ class Arguments {
   PointMap point_map(const VoxlaneMappedSampleOptions* given) const;
   /// `rank` is that of the input.
   ResizeOptions options(const VoxlaneResizeOptions* given, int rank) const;
+  AxisSampleOptions options(const VoxlaneAxisSampleOptions* given, int rank) const;
   SplineFilterOptions options(const VoxlaneSplineFilterOptions* given, int rank) const;
+  GaussianFilterOptions options(const VoxlaneGaussianFilterOptions* given, int rank) const;
   BoxFilterOptions options(const VoxlaneBoxFilterOptions* given, int rank) const;
   MaxPoolOptions options(const VoxlaneMaxPoolOptions* given) const;
   StridedView options(const VoxlaneStridedCopyOptions* given) const;

@@ -113,6 +113,16 @@ VoxlaneStatus voxlane_plan_mapped_sample(const VoxlaneTensor* input, const Voxla
   });
 }
 
+VoxlaneStatus voxlane_plan_axis_sample(const VoxlaneTensor* input,
+                                       const VoxlaneAxisSampleOptions* options,
+                                       const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                       VoxlanePlan** plan) {
+  return create("axis_sample", plan, [&](VoxlanePlan& p) {
+    return AxisSample{p.input("input", input), p.options(options, input->ndim),
+                      p.result("output", output), p.tuned(tuning)};
+  });
+}
+
 VoxlaneStatus voxlane_plan_resize(const VoxlaneTensor* input, const VoxlaneResizeOptions* options,
                                   const VoxlaneTensor* output, const VoxlaneTuning* tuning,
                                   VoxlanePlan** plan) {
@@ -151,6 +161,28 @@ VoxlaneStatus voxlane_plan_spline_filter_backward(const VoxlaneTensor* grad_outp
     return SplineFilterBackward{p.input("grad_output", grad_output),
                                 p.options(options, grad_output->ndim),
                                 p.result("grad_input", grad_input), p.tuned(tuning)};
+  });
+}
+
+VoxlaneStatus voxlane_plan_gaussian_filter(const VoxlaneTensor* input,
+                                           const VoxlaneGaussianFilterOptions* options,
+                                           const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                           VoxlanePlan** plan) {
+  return create("gaussian_filter", plan, [&](VoxlanePlan& p) {
+    return GaussianFilter{p.input("input", input), p.options(options, input->ndim),
+                          p.result("output", output), p.tuned(tuning)};
+  });
+}
+
+VoxlaneStatus voxlane_plan_gaussian_filter_backward(const VoxlaneTensor* grad_output,
+                                                    const VoxlaneGaussianFilterOptions* options,
+                                                    const VoxlaneTensor* grad_input,
+                                                    const VoxlaneTuning* tuning,
+                                                    VoxlanePlan** plan) {
+  return create("gaussian_filter_backward", plan, [&](VoxlanePlan& p) {
+    return GaussianFilterBackward{p.input("grad_output", grad_output),
+                                  p.options(options, grad_output->ndim),
+                                  p.result("grad_input", grad_input), p.tuned(tuning)};
   });
 }
 

@@ -79,17 +79,17 @@ TEST(CApi, SamplesAsCxxDoes) {
 
   const Tensor grid = random.input(type, {2, 4, 7, 2});
   const Tensor dgrid = random.output(type, grid.desc().shape);
-  const GridSampleOptions options{Mode::cubic, Padding::constant, true, Coords::pixel, Indexing::ij,
-                                  2.5,         {0, 1, 0}};
+  const GridSampleOptions options{
+      Mode::spline3, Padding::constant, true, Coords::pixel, Indexing::ij, 2.5, {0, 1, 0}, false};
   const VoxlaneGridSampleOptions c{sizeof c,
-                                   VOXLANE_MODE_CUBIC,
+                                   VOXLANE_MODE_SPLINE3,
                                    VOXLANE_PADDING_CONSTANT,
                                    1,
                                    VOXLANE_COORDS_PIXEL,
                                    VOXLANE_INDEXING_IJ,
                                    {0, 1, 0},
                                    2.5,
-                                   0};
+                                   1};
   grid_sample(x, grid, y, options);
   expect_same(planned(voxlane_plan_grid_sample, Seen(x), Seen(grid), &c, Seen(y)),
               {Seen(x), Seen(grid)}, {y});
@@ -155,12 +155,20 @@ TEST(CApi, ResizesAsCxxDoes) {
            {Mode::nearest_exact, VOXLANE_MODE_NEAREST_EXACT},
            {Mode::area, VOXLANE_MODE_AREA},
            {Mode::inter_area, VOXLANE_MODE_INTER_AREA},
-           {Mode::lanczos, VOXLANE_MODE_LANCZOS}}) {
-    compare({.size = {4, 8}, .mode = mode}, {size, {4, 8}, {}, number, 0, 0, 0});
+           {Mode::lanczos, VOXLANE_MODE_LANCZOS},
+           {Mode::spline2, VOXLANE_MODE_SPLINE2},
+           {Mode::spline5, VOXLANE_MODE_SPLINE5}}) {
+    compare({.size = {4, 8}, .mode = mode}, {size, {4, 8}, {}, number, 0, 0, 0, 0});
   }
-  compare({.scale = {0.5, 1.7}, .antialias = true}, {size, {}, {0.5, 1.7}, 0, 0, 0, 1});
-  compare({.scale = {0.5, 1.7}, .recompute_scale = true}, {size, {}, {0.5, 1.7}, 0, 0, 1, 0});
-  compare({.size = {4, 8}, .align_corners = true}, {size, {4, 8}, {}, 0, 1, 0, 0});
+  compare({.scale = {0.5, 1.7}, .antialias = true}, {size, {}, {0.5, 1.7}, 0, 0, 0, 1, 0});
+  compare({.scale = {0.5, 1.7}, .recompute_scale = true}, {size, {}, {0.5, 1.7}, 0, 0, 1, 0, 0});
+  compare({.size = {4, 8}, .align_corners = true}, {size, {4, 8}, {}, 0, 1, 0, 0, 0});
+  compare({.size = {4, 8}, .mode = Mode::spline4, .prefilter = false},
+          {size, {4, 8}, {}, VOXLANE_MODE_SPLINE4, 0, 0, 0, 1});
+  // The struct of 0.1.0 ends before `prefiltered`, so what lies there is not read.
+  compare(
+      {.size = {4, 8}, .mode = Mode::spline3},
+      {offsetof(VoxlaneResizeOptions, prefiltered), {4, 8}, {}, VOXLANE_MODE_SPLINE3, 0, 0, 0, 1});
 }
 
 /// Runs a plan of one input and one result.
@@ -182,6 +190,31 @@ TEST(CApi, FiltersAsCxxDoes) {
   expect_same(planned(voxlane_plan_box_filter, Seen(x), &b, Seen(y)), {Seen(x)}, {y});
   apply<BoxFilterBackward>(y, box, dx);
   expect_same(planned(voxlane_plan_box_filter_backward, Seen(y), &b, Seen(dx)), {Seen(y)}, {dx});
+
+  const GaussianFilterOptions gaussian{{1.5, 0.7}, {0, 1}, {}, 4, {Boundary::clamp, Boundary::fill},
+                                       2.5};
+  const VoxlaneGaussianFilterOptions g{
+      sizeof g, {1.5, 0.7}, {0, 1}, {}, 0, {VOXLANE_BOUNDARY_CLAMP}, 0, 2.5};
+  apply<GaussianFilter>(x, gaussian, y);
+  expect_same(planned(voxlane_plan_gaussian_filter, Seen(x), &g, Seen(y)), {Seen(x)}, {y});
+  apply<GaussianFilterBackward>(y, gaussian, dx);
+  expect_same(planned(voxlane_plan_gaussian_filter_backward, Seen(y), &g, Seen(dx)), {Seen(y)},
+              {dx});
+
+  const AxisSampleOptions zoom{
+      {{9, 0.7, 1, 0.5}, {5, 1.5, -2, 0}}, Mode::spline3, Boundary::fill_past_centre, 2.5, false};
+  const VoxlaneAxisSampleOptions z{sizeof z,
+                                   {9, 5},
+                                   {0.7, 1.5},
+                                   {1, -2},
+                                   {0.5, 0},
+                                   VOXLANE_MODE_SPLINE3,
+                                   VOXLANE_BOUNDARY_FILL_PAST_CENTRE,
+                                   2.5,
+                                   1,
+                                   0};
+  apply<AxisSample>(x, zoom, y);
+  expect_same(planned(voxlane_plan_axis_sample, Seen(x), &z, Seen(y)), {Seen(x)}, {y});
 
   const Tensor wider = random.output(DType::float64, {2, 3, 9, 9});
   const SplineFilterOptions spline{4, Boundary::fill, {1}, 5, 3, 2.5};

@@ -232,16 +232,33 @@ void sample_on_map(Choices& c, int rank) {
   if (y) exercise(c, voxlane_plan_mapped_sample, {x, field}, o, {result_like(c, *y)});
 }
 
+void sample_axes(Choices& c, int rank) {
+  c.avoid_long_axes();
+  const Described x = image(c, rank);
+  VoxlaneAxisSampleOptions o{0,           {}, {},          {},         {}, sampling_mode(c),
+                             c.option(8), 0,  c.option(2), c.option(3)};
+  std::ranges::copy(c.spatial({}, rank), o.size);
+  for (int axis = 0; axis < rank; ++axis) {
+    o.step[axis] = c.real() - 1;
+    o.start[axis] = c.among({1, -1, 30}) * c.real();
+    if (c.below(4) == 3) o.before[axis] = c.real();
+  }
+  if (c.below(4) == 3) o.fill = c.real();
+  const Maybe y = exercise(c, voxlane_plan_axis_sample, {x}, o, {Maybe()});
+  if (y) exercise(c, voxlane_plan_axis_sample, {x}, o, {result_like(c, *y)});
+}
+
 void resize(Choices& c, int rank) {
   c.avoid_long_axes();
   const Described x = image(c, rank);
-  VoxlaneResizeOptions o{0, {}, {}, c.option(7), c.option(2), c.option(2), c.option(2)};
+  VoxlaneResizeOptions o{0,           {},          {},          c.option(11),
+                         c.option(2), c.option(2), c.option(2), c.option(2)};
   const bool by_size = c.below(2) == 0;
   if (by_size || c.rarely()) std::ranges::copy(c.spatial({}, rank), o.size);
   for (int axis = 0; !by_size && axis < rank; ++axis) o.scale[axis] = c.real();
   const Maybe y = exercise(c, voxlane_plan_resize, {x}, o, {Maybe()});
   if (!y) return;
-  exercise(c, voxlane_plan_resize, {x}, o, {like(c, *y)});
+  exercise(c, voxlane_plan_resize, {x}, o, {result_like(c, *y)});
   exercise(c, voxlane_plan_resize_backward, {like(c, *y)}, o, {like(c, x)});
 }
 
@@ -261,6 +278,20 @@ void filter_for_splines(Choices& c, int rank) {
   o.crop = c.option(std::max(o.margin, 0) + 1);
   if (c.below(2) == 1) o.skip_axis[c.below(3)] = c.option(2);
   filter(c, rank, voxlane_plan_spline_filter, voxlane_plan_spline_filter_backward, o);
+}
+
+void filter_by_gaussian(Choices& c, int rank) {
+  c.avoid_long_axes();
+  VoxlaneGaussianFilterOptions o{};
+  const bool by_radius = c.below(4) == 3;
+  if (c.below(4) == 3) o.truncate = c.real();
+  for (int axis = 0; axis < rank; ++axis) {
+    o.sigma[axis] = c.real();
+    o.order[axis] = c.number(0, c.among({0, 4}));
+    if (by_radius) o.radius[axis] = c.number(0, 30);
+    o.boundary[axis] = c.option(5);
+  }
+  filter(c, rank, voxlane_plan_gaussian_filter, voxlane_plan_gaussian_filter_backward, o);
 }
 
 void filter_by_box(Choices& c, int rank) {
@@ -316,8 +347,8 @@ void copy(Choices& c, int rank) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   using namespace voxlane::fuzzing;
   Choices c({bytes, size});
-  const auto family = c.among({sample_on_grid, sample_affinely, sample_on_map, resize,
-                               filter_for_splines, filter_by_box, pool, copy});
+  const auto family = c.among({sample_on_grid, sample_affinely, sample_on_map, sample_axes, resize,
+                               filter_for_splines, filter_by_gaussian, filter_by_box, pool, copy});
   family(c, 1 + c.below(3));
   return 0;
 }
