@@ -9,16 +9,19 @@ import pdoc.render
 
 import voxlane
 import voxlane.dask
+import voxlane.ndimage
 import voxlane.torch
 
 
 def main(folder: Path) -> None:
     # pdoc would spell out ArrayLike over several lines. The docstrings give the types.
-    for module in (voxlane, voxlane.torch, voxlane.dask):
+    for module in (voxlane, voxlane.torch, voxlane.ndimage, voxlane.dask):
         for _, function in inspect.getmembers(module, inspect.isfunction):
             function.__annotations__ = {}
     pdoc.render.configure(docformat="numpy", show_source=False)
-    pdoc.pdoc("voxlane", "voxlane.torch", "voxlane.dask", output_directory=folder)
+    pdoc.pdoc(
+        "voxlane", "voxlane.torch", "voxlane.ndimage", "voxlane.dask", output_directory=folder
+    )
     print(f"Open {folder / 'index.html'}")
 
 
