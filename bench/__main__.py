@@ -59,7 +59,9 @@ def print_memory(work: Workload) -> None:
 def main() -> None:
     """Run the command line."""
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("suite", nargs="?", default="headline", choices=[*SUITES, *SCRIPTS])
+    parser.add_argument(
+        "suite", nargs="?", default="headline", choices=[*SUITES, *SCRIPTS, "ndimage"]
+    )
     parser.add_argument("--only", default="", metavar="REGEX", help="rows whose name matches")
     parser.add_argument("--threads", type=int, default=min(2, voxlane.get_num_threads()))
     parser.add_argument("--seconds", type=float, default=1, help="the least time per row")
@@ -68,6 +70,11 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, metavar="FILE.png", help="draw the results")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
+    if args.suite == "ndimage":
+        if vars(args) != vars(parser.parse_args([args.suite, f"--only={args.only}"])):
+            parser.error("ndimage takes no option but --only")
+        importlib.import_module("bench.ndimage").main(args.only)
+        return
     if args.suite in SCRIPTS:
         if vars(args) != vars(parser.parse_args([args.suite])):
             parser.error(f"{args.suite} takes no options")

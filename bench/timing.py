@@ -16,9 +16,13 @@ def _settle() -> None:
 
 
 def race(
-    rivals: Mapping[str, Callable[[], object]], seconds: float, *, pools: bool = False
+    rivals: Mapping[str, Callable[[], object]],
+    seconds: float,
+    *,
+    pools: bool = False,
+    least_turns: int = 5,
 ) -> dict[str, float]:
-    """Return each rival's median time in milliseconds, over at least five turns.
+    """Return each rival's median time in milliseconds, over at least `least_turns` turns.
 
     `pools` says that the rivals do not all use the same threads.
     """
@@ -26,7 +30,7 @@ def race(
     deadline = time.perf_counter() + seconds
     order = random.Random(0)
     turns = 0
-    while turns < 5 or time.perf_counter() < deadline:
+    while turns < least_turns or time.perf_counter() < deadline:
         turns += 1
         # In a fixed order, one rival would always inherit the output buffer that another warmed.
         for name, call in order.sample(list(rivals.items()), len(rivals)):

@@ -17,7 +17,7 @@ task_bench() {
       exec build/dev/voxlane_plans
       ;;
     *" --peers "*) need peers && need_onednn ;;&
-    *" volumes "*) need peers && need_scans ;;
+    *" volumes "* | *" ndimage "*) need peers && need_scans ;;
     *" chunks "*) need peers ;;
   esac
   run_python -m bench "$@"
