@@ -54,6 +54,9 @@ class Folder {
   /// In place of `fold_point` where the taps are folded: a point near the axis that reads the same
   /// elements, or NaN for the fill alone. Ties between cells then fall as SciPy's do.
   VOXLANE_LANEWISE V bring_near(V x, Interval domain) const {
+    const V nan = splat<V>(std::numeric_limits<double>::quiet_NaN());
+    if (std::isfinite(domain.least))
+      return IfThenElse(And(x >= splat<V>(domain.least), x <= splat<V>(domain.most)), x, nan);
     const V zero = splat<V>(0);
     const V reach = splat<V>(max_taps);
     V near = Min(Max(x, zero - reach), last_ + reach);
@@ -64,9 +67,7 @@ class Folder {
     } else if (taps_ == Fold::mirror) {
       near = IfThenElse(And(x >= zero, near < last_ + splat<V>(1)), near, reflect(x).x);
     }
-    const auto inside = And(x >= splat<V>(domain.least), x <= splat<V>(domain.most));
-    return IfThenElse(And(has_place(x), inside), near,
-                      splat<V>(std::numeric_limits<double>::quiet_NaN()));
+    return IfThenElse(has_place(x), near, nan);
   }
 
   /// A cell with the same taps. Far away, neighbouring ones would round to one number.

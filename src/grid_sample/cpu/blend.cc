@@ -8,67 +8,11 @@
 #define HWY_TARGET_INCLUDE "grid_sample/cpu/blend.cc"
 #include <hwy/foreach_target.h>
 
-#include "grid_sample/cpu/reading-inl.h"
+#include "grid_sample/cpu/blend_patches-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
-
-/// Blends the last `Axes` axes of a vector's patches, from their row `first` on.
-template <int Axes, int Taps, bool Masked, class Real, class Rows>
-HWY_INLINE auto blend_patch(const Rows& rows, int first, const Real* weights,
-                            const int64_t* origins) {
-  if constexpr (Axes == 1) {
-    hn::Vec<Narrow<Real>> taps[Taps];
-    gather_runs<Taps>(Narrow<Real>(), rows(first), origins, taps);
-    return weigh<Taps, Masked>(weights, weights, [&](int k) HWY_ATTR { return taps[k]; });
-  } else {
-    return weigh<Taps, Masked>(weights, weights, [&](int k) HWY_ATTR VOXLANE_INLINED {
-      return blend_patch<Axes - 1, Taps, Masked>(rows, first + k * stencil_size(Axes - 2, Taps),
-                                                 weights + max_taps * pitch, origins);
-    });
-  }
-}
-
-/// `One` plane needs no loop over planes, whose registers a linear stencil would miss.
-template <int Rank, int Taps, bool One, bool Masked, class T, class Real>
-HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, int64_t at,
-                             Real* out, int64_t out_stride) {
-  const auto origins = origins_at(block, at);
-  for (int c = 0; c < (One ? 1 : planes.count); ++c) {
-    hn::StoreU(blend_patch<Rank, Taps, Masked>(planes.template rows<Rank, Taps>(c, at), 0,
-                                               block.weight[0][0] + at, origins.data()),
-               Narrow<Real>(), out + c * out_stride + at);
-  }
-}
-
-template <int Rank, int Taps, class T, class Real>
-HWY_NOINLINE void blend_masked(const Planes<T>& planes, const Block<Real>& block, int64_t at,
-                               Real* out, int64_t out_stride) {
-  blend_vector<Rank, Taps, false, true>(planes, block, at, out, out_stride);
-}
-
-template <int Rank, int Taps, bool One, class T, class Real>
-HWY_NOINLINE void blend_patches(const Planes<T>& given, const Block<Real>& block, Real* out,
-                                int64_t out_stride) {
-  const Narrow<Real> d;
-  const Planes<T> planes = given;
-  const Block<Real>* own = &block;
-  for (int64_t at = 0, count = block.count; at < count; at = opaque(at + group<Real>)) {
-    own = opaque(own);
-    const Masking masking = own->masking[static_cast<uint64_t>(at) / group<Real>];
-    if (HWY_LIKELY(masking == Masking::none)) {
-      blend_vector<Rank, Taps, One, false>(planes, *own, at, out, out_stride);
-    } else if (masking == Masking::some) {
-      blend_masked<Rank, Taps>(given, block, at, out, out_stride);
-    } else {
-      for (int c = 0; c < (One ? 1 : planes.count); ++c) {
-        prefetch(planes.next_output, (c * planes.output_stride + at) * int64_t{sizeof(T)});
-        hn::StoreU(hn::Zero(d), d, out + c * out_stride + at);
-      }
-    }
-  }
-}
 
 template <int Channels, class Index, class T, class Real>
 HWY_NOINLINE void blend_taps(const Planes<T> planes, int channel, int stencil,
