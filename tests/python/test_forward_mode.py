@@ -24,6 +24,7 @@ FUNCTIONS = {
     "max_pool": lambda x: vt.max_pool2d(x, 2, 1),
     "max_pool_with_indices": lambda x: vt.max_pool1d(x[0], 2, return_indices=True)[0],
     "as_strided_copy": lambda x: vt.as_strided_copy(x.mT, (3, 4), (2, 1), 5),
+    "filters": lambda x: vt.box_filter(vt.spline_filter(x), 2, boundary="fill", fill=2.5),
     "operator": lambda x: OPS.interpolate(x, [4, 5], [], "cubic", None, None, False),
 }
 each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)

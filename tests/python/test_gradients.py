@@ -144,3 +144,74 @@ def test_backward_is_the_adjoint(seed):
     x, y, backward = random_linear_map(seeded(seed), generator)
     dy = generator.normal(size=y.shape)
     assert np.vdot(backward(dy), x) == pytest.approx(np.vdot(dy, y), rel=1e-11, abs=1e-11)
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+def test_splines_in_sampling(padding):
+    index = PADDINGS.index(padding)
+    rank = 1 + index % 2
+    rng, input, batch, options = sampling_case(rank, f"spline{2 + index % 4}", padding)
+    options["prefilter"] = padding != "wrap"
+    grid, theta = (
+        torch.randn(batch, *(1, 2)[-rank:], rank),
+        0.7 * torch.randn(batch, rank, rank + 1),
+    )
+    coords = rng.choice(COORDS)
+    check_twice(lambda x, g: vt.grid_sample(x, g, coords=coords, **options), input[:, :1], grid)
+    check_twice(lambda x, t: vt.affine_sample(x, t, (1, 2)[-rank:], **options), input[:, :1], theta)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("interpolate", {"size": (2, 6), "mode": "spline3"}),
+        ("interpolate", {"size": 5, "mode": "spline4", "align_corners": True, "prefilter": False}),
+        ("spline_filter", {}),
+        (
+            "spline_filter",
+            {"order": 5, "boundary": "fill", "axes": [1], "margin": 3, "crop": 2, "fill": 2.5},
+        ),
+        ("gaussian_filter", {"sigma": 1}),
+        ("gaussian_filter", {"sigma": (1, 0.6), "order": (0, 1), "boundary": "fill", "fill": 2.5}),
+        ("box_filter", {"size": 3}),
+        (
+            "box_filter",
+            {"size": (2, 5), "origin": (0, 1), "boundary": ("fill", "wrap"), "fill": 2.5},
+        ),
+    ],
+)
+def test_splines_in_resizing_and_the_filters(name, options):
+    seeded(0)
+    check_twice(lambda x: getattr(vt, name)(x, **options), torch.randn(1, 1, 3, 4))
+
+
+@pytest.mark.parametrize("input_type", [torch.int16, torch.float16, torch.float64])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, p, **dtype: vt.grid_sample(x, p, "spline3", "constant", fill=2, **dtype),
+        lambda x, p, **dtype: vt.affine_sample(x, p[:, :2, :, 0], (4, 5), "cubic", **dtype),
+        lambda x, p, **dtype: vt.interpolate(x, (5, 7), mode="spline3", **dtype) * p.sum(),
+        lambda x, p, **dtype: vt.box_filter(x, 3, **dtype) * p.sum(),
+    ],
+    ids=["grid_sample", "affine_sample", "interpolate", "box_filter"],
+)
+def test_derivatives_of_a_result_of_another_type(function, input_type):
+    seeded(0)
+    x = torch.randint(-9, 9, (1, 2, 4, 6)).to(input_type)
+    points = torch.rand(1, 4, 3, 2, dtype=torch.promote_types(input_type, torch.float32))
+
+    def derivatives(x, points, **dtype):
+        leaves = [t.requires_grad_() for t in (x, points) if t.is_floating_point()]
+        y = function(x, points, **dtype).float()
+        first = torch.autograd.grad(y.square().sum() / 100, leaves, create_graph=True)
+        second = torch.autograd.grad(first[-1].sum(), points)[0]
+        tangent = torch.func.jvp(lambda p: function(x, p, **dtype), (points,), (points,))[1]
+        return y, tangent, second, *reversed(first)
+
+    actual = derivatives(x.clone(), points.clone(), dtype=torch.float32)
+    exact = derivatives(x.double(), points.double())
+    assert function(x, points, dtype=torch.float32).dtype == torch.float32
+    for ours, theirs in zip(actual, exact, strict=False):
+        tolerance = max(1e-5, torch.finfo(ours.dtype).eps) * theirs.abs().max().item()
+        torch.testing.assert_close(ours.double(), theirs.double(), rtol=0, atol=tolerance)

@@ -21,6 +21,7 @@ OPS = torch.ops.voxlane
 def model(x, grid, theta):
     """Uses every operator."""
     y = vt.grid_sample(x, grid, "cubic", "reflection") + vt.affine_sample(x, theta, grid.shape[1:3])
+    y = vt.spline_filter(vt.gaussian_filter(vt.box_filter(y, 2), 0.6), margin=2, crop=1)
     y = vt.max_pool2d(vt.interpolate(y, scale_factor=2.5, mode="linear"), 3, 2, 1, ceil_mode=True)
     return vt.as_strided_copy(y, (y.shape[0], 4, 3), (y.stride(0), 1, 1))
 
@@ -55,10 +56,36 @@ def operator_calls(x):
         (OPS.max_pool_backward, grad, indices, list(x.shape), *pooling),
         (OPS.as_strided_copy, x, [4, 5], [2, 1], 3),
         (OPS.as_strided_copy_backward, grad, [50], [2, 3, 4, 5], [9, 0, 2, 1], 3),
+        (OPS.grid_sample, x, grid, "spline2", *in_grid[1:], False, torch.float64),
+        (OPS.interpolate, x, [5], [], "spline3", None, None, False, True, torch.float64),
+        (OPS.spline_filter, x, 3, "clamp", [1], 4, 1, 0.0, None),
+        (
+            OPS.spline_filter_backward,
+            x.detach().mT.requires_grad_(),
+            3,
+            "clamp",
+            [],
+            1,
+            0,
+            0.0,
+            None,
+        ),
+        (OPS.gaussian_filter, x, [1.0], [0, 1], [], 4.0, "fill,wrap", 2.0, torch.float64),
+        (OPS.gaussian_filter_backward, grad, [1.0], [], [2], 4.0, "clamp", 0.0, None),
+        (
+            OPS.box_filter,
+            x.detach().permute(3, 2, 1, 0).requires_grad_(),
+            [3],
+            [],
+            "fill",
+            0.0,
+            None,
+        ),
+        (OPS.box_filter_backward, x, [3, 2], [1, 0], "wrap", 0.0, torch.float64),
     ]
 
 
-@pytest.mark.parametrize("index", range(11))
+@pytest.mark.parametrize("index", range(19))
 def test_opcheck(index):
     seeded(index)
     x = channels_last(torch.randn(2, 3, 6, 9)).requires_grad_()
@@ -178,6 +205,9 @@ def test_two_processes_average_their_gradients(tmp_path):
         lambda new: vt.max_pool2d(new(1, 2, 4, 4), 5),
         lambda new: vt.max_pool2d(new(1, 2, 4, 4), 2, 0, return_indices=True),
         lambda new: vt.as_strided_copy(new(100), (5, 2), (50, 10)),
+        lambda new: vt.box_filter(new(1, 2, 4), (3, 3)),
+        lambda new: vt.gaussian_filter(new(1, 2, 4), 1, boundary="zeros"),
+        lambda new: vt.spline_filter(new(1, 2, 4), dtype=torch.complex64),
     ],
 )
 def test_meta_and_fake_tensors_get_the_real_errors(call):
@@ -192,7 +222,7 @@ def test_meta_and_fake_tensors_get_the_real_errors(call):
 
 def test_sizes_that_depend_on_data_compile():
     def resize_chosen(x):
-        return vt.interpolate(x[x[:, 0, 0] > 0], 8, mode="linear")
+        return vt.interpolate(vt.box_filter(x[x[:, 0, 0] > 0], 3), 8, mode="linear")
 
     x = torch.tensor([1.0, -1, 2]).view(3, 1, 1).expand(3, 2, 4)
     compiled = torch.compile(resize_chosen, fullgraph=True, backend="aot_eager")

@@ -12,6 +12,7 @@ if torch.__version__ < "2.6.0.dev0":  # It compares as a version, not as text.
 from voxlane._routing import Acceleration
 from voxlane.torch._accelerate import accelerate
 from voxlane.torch._affine import affine_sample
+from voxlane.torch._filters import box_filter, gaussian_filter, spline_filter
 from voxlane.torch._pooling import max_pool1d, max_pool2d, max_pool3d
 from voxlane.torch._resizing import interpolate
 from voxlane.torch._sampling import grid_sample
@@ -22,9 +23,12 @@ __all__ = [
     "accelerate",
     "affine_sample",
     "as_strided_copy",
+    "box_filter",
+    "gaussian_filter",
     "grid_sample",
     "interpolate",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "spline_filter",
 ]

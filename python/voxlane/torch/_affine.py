@@ -8,13 +8,15 @@ from torch import Tensor
 
 from voxlane.torch._operator import Operator, Optionals, Options, Tensors, as_list, without
 from voxlane.torch._sampling import (
+    BACKWARD,
+    FORWARD,
     SHARED,
-    WANTED,
     Sample,
     SampleBackward,
     autocast_pair,
     batch_of,
     derivative_along,
+    in_one_type,
     or_empty,
     second_derivatives,
     total,
@@ -68,23 +70,27 @@ class _AffineMap:
 
 
 class _AffineSample(Sample, Operator):
-    schema = f"affine_sample(Tensor input, Tensor theta, SymInt[] size, {SHARED}) -> Tensor"
+    schema = (
+        f"affine_sample(Tensor input, Tensor theta, SymInt[] size, {SHARED}, {FORWARD}) -> Tensor"
+    )
     kernel = host.affine_sample
 
     @staticmethod
     def fake(input: Tensor, theta: Tensor, **options: Any) -> Tensor:
         validate("affine_sample", input, theta, **options)
         size = options["size"][2 - input.dim() :]
-        return input.new_empty((batch_of(input, theta), input.shape[1], *size))
+        return input.new_empty(
+            (batch_of(input, theta), input.shape[1], *size), dtype=options["dtype"]
+        )
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> Optionals:
-        tensors, options = (grad, *ctx.saved_tensors), without(ctx.options, "size")
+        tensors, options = in_one_type((grad, *ctx.saved_tensors), without(ctx.options, "size"))
         return _AffineSampleBackward.wanted(tensors, options, ctx.needs_input_grad[:2])
 
     @classmethod
     def tangents(cls, inputs: Tensors, options: Options, results: Tensors, tangents: Any, /) -> Any:
-        (input, theta), (of_input, of_theta) = inputs, tangents
+        (input, theta, of_input, of_theta), options = in_one_type((*inputs, *tangents), options)
         terms = []
         if of_input is not None:
             terms.append(cls.call(of_input, theta, **without_fill(options)))
@@ -94,13 +100,13 @@ class _AffineSample(Sample, Operator):
                 direction, grid = (None, mapping.offsets(of_theta)), mapping.grid(theta)
                 in_pixels = without(options, "size") | _IN_PIXELS
                 terms.append(derivative_along(direction, input, grid, in_pixels))
-        return total(terms, input)
+        return total(terms, results[0])
 
 
 class _AffineSampleBackward(SampleBackward, Operator):
     schema = (
         "affine_sample_backward(Tensor grad, Tensor input, Tensor theta,"
-        f" {SHARED}, {WANTED}) -> (Tensor, Tensor)"
+        f" {SHARED}, {BACKWARD}) -> (Tensor, Tensor)"
     )
 
     @staticmethod
@@ -134,6 +140,8 @@ def affine_sample(
     align_corners: bool | None = None,
     *,
     fill: float = 0.0,
+    prefilter: bool = True,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Compute `grid_sample(input, affine_grid(theta, size))` without building the grid.
 
@@ -145,7 +153,7 @@ def affine_sample(
         Matrices of shape (N, rank, rank + 1), as `torch.nn.functional.affine_grid` takes them.
     size : sequence of int
         The output's spatial shape, or its whole shape.
-    mode, padding_mode, align_corners, fill
+    mode, padding_mode, align_corners, fill, prefilter, dtype
         As in `voxlane.grid_sample`.
 
     Returns
@@ -171,5 +179,7 @@ def affine_sample(
         padding_mode=padding_mode,
         align_corners=align_corners,
         fill=fill,
+        prefilter=prefilter,
+        dtype=dtype,
     )
     return output

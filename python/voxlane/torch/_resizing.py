@@ -13,7 +13,7 @@ from voxlane.torch._validation import validate
 
 _OPTIONS = (
     "SymInt[] size, float[] scale_factor, str mode, bool? align_corners,"
-    " bool? recompute_scale_factor, bool antialias"
+    " bool? recompute_scale_factor, bool antialias, bool prefilter=True"
 )
 
 
@@ -33,7 +33,7 @@ def _laid_out(tensor: Tensor, channels_last: bool) -> Tensor:
 
 
 class _Interpolate(Operator):
-    schema = f"interpolate(Tensor input, {_OPTIONS}) -> Tensor"
+    schema = f"interpolate(Tensor input, {_OPTIONS}, ScalarType? dtype=None) -> Tensor"
     per_item = True
     kernel = host.interpolate
 
@@ -45,16 +45,19 @@ class _Interpolate(Operator):
             size[axis % len(size)] if size else torch.sym_int(n * scale[axis % len(scale)])
             for axis, n in enumerate(input.shape[2:])
         ]
-        return empty(input, (*input.shape[:2], *spatial), _keeps_channels_last(input, mode))
+        return empty(
+            input, (*input.shape[:2], *spatial), _keeps_channels_last(input, mode), options["dtype"]
+        )
 
     @classmethod
     def save(cls, ctx: Any, inputs: Tensors, _output: Any, /) -> None:
-        ctx.channels_last = _is_channels_last(inputs[0])
+        ctx.channels_last, ctx.input_dtype = _is_channels_last(inputs[0]), inputs[0].dtype
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
         like = {"input_shape": ctx.input_shape, "channels_last": ctx.channels_last}
-        return (_InterpolateBackward.call(grad, **like, **ctx.options),)
+        grad = grad.to(torch.promote_types(grad.dtype, ctx.input_dtype))
+        return (_InterpolateBackward.call(grad, **like, **without(ctx.options, "dtype")),)
 
     @classmethod
     def tangents(
@@ -93,6 +96,9 @@ def interpolate(
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
+    *,
+    prefilter: bool = True,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Resize the spatial axes of a tensor, as `torch.nn.functional.interpolate` does.
 
@@ -100,7 +106,7 @@ def interpolate(
     ----------
     input : Tensor
         The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes.
-    size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+    size, scale_factor, mode, align_corners, recompute_scale_factor, antialias, prefilter, dtype
         As in `voxlane.interpolate`. Every mode, and `antialias`, works in 1D, 2D and 3D.
 
     Returns
@@ -126,5 +132,7 @@ def interpolate(
         align_corners=align_corners,
         recompute_scale_factor=recompute_scale_factor,
         antialias=antialias,
+        prefilter=prefilter,
+        dtype=dtype,
     )
     return output

@@ -24,7 +24,9 @@ from voxlane.torch._torchscript import unscriptable
 from voxlane.torch._validation import validate
 
 SHARED = "str mode, str padding_mode, bool? align_corners, float fill"
-WANTED = "bool input_grad, bool grid_grad"
+#: The ends of the schemas. What came after the first release has a default, for saved programs.
+FORWARD = "bool prefilter=True, ScalarType? dtype=None"
+BACKWARD = "bool input_grad, bool grid_grad, bool prefilter=True"
 _GRID = f"{SHARED}, str coords, str indexing, int[] derivative"
 
 
@@ -52,6 +54,19 @@ def total(terms: Optionals, like: Tensor) -> Tensor | None:
 def without_fill(options: Options) -> Options:
     """Return the options of the part of sampling that is linear in the input."""
     return {**options, "fill": 0.0}
+
+
+def in_one_type(tensors: Optionals, options: Options) -> tuple[Any, Options]:
+    """Return the tensors and the options for a derivative, which knows of no `dtype`.
+
+    If the result has a type of its own, they all get the one that it was computed in.
+    """
+    if (dtype := options.get("dtype")) is not None:
+        types = [dtype, *(tensor.dtype for tensor in tensors if tensor is not None)]
+        wide = any(each.itemsize >= (8 if each.is_floating_point else 4) for each in types)
+        common = torch.float64 if wide else torch.float32
+        tensors = [None if tensor is None else tensor.to(common) for tensor in tensors]
+    return tensors, without(options, "dtype")
 
 
 def _terms(
@@ -158,30 +173,31 @@ def _split(options: Options) -> tuple[Options, tuple[bool, bool]]:
 
 
 class _GridSample(Sample, Operator):
-    schema = f"grid_sample(Tensor input, Tensor grid, {_GRID}) -> Tensor"
+    schema = f"grid_sample(Tensor input, Tensor grid, {_GRID}, {FORWARD}) -> Tensor"
     kernel = host.grid_sample
 
     @staticmethod
     def fake(input: Tensor, grid: Tensor, **options: Any) -> Tensor:
         validate("grid_sample", input, grid, **options)
-        return input.new_empty((batch_of(input, grid), input.shape[1], *grid.shape[1:-1]))
+        return input.new_empty(
+            (batch_of(input, grid), input.shape[1], *grid.shape[1:-1]), dtype=options["dtype"]
+        )
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> Optionals:
-        tensors = (grad, *ctx.saved_tensors)
-        return _GridSampleBackward.wanted(tensors, ctx.options, ctx.needs_input_grad[:2])
+        tensors, options = in_one_type((grad, *ctx.saved_tensors), ctx.options)
+        return _GridSampleBackward.wanted(tensors, options, ctx.needs_input_grad[:2])
 
     @classmethod
-    def tangents(
-        cls, inputs: Tensors, options: Options, _results: Tensors, tangents: Any, /
-    ) -> Any:
-        return derivative_along(tangents, inputs[0], inputs[1], options)
+    def tangents(cls, inputs: Tensors, options: Options, results: Tensors, tangents: Any, /) -> Any:
+        (input, grid, *direction), options = in_one_type((*inputs, *tangents), options)
+        return total([derivative_along(direction, input, grid, options)], results[0])
 
 
 class _GridSampleBackward(SampleBackward, Operator):
     schema = (
         "grid_sample_backward(Tensor grad, Tensor input, Tensor grid,"
-        f" {_GRID}, {WANTED}) -> (Tensor, Tensor)"
+        f" {_GRID}, {BACKWARD}) -> (Tensor, Tensor)"
     )
     second_derivatives = staticmethod(second_derivatives)
 
@@ -210,6 +226,8 @@ def grid_sample(
     coords: str = "normalized",
     indexing: str = "xy",
     fill: float = 0.0,
+    prefilter: bool = True,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Read a tensor at arbitrary points, as `torch.nn.functional.grid_sample` does.
 
@@ -219,8 +237,8 @@ def grid_sample(
         The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes.
     grid : Tensor
         The points, of shape (N, *points, rank), where `rank` is the number of spatial axes.
-    mode, padding_mode, align_corners, coords, indexing, fill
-        As in `voxlane.grid_sample`. The last three are additions to PyTorch's arguments.
+    mode, padding_mode, align_corners, coords, indexing, fill, prefilter, dtype
+        As in `voxlane.grid_sample`. From `coords` on, they are additions to PyTorch's arguments.
 
     Returns
     -------
@@ -246,5 +264,7 @@ def grid_sample(
         coords=coords,
         indexing=indexing,
         derivative=[0, 0, 0],
+        prefilter=prefilter,
+        dtype=dtype,
     )
     return output

@@ -36,7 +36,8 @@ def traceable(schema: str, function: Callable[..., Any]) -> Callable[..., Any]:
     numeric = [bool(_NUMBER.search(parameter)) for parameter in signature.split(",")]
 
     def converted(arguments: tuple[Any, ...], convert: Callable[[Any], Any]) -> list[Any]:
-        return [convert(a) if number else a for a, number in zip(arguments, numeric, strict=True)]
+        pairs = zip(arguments, numeric, strict=False)  # The dispatcher omits defaults at the end.
+        return [convert(a) if number else a for a, number in pairs]
 
     def kernel(*arguments: Any) -> Any:
         return function(*converted(arguments, lambda a: tree_map_only(Tensor, Tensor.item, a)))
