@@ -113,6 +113,34 @@ def test_affine_sample_whatever_the_chunking(mode, padding):
         check_any_chunking(rng, "affine_sample", data, theta, size, *options, fill=fill)
 
 
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-11), (np.float32, 4e-6)])
+@pytest.mark.parametrize("order", [2, 3, 4, 5])
+def test_splines_agree_to_within_rounding(order, dtype, error):
+    data = np.random.default_rng(order).uniform(-1, 1, (1, 2, 260, 40)).astype(dtype)
+    array, mode = da.from_array(data, (1, 2, 50, 25)), f"spline{order}"
+    theta = np.array([[[1.1, 0.05, 0.1], [-0.02, 1.05, -0.1]]], dtype)
+    calls = [("interpolate", (333, 31), None, mode, corners) for corners in (False, True)]
+    calls += [
+        ("affine_sample", theta, (200, 30), mode, padding)
+        for padding in ("zeros", "border", "reflection", "wrap")
+    ]
+    for (name, *args), prefilter in itertools.product(calls, (True, False)):
+        result = getattr(vd, name)(array, *args, prefilter=prefilter, chunks=(1, 2, 70, 31))
+        expected = getattr(voxlane, name)(data, *args, prefilter=prefilter)
+        np.testing.assert_allclose(result.compute(), expected, rtol=0, atol=error * prefilter)
+
+
+def test_a_splines_margin_is_narrow():
+    def chunk(block_id):
+        read.append(block_id[2])
+        return np.ones((1, 1, 100))
+
+    read = []
+    array = da.map_blocks(chunk, chunks=(1, 1, (100,) * 9), dtype=float, meta=np.ones((0, 0, 0)))
+    vd.interpolate(array, 1800, mode="spline5", chunks=200).blocks[0, 0, 4].compute()
+    assert sorted(read) == [3, 4, 5]
+
+
 class WatchedStore(zarr.storage.WrapperStore):
     """Notes each chunk that is read."""
 

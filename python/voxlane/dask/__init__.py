@@ -1,7 +1,8 @@
 """`interpolate` and `affine_sample` on Dask arrays, for volumes that are larger than memory.
 
 Each chunk of a result is computed from only the part of the input that it needs. The result is
-bit for bit what the NumPy function gives on the whole input in C order.
+bit for bit what the NumPy function gives on the whole input in C order. A spline's prefilter sees
+only that part and a margin, so its result is the same to within rounding.
 """
 
 # Much of Dask has no annotations.
@@ -43,6 +44,7 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
     *,
+    prefilter: bool = True,
     chunks: Any = None,
 ) -> da.Array:
     """Resize the spatial axes of a Dask array, lazily.
@@ -51,7 +53,7 @@ def interpolate(
     ----------
     input : dask.array.Array
         The data, of shape (N, C, *spatial). Its chunk sizes must be known.
-    size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+    size, scale_factor, mode, align_corners, recompute_scale_factor, antialias, prefilter
         As in `voxlane.interpolate`.
     chunks : optional
         The output's chunks, in any form that Dask takes. By default voxlane chooses them from the
@@ -77,6 +79,7 @@ def interpolate(
         "align_corners": align_corners,
         "recompute_scale_factor": recompute_scale_factor,
         "antialias": antialias,
+        "prefilter": prefilter,
     }
     shape = _result_shape(lambda x: voxlane.interpolate(x, **options), array, axis=0)
     planner = _Resize(array.dtype, array.shape, deepcopy(options))  # The caller's lists may change.
@@ -92,6 +95,7 @@ def affine_sample(
     align_corners: bool | None = None,
     *,
     fill: float = 0.0,
+    prefilter: bool = True,
     chunks: Any = None,
 ) -> da.Array:
     """Apply an affine transform to a Dask array, lazily.
@@ -103,7 +107,7 @@ def affine_sample(
     theta : array_like
         The matrices, as in `voxlane.affine_sample`. They decide which chunks are read, so a lazy
         `theta` is computed at once.
-    size, mode, padding_mode, align_corners, fill
+    size, mode, padding_mode, align_corners, fill, prefilter
         As in `voxlane.affine_sample`.
     chunks : optional
         The output's chunks, in any form that Dask takes. By default voxlane chooses them from the
@@ -130,6 +134,7 @@ def affine_sample(
         "padding_mode": padding_mode,
         "align_corners": align_corners,
         "fill": fill,
+        "prefilter": prefilter,
     }
     shape = _result_shape(
         lambda x: voxlane.affine_sample(x, matrices, size, **options), array, axis=1
