@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,16 @@ import voxlane
 
 #: Volumes are (1, 1, D, H, W) and flows (1, 3, D, H, W), in voxels.
 Array = NDArray[np.float32]
+#: Compares a volume with a fixed one, and returns the loss and its gradient.
+Loss = Callable[[Array], tuple[float, Array]]
 
 #: For each level: how much the images shrink, the flow's control points per axis, and the steps.
 LEVELS = [(4, 4, 60), (2, 7, 80), (1, 13, 80)]
 WARP: dict[str, Any] = {"padding_mode": "border", "coords": "displacement", "indexing": "ij"}
+#: The width of the box in which the images are correlated.
+BOX = 5
+#: Keeps the correlation of flat regions near 0. It is a product of two variances.
+FLAT = 1e-6
 
 
 def load(path: Path) -> Array:
@@ -49,17 +56,51 @@ def warp(volume: Array, flow: Array) -> Array:
     return voxlane.grid_sample(volume, np.moveaxis(flow, 1, -1), **WARP)
 
 
-def descend(
-    moving: Array, fixed: Array, control: Array, steps: int, progress: "tqdm[Any]"
-) -> Array:
-    """Return the control points after some steps of Adam on the mean squared difference."""
+def squared_difference(fixed: Array) -> Loss:
+    """Return half the sum of the squared differences from `fixed`."""
+
+    def loss(volume: Array) -> tuple[float, Array]:
+        difference = volume - fixed
+        return float(np.square(difference).sum()) / 2, difference
+
+    return loss
+
+
+def local_correlation(fixed: Array) -> Loss:
+    """Return minus the sum of the squared correlations with `fixed` in a box around each voxel.
+
+    It does not mind if brightness and contrast differ between the volumes, or drift across one.
+    """
+    fixed_mean = voxlane.box_filter(fixed, BOX)
+    fixed_variance = np.maximum(voxlane.box_filter(fixed**2, BOX) - fixed_mean**2, 0)
+
+    def loss(volume: Array) -> tuple[float, Array]:
+        # As channels, the three means take one call, and so do their gradients.
+        terms = np.concatenate([volume, volume**2, volume * fixed], axis=1)
+        mean, square, product = np.split(voxlane.box_filter(terms, BOX), 3, axis=1)
+        covariance = product - mean * fixed_mean
+        slope = covariance / ((square - mean**2) * fixed_variance + FLAT)
+
+        of_product, of_square = -2 * slope, slope**2 * fixed_variance
+        of_mean = -of_product * fixed_mean - 2 * of_square * mean
+        of_means = np.concatenate([of_mean, of_square, of_product], axis=1)
+        of_terms = np.split(voxlane.box_filter_backward(of_means, BOX), 3, axis=1)
+        gradient = of_terms[0] + 2 * volume * of_terms[1] + fixed * of_terms[2]
+        return -float((slope * covariance).sum()), gradient
+
+    return loss
+
+
+LOSSES = {"difference": squared_difference, "correlation": local_correlation}
+
+
+def descend(moving: Array, loss: Loss, control: Array, steps: int, progress: "tqdm[Any]") -> Array:
+    """Return the control points after some steps of Adam."""
     mean, square = np.zeros_like(control), np.zeros_like(control)
     for step in range(1, steps + 1):
-        grid = np.moveaxis(upsample(control, fixed.shape), 1, -1)
-        difference = voxlane.grid_sample(moving, grid, **WARP) - fixed
-        _, of_grid = voxlane.grid_sample_backward(
-            difference, moving, grid, input_grad=False, **WARP
-        )
+        grid = np.moveaxis(upsample(control, moving.shape), 1, -1)
+        _, of_warped = loss(voxlane.grid_sample(moving, grid, **WARP))
+        _, of_grid = voxlane.grid_sample_backward(of_warped, moving, grid, input_grad=False, **WARP)
         assert of_grid is not None
         gradient = voxlane.interpolate_backward(
             np.moveaxis(of_grid, -1, 1), control.shape, mode="trilinear", align_corners=True
@@ -73,7 +114,7 @@ def descend(
     return control
 
 
-def register(moving: Array, fixed: Array) -> Array:
+def register(moving: Array, fixed: Array, loss_for: Callable[[Array], Loss]) -> Array:
     """Return the flow that takes `moving` to `fixed`."""
     control: Array = np.zeros((1, 3, 2, 2, 2), np.float32)
     with tqdm(
@@ -87,7 +128,7 @@ def register(moving: Array, fixed: Array) -> Array:
             ]
             scale: Array = np.divide(size, fixed.shape[2:], dtype=np.float32).reshape(1, 3, 1, 1, 1)
             control = upsample(control, (1, 3, points, points, points)) * scale
-            control = descend(small[0], small[1], control, steps, progress) / scale
+            control = descend(small[0], loss_for(small[1]), control, steps, progress) / scale
     return upsample(control, fixed.shape)
 
 
@@ -128,6 +169,12 @@ def main() -> None:
     shipped = Path(str(resources.files("nibabel"))) / "tests/data/example4d.nii.gz"
     parser.add_argument("scan", nargs="?", type=Path, default=shipped, help="a NIfTI file")
     parser.add_argument("--output", type=Path, default=Path(__file__).parents[1] / "out/demo.png")
+    parser.add_argument(
+        "--loss",
+        choices=LOSSES,
+        default="difference",
+        help="the squared difference, or local cross-correlation",
+    )
     args = parser.parse_args()
     try:
         moving = load(args.scan)
@@ -140,7 +187,7 @@ def main() -> None:
     fixed = warp(moving, truth)
 
     start = time.perf_counter()
-    flow = register(moving, fixed)
+    flow = register(moving, fixed, LOSSES[args.loss])
     seconds = time.perf_counter() - start
     after = warp(moving, flow)
     draw(fixed, moving, after, args.output)
