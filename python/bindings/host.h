@@ -43,7 +43,10 @@ class Host {
   Array describe(const char* subject, const char* name, nb::handle array, bool writable) const;
   void allocate(Array& result, const TensorDesc& desc, int device) const;
   DType dtype(const Argument& type) const;
-  Tuning tuning() const { return tuning_for({.executor = executor_.get()}); }
+  /// Names the number of threads, so that a kept plan is not used once that has changed.
+  Tuning tuning() const {
+    return executor_ ? tuning_for({.executor = executor_.get()}) : Tuning{get_num_threads()};
+  }
   /// Runs without the GIL.
   void run(const Plan& plan, std::span<const void* const> data, int device) const;
 

@@ -1,5 +1,6 @@
 """The NumPy API, and what it has beyond PyTorch."""
 
+import re
 import threading
 import tracemalloc
 import weakref
@@ -305,6 +306,15 @@ def test_the_environment_is_read():
     assert result.stderr.startswith("voxlane: max_pool input=float64(1, 1, 4)")
     assert result.stderr.endswith(" ms\n")
     assert "Error: voxlane: VOXLANE_ISA is 'mmx'" in run_python(code, VOXLANE_ISA="mmx").stderr
+
+
+def test_a_repeated_call_follows_the_number_of_threads():
+    code = """import numpy, voxlane
+for threads in (1, 2, 1):
+    voxlane.set_num_threads(threads)
+    voxlane.interpolate(numpy.ones((1, 1, 900, 900)), 1000, mode="linear")"""
+    log = run_python(code, VOXLANE_VERBOSE="1").stderr
+    assert re.findall(r"threads=(\d+)", log) == ["1", "2", "1"]
 
 
 def test_openmps_thread_count_is_honoured():
