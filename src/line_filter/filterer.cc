@@ -1,7 +1,5 @@
 #include "line_filter/filterer.h"
 
-#include <tuple>
-
 namespace voxlane::filtering {
 namespace {
 
@@ -10,52 +8,12 @@ constexpr int64_t strips_per_cache = 8;
 /// A tile of several steps may spill from L2, since the next level is still faster than memory.
 constexpr int64_t caches_per_tile = 2;
 
-/// Puts the axes of tensors in the memory order of one of them, after some that have one element.
-class MemoryOrder {
- public:
-  explicit MemoryOrder(const TensorDesc& desc) {
-    const Dims strides = dense_like(desc.dtype, desc.shape, desc).strides;
-    for (int axis = 0; axis < desc.rank(); ++axis) {
-      places_.push_back(box_rank - 1);
-      for (int other = 0; other < desc.rank(); ++other) {
-        const auto key = [&](int a) { return std::tuple(strides[a], desc.shape[a] > 1, -a); };
-        if (key(other) < key(axis)) --places_[axis];
-      }
-    }
-  }
-
-  int place(int axis) const { return static_cast<int>(places_[axis]); }
-
-  Box box(const TensorDesc& desc) const {
-    Box box{.dtype = desc.dtype, .extents = {1, 1, 1, 1, 1}};
-    for (int axis = 0; axis < desc.rank(); ++axis) {
-      box.extents[place(axis)] = desc.shape[axis];
-      box.strides[place(axis)] = desc.strides[axis];
-    }
-    return box;
-  }
-
- private:
-  Dims places_;
-};
-
-/// The axis of the shortest stride that moves.
-int innermost(const Box& box) {
-  int best = box_rank - 1;
-  for (int axis = best; axis >= 0; --axis) {
-    if (box.strides[axis] == 0) continue;
-    if (box.strides[best] == 0 || std::abs(box.strides[axis]) < std::abs(box.strides[best]))
-      best = axis;
-  }
-  return best;
-}
-
 }  // namespace
 
 Filterer::Filterer(const char* name, Direction direction, const TensorDesc& from,
                    const Tuning& tuning)
     : Operation(name, tuning), direction_(direction) {
-  expect_cpu("a filter that has no CUDA kernels");
+  expect_cpu("this operator, which has no CUDA kernels");
   const char* operand = is_backward() ? "grad_output" : "input";
   from_ = add_input(operand, from);
   expect_spatial(operand, from.shape, 31);
@@ -75,21 +33,21 @@ void Filterer::plan(std::vector<LineFilter> filters, DType real, Rounding roundi
   is_backward() ? expect_gradient_type(operand, to.dtype) : expect_real_type(operand, to.dtype);
   if (to.elements() == 0) return;
 
-  const MemoryOrder order(to);
+  const BoxOrder order(to, {});
   const auto add_step = [&](LineFilter filter, int axis) {
     steps_.push_back({{std::move(filter), is_backward(), axis, real, rounding}, {}, {}});
   };
   for (int axis = 0; axis < spatial_rank(); ++axis) {
-    if (!filters[axis].is_identity()) add_step(std::move(filters[axis]), order.place(2 + axis));
+    if (!filters[axis].is_identity()) add_step(std::move(filters[axis]), order.spatial_axis(axis));
   }
-  const Box from = order.box(from_);
+  const Box from = Box::of(from_, order);
   if (steps_.empty()) {
     // A copy is left. Its lines are the shortest that there are.
     const auto axis =
         static_cast<int>(std::ranges::min_element(from.extents) - from.extents.begin());
     add_step(identity(from.extents[axis]), axis);
   }
-  connect_steps(from, order.box(to));
+  connect_steps(from, Box::of(to, order));
 
   for (Range steps{0, 1}; steps.begin < std::ssize(steps_); steps = {steps.end, steps.end + 1}) {
     while (steps.end < std::ssize(steps_) && can_fuse({steps.begin, steps.end + 1})) ++steps.end;
@@ -123,7 +81,7 @@ void Filterer::connect_steps(const Box& from, const Box& to) {
 Extents Filterer::least_tile(Range steps) const {
   const Step& first = steps_[steps.begin];
   Extents tile{1, 1, 1, 1, 1};
-  for (const int axis : {innermost(first.from), innermost(first.to)}) {
+  for (const int axis : {first.from.innermost(), first.to.innermost()}) {
     tile[axis] = std::min(first.to.extents[axis], 4 * few_lines);
   }
   for (int64_t i = steps.begin; i < steps.end; ++i) tile[steps_[i].pass.axis] = 1;

@@ -7,18 +7,6 @@
 namespace voxlane::filtering {
 namespace {
 
-/// The roots inside the unit circle of the B-spline's values at the integers, taken as a
-/// polynomial.
-std::vector<double> poles_of(int order) {
-  switch (order) {
-    case 2: return {-0.171572875253809902397};                             // 1, 6, 1
-    case 3: return {-0.267949192431122706473};                             // 1, 4, 1
-    case 4: return {-0.361341225900220177092, -0.0137254292973391213603};  // 1, 76, 230, 76, 1
-    case 5: return {-0.430575347099973791851, -0.0430962882032646538227};  // 1, 26, 66, 26, 1
-    default: return {};
-  }
-}
-
 /// The prefilter needs data that repeat, so it mirrors where the boundary does not.
 Boundary periodic(Boundary boundary) {
   switch (boundary) {

@@ -9,12 +9,11 @@
 namespace voxlane::testing {
 namespace {
 
-using reference::with_length;
 using ::testing::Each;
 using enum Boundary;
 using enum DType;
 
-/// By spatial axis. The last column of each is the fill's.
+/// By spatial axis.
 using Matrices = std::map<int, Values>;
 
 template <class Forward, class Backward, class Options>
@@ -30,8 +29,7 @@ void check_both_ways(Random& random, const Dims& shape, const Options& options,
   }
   Values output = x.values();
   for (const auto& [axis, matrix] : matrices) {
-    output = with_length(output, 2 + axis, matrix.shape[1], options.fill);
-    output = reference::multiply_axis(output, 2 + axis, matrix, false);
+    output = reference::filter_axis(output, 2 + axis, matrix, options.fill, false);
   }
   // In float64, the references' own error is the larger.
   const double roundings = dtype == float64 ? 512 : 16;
@@ -45,8 +43,7 @@ void check_both_ways(Random& random, const Dims& shape, const Options& options,
   const Tensor dy = random.input(dtype, output.shape);
   Values gradient = dy.values();
   for (const auto& [axis, matrix] : matrices) {
-    gradient = reference::multiply_axis(gradient, 2 + axis, matrix, true);
-    gradient = with_length(gradient, 2 + axis, shape[2 + axis], 0);
+    gradient = reference::filter_axis(gradient, 2 + axis, matrix, 0, true);
   }
   const Tensor dx = random.output(dtype, shape);
   check(

@@ -306,6 +306,39 @@ TEST(Property, Resize) {
   });
 }
 
+TEST(Property, BoxFilter) {
+  for_many_calls([](Random& random) {
+    const DType dtype = random.float_type();
+    const Dims shape = small_shape(random, random_rank(random));
+    const bool backward = random.chance(0.5);
+    const Tensor given = data(random, dtype, shape, random.pick({0.0, 0.02}));
+    BoxFilterOptions options{.boundary = {static_cast<Boundary>(random.between(0, 4))}};
+    Values expected = given.values();
+    for (int axis = 2; axis < shape.size(); ++axis) {
+      const int64_t size = random.between(1, 7);
+      options.size.push_back(size);
+      const Values matrix = reference::box_matrix(shape[axis], size, 0, options.boundary[0]);
+      expected = reference::filter_axis(expected, axis, matrix, 0, backward);
+    }
+
+    Call call(backward ? "box_filter_backward" : "box_filter", random);
+    options.size = call.option("size", options.size, {{}, {0}, {INT64_MAX}, {1, 1, 1, 1}});
+    options.origin = call.option("origin", options.origin, {{4}, {INT64_MIN}, {0, 0, 0, 0}});
+    options.boundary = call.option("boundary", options.boundary, {{Boundary{99}}});
+    const Operand from = call.input(backward ? "grad_output" : "input", given);
+    call.forget_inputs();  // It may run in place.
+    const Operand to = call.output(backward ? "grad_input" : "output", dtype, shape);
+    call.expect(
+        [&](const Tuning& tuning) {
+          return backward
+                     ? planned(BoxFilterBackward(from.desc, options, to.desc, tuning), from.data,
+                               to.data)
+                     : planned(BoxFilter(from.desc, options, to.desc, tuning), from.data, to.data);
+        },
+        {{expected, 32}});
+  });
+}
+
 TEST(Property, MaxPool) {
   for_many_calls([](Random& random) {
     const int rank = random_rank(random);

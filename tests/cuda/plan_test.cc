@@ -101,6 +101,8 @@ TEST(Plan, RefusesWhatTheCpuDoesAndWhatOnlyTheCpuHas) {
         ResizeWindow(f32, x.shape, {.size = {2}}, {{0}, {1}}, on_cuda);
       },
       refuses("the device is cuda, expected cpu for a window"));
+  EXPECT_THAT([&] { SplineFilter(x, {}, {}, on_cuda); }, refuses("spline_filter", "no CUDA"));
+  EXPECT_THAT([&] { BoxFilterBackward(x, {}, {}, on_cuda); }, refuses("box_filter", "no CUDA"));
   EXPECT_THAT([&] { Resize(x, {.size = {2}}, {}, {.device = Device{7}}); },
               refuses("tuning.device is 7"));
 }

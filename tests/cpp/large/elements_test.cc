@@ -182,6 +182,24 @@ TEST_P(Maps, AffineSample) {
   EXPECT_EQ(dtheta.get({0, 0, rank}), -squares * static_cast<double>(large.shape[rank + 1]) / 2);
 }
 
+// Along one axis, since a second would need a copy in float32.
+TEST_P(Elements, BoxFilter) {
+  const BoxFilterOptions options{.size = slice({2, 1, 1}, 0, large.rank() - 2)};
+  const auto expect = [&](const auto& plan, int64_t neighbour) {
+    Entries expected;
+    for (const auto& [index, value] : probes) {
+      Index next = index;
+      next[2] += neighbour;
+      expected[index] = expected[next] = value / 2;
+    }
+    const Sparse result(large);
+    plan.run(Sparse(large, probes).data(), result.data());
+    EXPECT_EQ(result.entries(), expected);
+  };
+  expect(BoxFilter(large, options, large), 1);
+  expect(BoxFilterBackward(large, options, large), -1);
+}
+
 TEST_P(Elements, Resize) {
   const Entries halved = divided(2);
   const auto expect = [&](auto operation, const ResizeOptions& options, const Sparse& from,

@@ -43,6 +43,13 @@ std::vector<double> inverse_of_b_spline(int order, int reach) {
 
 }  // namespace
 
+Values filter_axis(const Values& values, int axis, const Values& matrix, double fill,
+                   bool transposed) {
+  const int64_t inputs = matrix.shape[1] - 1;
+  if (transposed) return with_length(multiply_axis(values, axis, matrix, true), axis, inputs, 0);
+  return multiply_axis(with_length(values, axis, inputs + 1, fill), axis, matrix, false);
+}
+
 Values spline_matrix(int64_t inputs, const SplineFilterOptions& options) {
   const int reach = options.order < 2 ? 0 : 46;
   const std::vector<double> taps = inverse_of_b_spline(options.order, reach);

@@ -39,6 +39,9 @@ Values gaussian_matrix(int64_t inputs, double sigma, int64_t order, int64_t radi
                        Boundary boundary);
 /// With the prefilter, if there is one.
 Values points_matrix(int64_t inputs, const AxisPoints& points, const AxisSampleOptions& options);
+/// `multiply_axis` for those.
+Values filter_axis(const Values& values, int axis, const Values& matrix, double fill,
+                   bool transposed);
 
 struct Pooled {
   Values output;
