@@ -8,6 +8,7 @@ option(VOXLANE_PYTHON_IN_PLACE "Put the Python extension into python/voxlane" OF
 option(VOXLANE_FUZZ "Build the fuzzer, which needs Clang" OFF)
 option(VOXLANE_INSTALL "Install the libraries and headers" ${PROJECT_IS_TOP_LEVEL})
 option(VOXLANE_AVX512 "Include the AVX-512 kernels on x86-64" ON)
+option(VOXLANE_PCH "Precompile system headers: a faster first build, which ccache cannot keep" OFF)
 option(VOXLANE_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -24,6 +25,14 @@ find_package(Threads REQUIRED)
 function(voxlane_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
                          $<$<BOOL:${VOXLANE_WERROR}>:-Werror>)
+endfunction()
+
+# Parsing these takes longer than compiling most of the files that include them.
+function(voxlane_precompile target)
+  if(VOXLANE_PCH)
+    target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <cmath> <functional>
+                              <memory> <optional> <span> <sstream> <vector> ${ARGN})
+  endif()
 endfunction()
 
 add_subdirectory(src)

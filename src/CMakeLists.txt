@@ -19,6 +19,7 @@ endif()
 # The kernels are vectorised by hand, and -O3 would only multiply their code and build time.
 target_compile_options(voxlane PRIVATE $<$<CONFIG:Release>:-O2>)
 voxlane_warnings(voxlane)
+voxlane_precompile(voxlane)
 set_source_files_properties(c_api/functions.cc PROPERTIES
                             COMPILE_DEFINITIONS VOXLANE_VERSION="${PROJECT_VERSION}")
 

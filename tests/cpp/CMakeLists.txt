@@ -7,6 +7,7 @@ target_include_directories(voxlane_testing PUBLIC . "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(voxlane_testing PUBLIC voxlane::voxlane GTest::gmock GTest::gtest_main)
 target_compile_options(voxlane_testing PUBLIC $<$<CONFIG:Release>:-O1>)
 voxlane_warnings(voxlane_testing)
+voxlane_precompile(voxlane_testing <gmock/gmock.h> <random>)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   # The references would take most of the time.
   target_compile_options(voxlane_testing PRIVATE -fno-sanitize=all INTERFACE -fno-sanitize=undefined)
@@ -26,6 +27,7 @@ endfunction()
 set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 600 EXTRA_ARGS --gtest_brief=1)
 
 voxlane_test_program(voxlane_tests *_test.cc)
+voxlane_precompile(voxlane_tests <gmock/gmock.h> <random>)
 gtest_discover_tests(voxlane_tests ${discovery})
 
 # These replace `operator new`, which ThreadSanitizer does not allow.
