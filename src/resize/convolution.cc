@@ -3,7 +3,6 @@
 #include <cmath>
 #include <new>
 #include <numeric>
-#include <ranges>
 
 #include "core/boundary.h"
 
@@ -112,8 +111,8 @@ TapTable table_for(const Convolution& convolution, int64_t size, bool fills_with
 }
 
 TapTable transposed_table_for(const Convolution& convolution, int64_t size, DType real) {
-  const bool is_even =
-      std::ranges::equal(convolution.weights, convolution.weights | std::views::reverse);
+  const bool is_even = std::equal(convolution.weights.begin(), convolution.weights.end(),
+                                  convolution.weights.rbegin());
   const Boundary boundary = convolution.boundary;
   // Under these boundaries, the transpose of a convolution is the convolution in reverse.
   if (boundary == Boundary::wrap || boundary == Boundary::fill ||

@@ -325,6 +325,7 @@ TEST(Property, BoxFilter) {
     options.size = call.option("size", options.size, {{}, {0}, {INT64_MAX}, {1, 1, 1, 1}});
     options.origin = call.option("origin", options.origin, {{4}, {INT64_MIN}, {0, 0, 0, 0}});
     options.boundary = call.option("boundary", options.boundary, {{Boundary{99}}});
+    options.rounding = call.option("rounding", options.rounding, {Rounding{3}});
     const Operand from = call.input(backward ? "grad_output" : "input", given);
     call.forget_inputs();  // It may run in place.
     const Operand to = call.output(backward ? "grad_input" : "output", dtype, shape);
