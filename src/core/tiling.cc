@@ -13,7 +13,8 @@ constexpr int64_t cache_shares = 2;
 constexpr double stream_start_cost = 2048;
 /// What it costs to start a transposed strip, in lines.
 constexpr double strip_start_cost = 24;
-/// A transposed tensor is met in several short streams at once.
+/// A transposed tensor is met in several short streams at once. On a zoom from Fortran to C order,
+/// 4 to 64 time alike, and 1 or 1000 take 1.3 times as long.
 constexpr double across_gain = 16;
 
 }  // namespace

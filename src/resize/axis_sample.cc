@@ -62,7 +62,7 @@ class AxisSampling final : public Pipeline {
     const DType real = real_for(from.dtype, to.dtype);
     const Prefilter prefilter(input_shape, axes, filter, boundary, fill, prefilters);
     if (prefilter.is_needed()) {
-      const TensorDesc coefficients = share(dense_like(real, prefilter.shape(input_shape), from));
+      const TensorDesc coefficients = share(dense_like(real, prefilter.shape(input_shape), to));
       add_step(SplineFilter(from, prefilter.options(), coefficients, tuning()));
       from = coefficients;
     }

@@ -13,9 +13,9 @@ namespace {
 constexpr double negligible_sigma = 1e-15;
 constexpr int64_t max_order = 64;
 constexpr int64_t max_radius = 1 << 24;
-/// A tile that is `2 * radius` thick on three axes has a footprint of (4 * radius)^3 elements. With
-/// this radius, that is 432 KiB in float32, and with more it outgrows the cache.
-constexpr int64_t max_radius_in_one_step = 12;
+/// Tiles that overlap on three axes repeat much of each other's work. On 181x217x181 float32, two
+/// steps take 1.3 times as long as one with a radius of 2, 0.9 times with 8, and 0.35 with 40.
+constexpr int64_t max_radius_in_one_step = 4;
 /// Lifts a sum that should be whole above the rounding errors of its terms, before truncation.
 constexpr double lift = 1 + 0x1p-46;
 
@@ -89,25 +89,34 @@ class GaussianFilterer final : public Pipeline {
   // pass reads the fill anew, so with a derivative the order of the axes shows in the result.
   void plan(const TensorDesc& from, const TensorDesc& to) {
     const BoxOrder order(from, axes_);
+    const bool commutes = !differentiates_ || fill() == 0;
     std::vector<int> axes(axes_.begin(), axes_.end());
-    if (!differentiates_ || fill() == 0)
-      std::ranges::sort(axes, {}, [&](int axis) { return order.spatial_axis(axis); });
+    if (commutes) std::ranges::sort(axes, {}, [&](int axis) { return order.spatial_axis(axis); });
     const DType real = working_type(from.dtype, to.dtype, options_.rounding);
     const auto is_wide = [&](int axis) {
       return -convolutions_[axis].first > max_radius_in_one_step;
     };
     if (axes.size() < 3 || std::ranges::none_of(axes, is_wide))
-      return add_step(problem_for(order, from, to, axes, real));
+      return add_step(problem_for(from, to, axes, real));
 
-    const TensorDesc between = share(dense_like(real, from.shape, from));
-    add_step(problem_for(order, from, between, std::span(axes).first(1), real), {Place::source},
-             {Place::shared});
-    add_step(problem_for(order, between, to, std::span(axes).subspan(1), real), {Place::shared},
-             {Place::target});
+    // Planes, and then whole lines through them, which can be filtered in place.
+    if (commutes) std::ranges::rotate(axes, axes.begin() + 1);
+    const bool in_place = to.dtype == real;
+    const TensorDesc between = in_place ? to : share(dense_like(real, from.shape, from));
+    const Place place{in_place ? Place::target : Place::shared};
+    add_step(problem_for(from, between, std::span(axes).first(2), real), {Place::source}, place);
+    Problem lines = problem_for(between, to, std::span(axes).last(1), real);
+    if (in_place) {
+      const int axis = lines.order.spatial_axis(axes.back());
+      lines.least_tile[axis] = lines.output.extents[axis];
+      lines.stages_input = true;
+    }
+    add_step(std::move(lines), place);
   }
 
-  Problem problem_for(const BoxOrder& order, const TensorDesc& from, const TensorDesc& to,
-                      std::span<const int> axes, DType real) const {
+  Problem problem_for(const TensorDesc& from, const TensorDesc& to, std::span<const int> axes,
+                      DType real) const {
+    const BoxOrder order(from, axes_);
     Problem problem(order, Box::of(from, order), Box::of(to, order));
     problem.real = real;
     problem.fill = fill();

@@ -116,20 +116,21 @@ class AxisSampler {
 
   Stencil stencil_of(int64_t output) const {
     Stencil stencil{position(points_, output) + sampling_.margin};
-    stencil.inputs.fill(reads_fill);
-    // Folding takes longer than all the rest, and most points are far from the ends.
-    const bool is_near_end = stencil.x < max_taps + sampling_.margin ||
-                             stencil.x > boundary_.last - max_taps - sampling_.margin;
-    if (is_near_end) {
+    // Folding takes longer than all the rest, and leaves alone what lies inside.
+    if (stencil.x < sampling_.margin || stencil.x > boundary_.last - sampling_.margin) {
       const std::optional<double> folded = fold_point(boundary_, stencil.x);
+      stencil.inputs.fill(reads_fill);
       if (!folded) return stencil;
       stencil.x = *folded;
     }
-    const double cell = std::floor(stencil.x + (sampling_.filter.cell == Cell::below ? 0 : 0.5));
-    stencil.weights = sampling_.filter.weights_at(stencil.x - cell);
+    const double x = stencil.x + (sampling_.filter.cell == Cell::below ? 0 : 0.5);
+    const int64_t cell = x >= 0 ? static_cast<int64_t>(x) : std::lround(std::floor(x));
+    stencil.weights = sampling_.filter.weights_at(stencil.x - static_cast<double>(cell));
     for (int tap = 0; tap < taps_; ++tap) {
-      const int64_t input = static_cast<int64_t>(cell) - sampling_.filter.lead() + tap;
-      stencil.inputs[tap] = is_near_end ? fold_tap(boundary_, input).value_or(reads_fill) : input;
+      const int64_t input = cell - sampling_.filter.lead() + tap;
+      stencil.inputs[tap] = Range{0, inputs_}.contains(input)
+                                ? input
+                                : fold_tap(boundary_, input).value_or(reads_fill);
     }
     return stencil;
   }

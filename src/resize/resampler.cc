@@ -18,7 +18,7 @@ bool unfolds(const Problem& p) {
 }
 
 bool only_copies(const Problem& p) {
-  return p.input.dtype == p.output.dtype && !unfolds(p) &&
+  return p.input.dtype == p.output.dtype && !p.stages_input && !unfolds(p) &&
          std::ranges::all_of(p.passes,
                              [&](const PassAxes& pass) { return p.tables[pass.axis].copies(); });
 }
@@ -37,7 +37,7 @@ TileDriver plan_blend(Problem& p, const Machine& machine) {
   const DType to = p.output.dtype;
   const bool converts = is_blendable(from) && real_for(from) == p.real && !unfolds(p);
   const bool rounds = is_float(to) || p.rounding == Rounding::half_even;
-  p.stages_input = !converts || !p.input.has_rows() || p.passes.empty();
+  p.stages_input |= !converts || !p.input.has_rows() || p.passes.empty();
   p.stages_output = !(to == p.real || (to == from && converts && rounds)) || !p.output.has_rows() ||
                     p.passes.empty();
   std::ranges::transform(p.tables, p.widest.begin(), &TapTable::widest);

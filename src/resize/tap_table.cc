@@ -1,12 +1,17 @@
 #include "resize/tap_table.h"
 
 #include "core/assert.h"
+#include "voxlane/plan.h"
 
 namespace voxlane::resizing {
 
 void TapTable::reserve(int64_t outputs, int64_t taps) {
   spans_.reserve(outputs);
   real_ == DType::float64 ? doubles_.reserve(taps) : floats_.reserve(taps);
+  // On a long axis, page faults would take longer than finding the taps.
+  advise_huge_pages(spans_.data(), outputs * sizeof(Span));
+  advise_huge_pages(floats_.data(), floats_.capacity() * sizeof(float));
+  advise_huge_pages(doubles_.data(), doubles_.capacity() * sizeof(double));
 }
 
 void TapTable::append(int64_t first, std::span<const double> weights) {

@@ -43,8 +43,10 @@ class TapTable {
   int64_t outputs() const { return std::ssize(spans_); }
   int64_t taps() const { return taps_; }
   int64_t widest() const { return widest_; }
-  /// Outputs that `repeat` the first of them.
-  Range uniform() const { return uniform_; }
+  /// Those that have the same weights, each one input further on. They are the widest.
+  Range uniform_among(Range outputs) const {
+    return {std::max(uniform_.begin, outputs.begin), std::min(uniform_.end, outputs.end)};
+  }
   std::span<const int32_t> unfolding() const { return unfolding_; }
   size_t bytes() const {
     return spans_.size() * sizeof(Span) + floats_.size() * sizeof(float) +

@@ -21,17 +21,45 @@ constexpr int max_short_vectors = 8;
 /// Up to a chunk at each end of a run goes through the cache, which is then a quarter at most.
 constexpr int min_streamed_chunks = 8;
 
-template <class D, class From>
-hn::Vec<D> sum_pairwise(D d, const From* tap, int64_t step, const hn::TFromD<D>* weights,
-                        int count) {
-  if (count > max_serial_taps) {
-    const int half = count / 2;
-    return hn::Add(sum_pairwise(d, tap, step, weights, half),
-                   sum_pairwise(d, tap + half * step, step, weights + half, count - half));
+/// `sum_taps` for consecutive outputs that have the same weights, so that each load serves them
+/// all: row r is tap r - j of output j. Leaves the sums by output, then by vector.
+template <int Outputs, int Vectors, class D, class From>
+HWY_INLINE void sum_sliding(D d, const From* row, int64_t step, const hn::TFromD<D>* weights,
+                            int count, hn::Vec<D>* sums) {
+  VOXLANE_ASSERT(count >= Outputs);
+  hn::Vec<D> held[Outputs];
+  std::fill_n(held, Outputs, hn::Zero(d));
+  // Adds a row to the outputs from `first` to `last`, and starts the last one if it `starts`.
+  const auto add_row = [&](int first, int last, bool starts) HWY_ATTR VOXLANE_INLINED {
+    VOXLANE_UNROLL for (int j = Outputs - 1; j > 0; --j) held[j] = held[j - 1];
+    if (first == 0) held[0] = hn::Set(d, *weights++);
+    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
+      const auto tap = load(d, row + i * lanes<D>);
+      VOXLANE_UNROLL for (int j = first; j <= last; ++j) {
+        auto& sum = sums[j * Vectors + i];
+        sum = starts && j == last ? hn::Mul(tap, held[j]) : hn::MulAdd(tap, held[j], sum);
+      }
+    }
+    row += step;
+  };
+  VOXLANE_UNROLL for (int j = 0; j < Outputs; ++j) add_row(0, j, true);
+  for (int k = Outputs; k < count; ++k) add_row(0, Outputs - 1, false);
+  VOXLANE_UNROLL for (int j = 1; j < Outputs; ++j) add_row(j, Outputs - 1, false);
+}
+
+template <int Outputs, int Vectors, class D, class From>
+void sum_pairwise(D d, const From* row, int64_t step, const hn::TFromD<D>* weights, int count,
+                  hn::Vec<D>* sums) {
+  hn::Vec<D> part[Outputs * Vectors];
+  if (count <= max_serial_taps) {
+    sum_sliding<Outputs, Vectors>(d, row, step, weights, count, part);
+    VOXLANE_UNROLL for (int i = 0; i < Outputs * Vectors; ++i) sums[i] = part[i];
+    return;
   }
-  hn::TFromD<D> sum[lanes<D>];
-  sum_taps<1>(d, tap, step, weights, count, sum);
-  return hn::LoadU(d, sum);
+  const int half = count / 2;
+  sum_pairwise<Outputs, Vectors>(d, row, step, weights, half, sums);
+  sum_pairwise<Outputs, Vectors>(d, row + half * step, step, weights + half, count - half, part);
+  VOXLANE_UNROLL for (int i = 0; i < Outputs * Vectors; ++i) sums[i] = hn::Add(sums[i], part[i]);
 }
 
 template <class Real, class From, class To>
@@ -40,12 +68,59 @@ HWY_NOINLINE void blend_wide(const From* from, To* to, Offsets step, int64_t run
   const int64_t origin = table.footprint(outputs).begin;
   for (int64_t output = outputs.begin; output < outputs.end; ++output, to += step.to) {
     const Span span = table.spans()[output];
-    cover<1>(Wide<Real>(), run, [&]<int>(auto d, int64_t at) HWY_ATTR {
-      const From* first = from + at + (span.first - origin) * step.from;
-      store(settle_nans(sum_pairwise(d, first, step.from, table.weights<Real>() + span.weights,
-                                     span.count)),
-            d, to + at);
+    cover<4>(Wide<Real>(), run, [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR {
+      hn::Vec<D> sums[Vectors];
+      std::fill_n(sums, Vectors, hn::Zero(d));
+      if (span.count > 0) {
+        sum_pairwise<1, Vectors>(d, from + at + (span.first - origin) * step.from, step.from,
+                                 table.weights<Real>() + span.weights, span.count, sums);
+      }
+      settle_all<Vectors>(sums);
+      store_all<Vectors>(sums, d, to + at);
     });
+  }
+}
+
+// Two pipes with a latency of four need eight sums in flight, which also leaves AVX2 enough
+// registers.
+constexpr int block_outputs = 4;
+constexpr int block_vectors = 2;
+
+/// For the outputs of a convolution, a block at a time. Each prefetches the rows that the next
+/// adds.
+template <class Real>
+HWY_NOINLINE void blend_blocks(const Real* from, Real* to, Offsets step, int64_t run,
+                               const Real* weights, int count, int64_t outputs, Traffic traffic) {
+  const Wide<Real> d;
+  constexpr int chunk = block_vectors * lanes<Wide<Real>>;
+  constexpr int64_t size = sizeof(Real);
+  VOXLANE_ASSERT(run >= chunk && outputs >= block_outputs);
+  for (int64_t next = 0; next < outputs; next += block_outputs) {
+    const int64_t output = std::min(next, outputs - block_outputs);
+    for (int64_t done = 0; done < run; done += chunk) {
+      const int64_t at = std::min(done, run - chunk);
+      const Real* first = from + output * step.from + at;
+      Real* target = to + output * step.to + at;
+      VOXLANE_UNROLL for (int j = block_outputs; j < 2 * block_outputs; ++j) {
+        if (traffic.reads_memory)
+          prefetch_lines<chunk * size>(first, (count - 1 + j) * step.from * size);
+        if (traffic.writes_memory) prefetch_lines<chunk * size>(target, j * step.to * size);
+      }
+      const auto finish = [&](hn::Vec<Wide<Real>>* sums) HWY_ATTR VOXLANE_INLINED {
+        settle_all<block_outputs * block_vectors>(sums);
+        VOXLANE_UNROLL for (int j = 0; j < block_outputs; ++j)
+            store_all<block_vectors>(sums + j * block_vectors, d, target + j * step.to);
+      };
+      if (count <= max_serial_taps) {
+        hn::Vec<Wide<Real>> sums[block_outputs * block_vectors];
+        sum_sliding<block_outputs, block_vectors>(d, first, step.from, weights, count, sums);
+        finish(sums);
+      } else {
+        hn::Vec<Wide<Real>> sums[block_outputs * block_vectors];
+        sum_pairwise<block_outputs, block_vectors>(d, first, step.from, weights, count, sums);
+        finish(sums);
+      }
+    }
   }
 }
 
@@ -116,17 +191,45 @@ HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run
   }
 }
 
-/// Each output is a weighted sum of consecutive runs of `run` elements. `from` and `to` are the
-/// first input and output of `outputs`.
 template <class Real, class From, class To>
-HWY_INLINE void blend(const From* from, To* to, Offsets step, int64_t run, const TapTable& table,
-                      Range outputs, Traffic traffic) {
+HWY_INLINE void blend_each(const From* from, To* to, Offsets step, int64_t run,
+                           const TapTable& table, Range outputs, Traffic traffic) {
   if (table.widest() > max_serial_taps)
     return blend_wide<Real>(from, to, step, run, table, outputs);
   if (run <= max_short_vectors * lanes<Wide<Real>> && !traffic.writes_memory)
     return blend_short<Real>(from, to, step, run, table, outputs);
   blend_long<Real>(from, to, step, run, table, outputs, traffic);
 }
+
+/// Each output is a weighted sum of consecutive runs of `run` elements. `from` and `to` are the
+/// first input and output of `outputs`.
+template <class Real, class From, class To>
+HWY_INLINE void blend(const From* from, To* to, Offsets step, int64_t run, const TapTable& table,
+                      Range outputs, Traffic traffic) {
+  if constexpr (std::is_same_v<From, Real> && std::is_same_v<To, Real>) {
+    const Range uniform = table.uniform_among(outputs);
+    if (uniform.size() >= block_outputs && table.widest() >= block_outputs &&
+        run >= block_vectors * lanes<Wide<Real>>) {
+      const auto from_at = [&](int64_t output) {
+        return from +
+               (table.spans()[output].first - table.spans()[outputs.begin].first) * step.from;
+      };
+      const auto to_at = [&](int64_t output) { return to + (output - outputs.begin) * step.to; };
+      const Span span = table.spans()[uniform.begin];
+      blend_blocks(from_at(uniform.begin), to_at(uniform.begin), step, run,
+                   table.weights<Real>() + span.weights, span.count, uniform.size(), traffic);
+      for (const Range end :
+           {Range{outputs.begin, uniform.begin}, Range{uniform.end, outputs.end}}) {
+        if (!end.empty())
+          blend_each<Real>(from_at(end.begin), to_at(end.begin), step, run, table, end, traffic);
+      }
+      return;
+    }
+  }
+  blend_each<Real>(from, to, step, run, table, outputs, traffic);
+}
+
+constexpr Range shifted(Range range, int64_t by) { return {range.begin + by, range.end + by}; }
 
 /// The outputs from `first` on whose lines fit a strip. One output always does.
 Range next_strip(const TapTable& table, int64_t first, int64_t end, int64_t run) {
@@ -174,25 +277,34 @@ void blend_uniform(const Problem& problem, const Pass& pass) {
   VOXLANE_ASSERT(!pass.is_fused() && sweep.step.from == sweep.run && sweep.step.to == sweep.run);
   const TapTable& table = problem.tables[pass.axis];
   const Range all = pass.outputs();
-  const Range uniform = uniform_outputs(problem, pass);
-  const std::pair<Range, int64_t> parts[] = {
-      {{all.begin, uniform.begin}, sweep.run},
-      {{uniform.begin, uniform.begin + 1}, sweep.run * uniform.size()},
-      {{uniform.end, all.end}, sweep.run}};
+  const Range uniform = table.uniform_among(all);
+  const auto from_of = [&](Range outputs) {
+    return pass.from.slice(pass.axis,
+                           shifted(table.footprint(outputs), -table.footprint(all).begin));
+  };
+  const auto to_of = [&](Range outputs) {
+    return pass.to.slice(pass.axis, shifted(outputs, -all.begin));
+  };
+
   LoopNest lines = sweep.outer;
   lines.push(sweep.lines);
   visit_types(problem, pass, [&]<class Real, class From, class To>() HWY_ATTR {
+    const auto* from = static_cast<const From*>(from_of(uniform).data);
+    auto* to = static_cast<To*>(to_of(uniform).data);
     for (const Offsets at : lines) {
-      for (const auto& [outputs, run] : parts) {
-        if (outputs.empty()) continue;
-        const int64_t skipped = table.footprint(outputs).begin - table.footprint(all).begin;
-        blend<Real>(
-            static_cast<const From*>(pass.from.data) + at.from + skipped * sweep.run,
-            static_cast<To*>(pass.to.data) + at.to + (outputs.begin - all.begin) * sweep.run,
-            sweep.step, run, table, outputs, {});
-      }
+      blend_each<Real>(from + at.from, to + at.to, sweep.step, sweep.run * uniform.size(), table,
+                       {uniform.begin, uniform.begin + 1}, {});
     }
   });
+  for (const Range end : {Range{all.begin, uniform.begin}, Range{uniform.end, all.end}}) {
+    if (end.empty()) continue;
+    Region tile = pass.tile;
+    tile[pass.axis] = end;
+    const Box from = from_of(end);
+    const Box to = to_of(end);
+    (sweep.transposes() ? blend_strips : blend_runs)(
+        problem, {{pass.axis}, tile, from, to, sweep, {}, pass.is_first, pass.strips, 0});
+  }
 }
 
 void blend_runs(const Problem& problem, const Pass& pass) {

@@ -27,7 +27,7 @@ inline bool is_mostly_pairs(const TapTable& table) {
 }
 
 struct Problem final : Separable {
-  /// A copy, until it is given tables and passes.
+  /// A copy, until it is given tables and passes. To work in place, it must stage whole lines.
   Problem(const BoxOrder& box_order, const Box& from, const Box& to) {
     order = box_order;
     input = from;

@@ -24,7 +24,7 @@ void blend_runs(const Problem& problem, const Pass& pass);
 /// Any table, with lanes across lines, by way of a transposed copy.
 void blend_strips(const Problem& problem, const Pass& pass);
 
-/// Short runs in few lines, where many outputs share their weights: lanes go along those outputs.
+/// Short runs, where many outputs share their weights: lanes go along those outputs.
 void blend_uniform(const Problem& problem, const Pass& pass);
 
 /// At most two taps on the axis, and on a fused one.
@@ -32,11 +32,6 @@ void blend_cells(const Problem& problem, const Pass& pass);
 
 /// The row axis by its LaneTable, with lanes along the outputs. A fused axis has one or two taps.
 void blend_rows(const Problem& problem, const Pass& pass);
-
-inline Range uniform_outputs(const Problem& problem, const Pass& pass) {
-  const Range uniform = problem.tables[pass.axis].uniform();
-  return {std::max(uniform.begin, pass.outputs().begin), std::min(uniform.end, pass.outputs().end)};
-}
 
 /// Calls `visit<Real, From, To>()`.
 template <class Visit>

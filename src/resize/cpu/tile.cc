@@ -35,10 +35,12 @@ bool has_cells(const Problem& problem, const Pass& pass) {
          (pass.sweep.run >= min_cell_run && is_mostly_pairs(problem.tables[pass.axis]));
 }
 
-bool has_few_lines(const Problem& problem, const Pass& pass) {
+// Measured against `blend_strips` in 2D and 3D: 0.7 of its time with 17 taps, and even with 241.
+bool is_convolution(const Problem& problem, const Pass& pass) {
   const Sweep& sweep = pass.sweep;
-  return sweep.run * sweep.lines.extent < lanes<Wide<float>> && sweep.step.from == sweep.run &&
-         sweep.step.to == sweep.run && !uniform_outputs(problem, pass).empty();
+  const int64_t outputs = problem.tables[pass.axis].uniform_among(pass.outputs()).size();
+  return sweep.run < Sweep::short_run && sweep.step.from == sweep.run &&
+         sweep.step.to == sweep.run && sweep.run * outputs >= lanes<Wide<float>>;
 }
 
 bool has_short_runs(const Problem& /*problem*/, const Pass& pass) {
@@ -46,8 +48,8 @@ bool has_short_runs(const Problem& /*problem*/, const Pass& pass) {
 }
 
 constexpr PassKernel<Problem> pass_kernels[] = {
-    {reads_nothing, write_zeros},   {fills_row_vectors, blend_rows}, {has_cells, blend_cells},
-    {has_few_lines, blend_uniform}, {has_short_runs, blend_strips},  {always, blend_runs}};
+    {reads_nothing, write_zeros},    {fills_row_vectors, blend_rows}, {has_cells, blend_cells},
+    {is_convolution, blend_uniform}, {has_short_runs, blend_strips},  {always, blend_runs}};
 
 void blend_any_tile(const Problem& problem, const TileTask& task) {
   visit_real(problem.real, [&]<class Real>() HWY_ATTR {
