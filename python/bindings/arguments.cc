@@ -42,6 +42,11 @@ bool Argument::flag() const {
   return number == 1;
 }
 
+bool Argument::flag_or_true() const {
+  if (value.is_none()) refuse("True or False");
+  return !value.is_valid() || flag();
+}
+
 Dims Argument::integers() const {
   Dims dims;
   for_each([&](const Argument& item) {
@@ -58,7 +63,7 @@ std::vector<double> Argument::reals() const {
 }
 
 std::array<double, 3> Argument::per_axis(int rank) const {
-  const std::vector<double> numbers = given() ? reals() : std::vector{0.0};
+  const std::vector<double> numbers = value.is_valid() ? reals() : std::vector{0.0};
   if (numbers.size() == 1) return {numbers[0], numbers[0], numbers[0]};
   if (std::ssize(numbers) != rank || rank > 3)
     refuse(text("one number, or one for each of ", rank, " axes"));

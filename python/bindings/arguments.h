@@ -41,7 +41,8 @@ struct Argument {
   double real() const;
   /// None is false.
   bool flag() const;
-  bool flag_or_true() const { return !value.is_valid() || flag(); }
+  /// For an option whose default is true, which None is not to be taken for either way.
+  bool flag_or_true() const;
 
   /// The enumerator of this name, up to `last`.
   template <class Enum>
@@ -69,7 +70,7 @@ struct Argument {
   }
   Dims integers() const;
   std::vector<double> reals() const;
-  /// From one number for each of up to 3 axes, or one for all.
+  /// From one number for each of up to 3 axes, or one for all. None is refused.
   std::array<double, 3> per_axis(int rank) const;
 
   [[noreturn]] void refuse(const std::string& expected) const;

@@ -280,7 +280,7 @@ def mapped_sample(
     *,
     per_component: ArrayLike | None = None,
     per_index: ArrayLike | None = None,
-    start: ArrayLike | None = None,
+    start: ArrayLike = 0.0,
     size: Sequence[int] | None = None,
     tolerance: ArrayLike = 0.0,
     mode: str = "linear",
@@ -311,8 +311,8 @@ def mapped_sample(
         A matrix with a row for each spatial axis and a column for each axis of the points. The
         default is zero with a field, and the identity without. With both identities, the field
         holds displacements.
-    start : float or sequence of float, optional
-        What is added to each position. The default is 0.
+    start : float or sequence of float
+        What is added to each position.
     size : sequence of int, optional
         The output's spatial shape, if there is no field. The default is the input's.
     tolerance : float or sequence of float

@@ -55,6 +55,8 @@ def test_fill_past_edge_does_not_blend_with_the_fill():
         ({"field": np.zeros((1, 2, 2, 2)), "size": (2, 2)}, "expected None since there is a field"),
         ({"start": [1, 2, 3]}, "one for each of 2 axes"),
         ({"start": "a"}, "start is 'a', expected a number"),
+        ({"start": None}, "start is None, expected one number"),
+        ({"prefilter": None}, "prefilter is None, expected True or False"),
         ({"size": (2, -1)}, "expected a sequence of sizes"),
         ({"boundary": "zeros"}, "boundary is 'zeros', expected 'fill', 'clamp'"),
     ],

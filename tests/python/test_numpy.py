@@ -252,7 +252,7 @@ GRID = np.zeros((1, 3, 3, 2), np.float32)
         (lambda: voxlane.interpolate(X, 4, mode="trilinear"), "2 spatial axes"),
         (lambda: voxlane.interpolate(X, 4, out=X), "output overlaps input"),
         (lambda: voxlane.interpolate(X, 4, out=np.broadcast_to(X, X.shape)), "read-only"),
-        (lambda: voxlane.interpolate(X, 4, out=X.astype(float)), "float64, expected float32"),
+        (lambda: voxlane.max_pool(X, 1, out=X.astype(float)), "float64, expected float32"),
         (lambda: voxlane.max_pool(X, 2, padding=[(1, 1, 1)]), "pair"),
         (lambda: voxlane.max_pool(X, 2, return_indices=True, index_dtype="x"), "index_dtype"),
         (lambda: voxlane.as_strided_copy(X, [1] * 17, [0] * 17), "at most 16"),

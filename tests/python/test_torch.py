@@ -207,6 +207,7 @@ def test_two_processes_average_their_gradients(tmp_path):
         lambda new: vt.as_strided_copy(new(100), (5, 2), (50, 10)),
         lambda new: vt.box_filter(new(1, 2, 4), (3, 3)),
         lambda new: vt.gaussian_filter(new(1, 2, 4), 1, boundary="zeros"),
+        lambda new: vt.gaussian_filter(new(1, 2, 4), new(1).requires_grad_()),
         lambda new: vt.spline_filter(new(1, 2, 4), dtype=torch.complex64),
     ],
 )

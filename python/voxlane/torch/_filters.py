@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from voxlane._core import Error
 from voxlane.torch._operator import Operator, Options, Tensors, as_list
 from voxlane.torch._tensors import empty, host, suggests_channels_last
 from voxlane.torch._torchscript import unscriptable
@@ -169,6 +170,8 @@ def gaussian_filter(
     >>> vt.gaussian_filter(torch.tensor([[[0.0, 0.0, 100.0, 0.0, 0.0]]]), 0.5).round()
     tensor([[[ 0., 11., 79., 11.,  0.]]])
     """
+    if getattr(sigma, "requires_grad", False):
+        raise Error("gaussian_filter: sigma requires a gradient, expected a constant")
     return _gaussian_filter(
         input,
         sigma=as_list(sigma),
