@@ -151,7 +151,9 @@ bool verbose() {
 
 void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
 #ifdef MADV_HUGEPAGE
-  if (bytes < (size_t{4} << 20)) return;
+  // Only twice the size of a huge page is sure to hold an aligned one.
+  constexpr size_t huge_page = 2 << 20;
+  if (bytes < 2 * huge_page) return;
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const size_t lead = -reinterpret_cast<std::uintptr_t>(data) % page;
   madvise(static_cast<std::byte*>(data) + lead, (bytes - lead) / page * page, MADV_HUGEPAGE);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/assert.h"
 #include "core/loop_nest.h"
 #include "cuda/primitives.cuh"
 
@@ -19,6 +20,7 @@ class Divider {
   explicit Divider(int64_t divisor)
       : divisor_(static_cast<Index>(divisor)),
         shift_(static_cast<int>(std::bit_width(static_cast<uint64_t>(divisor - 1)))) {
+    VOXLANE_ASSERT(divisor > 0 && divisor == divisor_);
     const __uint128_t excess = (__uint128_t{1} << shift_) - divisor;
     multiplier_ = static_cast<Unsigned>((excess << 8 * sizeof(Index)) / divisor + 1);
   }

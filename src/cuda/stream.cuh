@@ -3,8 +3,10 @@
 // What a program can put on a stream. Nothing here allocates, waits or leaves a pointer to host
 // memory behind, so all of it can be captured in a graph.
 
+#include <limits>
 #include <span>
 
+#include "core/assert.h"
 #include "cuda/kernel.cuh"
 
 // Any other compiler is given a `launch_grid` on its command line, as the tests' emulator does.
@@ -22,6 +24,7 @@ class Stream {
   template <class Kernel>
   void launch(const Kernel& kernel, int64_t threads) const {
     static_assert(std::is_trivially_copyable_v<Kernel>);
+    VOXLANE_ASSERT(threads <= std::numeric_limits<typename Kernel::Index>::max() - block_threads);
     const int64_t blocks = ceil_div(threads, block_threads);
     const int64_t most = limits().blocks_per_launch;
     for (int64_t part = 0; part < ceil_div(blocks, most); ++part) {

@@ -27,6 +27,10 @@ HWY_INLINE Range whole_lines(const T* data, int64_t count) {
   return {begin, begin + (count - begin) / per_line * per_line};
 }
 
+/// A fill is long once each of its four streams has a page, the unit that the processor prefetches
+/// in.
+inline constexpr int64_t long_fill_bytes = int64_t{4} * 4096;
+
 /// `fill_bytes` for a long run of whole quarters.
 template <int Period, class D>
 HWY_INLINE void fill_long(D d, hn::Vec<D> value, uint8_t* to, int64_t quarter) {
@@ -53,7 +57,7 @@ HWY_INLINE void fill_long(D d, hn::Vec<D> value, uint8_t* to, int64_t quarter) {
 template <int Period, class D>
 HWY_INLINE void fill_bytes(D d, hn::Vec<D> value, uint8_t* to, int64_t bytes) {
   VOXLANE_ASSERT(bytes >= lanes<D> && bytes % Period == 0);
-  const int64_t quarter = bytes >= 16384 ? bytes / (4 * cache_line) * cache_line : 0;
+  const int64_t quarter = bytes >= long_fill_bytes ? bytes / (4 * cache_line) * cache_line : 0;
   if (quarter > 0) fill_long<Period>(d, value, to, quarter);
   for (int64_t at = 4 * quarter; at < bytes - lanes<D>; at += lanes<D>)
     hn::StoreU(value, d, to + at);
@@ -63,7 +67,8 @@ HWY_INLINE void fill_bytes(D d, hn::Vec<D> value, uint8_t* to, int64_t bytes) {
 template <class Real>
 HWY_INLINE void fill_zeros(Real* to, int64_t count) {
   const Narrow<uint8_t> d;
-  if (count < 4096) return static_cast<void>(std::fill_n(to, count, 0));
+  if (count < long_fill_bytes / int64_t{sizeof(float)})
+    return static_cast<void>(std::fill_n(to, count, 0));
   fill_bytes<1>(d, hn::Zero(d), reinterpret_cast<uint8_t*>(to), count * sizeof(Real));
 }
 

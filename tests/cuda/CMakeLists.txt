@@ -7,7 +7,7 @@ set(sanitizers -fsanitize=address,alignment,bounds,float-cast-overflow,shift,sig
 voxlane_cuda_module(voxlane_emulator emulator/runtime.cc)
 set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
 target_include_directories(voxlane_emulator PRIVATE .)
-target_compile_options(voxlane_emulator PRIVATE ${sanitizers} -O0 -ffp-contract=off
+target_compile_options(voxlane_emulator PRIVATE ${sanitizers} -O0 -UNDEBUG -ffp-contract=off
                        "SHELL:-include emulator/runtime.h")
 target_link_options(voxlane_emulator PRIVATE ${sanitizers})
 voxlane_warnings(voxlane_emulator)
