@@ -66,7 +66,7 @@ struct WriteTheta {
 GridGradient::GridGradient(const Points& points, Needs& needs)
     : desc_(*points.problem().grad_grid) {
   needs.index(desc_);
-  if (!points.problem().affine) return;
+  if (!points.problem().is_affine()) return;
   const int64_t items = desc_.shape[0];
   const DType real = real_for(points.input().dtype);
   Dims shape{items};
