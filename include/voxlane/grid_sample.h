@@ -39,8 +39,9 @@ struct GridSampleOptions {
   bool align_corners = false;
   Coords coords = Coords::normalized;
   Indexing indexing = Indexing::xy;
-  /// The value outside under `Padding::constant`, and of any point that is not finite. Must be 0
-  /// under `Padding::zeros`, and a value of the type for integer data.
+  /// The value outside under `Padding::constant`, and of a point that is not finite, though
+  /// `border` clamps an infinity. Must be 0 under `Padding::zeros`, and a value of the type for
+  /// integer data.
   double fill = 0;
   /// How often to differentiate the result by each of the grid's components, each 0 or more.
   std::array<int, 3> derivative{};

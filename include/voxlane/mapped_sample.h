@@ -27,7 +27,8 @@ struct PointMap {
 struct MappedSampleOptions {
   Mode mode = Mode::linear;  ///< As in GridSampleOptions, but nearest sends ties up.
   Boundary boundary = Boundary::fill;
-  /// The value outside where the boundary has one, and of any point that is not finite.
+  /// The value outside where the boundary has one, and of a point that is not finite, though
+  /// `clamp` clamps an infinity.
   double fill = 0;
   /// Of a spline: false says that the input is SplineFilter's result already.
   bool prefilter = true;

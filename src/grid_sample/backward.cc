@@ -8,6 +8,11 @@ namespace voxlane::sampling {
 
 namespace {
 
+/// The channels of a voxel in a tile: a number, half a vector, a vector, and a cache line of
+/// float32.
+constexpr std::array tile_widths{1, 4, 8, 16};
+/// The fewest with which a thread that is done early can take over part of another's work.
+constexpr int64_t slabs_per_thread = 2;
 /// Keys are tested a word of bits at a time.
 constexpr int64_t keys_per_test = 64;
 /// Each channel's plane holds part of a cache line of each scattered point. With fewer planes or
@@ -69,12 +74,12 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   s.batch_stride = gradient.strides[0];
   s.channel_stride = gradient.strides[1];
   std::ranges::copy(tail(gradient.strides, 2), s.strides.begin());
-  s.width = p.channels == 1 ? 1 : (p.channels <= 4 ? 4 : (p.channels <= 8 ? 8 : 16));
+  s.width = *std::lower_bound(tile_widths.begin(), tile_widths.end() - 1, p.channels);
   s.patches = p.has_patches();
   s.channel_groups = ceil_div(p.channels, s.width);
 
-  const int64_t cells = gradient.elements() / p.input_batch / p.channels;
-  const int64_t cell_bytes = int64_t{s.width} * size_of(real_for(p.dtype));
+  const int64_t voxels = gradient.elements() / p.input_batch / p.channels;
+  const int64_t voxel_bytes = int64_t{s.width} * size_of(real_for(p.dtype));
   const int64_t planes = p.input_batch * s.channel_groups;
   const double work = static_cast<double>(p.batch) * static_cast<double>(p.point_count) *
                       static_cast<double>(p.channels + taps_per_locate) * p.stencil();
@@ -82,16 +87,16 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   const auto per_plane = [&](int64_t tasks) {
     return planes % machine().threads == 0 ? 1 : ceil_div(std::min(worthwhile, tasks), planes);
   };
-  s.cut(p, cells, cell_bytes, machine().cache_bytes,
-        {per_plane(machine().threads), per_plane(int64_t{2} * machine().threads)});
+  s.cut(p, voxels, voxel_bytes, machine().cache_bytes,
+        {per_plane(machine().threads), per_plane(slabs_per_thread * machine().threads)});
   const int64_t size = p.axes[s.keying.axis].size;
-  const int64_t tile_cells =
-      std::min(size, s.thickness + 2 * s.margin(p.filter.taps)) * (cells / size) + p.stencil();
-  if (tile_cells > std::numeric_limits<int32_t>::max() / s.width) {
+  const int64_t tile_voxels =
+      std::min(size, s.thickness + 2 * s.margin(p.filter.taps)) * (voxels / size) + p.stencil();
+  if (tile_voxels > std::numeric_limits<int32_t>::max() / s.width) {
     refuse("input has shape ", gradient.shape,
            ", expected a slab of it to hold fewer than 2^31 sums");
   }
-  reserve(slab_tasks(), block_bytes(p) + tile_cells * cell_bytes);
+  reserve(slab_tasks(), block_bytes(p) + tile_voxels * voxel_bytes);
 
   if (s.count == 1) return;
   const int64_t blocks = p.grid_batch * p.blocks();

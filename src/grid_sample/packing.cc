@@ -10,17 +10,17 @@ constexpr int64_t tile_bytes = 4 << 20;
 /// Two vectors, so that a tap's offset and weight are loaded once for several.
 constexpr int64_t least_channels = 16;
 /// An element is copied by a load and a store, which the taps that read it must win back.
-constexpr int64_t least_reads_per_cell = 2;
+constexpr int64_t least_reads_per_voxel = 2;
 
-int64_t cells_of(const Problem& problem) {
-  int64_t cells = 1;
-  for (int axis = 0; axis < problem.rank; ++axis) cells *= problem.axes[axis].size;
-  return cells;
+int64_t voxels_of(const Problem& problem) {
+  int64_t voxels = 1;
+  for (int axis = 0; axis < problem.rank; ++axis) voxels *= problem.axes[axis].size;
+  return voxels;
 }
 
 int64_t items_per_tile(const Problem& problem) {
   const int64_t fitting = tile_bytes / size_of(problem.real) / problem.channels;
-  return std::min(problem.batch, fitting / cells_of(problem));
+  return std::min(problem.batch, fitting / voxels_of(problem));
 }
 
 }  // namespace
@@ -30,7 +30,7 @@ bool Packing::pays(const Problem& problem) {
   return !problem.is_affine() && problem.channels >= least_channels &&
          problem.input_batch == problem.batch && problem.grid_batch == problem.batch &&
          items_per_tile(problem) > 0 &&
-         problem.point_count >= cells_of(problem) * least_reads_per_cell / problem.stencil();
+         problem.point_count >= voxels_of(problem) * least_reads_per_voxel / problem.stencil();
 }
 
 Packing::Packing(const Problem& problem) {

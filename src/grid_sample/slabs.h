@@ -39,7 +39,7 @@ struct Slabs {
     int64_t wanted;
   };
 
-  /// The channels per cell of a tile: 1, 4, 8 or 16.
+  /// The channels per voxel of a tile: 1, 4, 8 or 16.
   int width = 1;
   /// Whether stencils are added as patches, for which a tile has margins that are thrown away.
   /// Otherwise each tap is added on its own.
@@ -53,8 +53,8 @@ struct Slabs {
   int64_t channel_stride = 0;
   std::array<int64_t, max_axes> strides{};
 
-  /// Sets `keying`, `thickness` and `count`, for planes of so many cells.
-  void cut(const Problem& problem, int64_t cells, int64_t cell_bytes, int64_t cache_bytes,
+  /// Sets `keying`, `thickness` and `count`, for planes of so many voxels.
+  void cut(const Problem& problem, int64_t voxels, int64_t voxel_bytes, int64_t cache_bytes,
            Counts counts);
 
   /// How far beyond its slab, on either side, the patch of a point with one of its keys can reach.

@@ -42,8 +42,8 @@ using Narrow = hn::CappedTag<T, 32 / sizeof(T)>;
 template <class T>
 using Single = hn::CappedTag<T, 1>;
 
-/// Hides how an address or offset was made. GCC would otherwise derive a counter from it for every
-/// access of a loop, and spill them.
+/// Hides how an address or offset was made. GCC 12 may otherwise derive a counter from it for every
+/// access of a loop, and spill them. Each use says what it saves, as counted by Callgrind for AVX2.
 template <class T>
 HWY_INLINE T opaque(T value) {
   asm("" : "+r"(value));

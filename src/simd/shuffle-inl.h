@@ -234,7 +234,6 @@ HWY_INLINE void gather_runs(D d, const T* base, const Index* offsets, hn::Vec<D>
   using Lane = hn::TFromD<D>;
   constexpr int size = Count * sizeof(T);
   constexpr int per_word = Count * static_cast<int>(sizeof(Lane)) / size;
-  base = opaque(base);
   const auto run = [&](int lane) HWY_ATTR { return base + offsets[lane]; };
 
   if constexpr (size > 16) {

@@ -89,9 +89,9 @@ template <int Width, int Taps, class Real>
 struct Row {
   using D = hn::CappedTag<Real, std::min(Width* Taps, std::max(Width, group<Real>))>;
   static constexpr int vectors = Width * Taps / lanes<D>;
-  /// Where a vector holds several cells, the patches of neighbouring points overlap in part of one,
-  /// and a load cannot take its value from such a store until that has left the pipeline. So points
-  /// this far apart follow each other.
+  /// Where a vector holds several voxels, the patches of neighbouring points overlap in part of
+  /// one, and a load cannot take its value from such a store until that has left the pipeline. So
+  /// points this far apart follow each other.
   static constexpr int step = lanes<D> > Width ? 2 * Taps : 1;
 
   /// Vector `index` of each tap's weight times each channel's gradient.
@@ -113,7 +113,7 @@ struct Row {
 
 /// Within each block of the grid: the points whose index is 0 modulo `step`, then 1, and so on.
 /// `order` needs room for one stretch more than there are points.
-std::span<const Stretch> stagger(std::span<const Run> runs, int step, Stretch* order) {
+std::span<const Stretch> stagger(std::span<const PointRun> runs, int step, Stretch* order) {
   if (step == 1) {
     *order = {0, count_points(runs)};
     return {order, 1};
@@ -127,7 +127,7 @@ std::span<const Stretch> stagger(std::span<const Run> runs, int step, Stretch* o
     int at = start;
     for (int phase = 0; phase < step; ++phase) {
       at = start;
-      for (const Run& run : runs.first(own)) {
+      for (const PointRun& run : runs.first(own)) {
         const auto lead = static_cast<int>((phase - run.first) & (step - 1));
         *end = {at + lead, at + run.count};
         end += lead < run.count ? 1 : 0;
@@ -150,12 +150,13 @@ HWY_NOINLINE void add_points(const Addends<Real>& addends, std::span<const Stret
   // As many rows as have a register each. A cubic volume's others follow by its outermost axis.
   constexpr int held = std::min(rows, 4);
   const auto [origins, row_weights, tap_weights, gradients, strides] = addends;
+  // Without `opaque`, GCC 12 runs 7% more instructions for a trilinear point.
   Real* starts[held];
   VOXLANE_UNROLL for (int row = 0; row < held; ++row) starts[row] =
       opaque(sums + row_offset<Rank, Taps>(strides, row));
 
   for (const auto [first, end] : order) {
-    for (int64_t point = first; point < end; point = opaque(point + Shape::step)) {
+    for (int64_t point = first; point < end; point += Shape::step) {
       int64_t origin = origins[point];
       if constexpr (Width > 4) {
         next.step();
@@ -173,8 +174,8 @@ HWY_NOINLINE void add_points(const Addends<Real>& addends, std::span<const Stret
         VOXLANE_UNROLL for (int row = 0; row < held; ++row) {
           const auto weight = hn::Set(d, row_weights[(part + row) * pitch + point]);
           VOXLANE_UNROLL for (int i = 0; i < Shape::vectors; ++i) {
-            Real* cells = starts[row] + origin + i * width;
-            hn::StoreU(hn::MulAdd(products[i], weight, hn::LoadU(d, cells)), d, cells);
+            Real* voxels = starts[row] + origin + i * width;
+            hn::StoreU(hn::MulAdd(products[i], weight, hn::LoadU(d, voxels)), d, voxels);
           }
         }
       }
@@ -210,12 +211,12 @@ HWY_NOINLINE void add_unsafe(const Problem& problem, const TileView& tile, const
     const Real gradient = std::exchange(gradients[c], 0);
     for (int tap = 0; tap < problem.stencil(); ++tap) {
       Real weight = 1;
-      int64_t cell = block.origin[point] + c;
+      int64_t voxel = block.origin[point] + c;
       for (int axis = 0, rest = tap; axis < problem.rank; ++axis, rest /= problem.filter.taps) {
         weight *= block.weight[axis][rest % problem.filter.taps][point];
-        cell += rest % problem.filter.taps * tile.strides[axis];
+        voxel += rest % problem.filter.taps * tile.strides[axis];
       }
-      if (!std::isnan(weight)) sums[cell] += gradient * weight;
+      if (!std::isnan(weight)) sums[voxel] += gradient * weight;
     }
   }
 }
@@ -244,7 +245,7 @@ struct Adder {
 }  // namespace
 
 template <class Real>
-void add_patches(const Problem& problem, const TileView& tile, std::span<const Run> runs,
+void add_patches(const Problem& problem, const TileView& tile, std::span<const PointRun> runs,
                  Block<Real>& block, const Scratch<Real>& scratch, Lookahead next, Real* sums) {
   VOXLANE_ASSERT(problem.has_patches() && tile.strides[problem.rank - 1] == tile.width);
   Adder<Real> adder{};
@@ -269,10 +270,10 @@ void add_patches(const Problem& problem, const TileView& tile, std::span<const R
   }
 }
 
-template void add_patches(const Problem&, const TileView&, std::span<const Run>, Block<float>&,
+template void add_patches(const Problem&, const TileView&, std::span<const PointRun>, Block<float>&,
                           const Scratch<float>&, Lookahead, float*);
-template void add_patches(const Problem&, const TileView&, std::span<const Run>, Block<double>&,
-                          const Scratch<double>&, Lookahead, double*);
+template void add_patches(const Problem&, const TileView&, std::span<const PointRun>,
+                          Block<double>&, const Scratch<double>&, Lookahead, double*);
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

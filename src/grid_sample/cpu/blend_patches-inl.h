@@ -82,6 +82,7 @@ template <int Rank, bool Masked, class T, class Real>
 HWY_INLINE auto blend_by_rows(const T* plane, const std::array<int64_t, max_axes>& strides,
                               const Real* weights, const int32_t* origins) {
   hn::Vec<Narrow<Real>> taps[4];
+  // Without `opaque`, GCC 12 runs 8% more instructions for a tricubic point.
   [&]<int... Lane>(std::integer_sequence<int, Lane...>) HWY_ATTR VOXLANE_INLINED {
     ((taps[Lane] = blend_rows<Rank - 1, Lane, Masked>(
           opaque(plane + origins[Lane]), opaque(plane + origins[Lane + group<Real> - 4]),
@@ -126,12 +127,10 @@ HWY_NOINLINE void blend_patches(const Planes<T>& given, const Block<Real>& block
                                 int64_t out_stride) {
   const Narrow<Real> d;
   const Planes<T> planes = given;
-  const Block<Real>* own = &block;
-  for (int64_t at = 0, count = block.count; at < count; at = opaque(at + group<Real>)) {
-    own = opaque(own);
-    const Masking masking = own->masking[static_cast<uint64_t>(at) / group<Real>];
+  for (int64_t at = 0, count = block.count; at < count; at += group<Real>) {
+    const Masking masking = block.masking[static_cast<uint64_t>(at) / group<Real>];
     if (HWY_LIKELY(masking == Masking::none)) {
-      blend_vector<Rank, Taps, One, false>(planes, *own, at, out, out_stride);
+      blend_vector<Rank, Taps, One, false>(planes, block, at, out, out_stride);
     } else if (masking == Masking::some) {
       blend_masked<Rank, Taps>(given, block, at, out, out_stride);
     } else {

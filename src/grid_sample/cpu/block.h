@@ -24,14 +24,14 @@ enum class Masking : std::uint8_t {
 };
 
 /// Consecutive points of one batch item.
-struct Run {
+struct PointRun {
   int64_t first;
   int count;
 };
 
-inline int count_points(std::span<const Run> runs) {
+inline int count_points(std::span<const PointRun> runs) {
   int count = 0;
-  for (const Run& run : runs) count += run.count;
+  for (const PointRun& run : runs) count += run.count;
   return count;
 }
 
@@ -84,7 +84,7 @@ struct Scratch {
     /// One is located while the other waits, so that its input can be prefetched.
     Block<Real> blocks[2];
     Real values[staged_channels * pitch];
-    Run runs[block_points];
+    PointRun runs[block_points];
   };
 
   static int64_t table_bytes(const Problem& problem) {
@@ -107,7 +107,7 @@ struct Scratch {
   Block<Real>* blocks;
   /// Some channels of the output, or of its gradient.
   Real* values;
-  Run* runs;
+  PointRun* runs;
 
   // Tables with an entry for each tap of each point: by vector of points, then tap, then lane.
   /// Of int32 or int64.

@@ -31,7 +31,7 @@ HWY_NOINLINE void dot_patches(const Planes<T>& given, const Block<Real>& block,
   constexpr int stencil = stencil_size(Rank, Taps);
   constexpr int held = std::min(stencil, 8);  // As many sums as fit the registers.
   const Planes<T> planes = given;
-  for (int64_t at = 0, count = block.count; at < count; at = opaque(at + group<Real>)) {
+  for (int64_t at = 0, count = block.count; at < count; at += group<Real>) {
     if (block.masking[static_cast<uint64_t>(at) / group<Real>] == Masking::all) continue;
     const auto origins = origins_at(block, at);
     _Pragma("GCC unroll 2") for (int tap = 0; tap < stencil; tap += held) {

@@ -33,6 +33,7 @@ class Expansion {
   template <int Rank, int Known, bool IntoTile>
   HWY_NOINLINE void write(int given_taps, const Scratch<Real>& scratch) const {
     const int taps = Known > 0 ? Known : given_taps;
+    VOXLANE_ASSERT(taps == given_taps && taps <= max_taps && IntoTile == (tile_ != nullptr));
     for (int at = 0, count = block_.count; at < count; at += width) {
       if (IntoTile && block_.masking[at / width] == Masking::all) continue;
       Tap factors[Rank][max_taps];
@@ -105,7 +106,7 @@ class Expansion {
     }
   }
 
-  /// Each tap has a dump cell of its own, or the additions to one would wait for each other.
+  /// Each tap has a dump voxel of its own, or the additions to one would wait for each other.
   template <bool IntoTile>
   HWY_INLINE void store_offset(const Offset& offset, int tap, const Real* weights,
                                Index* to) const {

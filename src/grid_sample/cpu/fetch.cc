@@ -18,7 +18,7 @@ namespace {
 /// Calls `visit(positions, at, end)` for each part of the block that lies in one row of the output,
 /// with the positions of its first vector. Affine maps count from the output's centre.
 template <int Rank, class Real, class Visit>
-HWY_INLINE void for_each_output_row(const Problem& problem, std::span<const Run> runs,
+HWY_INLINE void for_each_output_row(const Problem& problem, std::span<const PointRun> runs,
                                     const Visit& visit) {
   const Narrow<Real> d;
   constexpr int last = Rank - 1;
@@ -39,7 +39,7 @@ HWY_INLINE void for_each_output_row(const Problem& problem, std::span<const Run>
 }
 
 template <int Rank, class Real>
-void store_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
+void store_positions(const Problem& problem, std::span<const PointRun> runs, Block<Real>& block) {
   const Narrow<Real> d;
   for_each_output_row<Rank, Real>(
       problem, runs, [&](auto* positions, int at, int end) HWY_ATTR VOXLANE_INLINED {
@@ -52,7 +52,7 @@ void store_positions(const Problem& problem, std::span<const Run> runs, Block<Re
 }
 
 template <int Rank, class Real>
-void displace(const Problem& problem, std::span<const Run> runs, const Field<Real>& field,
+void displace(const Problem& problem, std::span<const PointRun> runs, const Field<Real>& field,
               Block<Real>& block) {
   const Narrow<Real> d;
   const Real* vectors[Rank];
@@ -103,7 +103,7 @@ void read_map(const Call& call, int64_t item, Block<Real>& block) {
 }
 
 template <int Rank, class Real>
-void apply_map(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
+void apply_map(const Problem& problem, std::span<const PointRun> runs, Block<Real>& block) {
   const Narrow<Real> d;
   constexpr int last = Rank - 1;
   for_each_output_row<Rank, Real>(
@@ -143,11 +143,11 @@ HWY_INLINE void copy_run(const Real* from, int64_t count, Loop across, Real* to)
 constexpr int short_run = 4;
 
 template <class T, class Real>
-HWY_NOINLINE void gather_points(const T* from, std::span<const Run> runs, Loop points, Loop across,
-                                Real* to) {
+HWY_NOINLINE void gather_points(const T* from, std::span<const PointRun> runs, Loop points,
+                                Loop across, Real* to) {
   int64_t offsets[block_points + short_run];
   int64_t* next = offsets;
-  for (const Run& run : runs) {
+  for (const PointRun& run : runs) {
     VOXLANE_UNROLL for (int i = 0; i < short_run; ++i) next[i] = (run.first + i) * points.from;
     for (int i = short_run; i < run.count; ++i) next[i] = (run.first + i) * points.from;
     next += run.count;
@@ -169,7 +169,7 @@ HWY_NOINLINE void gather_points(const T* from, std::span<const Run> runs, Loop p
 
 /// A grid's components lie in planes, or side by side and then are cut into as many streams.
 template <class Real>
-void look_past(const Call& call, int64_t item, Run last, Block<Real>& block) {
+void look_past(const Call& call, int64_t item, PointRun last, Block<Real>& block) {
   const PointTensor& grid = call.problem.grid;
   const bool follows = !call.problem.is_affine() && grid.rows.depth() == 0 &&
                        last.first + last.count < call.problem.point_count;
@@ -190,7 +190,7 @@ void read_any_box(const Box& from, const Box& to) {
 
 template <class Real>
 void read_points(const PointTensor& tensor, const void* data, int64_t item,
-                 std::span<const Run> runs, Range components, const Staging<Real>& to) {
+                 std::span<const PointRun> runs, Range components, const Staging<Real>& to) {
   const int64_t start = item * tensor.batch_stride + components.begin * tensor.component_stride;
   const Loop across{components.size(), tensor.component_stride, to.component_stride};
   const bool flat = tensor.rows.depth() == 0;
@@ -205,7 +205,7 @@ void read_points(const PointTensor& tensor, const void* data, int64_t item,
   }
   const bool plain = flat && tensor.dtype == dtype_of<Real> && points.from == 1 && points.to == 1;
   Real* next = to.data;
-  for (const Run& run : runs) {
+  for (const PointRun& run : runs) {
     if (plain) {
       copy_run(static_cast<const Real*>(data) + start + run.first, run.count, across, next);
       next += run.count;
@@ -221,7 +221,7 @@ void read_points(const PointTensor& tensor, const void* data, int64_t item,
 
 template <class Real>
 void write_points(const Staging<Real>& from, const PointTensor& tensor, void* data, int64_t item,
-                  Run run, Range components) {
+                  PointRun run, Range components) {
   const int64_t start = item * tensor.batch_stride + components.begin * tensor.component_stride;
   const Loop across{components.size(), from.component_stride, tensor.component_stride};
   for_each_row(tensor, run, [&](int64_t offset, int64_t done, int64_t count) HWY_ATTR {
@@ -232,7 +232,8 @@ void write_points(const Staging<Real>& from, const PointTensor& tensor, void* da
 }
 
 template <class Real>
-Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs, Real* staging) {
+Field<Real> find_field(const Call& call, int64_t item, std::span<const PointRun> runs,
+                       Real* staging) {
   const Problem& problem = call.problem;
   const PointTensor& grid = problem.grid;
   if (problem.components == 0) return {};
@@ -252,14 +253,14 @@ Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs
 }
 
 template <class Real>
-void find_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block) {
+void find_positions(const Problem& problem, std::span<const PointRun> runs, Block<Real>& block) {
   const auto store =
       std::array{store_positions<1, Real>, store_positions<2, Real>, store_positions<3, Real>};
   store[problem.rank - 1](problem, runs, block);
 }
 
 template <class Real>
-void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block) {
+void fetch(const Call& call, int64_t item, std::span<const PointRun> runs, Block<Real>& block) {
   const Problem& problem = call.problem;
   block.count = count_points(runs);
   VOXLANE_ASSERT(0 < block.count && block.count <= block_points);
@@ -286,14 +287,14 @@ void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real
   }
 }
 
-#define VOXLANE_INSTANTIATE(Real)                                                                  \
-  template void read_points(const PointTensor&, const void*, int64_t, std::span<const Run>, Range, \
-                            const Staging<Real>&);                                                 \
-  template void write_points(const Staging<Real>&, const PointTensor&, void*, int64_t, Run,        \
-                             Range);                                                               \
-  template Field<Real> find_field(const Call&, int64_t, std::span<const Run>, Real*);              \
-  template void find_positions(const Problem&, std::span<const Run>, Block<Real>&);                \
-  template void fetch(const Call&, int64_t, std::span<const Run>, Block<Real>&);
+#define VOXLANE_INSTANTIATE(Real)                                                                \
+  template void read_points(const PointTensor&, const void*, int64_t, std::span<const PointRun>, \
+                            Range, const Staging<Real>&);                                        \
+  template void write_points(const Staging<Real>&, const PointTensor&, void*, int64_t, PointRun, \
+                             Range);                                                             \
+  template Field<Real> find_field(const Call&, int64_t, std::span<const PointRun>, Real*);       \
+  template void find_positions(const Problem&, std::span<const PointRun>, Block<Real>&);         \
+  template void fetch(const Call&, int64_t, std::span<const PointRun>, Block<Real>&);
 VOXLANE_INSTANTIATE(float)
 VOXLANE_INSTANTIATE(double)
 #undef VOXLANE_INSTANTIATE

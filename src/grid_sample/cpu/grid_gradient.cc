@@ -76,7 +76,7 @@ class Differentiator {
         problem_(call.problem),
         gradient_(gradient),
         scratch_(problem_, memory),
-        filled_(problem_.fill != 0 && problem_.boundary == Boundary::fill) {}
+        filled_(problem_.fill != 0 && problem_.axes[0].boundary.masks()) {}
 
   void run(Range blocks) {
     const int rank = problem_.rank;
@@ -116,7 +116,7 @@ class Differentiator {
 
   void write(const Place& place, Block<Real>& block) const {
     Real* next = block.coordinate[0];
-    for (const Run& run : place.runs()) {
+    for (const PointRun& run : place.runs()) {
       write_points(Staging<Real>::by_component(next), gradient_.tensor, gradient_.data, place.item,
                    run, {0, problem_.rank});
       next += run.count;

@@ -19,6 +19,7 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
                      std::byte* memory) {
   const Problem& problem = call.problem;
   const auto [axis, shift] = gradient.slabs.keying;
+  VOXLANE_ASSERT((problem.axes[axis].size - 1) >> shift < std::numeric_limits<Key>::max());
   Block<Real>& block = *Scratch<Real>(problem, memory).blocks;
   const hn::Rebind<int32_t, Narrow<Real>> di;
   const hn::Rebind<Key, Narrow<Real>> dk;
@@ -27,8 +28,8 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
   // A masked tap's index is that of the nearest element, which is in the stencil if any is. So the
   // first is the least, except under wrap, where the others follow it around.
   const int32_t* firsts = wanted.patches ? block.origin : block.index[axis][0];
-  const int candidates =
-      wanted.patches || problem.boundary == Boundary::wrap ? 1 : problem.filter.taps;
+  const bool wraps = problem.axes[axis].boundary.taps == Fold::wrap;
+  const int candidates = wanted.patches || wraps ? 1 : problem.filter.taps;
 
   const Locator<Real> locate(problem, wanted);
   for (int64_t index = blocks.begin; index < blocks.end; ++index) {
@@ -66,7 +67,8 @@ void find_keys_of(const Call& call, const InputGradient& gradient, Range blocks,
 
 }  // namespace
 
-Selection::Selection(const Problem& problem, const Keys& keys, int64_t item, Test test, Run* runs)
+Selection::Selection(const Problem& problem, const Keys& keys, int64_t item, Test test,
+                     PointRun* runs)
     : points_(problem.point_count), test_(test), runs_(runs) {
   if (keys.of_points == nullptr) return;
   if (problem.grid_batch == 1) item = 0;
@@ -93,9 +95,9 @@ Selection::Bits Selection::test_keys(Range points) const {
   return words;
 }
 
-std::span<const Run> Selection::next() {
+std::span<const PointRun> Selection::next() {
   const auto [least, most] = test_.range;
-  Run* end = runs_;
+  PointRun* end = runs_;
   for (int64_t room = block_points; room > 0 && block_ * block_points < points_; ++block_) {
     // A block's range leaves its negative keys out.
     const KeyRange keys = keys_ == nullptr ? test_.range : ranges_[block_];

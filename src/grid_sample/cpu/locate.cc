@@ -49,7 +49,7 @@ HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
     hn::Vec<Narrow<Real>> positions[Axes];
     auto inside = hn::Not(hn::FirstN(d, 0));
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
-      prefetch(next_grid[axis], opaque(at * step));
+      prefetch(next_grid[axis], at * step);
       positions[axis] = locators[axis].template position<K>(hn::Load(d, coordinates[axis] + at));
       const auto own = locators[axis].is_interior(positions[axis]);
       inside = axis == 0 ? own : hn::And(inside, own);
@@ -137,6 +137,7 @@ Locator<Real>::Locator(const Problem& problem, const Wanted& wanted)
     : problem_(problem), wanted_(wanted) {
   const int axes = wanted.only_axis >= 0 ? 1 : problem.rank;
   VOXLANE_ASSERT((problem.filter.cell == Cell::below) == (problem.filter.taps % 2 == 0));
+  VOXLANE_ASSERT(problem.filter.cell != Cell::nearest_up || problem.is_mapped());
   VOXLANE_ASSERT(!wanted.patches || problem.has_patches());
   visit_among<1, 2, 3, 4, 5, 6>(problem.filter.taps, [&]<int Taps>() HWY_ATTR {
     visit_among<1, 2, 3>(axes, [&]<int Axes>() HWY_ATTR {

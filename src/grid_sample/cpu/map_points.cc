@@ -19,7 +19,7 @@ using PerAxis = double[max_axes][pitch];
 
 /// B·index + c, summed in SciPy's order and with its roundings, which decide ties.
 template <int Rank>
-void map_indices(const Problem& problem, std::span<const Run> runs, PerAxis& positions) {
+void map_indices(const Problem& problem, std::span<const PointRun> runs, PerAxis& positions) {
   constexpr int last = Rank - 1;
   const auto map_stretch = [&](const auto& index, int first, int end) HWY_ATTR VOXLANE_INLINED {
     const V columns = hn::Iota(D(), 0) + splat<V>(index[last]);
@@ -41,6 +41,7 @@ void add_field(const PointMap::Row& row, const Field<double>& field, int count, 
   for (int k = 0; k < max_axes; ++k) {
     // A zero would turn an infinity into NaN, where the boundary has to clamp it.
     if (row.per_component[k] == 0) continue;
+    VOXLANE_ASSERT(field[k] != nullptr);
     const V factor = splat<V>(row.per_component[k]);
     const double* values = field[k];
     for (int at = 0; at < count; at += lanes<D>)
@@ -81,7 +82,8 @@ void split(const Problem& problem, int axis, const double* positions, Block<Real
 }  // namespace
 
 template <class Real>
-void map_points(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block) {
+void map_points(const Call& call, int64_t item, std::span<const PointRun> runs,
+                Block<Real>& block) {
   const Problem& problem = call.problem;
   alignas(cache_line) PerAxis positions;
   visit_among<1, 2, 3>(problem.output_rank,
@@ -97,8 +99,8 @@ void map_points(const Call& call, int64_t item, std::span<const Run> runs, Block
   }
 }
 
-template void map_points(const Call&, int64_t, std::span<const Run>, Block<float>&);
-template void map_points(const Call&, int64_t, std::span<const Run>, Block<double>&);
+template void map_points(const Call&, int64_t, std::span<const PointRun>, Block<float>&);
+template void map_points(const Call&, int64_t, std::span<const PointRun>, Block<double>&);
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -44,11 +44,12 @@ struct Planes {
   template <int Rank, int Taps>
   HWY_INLINE auto rows(int channel, int64_t at) const {
     constexpr int64_t size = sizeof(T);
-    const T* plane = opaque(first + channel * stride);
-    const int64_t next = opaque(next_origins[at] + to_next);
+    const T* plane = first + channel * stride;
+    const int64_t next = next_origins[at] + to_next;
     prefetch(next_output, (channel * output_stride + at) * size);
     prefetch(plane, (next + slices_ahead * strides[0]) * size);
     return [=, steps = strides](int row) HWY_ATTR VOXLANE_INLINED {
+      // Without `opaque`, GCC 12 runs a third more instructions for four trilinear channels.
       const T* start = opaque(plane + row_offset<Rank, Taps>(steps, row));
       // A cubic volume's earlier rows were the later rows of points before.
       if (Rank < 3 || Taps < 4 || row % Taps == Taps - 1) prefetch(start, next * size);

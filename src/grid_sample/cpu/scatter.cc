@@ -32,10 +32,10 @@ HWY_NOINLINE void add_taps(int stencil, const Block<Real>& block, const Scratch<
         gradients[i] = hn::Load(d, values + (at + lane) * Width + i * lanes<D>);
       }
       _Pragma("GCC unroll 4") for (int entry = lane; entry < stencil * width; entry += width) {
-        Real* cell = sums + offsets[entry];
+        Real* voxel = sums + offsets[entry];
         const auto weight = hn::Set(d, weights[entry]);
-        VOXLANE_UNROLL for (int i = 0; i < vectors; ++i, cell += lanes<D>) {
-          hn::Store(hn::MulAdd(gradients[i], weight, hn::Load(d, cell)), d, cell);
+        VOXLANE_UNROLL for (int i = 0; i < vectors; ++i, voxel += lanes<D>) {
+          hn::Store(hn::MulAdd(gradients[i], weight, hn::Load(d, voxel)), d, voxel);
         }
       }
     }
@@ -62,7 +62,8 @@ class TileOwner {
 
   void run() const {
     VOXLANE_ASSERT(!slab_.empty() && tile_.dump <= std::numeric_limits<int32_t>::max());
-    VOXLANE_ASSERT(slabs_.count == 1 || gradient_.keys.of_points != nullptr);
+    VOXLANE_ASSERT(slabs_.count == 1 || gradient_.keys.of_points != nullptr ||
+                   problem_.grid_batch * problem_.point_count == 0);
     fill_zeros(sums_, tile_.dump + problem_.stencil() * slabs_.width);
     // Lanes without a channel must not hold denormals, which are slow.
     if (channels_.size() < slabs_.width) {
@@ -100,19 +101,19 @@ class TileOwner {
     const Keying& keying = slabs_.keying;
     const int64_t reach = slab_.begin - (problem_.filter.taps - 1);
     Selection::Test test{{keying.key_of(reach), keying.key_of(slab_.end - 1)}};
-    if (problem_.boundary == Boundary::wrap && reach < 0)
+    if (problem_.axes[keying.axis].boundary.taps == Fold::wrap && reach < 0)
       test.beyond = keying.key_of(problem_.axes[keying.axis].size + reach);
     return test;
   }
 
-  void add(int64_t item, std::span<const Run> runs) const {
+  void add(int64_t item, std::span<const PointRun> runs) const {
     Block<Real>& block = *scratch_.blocks;
     fetch(call_, item, runs, block);
     locate_(block);
     read_points(problem_.output, call_.output, item, runs, channels_,
                 Staging<Real>::by_point(scratch_.values, slabs_.width));
     if (slabs_.patches) {
-      const Run after{runs.back().first + runs.back().count, block_points};
+      const PointRun after{runs.back().first + runs.back().count, block_points};
       return add_patches(problem_, tile_, runs, block, scratch_,
                          look_at(problem_.output, call_.output, item, after, channels_), sums_);
     }

@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 
 /// The part of the input's gradient that a task sums: `range` on `axis`, with `width` channels in
-/// each cell. Its cells end at `dump`.
+/// each voxel. Its voxels end at `dump`.
 struct TileView {
   int axis;
   Range range;
@@ -22,7 +22,7 @@ struct TileView {
   int width;
 };
 
-/// As `expand`, into a tile. Masked taps, and those outside it, go to the cells from `dump` on,
+/// As `expand`, into a tile. Masked taps, and those outside it, go to the voxels from `dump` on,
 /// which spares the scatter every branch.
 template <class Real>
 void expand_into_tile(const Problem& problem, const TileView& tile, const Block<Real>& block,
@@ -30,7 +30,7 @@ void expand_into_tile(const Problem& problem, const TileView& tile, const Block<
 
 /// Adds the gradients in `scratch.values` to the patches of the block's points, which are `runs`.
 template <class Real>
-void add_patches(const Problem& problem, const TileView& tile, std::span<const Run> runs,
+void add_patches(const Problem& problem, const TileView& tile, std::span<const PointRun> runs,
                  Block<Real>& block, const Scratch<Real>& scratch, Lookahead next, Real* sums);
 
 /// The points of one batch item that have certain keys, in ascending order and up to a block's
@@ -46,10 +46,10 @@ class Selection {
   };
 
   /// Without keys, every point passes.
-  Selection(const Problem& problem, const Keys& keys, int64_t item, Test test, Run* runs);
+  Selection(const Problem& problem, const Keys& keys, int64_t item, Test test, PointRun* runs);
 
   /// Empty at the end. No run goes from one block into the next.
-  std::span<const Run> next();
+  std::span<const PointRun> next();
 
  private:
   /// A bit for each point of a block.
@@ -60,7 +60,7 @@ class Selection {
   const Key* keys_ = nullptr;
   const KeyRange* ranges_ = nullptr;
   Test test_;
-  Run* runs_;
+  PointRun* runs_;
   int64_t block_ = 0;
 };
 

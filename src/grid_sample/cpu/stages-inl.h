@@ -33,15 +33,17 @@ struct Place {
   }
 
   /// Points from anywhere in an item. `run` has their count, and only guides prefetches.
-  Place(int64_t batch_item, std::span<const Run> points)
+  Place(int64_t batch_item, std::span<const PointRun> points)
       : index(0), item(batch_item), run{points[0].first, count_points(points)}, selected(points) {}
 
-  std::span<const Run> runs() const { return selected.empty() ? std::span(&run, 1) : selected; }
+  std::span<const PointRun> runs() const {
+    return selected.empty() ? std::span(&run, 1) : selected;
+  }
 
   int64_t index;
   int64_t item;
-  Run run{};
-  std::span<const Run> selected;
+  PointRun run{};
+  std::span<const PointRun> selected;
 };
 
 /// Scratch memory for some components of each point.
@@ -57,7 +59,7 @@ struct Staging {
 
 /// Calls `visit(offset, done, count)` for each part of `run` that lies in one row of the tensor.
 template <class Visit>
-HWY_INLINE void for_each_row(const PointTensor& tensor, Run run, const Visit& visit) {
+HWY_INLINE void for_each_row(const PointTensor& tensor, PointRun run, const Visit& visit) {
   const Loop& row = tensor.row;
   if (tensor.rows.depth() == 0) return visit(run.first * row.from, 0, int64_t{run.count});
   int64_t column = run.first % row.extent;
@@ -80,8 +82,8 @@ HWY_INLINE T* point_in(const PointTensor& tensor, void* data, const Place& place
 }
 
 /// Where some components of a run's points lie, unless they are in several rows.
-HWY_INLINE Lookahead look_at(const PointTensor& tensor, const void* data, int64_t item, Run run,
-                             Range components) {
+HWY_INLINE Lookahead look_at(const PointTensor& tensor, const void* data, int64_t item,
+                             PointRun run, Range components) {
   if (tensor.rows.depth() > 0) return {};
   const int64_t offset = item * tensor.batch_stride + run.first * tensor.row.from +
                          components.begin * tensor.component_stride;
@@ -94,26 +96,26 @@ HWY_INLINE Lookahead look_at(const PointTensor& tensor, const void* data, int64_
 
 template <class Real>
 void read_points(const PointTensor& tensor, const void* data, int64_t item,
-                 std::span<const Run> runs, Range components, const Staging<Real>& to);
+                 std::span<const PointRun> runs, Range components, const Staging<Real>& to);
 template <class Real>
 void write_points(const Staging<Real>& from, const PointTensor& tensor, void* data, int64_t item,
-                  Run run, Range components);
+                  PointRun run, Range components);
 
 /// Fills `position`.
 template <class Real>
-void find_positions(const Problem& problem, std::span<const Run> runs, Block<Real>& block);
+void find_positions(const Problem& problem, std::span<const PointRun> runs, Block<Real>& block);
 
 /// Calls `visit(index, at, end)` for each stretch of a block's points that lies in one row of the
 /// output, with the output's index of the first. The runs must ascend.
 template <int Rank, class Visit>
-HWY_INLINE void for_each_stretch(const Problem& problem, std::span<const Run> runs,
+HWY_INLINE void for_each_stretch(const Problem& problem, std::span<const PointRun> runs,
                                  const Visit& visit) {
   constexpr int last = Rank - 1;
   const std::array size = problem.output_size;
   std::array<int64_t, Rank> index{};
   int64_t point = 0;
   int at = 0;
-  for (const Run& run : runs) {
+  for (const PointRun& run : runs) {
     index[last] += run.first - point;
     for (const int end = at + run.count; at < end;) {
       VOXLANE_UNROLL for (int axis = last; axis > 0; --axis) {
@@ -137,15 +139,16 @@ using Field = std::array<const Real*, max_axes>;
 
 /// Where it lies, if it can be read from there, and otherwise in `staging`.
 template <class Real>
-Field<Real> find_field(const Call& call, int64_t item, std::span<const Run> runs, Real* staging);
+Field<Real> find_field(const Call& call, int64_t item, std::span<const PointRun> runs,
+                       Real* staging);
 
 /// Fills `coordinate` and `fraction` from the problem's PointMap, given `count`.
 template <class Real>
-void map_points(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block);
+void map_points(const Call& call, int64_t item, std::span<const PointRun> runs, Block<Real>& block);
 
 /// Fills `count`, `coordinate` and `next_grid`.
 template <class Real>
-void fetch(const Call& call, int64_t item, std::span<const Run> runs, Block<Real>& block);
+void fetch(const Call& call, int64_t item, std::span<const PointRun> runs, Block<Real>& block);
 
 struct Wanted {
   /// `origin`, with the weights moved to their places in the patch. Otherwise `index`.

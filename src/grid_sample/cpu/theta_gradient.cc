@@ -15,6 +15,7 @@ namespace {
 template <class Real>
 void sum_partials(const Problem& problem, const GridGradient& gradient) {
   const int rank = problem.rank;
+  VOXLANE_ASSERT(problem.is_affine() && problem.points.indexing == Indexing::xy);
   const int entries = rank * (rank + 1);
   const auto* partial = static_cast<const Real*>(gradient.partials);
   const PointTensor& tensor = gradient.tensor;

@@ -27,7 +27,7 @@ HWY_INLINE V splat(Number value) {
 /// Problems whose inner loop leaves out what they do not need.
 enum class Kind {
   any,
-  plain,      ///< With no derivative, and no mirror between elements.
+  plain,      ///< With no mirror between elements, and linear if it has two taps.
   in_pixels,  ///< Plain, with nothing to scale.
   split,      ///< Plain, with whole cells and their fractions.
 };
@@ -50,7 +50,10 @@ class VectorLocator {
         sums_inside_(wanted.inside),
         split_(problem.is_mapped()) {}
 
-  bool is_plain() const { return !axis_.boundary.rounds_inside() && axis_.order == 0; }
+  bool is_plain() const {
+    constexpr Filter linear = *filter_of(Mode::linear);
+    return !axis_.boundary.rounds_inside() && (Taps != 2 || axis_.weights == linear.weights);
+  }
   bool has_tents() const { return axis_.boundary.masks() && !sums_inside_; }
   int index() const { return index_; }
   const Real* coordinate(const Block<Real>& block) const {
@@ -82,7 +85,7 @@ class VectorLocator {
     const V t = split ? hn::Load(d, block.fraction[axis] + at) : x - from_int32(d, cell);
     const auto first = lead > 0 ? cell - hn::Set(DI(), lead) : cell;
     VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
-      // What two taps' polynomials come to where they have not been differentiated.
+      // What the linear filter's polynomials come to.
       const V line = k == 0 ? splat<V>(1) - t : t;
       hn::Store(K != Kind::any && Taps == 2 ? line : locator_.template weight<Taps>(k, t), d,
                 block.weight[axis][k] + at);

@@ -23,12 +23,13 @@ struct Differentiate {
   const T* grad_output;
   Strides<Index> output_strides;
   Lanes<Index> output_lanes;
-  Field<Real, Index> gradient;
+  GridView<Real, Index> gradient;
 
   VOXLANE_BODY void operator()(Index thread) const {
     const auto [item, outer, z, y, x, inner] = sites[thread];
     const Point<Index> point{z, y, x};
     const Located s = locator.template locate<S>(item, point, input_strides.spatial);
+    VOXLANE_ASSERT(channels % Width == 0 && sharers > 0);
     Point<Real> sums{};
     if (s.any_live()) {
       VOXLANE_UNROLLED_BY(1) for (int k = 0; k < S::slices; ++k) {
@@ -112,7 +113,7 @@ void GridGradient::run(const Points& points, const Run& run, const Needs& needs)
   const Volume& output = points.output();
   void* target = problem.is_affine() ? stand_in_.in(run) : run.data[grad_grid_data];
   const int64_t items = problem.grid.shape[0];
-  const double fill = problem.method.boundary == Boundary::fill ? problem.method.fill : 0;
+  const double fill = points.axis(2).boundary.masks() ? problem.method.fill : 0;
 
   points.visit_reading(run, needs, [&]<class T, class Index, class S, int Width>() {
     if constexpr (S::taps > 1) {

@@ -45,6 +45,7 @@ struct Scatter {
     const auto [own_item, outer, z, y, x, lane] = sites[thread];
     const Index item = part.first_item + own_item;
     const auto s = locator.template locate<S>(item, {z, y, x}, part.strides.spatial);
+    VOXLANE_ASSERT(lane < part.lanes && part.lanes <= max_lanes);
     if (!s.any_live()) return;
     VOXLANE_UNROLLED_BY(1) for (int step = 0; step < channel_steps; ++step) {
       const Index group = outer * channel_steps + step;

@@ -36,6 +36,7 @@ struct Interpolate {
     constexpr Real zero = S::taps == 1 ? -0.0 : 0.0;
     const Real bias = inside == total ? zero : std::fma(total - inside, fill, Real{0});
 
+    VOXLANE_ASSERT(channels % Width == 0 && step % Width == 0);
     const Index first = outer * channel_steps * step;
     const Index end = std::min<Index>(first + channel_steps * step, channels);
     VOXLANE_UNROLLED_BY(1) for (Index c = first + inner * Width; c < end; c += step) {

@@ -84,7 +84,7 @@ VOXLANE_BODY Taps<Real, Index, Count> locate_axis(const AxisLocator<Real>& axis,
 
 /// The stencils that kernels are compiled for. 1D data takes those of rank 2.
 template <int Rank, int Count>
-struct Shape {
+struct StencilShape {
   static constexpr int rank = Rank;
   static constexpr int taps = Count;
   static constexpr int slices = Rank == 3 ? Count : 1;  // NOLINT(bugprone-branch-clone): may be 1
@@ -121,7 +121,7 @@ using AffineMap = Pack<Real, 4>;
 
 /// A tensor with a component for each axis at each point: a grid or its gradient.
 template <class Real, class Index>
-struct Field {
+struct GridView {
   Floats<Real> values;
   Strides<Index> strides;
   /// Where each axis's component lies.
@@ -135,7 +135,7 @@ struct Locator {
   bool exact;
   /// The axes before this one are absent.
   int first_axis;
-  Field<Real, Index> grid;
+  GridView<Real, Index> grid;
   bool displaces;
   /// Three for each batch item, or null where there is a grid.
   const AffineMap<Real>* maps;

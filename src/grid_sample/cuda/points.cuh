@@ -2,6 +2,7 @@
 
 // What the passes share on the host: where the points come from, and which stencil they have.
 
+#include "core/assert.h"
 #include "cuda/program.cuh"
 #include "grid_sample/cuda/locate.cuh"
 #include "grid_sample/cuda/problem.h"
@@ -39,12 +40,12 @@ class Points {
 
   /// For a tensor with the grid's shape.
   template <class Real, class Index>
-  Field<Real, Index> field(const TensorDesc& desc, void* data) const {
+  GridView<Real, Index> field(const TensorDesc& desc, void* data) const {
     TensorDesc by_channel = desc;
     for (Dims* dims : {&by_channel.shape, &by_channel.strides}) {
       std::rotate(&(*dims)[1], &(*dims)[desc.rank() - 1], &(*dims)[desc.rank()]);
     }
-    Field<Real, Index> result{{data, desc.dtype}, Volume(by_channel).strides_as<Index>(), {}};
+    GridView<Real, Index> result{{data, desc.dtype}, Volume(by_channel).strides_as<Index>(), {}};
     for (int index = first_axis(); index < 3; ++index) {
       result.components[index] = axes_[index].component * result.strides.channel;
     }
@@ -70,14 +71,15 @@ class Points {
     return result;
   }
 
-  /// Calls `visit.template operator()<Shape>()`. To keep the kernels few, all problems with 64-bit
-  /// indices take those of rank 3.
+  /// Calls `visit.template operator()<StencilShape>()`. To keep the kernels few, all problems with
+  /// 64-bit indices take those of rank 3.
   template <class Index, class Visitor>
   void visit_shape(const Visitor& visit) const {
+    VOXLANE_ASSERT(taps() == 1 || taps() == 2 || taps() == max_device_taps);
     const auto of_rank = [&]<int Rank>() {
-      if (taps() == 1) return visit.template operator()<Shape<Rank, 1>>();
-      if (taps() == 2) return visit.template operator()<Shape<Rank, 2>>();
-      visit.template operator()<Shape<Rank, 4>>();
+      if (taps() == 1) return visit.template operator()<StencilShape<Rank, 1>>();
+      if (taps() == 2) return visit.template operator()<StencilShape<Rank, 2>>();
+      visit.template operator()<StencilShape<Rank, 4>>();
     };
     if constexpr (is_narrow<Index>) {
       if (first_axis() > 0) return of_rank.template operator()<2>();
@@ -85,8 +87,8 @@ class Points {
     of_rank.template operator()<3>();
   }
 
-  /// Calls `visit.template operator()<T, Index, Shape, Width>()` for a kernel that reads the input,
-  /// `Width` channels at a time.
+  /// Calls `visit.template operator()<T, Index, StencilShape, Width>()` for a kernel that reads the
+  /// input, `Width` channels at a time.
   template <class Visitor>
   void visit_reading(const Run& run, const Needs& needs, const Visitor& visit) const {
     needs.visit_types(input_.dtype, [&]<class T, class Index>() {

@@ -19,7 +19,7 @@ struct SumMoments {
   Index parts;
   Index points;
   Point<Real> centre;
-  Field<Real, Index> gradient;
+  GridView<Real, Index> gradient;
   /// By item, then entry, then part.
   Real* moments;
 
