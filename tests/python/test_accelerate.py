@@ -22,7 +22,6 @@ from torch._subclasses import FakeTensorMode
 
 import voxlane
 import voxlane.torch as vt
-from voxlane.torch import _routes
 
 pytestmark = needs_accelerate
 LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
@@ -164,10 +163,8 @@ def test_the_bits_are_voxlanes():
 
 
 def dispatch_tables():
-    names = [
-        name for name in _routes.KERNELS | _routes.VALUES_ONLY if hasattr(torch.ops.aten, name)
-    ]
-    return [torch._C._dispatch_dump_table(f"aten::{name}") for name in names]
+    names = [name for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")]
+    return {name: torch._C._dispatch_dump_table(name) for name in names}
 
 
 def test_handles_nest_close_in_any_order_and_leave_no_trace():
