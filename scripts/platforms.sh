@@ -61,7 +61,7 @@ task_test_oldest() {
   build python
   local version tests=(
     tests/python/test_{accelerate,accuracy,forward_mode,gradients,parity}.py
-    tests/python/test_{recycling,reordering,torch,tracing}.py
+    tests/python/test_{recycling,reordering,torch,torch_internals,tracing}.py
   )
   for version in 2.6 2.10; do pytest_on_pytorch "$version" "${tests[@]}" "$@"; done
 }
