@@ -15,6 +15,9 @@ namespace {
 /// of a kind, but only the last of those whose tables are large.
 template <class Kind, class... Key>
 Kind recent_plan(const Tuning& tuning, const Key&... key) {
+  constexpr std::size_t most_plans = 16;
+  constexpr std::size_t large_bytes = 1 << 20;  // So the small plans hold 16 MiB at most.
+  constexpr std::size_t most_bytes = 256 << 20;
   struct Entry {
     std::tuple<int, Device, Key...> key;
     Kind plan;
@@ -25,11 +28,11 @@ Kind recent_plan(const Tuning& tuning, const Key&... key) {
   });
   if (found != recent.end()) return found->plan;
 
-  std::erase_if(recent, [](const Entry& entry) { return entry.plan.table_bytes() > (1 << 20); });
-  if (recent.size() == 16) recent.pop_front();
+  std::erase_if(recent, [](const Entry& entry) { return entry.plan.table_bytes() > large_bytes; });
+  if (recent.size() == most_plans) recent.pop_front();
   const Unlocked unlocked;
   Kind plan(key..., tuning);
-  if (plan.table_bytes() <= (256 << 20))
+  if (plan.table_bytes() <= most_bytes)
     recent.push_back({{tuning.threads, tuning.device, key...}, plan});
   return plan;
 }

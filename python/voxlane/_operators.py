@@ -325,7 +325,8 @@ def mapped_sample(
         "fill_past_edge" (as in ITK), "fill_past_centre" (SciPy's "constant") or "wrap_centre"
         (SciPy's "wrap").
     fill : float
-        The value outside the input where the boundary has one, and at a point that is not finite.
+        The value outside the input where the boundary has one, and at a point that is not finite,
+        except that "clamp" clamps an infinity.
     prefilter : bool
         For a spline. False says that the input holds the spline's coefficients already, as
         `spline_filter` computes them.

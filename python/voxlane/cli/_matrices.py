@@ -44,7 +44,8 @@ def _parse_matrix(text: str, columns: Sequence[int]) -> Array:
         rows = np.loadtxt(unread, converters=_entry, ndmin=2, encoding=None)
     except ValueError as error:
         number = len(lines) - len([*unread])
-        ragged = f"it has {len(lines[number - 1].split())} numbers, unlike the rows above"
+        counts = [len(line.split()) for line in lines[:number] if line.strip()]
+        ragged = f"it has {counts[-1]} numbers, expected {counts[0]} as in the rows above"
         raise Failure(f"line {number}: {error.__cause__ or ragged}") from error
     rank = rows.shape[1] - 1
     if rank + 1 not in columns:

@@ -85,7 +85,10 @@ def _opened(path: Path) -> Iterator[tuple[Nifti1Header, Grid, BufferedIOBase, in
                 raise
             yield header, grid, stream, left
         except EOFError as error:
-            raise Failure("the file is truncated: its compressed data ends early") from error
+            # ISA-L takes bytes after the last gzip stream for the start of one more.
+            raise Failure(
+                "its compressed data is truncated, or has other bytes after it"
+            ) from error
         except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise Failure(f"its compressed data is damaged: {error}") from error
         except _HEADER_ERRORS as error:

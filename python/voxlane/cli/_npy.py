@@ -13,39 +13,48 @@ from voxlane.cli._failure import Failure, errors_about, format_sizes
 from voxlane.cli._streams import (
     in_native_order,
     pieces,
+    read_array,
     refuse_surplus_slices,
-    require_readable,
     surplus_failure,
 )
 from voxlane.cli._volume import Grid, Volume, in_3d
 
 
-def _check_surplus(path: Path, mapped: "np.memmap[Any, Any]", left: int) -> None:
+def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    try:
+        major, minor = version = npy.read_magic(file)
+        if version not in ((1, 0), (2, 0), (3, 0)):
+            raise ValueError(f"its version is {major}.{minor}")
+        read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+        shape, _, dtype = read(file)
+    except (SyntaxError, TokenError, TypeError, ValueError) as error:
+        raise Failure(f"its header is damaged, or it is not a .npy file: {error}") from error
+    return shape, dtype
+
+
+def _check_surplus(file: BinaryIO, start: int, array: Array, left: int) -> None:
     """Fail if the bytes after an array look like its own, rather than like something appended."""
-    content = np.memmap(path, mode="r")
-    if content[mapped.offset - 1] != ord("\n"):  # A header whose length is damaged ends early.
-        raise surplus_failure(mapped.nbytes, left)
-    if bytes(content[mapped.offset + mapped.nbytes :][: len(npy.MAGIC_PREFIX)]) != npy.MAGIC_PREFIX:
-        refuse_surplus_slices(mapped.shape, mapped.dtype, left)
+    file.seek(start - 1)
+    if file.read(1) != b"\n":  # A header whose length is damaged ends early.
+        raise surplus_failure(array.nbytes, left)
+    file.seek(start + array.nbytes)
+    if file.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
+        refuse_surplus_slices(array.shape, array.dtype, left)
 
 
 def read_values(path: Path, header_only: bool = False) -> Array:
     """Return a file's array, in C order so that how it was stored has no say in the rounding."""
-    with errors_about(path), warnings.catch_warnings():
+    with errors_about(path), path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of a header that Python 2 wrote.
-        try:
-            mapped = npy.open_memmap(path, "r")
-        except (OverflowError, SyntaxError, TokenError, TypeError, ValueError) as error:
-            raise Failure(
-                f"it is truncated, damaged or not a .npy file of numbers: {error}"
-            ) from error
-        if mapped.dtype.kind not in "biufc":
-            raise Failure(f"its type is {mapped.dtype}, expected numbers")
-        left = path.stat().st_size - mapped.offset
-        require_readable(mapped.shape, mapped.dtype, left)
-        if left > mapped.nbytes:
-            _check_surplus(path, mapped, left)
-        return mapped if header_only else np.ascontiguousarray(in_native_order(np.load(path)))
+        shape, dtype = _read_header(file)
+        if dtype.kind not in "biufc":
+            raise Failure(f"its type is {dtype}, expected numbers")
+        start = file.tell()
+        left = path.stat().st_size - start
+        outline = read_array(file, shape, dtype, left, header_only=True)
+        if left > outline.nbytes:
+            _check_surplus(file, start, outline, left)
+        return outline if header_only else np.ascontiguousarray(in_native_order(np.load(path)))
 
 
 def read(path: Path, series: str | None, header_only: bool) -> Volume:

@@ -78,13 +78,6 @@ def _truncated(size: int) -> Failure:
     return Failure(f"the file is truncated: its header promises {size:,} bytes of voxels")
 
 
-def require_readable(shape: Sequence[int], dtype: np.dtype[Any], bytes_left: int) -> None:
-    """Fail unless both a file's remaining bytes and the free memory can hold an array."""
-    require_memory(
-        f"its data of {format_sizes(shape)} voxels", require_voxels(shape, dtype, bytes_left)
-    )
-
-
 def in_native_order(array: Array) -> Array:
     """Return the array, with its bytes swapped in place if they are not in this machine's order."""
     dtype = array.dtype
@@ -102,13 +95,14 @@ def read_array(
 
     If `header_only`, check as much as can be checked at once, and return zeros that take no memory.
     """
-    require_readable(shape, dtype, bytes_left)
+    size = require_voxels(shape, dtype, bytes_left)
+    require_memory(f"its data of {format_sizes(shape)} voxels", size)
     if header_only:
         return np.broadcast_to(np.zeros((), dtype), shape)
     array = np.empty(shape, dtype)
     for piece in pieces("reading", array):
         if stream.readinto(piece) != len(piece):
-            raise _truncated(array.nbytes)
+            raise _truncated(size)
     return in_native_order(array)
 
 
