@@ -34,6 +34,23 @@ HWY_NOINLINE void locate_any(const VectorLocator<Taps, Real>* locators, Block<Re
   }
 }
 
+/// Where a boundary cuts points off, most vectors at its edge hold only those and interior ones.
+/// The former have the fraction NaN, which masks their taps, so all they need is a cell in the
+/// interior.
+template <int Axes, int Taps, class Real, class M, class V>
+HWY_INLINE bool replace_placeless(const VectorLocator<Taps, Real>* locators, M inside, V* cells,
+                                  Block<Real>& block, int at) {
+  const Narrow<Real> d;
+  M known = inside;
+  VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) known =
+      hn::Or(known, hn::IsNaN(cells[axis]));
+  if (Taps == 1 || locators[0].sums_inside() || !hn::AllTrue(d, known)) return false;
+  VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) cells[axis] =
+      hn::IfThenElse(inside, cells[axis], splat<V>(lead_of(Taps)));
+  block.masking[at / group<Real>] = hn::AllFalse(d, inside) ? Masking::all : Masking::some;
+  return true;
+}
+
 /// Most vectors lie wholly inside, where the boundary changes nothing.
 template <int Axes, Kind K, bool Patches, bool Slopes, int Taps, class Real>
 HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
@@ -67,8 +84,10 @@ HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
           continue;
         }
       }
-      locate_any<Axes, Patches, Slopes>(locators, block, at);
-      continue;
+      if (K != Kind::split || !replace_placeless<Axes>(locators, inside, positions, block, at)) {
+        locate_any<Axes, Patches, Slopes>(locators, block, at);
+        continue;
+      }
     }
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
       origin = hn::Add(origin, locators[axis].template place_interior<K, Patches, Slopes>(

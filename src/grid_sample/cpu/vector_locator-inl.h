@@ -54,6 +54,7 @@ class VectorLocator {
     constexpr Filter linear = *filter_of(Mode::linear);
     return !axis_.boundary.rounds_inside() && (Taps != 2 || axis_.weights == linear.weights);
   }
+  bool sums_inside() const { return sums_inside_; }
   bool has_tents() const { return axis_.boundary.masks() && !sums_inside_; }
   int index() const { return index_; }
   const Real* coordinate(const Block<Real>& block) const {
