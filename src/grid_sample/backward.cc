@@ -26,7 +26,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
                    const TensorDesc& input_desc, const PointOperand& points,
                    const GridSampleOptions& options, const Gradient& input_gradient,
                    const Gradient& grid_gradient, const Tuning& tuning)
-    : Sampler(name, input_desc, points, options, input_desc.dtype, tuning) {
+    : Sampler(name, input_desc, points, options, std::nullopt, tuning) {
   expect_gradient_type("input", input_desc.dtype);
   if (grid_gradient.wanted) expect_gradient_type("grid", points.desc.dtype);
   const TensorDesc given = add_input("grad_output", grad_output_desc);
@@ -75,7 +75,7 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   s.channel_stride = gradient.strides[1];
   std::ranges::copy(tail(gradient.strides, 2), s.strides.begin());
   s.width = *std::lower_bound(tile_widths.begin(), tile_widths.end() - 1, p.channels);
-  s.patches = p.has_patches();
+  s.patches = p.has_patches() && fits_one_load(p.filter.taps);
   s.channel_groups = ceil_div(p.channels, s.width);
 
   const int64_t voxels = gradient.elements() / p.input_batch / p.channels;

@@ -6,6 +6,13 @@
 namespace voxlane::sampling {
 namespace {
 
+/// Rows of 5 or 6 taps are compiled only for what splines mostly do: to blend their coefficients.
+bool reads_patches(const Problem& p) {
+  const int taps = p.filter.taps;
+  const bool compiled = fits_one_load(taps) || (taps > 4 && p.dtype == p.real && !p.is_backward);
+  return p.filter.blends() && compiled && p.has_patches() && !p.wide && p.strides[p.rank - 1] == 1;
+}
+
 constexpr std::array<Kernel, 6> kernels{{
     {"converted", [](const Problem& p) { return p.real != real_for(p.dtype); }, Reading::taps,
      blend_converted},
@@ -15,11 +22,7 @@ constexpr std::array<Kernel, 6> kernels{{
      [](const Problem& p) { return p.channel_stride == 1 && p.channels >= min_channel_lanes; },
      Reading::channels, blend},
     {"packed", Packing::pays, Reading::packed, blend},
-    {"patches",
-     [](const Problem& p) {
-       return p.filter.blends() && p.has_patches() && !p.wide && p.strides[p.rank - 1] == 1;
-     },
-     Reading::patches, blend},
+    {"patches", reads_patches, Reading::patches, blend},
     {"taps", always, Reading::taps, blend},
 }};
 

@@ -80,6 +80,7 @@ struct Problem : Method {
   int64_t source_offset = 0;
   /// Whether offsets within one plane need 64 bits.
   bool wide = false;
+  bool is_backward = false;
   Reading reading = Reading::patches;
 
   /// Of an affine problem, `row` steps along the matrix's rows and the components are its columns.
@@ -92,13 +93,11 @@ struct Problem : Method {
   bool is_mapped() const { return points.source == Source::map; }
   /// The input's own size, which the points' units refer to.
   int64_t data_size(const Axis& axis) const { return axis.size - 2 * margin; }
-  /// Whether a stencil's row is one load, and the boundary leaves its taps within some patch.
+  /// Whether the boundary leaves each stencil's taps within some patch.
   bool has_patches() const {
-    return fits_one_load(filter.taps) &&
-           std::all_of(axes.begin(), axes.begin() + rank, [&](const Axis& axis) {
-             return axis.size >= filter.taps &&
-                    (!filter.blends() || axis.boundary.taps != Fold::wrap);
-           });
+    return std::all_of(axes.begin(), axes.begin() + rank, [&](const Axis& axis) {
+      return axis.size >= filter.taps && (!filter.blends() || axis.boundary.taps != Fold::wrap);
+    });
   }
   int stencil() const { return stencil_size(rank, filter.taps); }
   int64_t blocks() const { return ceil_div(point_count, block_points); }

@@ -42,10 +42,12 @@ PointTensor PointTensor::of(const TensorDesc& desc, int component_axis) {
 }
 
 Sampler::Sampler(const char* name, const TensorDesc& input, const PointOperand& points,
-                 const GridSampleOptions& options, DType output_type, const Tuning& tuning)
+                 const GridSampleOptions& options, std::optional<DType> output_type,
+                 const Tuning& tuning)
     : Operation(name, tuning), options_(options) {
   read_method(points);
-  problem_.output.dtype = output_type;
+  problem_.is_backward = !output_type;
+  problem_.output.dtype = output_type.value_or(input.dtype);
   read_input(add_input("input", input));
   const char* operand = problem_.is_affine() ? "theta" : (problem_.is_mapped() ? "field" : "grid");
   const TensorDesc given = add_input(operand, points.desc);
@@ -111,9 +113,13 @@ void Sampler::choose_real(const TensorDesc& input) {
   Problem& p = problem_;
   const bool copies = !p.filter.blends() && p.output.dtype == input.dtype;
   p.real = copies ? real_for(input.dtype) : real_for(input.dtype, p.output.dtype);
-  const auto is_long = [&](int64_t size) { return (size + 2 * p.margin) >> float32_bits > 0; };
-  if ((input.dtype == DType::boolean && !copies && !prefilters()) ||
-      (p.is_mapped() && input.rank() > 2 && std::ranges::any_of(tail(input.shape, 2), is_long))) {
+  if (input.dtype == DType::boolean && !copies && !prefilters()) p.real = DType::float64;
+  if (!p.is_mapped() || p.rank < 1) return;
+  // A map keeps its accuracy on any axis, and with any data: the coefficients of a volume's
+  // quartic spline may be 110 times its values, and their rounding with them.
+  const int64_t longest = std::ranges::max(tail(input.shape, 2));
+  if (longest >= (int64_t{1} << float32_bits) - 2 * p.margin ||
+      (prefilters() && p.filter.degree >= 4 && p.rank == 3)) {
     p.real = DType::float64;
   }
 }

@@ -7,7 +7,9 @@
 namespace voxlane::testing {
 namespace {
 
+using ::testing::DoubleNear;
 using ::testing::ElementsAre;
+using ::testing::Pointwise;
 using enum DType;
 
 /// A grid for an input of `rank` axes, which has all the points along its first.
@@ -116,6 +118,22 @@ TEST(MappedSample, RoundsAsAsked) {
   };
   EXPECT_THAT(rounded(Rounding::half_away), ElementsAre(-2, 2));
   EXPECT_THAT(rounded(Rounding::toward_zero), ElementsAre(-1, 1));
+}
+
+TEST(MappedSample, KeepsItsAccuracyOnACheckerboard) {
+  const Tensor board(TensorDesc::dense(float32, {1, 1, 9, 9, 9}));
+  board.generate([sign = 1.0]() mutable { return sign = -sign; });
+  const Values field({1, 9, 9, 9, 0});
+  const PointMap map{{{{{}, {1, 0, 0}, 0.01}, {{}, {0, 1, 0}, 0.01}, {{}, {0, 0, 1}, 0.01}}}};
+  for (const Mode mode : {Mode::spline2, Mode::spline3, Mode::spline4, Mode::spline5}) {
+    const MappedSampleOptions options{mode, Boundary::mirror_centre};
+    const Tensor y(board.desc());
+    MappedSample(board.desc(), TensorDesc::dense(float32, field.shape), map, options)
+        .run(board.data(), nullptr, y.data());
+    const Values expected =
+        reference::mapped_sample(board.values(), points_of(map, field, 3), options);
+    EXPECT_THAT(y.values().data, Pointwise(DoubleNear(4e-6), expected.data));
+  }
 }
 
 TEST(MappedSample, PlacesPointsFinerThanFloat32) {

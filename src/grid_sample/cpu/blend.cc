@@ -150,10 +150,12 @@ class Blender {
     if (problem_.reading == Reading::patches) {
       VOXLANE_ASSERT(problem_.has_patches() && !problem_.wide);
       VOXLANE_ASSERT(planes.strides[problem_.rank - 1] == 1);
-      visit_stencil<2, 4>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-        const auto kernel = planes.count == 1 ? blend_patches<Rank, Taps, Taps == 2, T, Real>
-                                              : blend_patches<Rank, Taps, false, T, Real>;
-        kernel(planes, block, out, out_stride);
+      visit_stencil<2, 4, 5, 6>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
+        if constexpr (fits_one_load(Taps) || std::is_same_v<T, Real>) {
+          const auto kernel = planes.count == 1 ? blend_patches<Rank, Taps, Taps == 2, T, Real>
+                                                : blend_patches<Rank, Taps, false, T, Real>;
+          kernel(planes, block, out, out_stride);
+        }
       });
     } else {
       for_each_tap_run(problem_, planes, [&]<int Channels, class Index>(int c) HWY_ATTR {

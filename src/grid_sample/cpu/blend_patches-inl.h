@@ -7,8 +7,6 @@
 #define VOXLANE_GRID_SAMPLE_BLEND_PATCHES_INL_H
 #endif
 
-#include <utility>
-
 #include "grid_sample/cpu/reading-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -30,21 +28,26 @@ HWY_INLINE auto blend_patch(const Rows& rows, int first, const Real* weights,
   }
 }
 
-/// Element `Lane` of each four, in all four of their lanes.
-template <int Lane, class D>
-HWY_INLINE hn::Vec<D> broadcast_in_fours(D d, const hn::TFromD<D>* from) {
-  if constexpr (lanes<D> == 4) {
-    return hn::Set(d, from[Lane]);
+/// The taps of a row that are loaded at once. A vector of eight lanes holds those of two points.
+template <class Real>
+inline constexpr int columns = std::min(group<Real>, 4);
+
+/// The weight of each lane's point, where the first of them is `Point`.
+template <int Point, class Real>
+HWY_INLINE auto spread_over_columns(const Real* weights) {
+  const Narrow<Real> d;
+  if constexpr (group<Real> == columns<Real>) {
+    return hn::Set(d, weights[Point]);
   } else {
-    return hn::Broadcast<Lane>(hn::Load(d, from));
+    return hn::Broadcast<Point>(hn::Load(d, weights));
   }
 }
 
-/// Transposes the square that four vectors form in each four lanes.
+/// From a vector for each point, or pair of them, to one for each column.
 template <class D>
-HWY_INLINE void transpose_fours(D d, hn::Vec<D>* rows) {
+HWY_INLINE void transpose_columns(D d, hn::Vec<D>* rows) {
   transpose_blocks(d, rows);
-  if constexpr (block_lanes<D> == 2) {
+  if constexpr (block_lanes<D> < columns<hn::TFromD<D>>) {
     transpose_blocks(d, rows + 2);
     VOXLANE_UNROLL for (int i = 0; i < 2; ++i) {
       const auto low = hn::ConcatLowerLower(d, rows[i + 2], rows[i]);
@@ -54,45 +57,53 @@ HWY_INLINE void transpose_fours(D d, hn::Vec<D>* rows) {
   }
 }
 
-/// Sums `Axes` axes of the patch of point `Lane`, and leaves its rows' four taps apart. A vector of
-/// eight also holds those of point `Lane + 4`.
-template <int Axes, int Lane, bool Masked, class T, class Real>
-HWY_INLINE auto blend_rows(const T* first, const T* second, const int64_t* strides,
-                           const Real* weights) {
+/// Sums some columns of a patch over `Axes` axes. `second` is the patch of point `Point + 4`.
+template <int Axes, int Taps, int Point, bool Masked, class T, class Real>
+HWY_INLINE auto blend_columns(const T* first, const T* second, const int64_t* strides,
+                              const Real* weights) {
   const Narrow<Real> d;
-  if constexpr (Axes == 0) {
-    if constexpr (group<Real> == 4) return load(d, first);
-    return from_blocks(
-        d, [&](auto tag, int at) HWY_ATTR { return load(tag, at == 0 ? first : second); });
-  } else {
+  if constexpr (Axes > 0) {
     auto sum = hn::Zero(d);
-    VOXLANE_UNROLL for (int k = 0; k < 4; ++k) {
-      const auto weight = broadcast_in_fours<Lane>(d, weights + k * pitch);
-      const auto rows = blend_rows<Axes - 1, Lane, Masked>(
+    VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
+      const auto weight = spread_over_columns<Point>(weights + k * pitch);
+      const auto inner = blend_columns<Axes - 1, Taps, Point, Masked>(
           first + k * *strides, second + k * *strides, strides + 1, weights + max_taps * pitch);
-      sum = add_tap<Masked>(sum, rows, weight, weight);
+      sum = add_tap<Masked>(sum, inner, weight, weight);
     }
     return sum;
+  } else if constexpr (group<Real> == columns<Real>) {
+    return load(d, first);
+  } else {
+    return from_blocks(
+        d, [&](auto tag, int at) HWY_ATTR { return load(tag, at == 0 ? first : second); });
   }
 }
 
-/// For four taps, which fill a vector or half of one. The outer axes are summed with lanes along
-/// the rows, so that one transpose serves all of them.
-template <int Rank, bool Masked, class T, class Real>
-HWY_INLINE auto blend_by_rows(const T* plane, const std::array<int64_t, max_axes>& strides,
-                              const Real* weights, const int32_t* origins) {
-  hn::Vec<Narrow<Real>> taps[4];
-  // Without `opaque`, GCC 12 runs 8% more instructions for a tricubic point.
-  [&]<int... Lane>(std::integer_sequence<int, Lane...>) HWY_ATTR VOXLANE_INLINED {
-    ((taps[Lane] = blend_rows<Rank - 1, Lane, Masked>(
-          opaque(plane + origins[Lane]), opaque(plane + origins[Lane + group<Real> - 4]),
-          strides.data(), weights)),
-     ...);
+/// For rows that fill the columns. The outer axes are summed first, with lanes along the rows, so
+/// that one transpose serves all of those. The last columns may overlap the ones before.
+template <int Rank, int Taps, bool Masked, class T, class Real>
+HWY_INLINE auto blend_wide_patch(const T* plane, const int64_t* strides, const Real* weights,
+                                 const int32_t* origins) {
+  constexpr int width = columns<Real>;
+  hn::Vec<Narrow<Real>> taps[Taps];
+  for (int next = 0; next < Taps; next += width) {
+    const int column = std::min(next, Taps - width);
+    const auto blend_point = [&]<int Point>() HWY_ATTR VOXLANE_INLINED {
+      // Without `opaque`, GCC 12 runs 8% more instructions for a tricubic point.
+      taps[column + Point] = blend_columns<Rank - 1, Taps, Point, Masked>(
+          opaque(plane + column + origins[Point]),
+          opaque(plane + column + origins[Point + group<Real> - width]), strides, weights);
+    };
+    blend_point.template operator()<0>();
+    blend_point.template operator()<1>();
+    if constexpr (width == 4) {
+      blend_point.template operator()<2>();
+      blend_point.template operator()<3>();
+    }
+    transpose_columns(Narrow<Real>(), taps + column);
   }
-  (std::make_integer_sequence<int, 4>());
-  transpose_fours(Narrow<Real>(), taps);
   const Real* along = weights + (Rank - 1) * max_taps * pitch;
-  return weigh<4, Masked>(along, along, [&](int k) HWY_ATTR { return taps[k]; });
+  return weigh<Taps, Masked>(along, along, [&](int k) HWY_ATTR { return taps[k]; });
 }
 
 /// `One` plane needs no loop over planes, whose registers a linear stencil would miss.
@@ -104,11 +115,11 @@ HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, 
   for (int c = 0; c < (One ? 1 : planes.count); ++c) {
     const auto rows = planes.template rows<Rank, Taps>(c, at);
     hn::Vec<Narrow<Real>> sums;
-    if constexpr (Taps == 4 && group<Real> >= 4) {
+    if constexpr (Taps >= 4) {
       // For their prefetches.
-      constexpr int count = stencil_size(Rank - 1, Taps);
-      VOXLANE_UNROLL for (int row = 1; row < count; ++row) rows(row);
-      sums = blend_by_rows<Rank, Masked>(rows(0), planes.strides, weights, block.origin + at);
+      VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) rows(Rank == 3 ? (k + 1) * Taps - 1 : k);
+      sums = blend_wide_patch<Rank, Taps, Masked>(rows(0), planes.strides.data(), weights,
+                                                  block.origin + at);
     } else {
       sums = blend_patch<Rank, Taps, Masked>(rows, 0, weights, origins.data());
     }

@@ -111,8 +111,8 @@ auto prepare_axes(const Problem& problem, const Wanted& wanted,
   }
   const auto choose = [&]<bool Patches, bool Slopes>() HWY_ATTR {
     constexpr Kind scaled = fits_one_load(Taps) ? Kind::plain : Kind::any;
-    constexpr Kind unscaled = Patches ? Kind::in_pixels : scaled;
-    constexpr Kind split = Patches && !Slopes ? Kind::split : Kind::any;
+    constexpr Kind unscaled = Patches && fits_one_load(Taps) ? Kind::in_pixels : scaled;
+    constexpr Kind split = unscaled == Kind::in_pixels && !Slopes ? Kind::split : Kind::any;
     if (!plain) return locate_vectors<Axes, Kind::any, Patches, Slopes, Taps, Real>;
     if (problem.is_mapped()) return locate_vectors<Axes, split, Patches, Slopes, Taps, Real>;
     if (!problem.points.normalized && problem.margin == 0)
@@ -122,6 +122,8 @@ auto prepare_axes(const Problem& problem, const Wanted& wanted,
   constexpr bool slopes = Taps > 1;
   if constexpr (fits_one_load(Taps)) {
     if (wanted.patches && wanted.slopes) return choose.template operator()<true, slopes>();
+  }
+  if constexpr (Taps != 3) {
     if (wanted.patches) return choose.template operator()<true, false>();
   }
   if (wanted.slopes) return choose.template operator()<false, slopes>();
