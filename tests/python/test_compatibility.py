@@ -139,7 +139,7 @@ def files(tmp_path, monkeypatch):
         nib.save(nib.Nifti1Image(array, np.diag([2, 2, 2, 1.0])), f"{name}.nii.gz")
         np.save(name, array)
     np.save("series", np.stack([volume] * 2))
-    np.savetxt("matrix.txt", np.eye(4))
+    np.savetxt("matrix.txt", np.eye(4) + np.eye(4, k=1) / 4)
 
 
 @pytest.mark.usefixtures("files")
@@ -147,10 +147,14 @@ def files(tmp_path, monkeypatch):
     "number", lambda release: range(1, len((release / "commands.txt").read_text().splitlines()))
 )
 def test_command_lines_still_run(release, number):
-    shape, *arguments = (release / "commands.txt").read_text().splitlines()[number].split()
+    shape, checksum, *arguments = (
+        (release / "commands.txt").read_text().splitlines()[number].split()
+    )
     assert not voxlane.cli.main(arguments)
     result = (np.load if arguments[2].endswith(".npy") else nib.load)(arguments[2])
     assert result.shape == tuple(map(int, shape.split(",")))
+    values = np.ravel(getattr(result, "dataobj", result))
+    assert values @ np.cos(np.arange(values.size)) == pytest.approx(float(checksum), abs=1e-4)
 
 
 if __name__ == "__main__":
