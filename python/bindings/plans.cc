@@ -110,9 +110,16 @@ ResizeOptions resize_options(Call& c, int rank) {
 }
 
 SplineFilterOptions spline_options(Call& c) {
+  const int rank = c.operand(0).desc.value().rank() - 2;
+  const Argument listed = c["axes"];
+  Dims axes = listed.integers();
+  if (listed.given() && axes.empty()) listed.refuse("at least one axis, or None for all");
+  for (int i = 0; i < axes.size(); ++i) {
+    if (axes[i] < 0 && axes[i] >= -rank) axes[i] += rank;
+  }
   return {.order = c["order"].small_integer(),
           .boundary = boundary(c),
-          .axes = c["axes"].integers(),
+          .axes = axes,
           .margin = c["margin"].small_integer(),
           .crop = c["crop"].small_integer(),
           .fill = c["fill"].real(),

@@ -40,7 +40,7 @@ def spline_filter(
         The boundary under which the spline will be sampled, as in `mapped_sample`. Without a
         `margin`, "fill" is taken as "mirror_centre" and "clamp" as "mirror_edge", as in SciPy.
     axes : sequence of int, optional
-        The spatial axes to filter, counted from 0. None, or an empty list, is all.
+        The spatial axes to filter, counted from 0, or from -1 at the last. The default is all.
     margin : int
         How many elements to add at both ends of those axes first, as `boundary` says. The spline
         modes add 12 under "fill" and "clamp".

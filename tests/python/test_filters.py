@@ -40,8 +40,11 @@ def test_spline_filter_is_scipys(shape, boundary, order):
 def test_spline_filter_pads_and_crops_the_chosen_axes():
     x = noise(SHAPES[1])
     padded = np.pad(x, [(0, 0)] * 3 + [(12, 12)], constant_values=3)
-    result = voxlane.spline_filter(x, boundary="fill", axes=[1], margin=12, crop=9, fill=3)
+    result = voxlane.spline_filter(x, boundary="fill", axes=[-1], margin=12, crop=9, fill=3)
     assert_close(result, ndimage.spline_filter1d(padded)[..., 9:-9])
+    for axes in ([], [-3], [1, -1]):
+        with pytest.raises(voxlane.Error, match="spline_filter: axes is"):
+            voxlane.spline_filter(x, axes=axes)
 
 
 @each_shape

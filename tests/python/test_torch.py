@@ -58,7 +58,7 @@ def operator_calls(x):
         (OPS.as_strided_copy_backward, grad, [50], [2, 3, 4, 5], [9, 0, 2, 1], 3),
         (OPS.grid_sample, x, grid, "spline2", *in_grid[1:], False, torch.float64),
         (OPS.interpolate, x, [5], [], "spline3", None, None, False, True, torch.float64),
-        (OPS.spline_filter, x, 3, "clamp", [1], 4, 1, 0.0, None),
+        (OPS.spline_filter, x, 3, "clamp", [-1], 4, 1, 0.0, None),
         (
             OPS.spline_filter_backward,
             x.detach().mT.requires_grad_(),
@@ -205,6 +205,7 @@ def test_two_processes_average_their_gradients(tmp_path):
         lambda new: vt.max_pool2d(new(1, 2, 4, 4), 5),
         lambda new: vt.max_pool2d(new(1, 2, 4, 4), 2, 0, return_indices=True),
         lambda new: vt.as_strided_copy(new(100), (5, 2), (50, 10)),
+        lambda new: vt.spline_filter(new(1, 2, 4), axes=[]),
         lambda new: vt.box_filter(new(1, 2, 4), (3, 3)),
         lambda new: vt.gaussian_filter(new(1, 2, 4), 1, boundary="zeros"),
         lambda new: vt.gaussian_filter(new(1, 2, 4), new(1).requires_grad_()),

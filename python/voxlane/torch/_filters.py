@@ -16,7 +16,8 @@ from voxlane.torch._validation import validate
 def _result_shape(input: Tensor, options: Options, growth: int) -> list[int]:
     """Only a spline's margins change it. `growth` is -1 for the backward operator."""
     added = 2 * growth * (options.get("margin", 0) - options.get("crop", 0))
-    axes = options.get("axes") or range(input.dim() - 2)
+    rank = input.dim() - 2
+    axes = [axis % rank for axis in options.get("axes") or range(rank)]
     return [size + added * (axis - 2 in axes) for axis, size in enumerate(input.shape)]
 
 
@@ -25,9 +26,14 @@ def _joined(boundary: str | Sequence[str]) -> str:
     return ",".join([f"{name}" for name in as_list(boundary)])
 
 
-def _split(options: Options) -> Options:
-    names = str(options["boundary"]).split(",")
-    return {**options, "boundary": names} if len(names) > 1 else options
+def _for_host(options: Options) -> Options:
+    """Undo what the schemas make of a list of boundaries, and of None for the axes."""
+    options = dict(options)
+    if len(names := str(options["boundary"]).split(",")) > 1:
+        options["boundary"] = names
+    if not options.get("axes"):
+        options.pop("axes", None)
+    return options
 
 
 def _register(name: str, parameters: str) -> Callable[..., Tensor]:
@@ -43,11 +49,11 @@ def _register(name: str, parameters: str) -> Callable[..., Tensor]:
 
             @staticmethod
             def kernel(input: Tensor, **options: Any) -> Any:
-                return getattr(host, method)(input, **_split(options))
+                return getattr(host, method)(input, **_for_host(options))
 
             @staticmethod
             def fake(input: Tensor, **options: Any) -> Tensor:
-                strides = validate(method, input, **_split(options))
+                strides = validate(method, input, **_for_host(options))
                 shape, dtype = (
                     _result_shape(input, options, growth),
                     options["dtype"] or input.dtype,
@@ -122,6 +128,8 @@ def spline_filter(
     >>> vt.spline_filter(torch.tensor([[[0.0, 6.0, 0.0]]])).round()
     tensor([[[-6., 12., -6.]]])
     """
+    if axes is not None and not as_list(axes):
+        raise Error("spline_filter: axes is empty, expected at least one axis, or None for all")
     if dtype is None and isinstance(input, Tensor) and not input.is_floating_point():
         dtype = torch.get_default_dtype()
     return _spline_filter(
