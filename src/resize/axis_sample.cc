@@ -59,8 +59,8 @@ class AxisSampling final : public Pipeline {
   void plan(TensorDesc from, const TensorDesc& to, const Filter& filter) {
     const auto& [axes, mode, boundary, fill, prefilters, rounding] = options_;
     const Dims input_shape = from.shape;
-    const DType real = real_for(from.dtype, to.dtype);
     const Prefilter prefilter(input_shape, axes, filter, boundary, fill, prefilters);
+    const DType real = prefilter.real(real_for(from.dtype, to.dtype));
     if (prefilter.is_needed()) {
       const TensorDesc coefficients = share(dense_like(real, prefilter.shape(input_shape), to));
       add_step(SplineFilter(from, prefilter.options(), coefficients, tuning()));

@@ -68,15 +68,22 @@ TapTable merged(const Convolution& c, int64_t size, DType real) {
 }
 
 /// A table of the axis with its margins.
-TapTable unfolded(const Convolution& c, int64_t size, DType real) {
-  const int64_t inputs = size + std::ssize(c.weights) - 1;
+TapTable unfolded(const Convolution& c, int64_t size, int64_t outputs, DType real) {
+  const int64_t inputs = outputs + std::ssize(c.weights) - 1;
   if (inputs > std::numeric_limits<int32_t>::max()) throw std::bad_alloc();
-  TapTable table(inputs, size, real);
-  table.reserve(size, std::ssize(c.weights));
+  TapTable table(inputs, outputs, real);
+  table.reserve(outputs, std::ssize(c.weights));
   table.append(0, c.weights);
-  table.repeat(size - 1);
+  table.repeat(outputs - 1);
   table.unfold(folded_taps({c.first, c.first + inputs}, c.boundary, size));
   return table;
+}
+
+/// Whether the transpose of a convolution is the same one with its weights in reverse.
+bool transposes_by_reversal(const Convolution& c) {
+  const bool is_even = std::equal(c.weights.begin(), c.weights.end(), c.weights.rbegin());
+  return c.boundary == Boundary::wrap || c.boundary == Boundary::fill ||
+         (c.boundary == Boundary::mirror_edge && is_even);
 }
 
 }  // namespace
@@ -107,21 +114,48 @@ TapTable table_for(const Convolution& convolution, int64_t size, bool fills_with
   const bool can_merge =
       c.boundary != Boundary::wrap && (c.boundary != Boundary::fill || fills_with_zero);
   const bool merges = taps == 1 || (can_merge && std::min(taps, size) <= max_merged_taps);
-  return merges ? merged(c, size, real) : unfolded(c, size, real);
+  return merges ? merged(c, size, real) : unfolded(c, size, size, real);
+}
+
+int64_t transposed_outputs(const Convolution& convolution, int64_t size) {
+  const int64_t taps = std::ssize(shortened(convolution, size).weights);
+  const bool is_direct =
+      transposes_by_reversal(convolution) || std::min(taps, size) <= max_merged_taps;
+  return is_direct ? size : size + taps - 1;
 }
 
 TapTable transposed_table_for(const Convolution& convolution, int64_t size, DType real) {
-  const bool is_even = std::equal(convolution.weights.begin(), convolution.weights.end(),
-                                  convolution.weights.rbegin());
-  const Boundary boundary = convolution.boundary;
-  // Under these boundaries, the transpose of a convolution is the convolution in reverse.
-  if (boundary == Boundary::wrap || boundary == Boundary::fill ||
-      (boundary == Boundary::mirror_edge && is_even)) {
+  if (transposes_by_reversal(convolution)) {
     Convolution reversed = convolution;
     std::ranges::reverse(reversed.weights);
     return table_for(reversed, size, true, real);
   }
-  return merged(shortened(convolution, size), size, real).transposed();
+  Convolution c = shortened(convolution, size);
+  const int64_t outputs = transposed_outputs(convolution, size);
+  if (outputs == size) return merged(c, size, real).transposed();
+  std::ranges::reverse(c.weights);
+  return unfolded({size - outputs, std::move(c.weights), Boundary::fill}, size, outputs, real);
+}
+
+TapTable folding_table(const Convolution& convolution, int64_t size, DType real) {
+  const int64_t taps = transposed_outputs(convolution, size);
+  if (taps == size) return {};
+  const int64_t first = shortened(convolution, size).first;
+  const std::vector<int32_t> element_of =
+      folded_taps({first, first + taps}, convolution.boundary, size);
+  std::vector<int32_t> by_element(taps);
+  std::iota(by_element.begin(), by_element.end(), 0);
+  std::ranges::stable_sort(by_element, {}, [&](int32_t tap) { return element_of[tap]; });
+
+  TapTable table(taps, size, real);
+  const std::vector<double> ones(taps - size + 1, 1);
+  for (int64_t element = 0, end = 0; element < size; ++element) {
+    const int64_t begin = end;
+    while (end < taps && element_of[by_element[end]] == element) ++end;
+    table.append(begin, std::span(ones).first(end - begin));
+  }
+  table.unfold(std::move(by_element));
+  return table;
 }
 
 }  // namespace voxlane::resizing

@@ -20,7 +20,11 @@ Convolution gaussian(double sigma, int order, int64_t radius, Boundary boundary)
 
 /// If it `fills_with_zero`, taps that read the fill are left out.
 TapTable table_for(const Convolution& convolution, int64_t size, bool fills_with_zero, DType real);
-/// That of the gradient.
+
+/// The gradient's table has `size` outputs, unless it would then grow as the square of the radius.
+/// In that case it has this many, one for each tap, which `folding_table` then sums.
+int64_t transposed_outputs(const Convolution& convolution, int64_t size);
 TapTable transposed_table_for(const Convolution& convolution, int64_t size, DType real);
+TapTable folding_table(const Convolution& convolution, int64_t size, DType real);
 
 }  // namespace voxlane::resizing

@@ -85,25 +85,44 @@ class GaussianFilterer final : public Pipeline {
     }
   }
 
+  void plan(const TensorDesc& from, const TensorDesc& to) {
+    const DType real = working_type(from.dtype, to.dtype, options_.rounding);
+    Dims shape = to.shape;
+    for (const int axis : backward_ ? axes_ : Dims{})
+      shape[2 + axis] = transposed_outputs(convolutions_[axis], shape[2 + axis]);
+    if (shape == to.shape) return plan_convolutions(from, to, {Place::target}, real);
+
+    const TensorDesc extended = share(dense_like(real, shape, from));
+    plan_convolutions(from, extended, {Place::shared}, real);
+    const BoxOrder order(extended, axes_);
+    Problem folding(order, Box::of(extended, order), Box::of(to, order));
+    for (const int axis : axes_) {
+      folding.tables[order.spatial_axis(axis)] =
+          folding_table(convolutions_[axis], to.shape[2 + axis], real);
+    }
+    folding.passes = order_passes(folding);
+    add_step(std::move(folding), {Place::shared});
+  }
+
   // Outer axes come first, since a tile's first pass repeats no work of its neighbours. But each
   // pass reads the fill anew, so with a derivative the order of the axes shows in the result.
-  void plan(const TensorDesc& from, const TensorDesc& to) {
+  void plan_convolutions(const TensorDesc& from, const TensorDesc& to, Place result, DType real) {
     const BoxOrder order(from, axes_);
     const bool commutes = !differentiates_ || fill() == 0;
     std::vector<int> axes(axes_.begin(), axes_.end());
     if (commutes) std::ranges::sort(axes, {}, [&](int axis) { return order.spatial_axis(axis); });
-    const DType real = working_type(from.dtype, to.dtype, options_.rounding);
     const auto is_wide = [&](int axis) {
       return -convolutions_[axis].first > max_radius_in_one_step;
     };
     if (axes.size() < 3 || std::ranges::none_of(axes, is_wide))
-      return add_step(problem_for(from, to, axes, real));
+      return add_step(problem_for(from, to, axes, real), {Place::source}, result);
 
     // Planes, and then whole lines through them, which can be filtered in place.
     if (commutes) std::ranges::rotate(axes, axes.begin() + 1);
     const bool in_place = to.dtype == real;
-    const TensorDesc between = in_place ? to : share(dense_like(real, from.shape, from));
-    const Place place{in_place ? Place::target : Place::shared};
+    TensorDesc between = in_place ? to : share(dense_like(real, from.shape, from));
+    between.shape[2 + axes.back()] = from.shape[2 + axes.back()];
+    const Place place = in_place ? result : Place{Place::shared};
     add_step(problem_for(from, between, std::span(axes).first(2), real), {Place::source}, place);
     Problem lines = problem_for(between, to, std::span(axes).last(1), real);
     if (in_place) {
@@ -111,7 +130,7 @@ class GaussianFilterer final : public Pipeline {
       lines.least_tile[axis] = lines.output.extents[axis];
       lines.stages_input = true;
     }
-    add_step(std::move(lines), place);
+    add_step(std::move(lines), place, result);
   }
 
   Problem problem_for(const TensorDesc& from, const TensorDesc& to, std::span<const int> axes,

@@ -22,6 +22,7 @@ class AxisSampler {
       : points_(points),
         sampling_(sampling),
         taps_(sampling.filter.taps),
+        to_cell_(sampling.filter.cell == Cell::below ? 0 : 0.5),
         inputs_(inputs + 2 * sampling.margin),
         boundary_(boundary_of(sampling.boundary, inputs_, false, sampling.margin)),
         inside_{0, points.size} {
@@ -38,6 +39,17 @@ class AxisSampler {
     TapTable table = start_table(inputs_);
     Range before;
     for (int64_t output = inside_.begin; output < inside_.end; ++output) {
+      // Most points are far from the ends, and have nothing to fold or merge.
+      const double x = position(points_, output) + sampling_.margin;
+      if (x >= sampling_.margin + taps_ && x <= boundary_.last - (sampling_.margin + taps_)) {
+        const auto cell = static_cast<int64_t>(x + to_cell_);
+        const int64_t first = cell - sampling_.filter.lead();
+        if (first < before.begin || first + taps_ < before.end) return std::nullopt;
+        const auto weights = sampling_.filter.weights_at(x - static_cast<double>(cell));
+        table.append(first, std::span(weights).first(taps_));
+        before = {first, first + taps_};
+        continue;
+      }
       const Stencil stencil = stencil_of(output);
       Range span{inputs_, 0};
       for (const int64_t input : std::span(stencil.inputs).first(taps_)) {
@@ -123,8 +135,7 @@ class AxisSampler {
       if (!folded) return stencil;
       stencil.x = *folded;
     }
-    const double x = stencil.x + (sampling_.filter.cell == Cell::below ? 0 : 0.5);
-    const int64_t cell = x >= 0 ? static_cast<int64_t>(x) : std::lround(std::floor(x));
+    const auto cell = static_cast<int64_t>(std::floor(stencil.x + to_cell_));
     stencil.weights = sampling_.filter.weights_at(stencil.x - static_cast<double>(cell));
     for (int tap = 0; tap < taps_; ++tap) {
       const int64_t input = cell - sampling_.filter.lead() + tap;
@@ -138,6 +149,8 @@ class AxisSampler {
   AxisPoints points_;
   const Sampling& sampling_;
   int taps_;
+  /// Added to a point before it is rounded down.
+  double to_cell_;
   int64_t inputs_;
   AxisBoundary boundary_;
   Range inside_;

@@ -21,6 +21,12 @@ Prefilter::Prefilter(const Dims& input_shape, std::span<const AxisPoints> axes,
   options_.crop = options_.margin - kept;
 }
 
+// At degrees 4 and 5, coefficients reach 4.8 and 7.5 times the data for each axis, and their
+// rounding errors with them.
+DType Prefilter::real(DType least) const {
+  return filters_ && options_.order >= 4 && options_.axes.size() == 3 ? DType::float64 : least;
+}
+
 Dims Prefilter::shape(Dims input_shape) const {
   for (const int axis : options_.axes) input_shape[2 + axis] += 2 * margin();
   return input_shape;

@@ -17,6 +17,8 @@ class Prefilter {
   bool changes(int axis) const { return std::ranges::count(options_.axes, axis) > 0; }
   /// The coefficients that are kept beyond each end: no more than the taps reach.
   int margin() const { return options_.margin - options_.crop; }
+  /// The type to compute in, where the tensors' types ask for `least`.
+  DType real(DType least) const;
   /// Of the coefficients.
   Dims shape(Dims input_shape) const;
   /// The elements of an axis on which some of its coefficients depend, to the precision of `real`.

@@ -77,13 +77,9 @@ void Resizer::check_options() const {
 }
 
 TensorDesc Resizer::read_input(const TensorDesc& input, DType output_dtype) {
-  if (output_dtype != input.dtype) {
+  if (output_dtype != input.dtype || !is_nearest(options_.mode)) {
     expect_real_type("input", input.dtype);
     expect_real_type("output", output_dtype);
-  } else if (!is_blendable(input.dtype) && !is_nearest(options_.mode)) {
-    refuse("input has type ", input.dtype,
-           ", expected a float type or an integer of 8 or 16 bits; ",
-           "other types take mode nearest or nearest-exact, or an output of another type");
   }
   const Dims shape = read_sizes(input.shape);
   return TensorDesc::dense(output_dtype, shape, layout_like(input));
@@ -141,7 +137,7 @@ Method Resizer::method_for(const TensorDesc& input, DType other) const {
               axes_, [](const Axis& axis) { return axis.outputs > axis.inputs || axis.scale > 1; }),
           .vectorised_nearest = many_channels_last || small_image,
           .index_type = real_for(input.dtype),
-          .real = real_for(input.dtype, other)};
+          .real = prefilter_for(input.shape).real(real_for(input.dtype, other))};
 }
 
 AxisPoints Resizer::points_of(const Axis& axis) const {

@@ -289,7 +289,7 @@ TEST(Property, Resize) {
       expected = reference::multiply_axis(expected, 2 + axis, matrix, backward);
     }
 
-    options.mode = call.option("mode", options.mode, {Mode{7}, Mode{255}});
+    options.mode = call.option("mode", options.mode, {Mode{99}, Mode{255}});
     options.size = call.option("size", options.size, {{}, {0}, {-4}, {INT64_MAX}, {1, 1, 1, 1}});
     options.scale = call.option<std::vector<double>>("scale_factor", {}, {{NAN}, {0}, {1e300}});
     options.recompute_scale = call.option("recompute_scale_factor", false, {true});

@@ -162,7 +162,7 @@ TEST(Resize, RefusesBadArguments) {
   EXPECT_THAT(plan({.size = {2}, .mode = Mode::area, .antialias = true}),
               refuses("antialias", "area"));
   EXPECT_THAT(plan({.size = {2}, .recompute_scale = true}), refuses("recompute_scale_factor"));
-  EXPECT_THAT(plan({.size = {2}}, DType::int64), refuses("input has type int64", "nearest"));
+  EXPECT_THAT(plan({.size = {2}}, DType::complex64), refuses("input has type complex64", "real"));
   EXPECT_THAT(
       [] {
         ResizeBackward(TensorDesc::dense(DType::float32, {1, 2, 7}), {1, 2, 3}, {.scale = {2}});

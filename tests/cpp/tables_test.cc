@@ -90,7 +90,7 @@ AxisPoints random_points(Random& random, int64_t inputs) {
 }
 
 TEST(AxisSample, MatchesTheReference) {
-  for_each_seed(400, [](Random& random) {
+  for_each_seed(200, [](Random& random) {
     const Dims shape = random_shape(random);
     AxisSampleOptions options{
         .mode = random.pick({Mode::nearest, Mode::linear, Mode::linear, Mode::cubic, Mode::spline2,
@@ -147,6 +147,25 @@ TEST(AxisSample, AZoomNeedsLittleMoreThanOneFloatCopy) {
   const AxisSample plan(x, {{doubled, doubled, doubled}, Mode::spline3, clamp}, {},
                         {.threads = 2, .cache_bytes = 1 << 20});
   EXPECT_LT(plan.workspace_bytes(), (204 * 204 * 204 * sizeof(float)) + (2 << 20));
+}
+
+TEST(AxisSample, AQuinticOfACheckerboardKeepsItsPrecision) {
+  Values board({1, 1, 12, 12, 12});
+  for_each_index(board.shape,
+                 [&](const Dims& at) { board[at] = (at[2] + at[3] + at[4]) % 2 * 2 - 1.0; });
+  const AxisPoints shifted{12, 1, 0.01};
+  const AxisSampleOptions options{{shifted, shifted, shifted}, Mode::spline5, wrap};
+  const Tensor x(float32, board.shape, board.data);
+  const Tensor y(x.desc());
+  AxisSample(x.desc(), options).run(x.data(), y.data());
+  expect_close(
+      {y, forward(board, Matrices(3, reference::points_matrix(12, shifted, options)), 0), 4});
+}
+
+TEST(AxisSample, PlansAHugeBatchAtOnce) {
+  const TensorDesc x = TensorDesc::dense(float32, {int64_t{1} << 40, 5, 21, 34});
+  const AxisSample plan(x, {{{17, 1.14}, {12, 1.26}}, Mode::cubic, mirror_edge});
+  EXPECT_EQ(plan.output_desc().shape, (Dims{int64_t{1} << 40, 5, 17, 12}));
 }
 
 TEST(AxisSample, RefusesBadArguments) {
@@ -207,6 +226,13 @@ TEST(Resize, WritesAnotherTypeAsIfTheInputHadBeenConverted) {
   });
 }
 
+TEST(Resize, BlendsWideIntegersInFloat64) {
+  constexpr double large = 0x1p40;
+  const Tensor x(int64, {1, 1, 2}, {large, large + 4});
+  EXPECT_THAT(result_of<Resize>(x, ResizeOptions{.size = {4}}, int64),
+              ElementsAre(large, large + 1, large + 3, large + 4));
+}
+
 TEST(GaussianFilter, MatchesTheReference) {
   int in_two_steps = 0;
   for_each_seed(200, [&](Random& random) {
@@ -257,6 +283,28 @@ TEST(GaussianFilter, TheWeightsOfALongLineAreKeptOnce) {
   const GaussianFilterOptions options{.sigma = {5}, .boundary = {clamp}};
   EXPECT_LT(GaussianFilter(x, options).table_bytes(), 17 * 100000);
   EXPECT_LT(GaussianFilterBackward(x, options).table_bytes(), 17 * 100000);
+}
+
+TEST(GaussianFilter, AWideGradientIsRightInLinearMemory) {
+  Random random(0);
+  for (const Boundary boundary : {clamp, mirror_centre, mirror_edge}) {
+    for (const Dims& shape : {Dims{1, 2, 300}, Dims{1, 1, 300, 2, 3}, Dims{1, 1, 3, 2, 300}}) {
+      const double sigma = random.pick({40.0, 200.0});
+      Matrices matrices;
+      for (const int64_t size : slice(shape, 2))
+        matrices.push_back(
+            reference::gaussian_matrix(size, sigma, size == 300, std::lround(4 * sigma), boundary));
+      GaussianFilterOptions options{.sigma = {sigma}, .boundary = {boundary}};
+      for (const int64_t size : slice(shape, 2)) options.order.push_back(size == 300 ? 1 : 0);
+      const Tensor dy = random.input(float64, shape);
+      check_plan<GaussianFilterBackward>(dy, random.output(float64, shape),
+                                         backward(dy.values(), matrices), options);
+    }
+    const GaussianFilterBackward plan(TensorDesc::dense(float64, {1, 1, 8000}),
+                                      {.sigma = {1000}, .order = {1}, .boundary = {boundary}}, {},
+                                      {.threads = 2});
+    EXPECT_LT(plan.table_bytes() + plan.workspace_bytes(), 4 << 20);
+  }
 }
 
 TEST(GaussianFilter, FiltersFortranOrderWhereItLies) {

@@ -21,6 +21,8 @@ int64_t element_at(int64_t index, int64_t size, Boundary boundary) {
 /// Cox and de Boor's recurrence.
 double b_spline(int order, double x) {
   if (order == 0) return -0.5 <= x && x < 0.5 ? 1 : 0;
+  // From the box, rounding could put a point on both sides of a knot.
+  if (order == 1) return std::max(1 - std::abs(x), 0.0);
   const double half = (order + 1) / 2.0;
   return ((half + x) * b_spline(order - 1, x + 0.5) + (half - x) * b_spline(order - 1, x - 0.5)) /
          order;

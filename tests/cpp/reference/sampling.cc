@@ -21,7 +21,7 @@ double cubic_slope(double x, double a) {
 
 /// The centred B-spline, by its recurrence.
 double spline(int degree, double x) {
-  if (degree == 0) return -0.5 <= x && x < 0.5 ? 1 : 0;
+  if (degree == 1) return std::max(1 - std::abs(x), 0.0);
   const double half = (degree + 1) / 2.0;
   return ((half + x) * spline(degree - 1, x + 0.5) + (half - x) * spline(degree - 1, x - 0.5)) /
          degree;
