@@ -42,17 +42,17 @@ std::optional<int> transposed_axis(const Separable& problem) {
 
 }  // namespace
 
-TileDriver::TileDriver(const Separable& problem, const Machine& machine, const Needs& needs)
+TileDriver::TileDriver(const Separable& problem, const Machine& machine, const BufferSizer& sizer)
     : isa_(machine.isa) {
   const auto bytes = [&](const Extents& footprint, const Extents& tile) {
-    const auto [first, second] = needs(footprint, tile);
+    const auto [first, second] = sizer(footprint, tile);
     return (first + second) * (problem.carries_indices ? 2 : 1);
   };
   tiling_ = Tiling(problem.output.extents, problem.order,
                    {std::bind_front(&Separable::footprint, &problem), bytes, problem.least_tile,
                     transposed_axis(problem)},
                    machine);
-  const auto [first, second] = needs(tiling_.footprint(), tiling_.tile());
+  const auto [first, second] = sizer(tiling_.footprint(), tiling_.tile());
   if (first > 0) scratch_.add(cache_line);
   buffers_ = {scratch_.add(first), scratch_.add(second)};
   index_gap_ = problem.carries_indices ? scratch_.bytes() : 0;

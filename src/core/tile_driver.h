@@ -39,7 +39,7 @@ struct Separable {
   std::vector<PassAxes> passes;
   /// By box axis, the largest footprint of one output.
   Extents widest{};
-  /// See `Tiling::Needs`.
+  /// See `Tiling::Constraints`.
   Extents least_tile{};
   /// How many elements of each line a pass transposes at a time.
   int64_t strip_elements = 0;
@@ -74,13 +74,13 @@ struct TileTask {
 class TileDriver {
  public:
   using BufferBytes = std::array<int64_t, 2>;
-  using Needs = std::function<BufferBytes(const Extents& footprint, const Extents& tile)>;
+  using BufferSizer = std::function<BufferBytes(const Extents& footprint, const Extents& tile)>;
 
   TileDriver() = default;
   /// For a kernel that runs the passes.
   TileDriver(const Separable& problem, const Machine& machine);
   /// For a kernel that makes a tile in one go, and has its own use for the buffers.
-  TileDriver(const Separable& problem, const Machine& machine, const Needs& needs);
+  TileDriver(const Separable& problem, const Machine& machine, const BufferSizer& sizer);
 
   int64_t tasks() const { return tiling_.tasks(); }
   int64_t scratch_bytes() const { return scratch_.bytes() + index_gap_; }

@@ -18,7 +18,7 @@ constexpr DType working_type(DType from, DType to, Rounding rounding) {
 /// The output of a separable operator, cut into equal boxes that are one task each.
 class Tiling {
  public:
-  struct Needs {
+  struct Constraints {
     /// The input elements on an axis that some outputs read.
     std::function<Range(int axis, Range outputs)> footprint;
     /// The scratch memory of a tile with these input and output extents.
@@ -36,7 +36,8 @@ class Tiling {
 
   /// Halves the tile until it fits the cache and every thread has tasks, each time on the axis
   /// where that costs least.
-  Tiling(const Extents& output, const BoxOrder& order, const Needs& needs, const Machine& machine);
+  Tiling(const Extents& output, const BoxOrder& order, const Constraints& constraints,
+         const Machine& machine);
 
   const Extents& tile() const { return tile_; }
   /// The largest input extents of any tile.
@@ -45,8 +46,8 @@ class Tiling {
   Region region(int64_t task) const;
 
  private:
-  void cut(int axis, int64_t extent, const Needs& needs);
-  double cost(const BoxOrder& order, const Needs& needs) const;
+  void cut(int axis, int64_t extent, const Constraints& constraints);
+  double cost(const BoxOrder& order, const Constraints& constraints) const;
 
   Extents output_{};
   Extents tile_{};

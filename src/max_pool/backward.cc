@@ -1,14 +1,39 @@
 #include <atomic>
 
+#include "core/kernel_list.h"
 #include "max_pool/pooler.h"
 
 namespace voxlane::pooling {
+
+/// They differ in where the sums are made.
+struct BackwardKernel {
+  const char* name;
+  bool (*applies)(const TensorDesc& gradient, const BoxOrder&, const Streaming&);
+  bool in_place = false;
+  bool streams = false;
+};
+
 namespace {
 
-/// A tile that is this many times as thick as the windows' overlap looks at an eighth twice.
+/// A tile that is this many times as thick as the windows' overlap looks at an eighth twice. With
+/// 2, large volumes take 1.4 to 1.6 times as long, and with 32, 1.1 times.
 constexpr int64_t overlaps_per_tile = 8;
 /// A bound on the workspace: in halves of the L2 cache, which is what a tile should fill.
 constexpr int64_t max_staged_caches = 8;
+
+bool holds_sums(const TensorDesc& gradient, const BoxOrder& order, const Streaming& /*streaming*/) {
+  return gradient.dtype == real_for(gradient.dtype) && is_dense(gradient, order.layout());
+}
+
+// A slice of channels-last is too large to stage.
+bool streams(const TensorDesc& gradient, const BoxOrder& order, const Streaming& streaming) {
+  return holds_sums(gradient, order, streaming) && order.layout() == Layout::channels_first &&
+         streaming.is_used();
+}
+
+constexpr BackwardKernel kernels[] = {{"stream-scatter", streams, true, true},
+                                      {"scatter", holds_sums, true},
+                                      {"scatter-staged", always}};
 
 }  // namespace
 
@@ -34,10 +59,10 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
   p.indices = Box::of(batched(argmax), p.order);
   p.grad_input = Box::of(to, p.order);
   for (int index = 0; index < rank(); ++index) p.axes[p.order.spatial_axis(index)] = axis(index);
-  p.in_place = to.dtype == real_for(to.dtype) && is_dense(to, p.order.layout());
-  // A slice of channels-last is too large to stage.
-  if (p.in_place && p.order.layout() == Layout::channels_first)
-    streaming_ = Streaming(machine(), to);
+  const Streaming streaming(machine(), to);
+  kernel_ = &first_that_applies(kernels, to, p.order, streaming);
+  p.in_place = kernel_->in_place;
+  if (kernel_->streams) streaming_ = streaming;
 
   tiling_ = Tiling(p.grad_input.extents, choose_tile());
   reserve(tiling_.tasks(), !stages() ? 0 : volume(tiling_.tile()) * size_of(real_for(to.dtype)));
@@ -72,9 +97,8 @@ Extents Backward::choose_tile() const {
 }
 
 std::string Backward::choices() const {
-  return text("kernel=", stages() ? "scatter-staged" : "scatter",
-              " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(),
-              " index=64");
+  return text("kernel=", kernel_->name, " tile=", problem_.order.restore(tiling_.tile()),
+              " tasks=", tiling_.tasks(), " index=64");
 }
 
 // An argmax lies in its window, so at first each tile looks at those that reach it. If some are

@@ -23,7 +23,8 @@ double scanned_taps(const Reduction& p) {
 
 /// In taps per output.
 double cost_of_passes(const Reduction& p) {
-  // A pass stores a value and an index to its buffer, and both are loaded again.
+  // A pass stores a value and an index to its buffer, and both are loaded again. At 0, which
+  // sends 3x3x3 windows to the passes, those take 1.4 to 2.4 times as long.
   constexpr int64_t buffer_cost = 4;
   double cost = 0;
   for (const PassAxes& pass : p.passes) {

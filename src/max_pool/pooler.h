@@ -59,6 +59,8 @@ class Forward final : public Pooler {
   TileDriver driver_;
 };
 
+struct BackwardKernel;
+
 class Backward final : public Pooler {
  public:
   enum Operand : std::uint8_t { grad_output, indices, grad_input };
@@ -76,6 +78,7 @@ class Backward final : public Pooler {
   [[noreturn]] void report_bad_index(const void* data) const;
 
   Scatter problem_;
+  const BackwardKernel* kernel_ = nullptr;
   Streaming streaming_;
   Tiling tiling_;
 };

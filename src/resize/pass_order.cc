@@ -8,14 +8,16 @@
 namespace voxlane::resizing {
 namespace {
 
-// Costs count vector loads and stores, per element that the vectors hold.
+// Costs count vector loads and stores, per element that the vectors hold. They need not be exact:
+// with the first two at 0 or at four times their values, 13 resizes took as long on average.
 
 /// A transposed element is loaded, shuffled and stored once more, on the way in and on the way out.
 constexpr double transpose_cost = 3;
 /// `blend_rows` picks the taps of each vector of outputs: a load and a shuffle for each of two, and
 /// the mask.
 constexpr double gather_cost = 5;
-/// Fused passes neither store nor load what lies between them.
+/// Fused passes neither store nor load what lies between them. Without this, doubling a small
+/// volume takes 1.4 times as long.
 constexpr double fusion_saving = 2;
 /// With more elements, two float32 buffers of a whole plane overflow half of an L2 of 512 KiB.
 constexpr double max_whole_plane = (512 << 10) / 2 / (2 * sizeof(float));

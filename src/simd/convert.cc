@@ -20,7 +20,7 @@ enum class Scratch { is_source, is_target };
 template <class Real, class From, class To>
 void copy_rows(const From* from, To* to, Loop rows, int64_t columns) {
   for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
-    cover<4>(Wide<Real>(), columns, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR {
+    for_each_vector<4>(Wide<Real>(), columns, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR {
       hn::Vec<D> values[Vectors];
       VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) values[i] =
           load(d, from + at + i * lanes<D>);
@@ -33,8 +33,9 @@ template <class Real, class From, class To>
 void fill_rows(const From* from, To* to, Loop rows, int64_t columns) {
   for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
     const Real value = load_one<Real>(from);
-    cover<1>(Wide<Real>(), columns,
-             [=]<int>(auto d, int64_t at) HWY_ATTR { store(hn::Set(d, value), d, to + at); });
+    for_each_vector<1>(Wide<Real>(), columns, [=]<int>(auto d, int64_t at) HWY_ATTR {
+      store(hn::Set(d, value), d, to + at);
+    });
   }
 }
 
@@ -174,7 +175,7 @@ HWY_NOINLINE void round_rows(const Real* from, Real* to, Loop rows, int64_t colu
       rounding == Rounding::half_away ? Real{0.5} - std::numeric_limits<Real>::epsilon() / 4 : 0;
   if (rows.from == columns && rows.to == columns) columns *= std::exchange(rows.extent, 1);
   for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
-    cover<1>(Wide<Real>(), columns, [=]<int>(auto d, int64_t at) HWY_ATTR {
+    for_each_vector<1>(Wide<Real>(), columns, [=]<int>(auto d, int64_t at) HWY_ATTR {
       auto x = hn::LoadU(d, from + at);
       x = hn::Min(hn::Max(hn::IfThenZeroElse(hn::IsNaN(x), x), hn::Set(d, least)),
                   hn::Set(d, most));

@@ -345,11 +345,11 @@ HWY_INLINE hn::TFromD<D> sum_of_lanes(D d, hn::Vec<D> value) {
 /// `d` from element `at`. The last call may go over elements again, which is cheaper than masks
 /// and never passes the end.
 template <int Unroll, class D, class Step>
-HWY_INLINE void cover(D d, int64_t count, const Step& step) {
+HWY_INLINE void for_each_vector(D d, int64_t count, const Step& step) {
   constexpr int width = lanes<D>;
   if constexpr (width > 1) {
     using Next = hn::CappedTag<hn::TFromD<D>, (width > 4 ? width / 2 : 1)>;
-    if (count < width) return cover<1>(Next(), count, step);
+    if (count < width) return for_each_vector<1>(Next(), count, step);
   }
   int64_t at = 0;
   if constexpr (Unroll > 1) {
@@ -365,14 +365,14 @@ HWY_INLINE void cover(D d, int64_t count, const Step& step) {
 /// Likewise for a step whose cost is mostly per call: a long remainder is one more call of the full
 /// size.
 template <int Unroll, class D, class Step>
-HWY_INLINE void cover_evenly(D d, int64_t count, const Step& step) {
+HWY_INLINE void for_each_vector_evenly(D d, int64_t count, const Step& step) {
   constexpr int chunk = Unroll * lanes<D>;
   int64_t at = 0;
   for (; count >= chunk && count - at > chunk / 2; at += chunk)
     step.template operator()<Unroll>(d, std::min(at, count - chunk));
   if (at >= count) return;
   at = std::max<int64_t>(0, std::min(at, count - lanes<D>));
-  cover<1>(d, count - at, [&]<int>(auto part, int64_t i) HWY_ATTR VOXLANE_INLINED {
+  for_each_vector<1>(d, count - at, [&]<int>(auto part, int64_t i) HWY_ATTR VOXLANE_INLINED {
     step.template operator()<1>(part, at + i);
   });
 }

@@ -7,6 +7,7 @@
 #define VOXLANE_SIMD_TILE_DRIVER_INL_H
 #endif
 
+#include "core/assert.h"
 #include "core/kernel_list.h"
 #include "core/tile_driver.h"
 #include "simd/convert-inl.h"
@@ -42,6 +43,8 @@ class Stager {
   Stager(const Separable& problem, const Region& footprint) : fill_(problem.fill) {
     for (int axis = 0; axis < box_rank; ++axis) {
       const auto list = problem.unfolding(axis);
+      VOXLANE_ASSERT(list.empty() ||
+                     (problem.stages_input && footprint[axis].end <= std::ssize(list)));
       if (!list.empty()) lists_[axis] = list.subspan(footprint[axis].begin, footprint[axis].size());
       region_[axis] = list.empty() ? footprint[axis] : Range{0, footprint[axis].size()};
     }
@@ -94,6 +97,10 @@ class Stager {
 template <class Real, class Problem>
 Box run_passes(const Problem& problem, const TileTask& task,
                std::span<const PassKernel<Problem>> kernels) {
+  VOXLANE_ASSERT(problem.real == dtype_of<Real>);
+  VOXLANE_ASSERT(!problem.passes.empty() || (problem.stages_input && problem.stages_output));
+  VOXLANE_ASSERT(problem.stages_input || problem.input.has_rows());
+  VOXLANE_ASSERT(problem.stages_output || problem.output.has_rows());
   Region footprint;
   for (int axis = 0; axis < box_rank; ++axis)
     footprint[axis] = problem.footprint(axis, task.tile[axis]);

@@ -1,3 +1,4 @@
+#include "core/kernel_list.h"
 #include "strided_copy/cuda/problem.h"
 #include "strided_copy/view_operation.h"
 
@@ -29,18 +30,34 @@ Backward::Backward(const TensorDesc& grad_output_desc, const Dims& storage_shape
 
   if (on_cuda()) {
     offload(cuda::Copying{true, view, from, to.elements()});
-  } else if (!overlaps_itself(view.size, strides())) {
-    plan_copy(from, to);
-  } else if (const std::optional<TensorDesc> distinct = without_broadcasts(from)) {
-    Dims spread = distinct->strides;
-    for (int axis = 0; axis < spread.size(); ++axis)
-      spread[axis] *= distinct->shape[axis] > 1 ? 1 : 0;
-    plan_sums(from, spread, 0, distinct->elements());
-    plan_copy(*distinct, to);
-    reserve_shared(distinct->elements() * size_of(from.dtype));
-  } else {
-    plan_sums(from, strides(), view.offset, to.elements());
+    return;
   }
+  struct Choice {
+    bool (*applies)(const Backward&, const TensorDesc& gradient);
+    void (Backward::*plan)(const TensorDesc& gradient, const TensorDesc& storage);
+  };
+  static constexpr Choice kernels[] = {
+      {[](const Backward& b, const TensorDesc& g) {
+         return !overlaps_itself(g.shape, b.strides());
+       },
+       &Backward::plan_copy},
+      {[](const Backward& b, const TensorDesc& g) { return b.without_broadcasts(g).has_value(); },
+       &Backward::plan_sums_and_copy},
+      {always, &Backward::plan_sums_in_storage}};
+  (this->*first_that_applies(kernels, *this, from).plan)(from, to);
+}
+
+void Backward::plan_sums_and_copy(const TensorDesc& from, const TensorDesc& to) {
+  const TensorDesc distinct = without_broadcasts(from).value_or(from);
+  Dims spread = distinct.strides;
+  for (int axis = 0; axis < spread.size(); ++axis) spread[axis] *= distinct.shape[axis] > 1 ? 1 : 0;
+  plan_sums(from, spread, 0, distinct.elements());
+  plan_copy(distinct, to);
+  reserve_shared(distinct.elements() * size_of(from.dtype));
+}
+
+void Backward::plan_sums_in_storage(const TensorDesc& from, const TensorDesc& to) {
+  plan_sums(from, strides(), view().offset, to.elements());
 }
 
 std::optional<TensorDesc> Backward::without_broadcasts(const TensorDesc& from) const {

@@ -36,7 +36,8 @@ constexpr int64_t crossing_tiles_per_cache = 2 * 16;
 // Its sides are whole squares of the narrowest type, and its rows at least a cache line of that.
 constexpr int64_t square_side = min_row_bytes;
 constexpr int64_t min_crossing_row = cache_line;
-/// A smaller copy than this part of the last-level cache is likely to find its data there.
+/// A smaller copy than this part of the last-level cache is likely to find its data there. With no
+/// prefetching below the whole cache, permuting 16 MiB takes 1.1 times as long.
 constexpr int64_t prefetched_copies_per_cache = 8;
 
 }  // namespace

@@ -56,6 +56,8 @@ class Backward final : public ViewOperation {
   /// permuted.
   std::optional<TensorDesc> without_broadcasts(const TensorDesc& from) const;
   void plan_copy(const TensorDesc& from, const TensorDesc& to);
+  void plan_sums_and_copy(const TensorDesc& from, const TensorDesc& to);
+  void plan_sums_in_storage(const TensorDesc& from, const TensorDesc& to);
   void plan_sums(const TensorDesc& from, const Dims& to, int64_t offset, int64_t storage_elements);
   int64_t ranges() const { return ceil_div(sum_count_, range_); }
 

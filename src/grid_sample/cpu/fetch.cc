@@ -132,9 +132,10 @@ void apply_map(const Problem& problem, std::span<const PointRun> runs, Block<Rea
 template <class Real>
 HWY_INLINE void copy_run(const Real* from, int64_t count, Loop across, Real* to) {
   for (int64_t c = 0; c < across.extent; ++c, from += across.from, to += across.to) {
-    cover<1>(Narrow<Real>(), count, [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-      hn::StoreU(hn::LoadU(d, from + at), d, to + at);
-    });
+    for_each_vector<1>(Narrow<Real>(), count,
+                       [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                         hn::StoreU(hn::LoadU(d, from + at), d, to + at);
+                       });
   }
 }
 
@@ -154,10 +155,10 @@ HWY_NOINLINE void gather_points(const T* from, std::span<const PointRun> runs, L
   }
   if (across.from == 1 && across.to == 1 && across.extent >= 4) {
     for (int64_t i = 0; i < points.extent; ++i, to += points.to) {
-      cover<1>(Narrow<Real>(), across.extent,
-               [&]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-                 hn::StoreU(load(d, from + offsets[i] + at), d, to + at);
-               });
+      for_each_vector<1>(Narrow<Real>(), across.extent,
+                         [&]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                           hn::StoreU(load(d, from + offsets[i] + at), d, to + at);
+                         });
     }
     return;
   }

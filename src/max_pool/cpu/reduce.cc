@@ -52,17 +52,18 @@ HWY_NOINLINE void reduce(const Real* from, Real* to, int64_t gap, Offsets step, 
                                  axis, to + at + (output - outputs.begin) * step.to, gap);
   };
   for (int64_t output = outputs.begin; output < outputs.end; ++output) {
-    cover<4>(Wide<Real>(), run, [=]<int Vectors>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-      if constexpr (Mode != Indices::carry) {
-        // The first pass reads the caller's memory.
-        VOXLANE_UNROLL for (int line = 0; line < Vectors; line += 2) {
-          simd::prefetch(from + at, (axis.start(output + windows_ahead) - origin) * step.from *
-                                            int64_t{sizeof(Real)} +
-                                        line * 32);
-        }
-      }
-      window.template operator()<Vectors>(d, at, output);
-    });
+    for_each_vector<4>(
+        Wide<Real>(), run, [=]<int Vectors>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+          if constexpr (Mode != Indices::carry) {
+            // The first pass reads the caller's memory.
+            VOXLANE_UNROLL for (int line = 0; line < Vectors; line += 2) {
+              simd::prefetch(from + at, (axis.start(output + windows_ahead) - origin) * step.from *
+                                                int64_t{sizeof(Real)} +
+                                            line * 32);
+            }
+          }
+          window.template operator()<Vectors>(d, at, output);
+        });
   }
 }
 
@@ -198,7 +199,7 @@ void write_indices(const Box& from, const Box& to) {
     Index* target = static_cast<Index*>(to.data) + at.to;
     if constexpr (sizeof(Index) >= sizeof(Lane)) {
       if (row.to == 1) {
-        cover<1>(Wide<Real>(), row.extent, [=]<int, class D>(D d, int64_t i) HWY_ATTR {
+        for_each_vector<1>(Wide<Real>(), row.extent, [=]<int, class D>(D d, int64_t i) HWY_ATTR {
           const hn::RebindToSigned<D> di;
           const auto bits = hn::BitCast(di, hn::LoadU(d, source + i));
           if constexpr (std::is_same_v<Index, int64_t>) {

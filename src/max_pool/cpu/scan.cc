@@ -72,7 +72,7 @@ HWY_INLINE void scan(D d, const T* first, std::span<const Tap> taps, Best<D>* be
   };
   VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i] = {read(first, i), hn::Zero(d)};
   for (const Tap& tap : taps.subspan(1)) {
-    const T* from = opaque(first + tap.offset);
+    const T* from = first + tap.offset;
     const auto index = hn::Set(d, tap.index_bits);
     VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i].offer(read(from, i), index);
   }
@@ -179,7 +179,7 @@ class TileScanner {
     const auto taps = list_.of({slice.lengths[0], slice.lengths[1], range.size()});
     const T* first = slice.first + range.begin * problem_.input.strides[3];
     const int64_t first_index = slice.first_index + range.begin * axis.index_step;
-    cover_evenly<4>(
+    for_each_vector_evenly<4>(
         Wide<Real>(), run, [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
           Best<D> best[Vectors];
           scan<Vectors>(d, first + at, taps, best);
@@ -245,19 +245,20 @@ class TileScanner {
     const Real* line = lines_;
     for (int64_t k = rows.begin, step = pitch(); k < rows.end; ++k, line += step) {
       const Target<T> target = target_at(slice, k);
-      cover<1>(Narrow<Real>(), outputs.size(),
-               [=]<int, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-                 const Real* start = line + at * Stride;
-                 // Until the end, an index counts columns from its window's start.
-                 Best<D> best{load_taps<Stride, 0>(d, start), load_taps<Stride, 0>(d, start + gap)};
-                 for (int64_t tap = axis.dilation; tap < axis.extent(); tap += axis.dilation) {
-                   best.offer_unordered(
-                       load_taps<Stride, 1>(d, start + tap - 1),
-                       add_index(d, load_taps<Stride, 1>(d, start + gap + tap - 1), tap));
-                 }
-                 target.template write<true>(
-                     d, best.template finish_row<Stride>(axis.start(outputs.begin + at)), at);
-               });
+      for_each_vector<1>(
+          Narrow<Real>(), outputs.size(),
+          [=]<int, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+            const Real* start = line + at * Stride;
+            // Until the end, an index counts columns from its window's start.
+            Best<D> best{load_taps<Stride, 0>(d, start), load_taps<Stride, 0>(d, start + gap)};
+            for (int64_t tap = axis.dilation; tap < axis.extent(); tap += axis.dilation) {
+              best.offer_unordered(
+                  load_taps<Stride, 1>(d, start + tap - 1),
+                  add_index(d, load_taps<Stride, 1>(d, start + gap + tap - 1), tap));
+            }
+            target.template write<true>(
+                d, best.template finish_row<Stride>(axis.start(outputs.begin + at)), at);
+          });
     }
   }
 

@@ -94,9 +94,9 @@ class Adder {
                                   Real* spill) HWY_ATTR VOXLANE_INLINED {
       const uint64_t element = static_cast<uint64_t>(index) - owned.begin;
       const bool misses = element >= static_cast<uint64_t>(owned.size());
-      const auto own =
-          opaque(std::bit_cast<std::uintptr_t>(sums) + place(element, i) * sizeof(Real));
-      const auto other = opaque(std::bit_cast<std::uintptr_t>(spill));
+      const auto own = std::bit_cast<std::uintptr_t>(sums) + place(element, i) * sizeof(Real);
+      const auto other = std::bit_cast<std::uintptr_t>(spill);
+      // GCC 12 would make a branch of this again: up to 1.6 times the time in channels-last.
       *std::bit_cast<Real*>(opaque(misses ? other : own)) += gradient;
       missed += static_cast<int64_t>(misses);
     };
@@ -116,7 +116,6 @@ class Adder {
         } else {
           VOXLANE_UNROLL for (int k = 0; k < 8; k += lanes<Narrow<Real>>)
               store(load(Narrow<Real>(), gradients + i + k), Narrow<Real>(), converted + k);
-          values = opaque(values);
         }
         if (HWY_UNLIKELY(holds_nan(values))) break;
         if (HWY_LIKELY(std::exchange(missed_before, missed) == missed)) {

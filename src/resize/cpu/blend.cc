@@ -68,7 +68,10 @@ HWY_NOINLINE void blend_wide(const From* from, To* to, Offsets step, int64_t run
   const int64_t origin = table.footprint(outputs).begin;
   for (int64_t output = outputs.begin; output < outputs.end; ++output, to += step.to) {
     const Span span = table.spans()[output];
-    cover<4>(Wide<Real>(), run, [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR {
+    // Several vectors hide the latency of the sums. Other types are too rare here to earn that
+    // code.
+    constexpr int unroll = std::is_same_v<From, To> && std::is_same_v<To, Real> ? 4 : 1;
+    for_each_vector<unroll>(Wide<Real>(), run, [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR {
       hn::Vec<D> sums[Vectors];
       std::fill_n(sums, Vectors, hn::Zero(d));
       if (span.count > 0) {
@@ -131,20 +134,21 @@ HWY_NOINLINE void blend_short(const From* from, To* to, Offsets step, int64_t ru
   const std::span<const Span> spans(table.spans() + outputs.begin, outputs.size());
   const Real* weights = table.weights<Real>();
   const int64_t origin = spans[0].first;
-  cover<4>(Wide<Real>(), run, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-    To* target = to + at;
-    for (const Span span : spans) {
-      const From* first = from + at + (span.first - origin) * step.from;
-      if (span.count == 2) {
-        sum_taps<Vectors>(d, first, step.from, weights + span.weights, 2, target);
-      } else if (span.count == 4) {
-        sum_taps<Vectors>(d, first, step.from, weights + span.weights, 4, target);
-      } else {
-        sum_taps<Vectors>(d, first, step.from, weights + span.weights, span.count, target);
-      }
-      target += step.to;
-    }
-  });
+  for_each_vector<4>(
+      Wide<Real>(), run, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+        To* target = to + at;
+        for (const Span span : spans) {
+          const From* first = from + at + (span.first - origin) * step.from;
+          if (span.count == 2) {
+            sum_taps<Vectors>(d, first, step.from, weights + span.weights, 2, target);
+          } else if (span.count == 4) {
+            sum_taps<Vectors>(d, first, step.from, weights + span.weights, 4, target);
+          } else {
+            sum_taps<Vectors>(d, first, step.from, weights + span.weights, span.count, target);
+          }
+          target += step.to;
+        }
+      });
 }
 
 /// For long runs: each output goes along its run, and prefetches what the next one adds.
@@ -178,15 +182,16 @@ HWY_NOINLINE void blend_long(const From* from, To* to, Offsets step, int64_t run
     }
     for (const Range part : {Range{0, streamed.begin}, Range{streamed.end, run}}) {
       if (part.empty()) continue;
-      cover<4>(Wide<Real>(), part.size(),
-               [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-                 at += part.begin;
-                 prefetch_fresh.template operator()<Vectors * lanes<D>>(at);
-                 if (traffic.writes_memory)
-                   prefetch_lines<Vectors * lanes<D> * sizeof(To)>(to + at,
-                                                                   step.to * int64_t{sizeof(To)});
-                 sum_taps<Vectors>(d, first + at, step.from, weights, span.count, to + at);
-               });
+      for_each_vector<4>(Wide<Real>(), part.size(),
+                         [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                           at += part.begin;
+                           prefetch_fresh.template operator()<Vectors * lanes<D>>(at);
+                           if (traffic.writes_memory)
+                             prefetch_lines<Vectors * lanes<D> * sizeof(To)>(
+                                 to + at, step.to * int64_t{sizeof(To)});
+                           sum_taps<Vectors>(d, first + at, step.from, weights, span.count,
+                                             to + at);
+                         });
     }
   }
 }

@@ -57,19 +57,24 @@ template <class Real, class From, class To>
 HWY_NOINLINE void blend_edge(const Bundle<Real, From, To> bundle, int64_t index) {
   const Span span = bundle.spans[index];
   const Offsets cell = bundle.offsets(index);
-  for (const auto line : bundle.lines) {
-    cover<1>(Wide<Real>(), bundle.run, [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+  const auto blend_run = [=]<class D>(D d, Line<Real, From, To> line) HWY_ATTR VOXLANE_INLINED {
+    for (int64_t next = 0; next < bundle.run; next += lanes<D>) {
+      const int64_t at = std::min(next, bundle.run - lanes<D>);
+      const From* from = line.from + cell.from + at;
       const auto blend_outer = [&](int k) HWY_ATTR VOXLANE_INLINED {
-        return weigh(
-            d, bundle.outer_taps, line.outer_weights.data(), [&](int j) HWY_ATTR VOXLANE_INLINED {
-              return load(
-                  d, line.from + cell.from + at + k * bundle.step.from + j * bundle.outer_step);
-            });
+        return weigh(d, bundle.outer_taps, line.outer_weights.data(),
+                     [&](int j) HWY_ATTR VOXLANE_INLINED {
+                       return load(d, from + k * bundle.step.from + j * bundle.outer_step);
+                     });
       };
       store(settle_nans(weigh(d, span.count, bundle.weights + span.weights, blend_outer)), d,
             line.to + cell.to + at);
-    });
-  }
+    }
+  };
+  // Only a tile that was cut across its runs has less than a vector.
+  for (const auto line : bundle.lines)
+    bundle.run >= lanes<Wide<Real>> ? blend_run(Wide<Real>(), line)
+                                    : blend_run(Single<Real>(), line);
 }
 
 /// Some `Vectors` of the `Outputs` that share two taps, from `at` on in each line. Without a
@@ -82,9 +87,9 @@ HWY_INLINE void blend_block(const Bundle<Real, From, To>& bundle, Offsets at,
   constexpr int bytes = Vectors * width * sizeof(To);
   const Line<Real, From, To>* line = bundle.lines.data();
   do {
-    const From* from = opaque(line->from + at.from);
-    const From* rows[] = {from, opaque(from + bundle.step.from), opaque(from + bundle.outer_step),
-                          opaque(from + (bundle.outer_step + bundle.step.from))};
+    const From* from = line->from + at.from;
+    const From* rows[] = {from, from + bundle.step.from, from + bundle.outer_step,
+                          from + (bundle.outer_step + bundle.step.from)};
     hn::Vec<Wide<Real>> sums[Outputs * Vectors];
     VOXLANE_UNROLL for (int v = 0; v < Vectors; ++v) {
       hn::Vec<Wide<Real>> taps[2];
@@ -107,8 +112,8 @@ HWY_INLINE void blend_block(const Bundle<Real, From, To>& bundle, Offsets at,
     VOXLANE_UNROLL for (int k = Outputs == 1 ? 0 : read - 1; Vectors > 1 && k < read; ++k)
         prefetch_lines<Vectors * width * sizeof(From)>(rows[k], bundle.ahead.from);
 
-    To* to = opaque(line->to + at.to);
-    To* targets[] = {to, opaque(to + bundle.step.to)};
+    To* to = line->to + at.to;
+    To* targets[] = {to, to + bundle.step.to};
     constexpr bool can_stream = std::is_same_v<To, Real> && bytes >= cache_line;
     if (can_stream && line->streams) {
       VOXLANE_UNROLL for (int i = 0; i < Outputs; ++i)

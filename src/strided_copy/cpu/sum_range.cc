@@ -90,9 +90,10 @@ void sum_any_range(const Summation& problem, const void* from, void* storage, Ra
     auto* sums = reinterpret_cast<Real*>(scratch);
     std::fill_n(sums, owned.size(), 0);
     RangeOwner<T>(problem, static_cast<const T*>(from), owned, sums).add(0, problem.start);
-    cover<1>(Wide<Real>(), owned.size(), [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-      hn::StoreU(settle_nans(hn::LoadU(d, sums + at)), d, sums + at);
-    });
+    for_each_vector<1>(Wide<Real>(), owned.size(),
+                       [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                         hn::StoreU(settle_nans(hn::LoadU(d, sums + at)), d, sums + at);
+                       });
     write_matrix(sums, static_cast<T*>(storage) + owned.begin, problem.dtype, {},
                  {owned.size(), 1, 1});
   });
