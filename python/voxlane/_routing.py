@@ -14,6 +14,8 @@ from typing import Any, TypeVar
 
 Route = Callable[..., Any]
 _Handle = TypeVar("_Handle", bound="Acceleration")
+#: A reason names the values that were refused, so a long run could record ever more of them.
+_MAX_REASONS = 1000
 
 
 class Acceleration:
@@ -82,7 +84,10 @@ class Router:
 
     def count_fallback(self, name: str, refusal: Exception) -> None:
         for handle in self._handles:
-            handle.fallbacks[name, str(refusal)] += 1
+            key = name, str(refusal)
+            if key not in handle.fallbacks and len(handle.fallbacks) >= _MAX_REASONS:
+                key = name, "further reasons"
+            handle.fallbacks[key] += 1
 
     def _set_handles(self, handles: tuple[Acceleration, ...]) -> None:
         self._connect({group for handle in handles for group in handle._groups})

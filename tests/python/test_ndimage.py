@@ -142,6 +142,14 @@ def test_interpolation_between_types(dtype):
         assert_same(name, input, argument, output=output, **options)
 
 
+@pytest.mark.parametrize("order", range(6))
+def test_a_solid_mask_stays_solid(order):
+    """SciPy truncates to bool, and loses some of these to its own rounding."""
+    mask = np.ones((20, 20, 20), bool)
+    assert vn.zoom(mask, 2, order=order, mode="nearest").all()
+    assert vn.rotate(mask, 20, order=order, mode="grid-constant", cval=np.True_).all()
+
+
 @pytest.mark.parametrize("order", range(2, 6))
 @pytest.mark.parametrize("size", [1, 2, 3, 7])
 def test_reflect_is_exact_on_short_axes(size, order):
@@ -297,6 +305,10 @@ def test_spline_filters(mode):
         expected = scipy.ndimage.spline_filter(input, order, **options)
         result = vn.spline_filter(input, order, **options)
         np.testing.assert_allclose(result, expected, rtol=0, atol=1e-11 * np.abs(expected).max())
+        narrow = vn.spline_filter(input.real, order, np.float32, mode)
+        np.testing.assert_allclose(
+            narrow, expected.real, rtol=0, atol=4e-6 * np.abs(expected).max()
+        )
         assert_same("spline_filter1d", input, rng.integers(6), rng.integers(rank), **options)
     assert_same("spline_filter", data(rng, (20, 21), "u1"), output="u1", mode=mode)
 
@@ -363,6 +375,12 @@ def test_scipy_is_not_needed():
         ("zoom(x, 0.5, mode='nearest', grid_mode=True)", 1),
         ("affine_transform(x, turn)", 1),
         ("rotate(x, 10, reshape=False)", 1),
+        ("zoom(x.reshape(50, 400, 400, order='F'), 0.9)", 1),
+        ("zoom(x.reshape(2000, 4000, order='F'), 0.9, mode='grid-constant')", 1),
+        ("zoom(x.view('>i2'), 0.9)", 1),
+        ("shift(x, 0.3, output=x)", 1),
+        ("gaussian_filter(x, 2, order=1)", 1),
+        ("uniform_filter1d(x, 5, output=x)", 0),
     ],
 )
 def test_peak_memory_is_a_float_copy_and_some_tiles(call, float_copies):
@@ -374,7 +392,7 @@ voxlane.set_num_threads(2)
 x, turn = np.ones((200, 200, 200), np.int16, order="F"), np.eye(3) + 0.05
 before = peak()
 result = vn.{call}
-print((peak() - before - result.nbytes) / (4 * x.size))
+print((peak() - before - (result is not x) * result.nbytes) / (4 * x.size))
 """
     # A quarter of a copy is 8 MB: the tiles, the code's pages, and huge pages that are not full.
     assert float(run_alone(code)) < float_copies + 0.25

@@ -77,6 +77,23 @@ def test_a_bad_argument_raises_scipys_own_exception():
     assert routed == message()
 
 
+@pytest.mark.parametrize("rank", [2, 4])
+def test_a_warning_comes_once_and_routed_names_the_caller(rank):
+    with vn.accelerate() as handle, pytest.warns(UserWarning, match="recommended") as caught:
+        zoom(np.ones((2,) * rank), 2, grid_mode=True)
+    assert len(caught) == 1
+    assert handle.fallbacks or caught[0].filename == __file__
+
+
+def test_the_reasons_do_not_grow_without_bound():
+    with vn.accelerate() as handle:
+        for order in range(6, 1506):
+            with pytest.raises(RuntimeError):
+                zoom(IMAGE, 2, order=order)
+    assert handle.fallbacks.total() == 1500
+    assert handle.fallbacks["zoom", "further reasons"] == 500
+
+
 def test_handles_nest_and_close_in_any_order():
     first = vn.accelerate()
     zoom(IMAGE, 2)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+import sys
 import warnings
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -22,6 +24,15 @@ _Value = TypeVar("_Value")
 #: NumPy's characters for the real types that SciPy takes: all but float16 and longdouble.
 REAL_TYPES = "?bBhHiIlLqQfd"
 _COMPLEX_TYPES = "FD"
+_PACKAGE = f"{Path(__file__).parents[1]}/"
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called voxlane, directly or through a route."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def per_axis(name: str, value: Any, count: int) -> list[Any]:
@@ -79,10 +90,7 @@ def output_for(output: Output, input: Array, shape: tuple[int, ...]) -> Array:
     if isinstance(output, (type, np.dtype, str)):
         dtype = np.dtype(output)
         if input.dtype.kind == "c" and dtype.kind != "c" and not isinstance(output, str):
-            message = (
-                f"promoting specified output dtype to complex, since the input is {input.dtype}"
-            )
-            warnings.warn(message, stacklevel=3)
+            warn(f"promoting specified output dtype to complex, since the input is {input.dtype}")
             dtype = np.promote_types(dtype, np.complex64)
         return np.empty(shape, dtype)
     array = np.asarray(output)

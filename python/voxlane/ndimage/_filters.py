@@ -70,10 +70,10 @@ def _bind_prefilter(_: float, orders: Any, boundaries: Any) -> Any:
     )
 
 
-_GAUSSIAN = Filter(_bind_gaussian, idle=(0, 0, 0, "clamp"), averages=True)
+_GAUSSIAN = Filter(_bind_gaussian, idle=(0, 0, 0, "clamp"), averages=True, in_place=False)
 _DERIVATIVE = _GAUSSIAN._replace(averages=False)
-_BOX = Filter(_bind_box, idle=(1, 0, "clamp"), averages=True)
-_PREFILTER = Filter(_bind_prefilter, idle=(0, None), averages=False)
+_BOX = Filter(_bind_box, idle=(1, 0, "clamp"), averages=True, in_place=True)
+_PREFILTER = Filter(_bind_prefilter, idle=(0, None), averages=False, in_place=True)
 
 
 def _gaussian_pass(

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from voxlane.ndimage._arguments import REAL_TYPES, output_for, per_axis
+from voxlane.ndimage._arguments import REAL_TYPES, output_for, per_axis, warn
 from voxlane.ndimage._layout import MAX_RANK
 from voxlane.ndimage._sampler import Sampler
 
@@ -159,8 +158,8 @@ def affine_transform(
             f" the output to {rank} of the input"
         )
     # SciPy divides the offset by the step, which decides ties and makes a step of 0 give NaN.
-    lines = [(c / a if a else math.nan, a, 0.0) for a, c in zip(rows, starts, strict=True)]
-    return sampler.along_axes(input, result, lines)
+    before = [starts[i] / rows[i] if rows[i] else math.nan for i in range(rank)]
+    return sampler.along_axes(input, result, rows, [0.0] * rank, before)
 
 
 def shift(
@@ -197,8 +196,9 @@ def shift(
     """
     sampler = Sampler(order, mode, cval, prefilter)
     input = _with_axes(input)
-    lines = [(0.0, 1.0, -float(distance)) for distance in per_axis("shift", shift, input.ndim)]
-    return sampler.along_axes(input, output_for(output, input, input.shape), lines)
+    rank, result = input.ndim, output_for(output, input, input.shape)
+    starts = [-float(distance) for distance in per_axis("shift", shift, rank)]
+    return sampler.along_axes(input, result, [1.0] * rank, starts, [0.0] * rank)
 
 
 def zoom(
@@ -247,15 +247,16 @@ def zoom(
         result[...] = input
         return result
 
-    sizes = zip(input.shape, shape, strict=True)
+    rank, sizes = input.ndim, zip(input.shape, shape, strict=True)
     if not grid_mode:
-        lines = [(0.0, (n - 1) / (m - 1) if m > 1 else 1.0, 0.0) for n, m in sizes]
-        return sampler.along_axes(input, result, lines)
+        steps = [(n - 1) / (m - 1) if m > 1 else 1.0 for n, m in sizes]
+        return sampler.along_axes(input, result, steps, [0.0] * rank, [0.0] * rank)
+    steps = [n / max(m, 1) for n, m in sizes]
+    sampler.along_axes(input, result, steps, [-0.5] * rank, [0.5] * rank)
+    # It comes last, or a call that falls back would warn twice. Programs filter it by its start.
     if mode in ("constant", "wrap"):
-        # Programs filter this warning by its first words.
-        message = f"It is recommended to use mode 'grid-{mode}' with grid_mode, and not '{mode}'"
-        warnings.warn(message, stacklevel=2)
-    return sampler.along_axes(input, result, [(0.5, n / max(m, 1), -0.5) for n, m in sizes])
+        warn(f"It is recommended to use mode 'grid-{mode}' with grid_mode, and not '{mode}'")
+    return result
 
 
 def rotate(

@@ -25,23 +25,25 @@ def compute(
     output: Array,
     cval: complex,
     job: _Job,
+    in_place: bool = False,
 ) -> Array:
     """Fill `output` by calls of `run(source, target, fill, job)`, and return it.
 
-    Those see real arrays alone, and a target that is native, aligned and apart from its source.
+    Those see real arrays alone, and a target that is native, aligned and apart from its source,
+    or with `in_place` the source itself.
     """
     check_types(input, output)
     if not output.size:
         return output
     direct = output.dtype.isnative and output.flags.aligned
-    direct = direct and not np.may_share_memory(input, output)
+    direct = direct and ((in_place and output is input) or not np.may_share_memory(input, output))
     target = output if direct else np.empty(output.shape, output.dtype.char)
     if input.dtype.kind == "c":
         fill = complex(cval)
         run(input.real, target.real, fill.real, job)
         run(input.imag, target.imag, fill.imag, job)
     else:
-        run(input, target, float(+cval), job)  # type: ignore[arg-type]  # The plus refuses text.
+        run(input, target, float(cval + 0.0), job)  # type: ignore[arg-type]  # Text has no sum.
     if not direct:
         output[...] = target
     return output

@@ -27,6 +27,8 @@ class Filter(NamedTuple):
     idle: tuple[Any, ...]
     #: Whether its weights are positive and sum to 1, so that results stay in the data's range.
     averages: bool
+    #: Whether the operator can write over its input.
+    in_place: bool
 
 
 def run_passes(
@@ -34,7 +36,7 @@ def run_passes(
 ) -> Array:
     """Fill `output` with the input, filtered in the order of `passes`, and return it."""
     if passes:
-        return compute(_filter, input, output, cval, (filter, passes))
+        return compute(_filter, input, output, cval, (filter, passes), filter.in_place)
     output[...] = input
     return output
 
@@ -45,7 +47,8 @@ def _filter(
     steps, overflows = _schedule(job, source.ndim, source.dtype, target.dtype, fill)
     spare = target
     if overflows or len(steps) > 1:
-        spare = np.empty_like(target, np.int64 if overflows else None)
+        wide = np.int32 if target.itemsize < 4 else np.int64
+        spare = np.empty_like(target, wide if overflows else None)
     # The steps write to two arrays in turn, such that the last writes to the target.
     left = len(steps)
     for axes, call in steps:

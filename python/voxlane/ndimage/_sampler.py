@@ -37,6 +37,10 @@ _BOUNDARIES = {
 _MARGIN = 12
 #: An input smaller than a core's L2 cache is quick to read in any order.
 _CACHED_BYTES = 1 << 20
+#: The types that are computed in float64.
+_WIDE_TYPES = "iIlLqQd"
+#: Half of the 4e-6 that float32 may differ by.
+_ULPS_OF_ERROR = 16
 
 
 class Sampler:
@@ -53,21 +57,26 @@ class Sampler:
         self.interpolates = self.prefilter or order < 2
 
     def along_axes(
-        self, input: Array, output: Array, lines: Sequence[tuple[float, float, float]]
+        self,
+        input: Array,
+        output: Array,
+        step: list[float],
+        start: list[float],
+        before: list[float],
     ) -> Array:
-        """Sample at (index + before) * step + start, given those three for each axis."""
-        axes = [
-            axis
-            for axis, (before, step, start) in enumerate(lines)
-            if step != 1
-            or before + start != 0
-            or input.shape[axis] != output.shape[axis]
-            or not self.interpolates
-        ] or [input.ndim - 1]
-        before, step, start = zip(*[lines[axis] for axis in axes], strict=True)
-        if not math.isfinite(sum(before + step + start)):
+        """Sample each axis at (index + before) * step + start."""
+        if not math.isfinite(sum(step + start + before)):
             return self._outside(input, output)
-        size = [output.shape[axis] for axis in axes]
+        axes: Sequence[int] = range(input.ndim)
+        size: Sequence[int] = output.shape
+        if input.ndim > MAX_RANK and self.interpolates:  # Else the operator skips idle axes.
+            axes = [
+                i
+                for i in axes
+                if step[i] != 1 or before[i] + start[i] != 0 or input.shape[i] != size[i]
+            ] or axes[-1:]
+            size = [size[i] for i in axes]
+            step, start, before = ([values[i] for i in axes] for values in (step, start, before))
         points = {"size": size, "step": step, "start": start, "before": before}
         return self._sample(voxlane.axis_sample, points, input, output, axes)
 
@@ -80,7 +89,8 @@ class Sampler:
             return self.mixing(input, output, axes, matrix, offset)
         mixed = {k for i in axes for j in axes if i != j and matrix[i][j] != 0 for k in (i, j)}
         if not mixed:
-            return self.along_axes(input, output, [(0, matrix[i][i], offset[i]) for i in axes])
+            steps = [matrix[i][i] for i in axes]
+            return self.along_axes(input, output, steps, offset, [0.0] * input.ndim)
         if len(mixed) == input.ndim or not self.interpolates:
             return self.mixing(input, output, axes, matrix, offset)
         moved = [
@@ -146,9 +156,37 @@ class Sampler:
                     f"input has the shape {input.shape}, expected an element to extend"
                 )
             return self._outside(input, output)
+        if self.order > 1 and self.prefilter and self._would_copy_twice(input, output, axes):
+            input, self.prefilter = self._coefficients(input, output), False
         return compute(self._run, input, output, self.cval, (sample, points, axes))
 
+    def _would_copy_twice(self, input: Array, output: Array, axes: Sequence[int]) -> bool:
+        """Return whether a copy of the input could serve as the coefficients too."""
+        return (
+            (not input.dtype.isnative or np.may_share_memory(input, output))
+            and input.dtype.char in REAL_TYPES
+            and len(axes) == input.ndim
+            and self.boundary not in ("fill", "clamp")  # Their coefficients have margins.
+        )
+
+    def _coefficients(self, input: Array, output: Array) -> Array:
+        copy = input.astype(self._working_type(input, output), "C")[None, None]
+        return voxlane.spline_filter(copy, self.order, boundary=self.boundary, out=copy)[0, 0]
+
+    def _working_type(self, input: Array, output: Array) -> type[np.floating[Any]]:
+        """The coefficients of orders 4 and 5 can be too large for float32 to keep the promise."""
+        wide = self.order > 3 or input.dtype.char in _WIDE_TYPES or output.dtype.char in _WIDE_TYPES
+        return np.float64 if wide else np.float32
+
     def _run(self, source: Array, target: Array, fill: float, job: Job) -> None:
+        if target.dtype.kind == "b" and self.order > 0:
+            # SciPy makes a bool by truncating, so the inside of a mask lies on a tie. It must not
+            # fall short of 1 by rounding errors.
+            values = np.empty(target.shape, self._working_type(source, target))
+            self._run(source, values, fill, job)
+            least = 1 - _ULPS_OF_ERROR * np.finfo(values.dtype).eps
+            np.greater_equal(np.abs(values, out=values), least, out=target)
+            return
         sample, points, axes = job
         for data, out in batches(source, target, axes):
             where, prefilter = points, self.prefilter
@@ -160,7 +198,6 @@ class Sampler:
                 boundary=self.boundary,
                 fill=fill,
                 prefilter=prefilter,
-                # SciPy makes a bool by truncating, so that 0.9 is False.
                 rounding="toward_zero" if out.dtype.kind == "b" else "half_away",
                 out=out,
                 **where,
@@ -182,7 +219,7 @@ class Sampler:
             boundary="fill",
             margin=_MARGIN,
             fill=stored,
-            dtype=np.result_type(data.dtype, out.dtype, np.float32),
+            dtype=self._working_type(data, out),
         )
         return coefficients, points | {"start": [x + _MARGIN for x in points["start"]]}, False
 
@@ -190,7 +227,7 @@ class Sampler:
         """Fill the output with `cval`, converted as a sample would be."""
         outside = Sampler(0, "constant", self.cval, False)
         element, value = np.zeros(1, input.dtype), np.empty(1, output.dtype)
-        output[...] = outside.along_axes(element, value, [(0, 1, -1)])
+        output[...] = outside.along_axes(element, value, [1.0], [-1.0], [0.0])
         return output
 
 
