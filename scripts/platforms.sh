@@ -65,3 +65,19 @@ task_test_oldest() {
   )
   for version in 2.6 2.10; do pytest_on_pytorch "$version" "${tests[@]}" "$@"; done
 }
+
+# SciPy 1.18, whose answers voxlane.ndimage gives, needs a newer Python than the venv may have.
+task_test_scipy() {
+  need build
+  local prefix=$cache/scipy-1.18
+  if [ ! -e "$prefix/.ready" ]; then
+    has micromamba || { echo "This needs micromamba, to install Python 3.13." >&2 && exit 1; }
+    micromamba create -q -y -p "$prefix" --override-channels -c conda-forge python=3.13 pip
+    # conda-forge's SciPy comes without its tests.
+    "$prefix/bin/python" -m pip install -q 'scipy==1.18.*' nanobind nibabel pytest scikit-image
+    touch "$prefix/.ready"
+  fi
+  cmake --preset dev -B build/scipy -DPython_EXECUTABLE="$prefix/bin/python" >/dev/null
+  cmake --build build/scipy --target _core -j "$jobs"
+  venv=$prefix run_python -m pytest tests/python/test_ndimage{,_accelerate}.py "$@"
+}
