@@ -166,24 +166,30 @@ void convert_rows(const From* from, To* to, Loop rows, Loop columns) {
   }
 }
 
-/// Makes whole numbers in [least, most], and 0 of a NaN. Rows may be rounded in place.
-template <class Real>
-HWY_NOINLINE void round_rows(const Real* from, Real* to, Loop rows, int64_t columns,
-                             Rounding rounding, Real least, Real most) {
+/// Makes whole numbers, and 0 of a NaN. A store saturates an integer; a float is kept in
+/// [least, most], and may be rounded in place.
+template <class Real, class To>
+HWY_NOINLINE void round_rows(const Real* from, To* to, Loop rows, int64_t columns,
+                             Rounding rounding, Real least = 0, Real most = 0) {
   // With all of a half, the number just below a half would round up.
   const Real nudge =
       rounding == Rounding::half_away ? Real{0.5} - std::numeric_limits<Real>::epsilon() / 4 : 0;
   if (rows.from == columns && rows.to == columns) columns *= std::exchange(rows.extent, 1);
   for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
-    for_each_vector<1>(Wide<Real>(), columns, [=]<int>(auto d, int64_t at) HWY_ATTR {
-      auto x = hn::LoadU(d, from + at);
-      x = hn::Min(hn::Max(hn::IfThenZeroElse(hn::IsNaN(x), x), hn::Set(d, least)),
-                  hn::Set(d, most));
-      x = rounding == Rounding::half_even
-              ? hn::Round(x)
-              : hn::Trunc(hn::Add(x, hn::CopySign(hn::Set(d, nudge), x)));
-      hn::StoreU(x, d, to + at);
-    });
+    for_each_vector<4>(
+        Wide<Real>(), columns, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+          hn::Vec<D> values[Vectors];
+          VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) {
+            auto x = hn::LoadU(d, from + at + i * lanes<D>);
+            x = hn::IfThenZeroElse(hn::IsNaN(x), x);
+            if (rounding != Rounding::half_even)
+              x = hn::Trunc(x + hn::CopySign(hn::Set(d, nudge), x));
+            if constexpr (std::is_same_v<To, Real>)
+              x = hn::Round(hn::Min(hn::Max(x, hn::Set(d, least)), hn::Set(d, most)));
+            values[i] = x;
+          }
+          store_all<Vectors>(values, d, to + at);
+        });
   }
 }
 
@@ -229,6 +235,13 @@ void read_staged(const T* from, Real* to, Loop all_rows, Loop all_columns) {
 template <class Real, class T>
 void write_staged(const Real* from, void* to, DType dtype, Loop all_rows, Loop all_columns,
                   Rounding rounding) {
+  // Whether rounding and converting contiguous rows is one step.
+  constexpr bool packs =
+      std::is_integral_v<T> && fits_lanes<T, Real> && std::is_same_v<Real, float>;
+  if constexpr (packs) {
+    if (dtype != DType::boolean && all_columns.from == 1 && all_columns.to == 1)
+      return round_rows(from, static_cast<T*>(to), all_rows, all_columns.extent, rounding);
+  }
   for_each_stage(
       all_rows, all_columns, &Loop::to, [=](Offsets at, Loop rows, Loop columns) HWY_ATTR {
         HWY_ALIGN Real stage[stage_elements];
@@ -239,6 +252,10 @@ void write_staged(const Real* from, void* to, DType dtype, Loop all_rows, Loop a
                             {width, columns.from, 1}, Scratch::is_source);
           source = stage;
           rows.from = width;
+        }
+        if constexpr (packs) {
+          if (dtype != DType::boolean && columns.to == 1)
+            return round_rows(source, static_cast<T*>(to) + at.to, rows, width, rounding);
         }
         if constexpr (std::is_integral_v<T>) {
           const T most = dtype == DType::boolean ? 1 : std::numeric_limits<T>::max();
