@@ -40,7 +40,8 @@ def accelerate() -> Acceleration:
     >>> handle.routed
     Counter({'zoom': 1})
     """
-    import scipy  # type: ignore[import-untyped]  # noqa: PLC0415
+    # Outside the lock, since under `voxlane run` this import calls accelerate too.
+    import scipy.ndimage  # type: ignore[import-untyped]  # noqa: PLC0415
 
     with _lock:
         router, names, unknown = _router()
@@ -59,7 +60,7 @@ def accelerate() -> Acceleration:
 @functools.cache
 def _router() -> tuple[FunctionRouter, list[str], list[str]]:
     """Return the router, the names that it can route, and those that it cannot."""
-    import scipy.ndimage  # type: ignore[import-untyped]  # noqa: PLC0415
+    import scipy.ndimage  # noqa: PLC0415
 
     table, unknown = {}, []
     for name in sorted({*voxlane.ndimage.__all__} - {"Acceleration", "accelerate"}):
