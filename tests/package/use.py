@@ -15,6 +15,9 @@ assert (package / "torch/__init__.py").exists()
 linked = subprocess.run(["ldd", voxlane._core.__file__], capture_output=True, text=True, check=True)
 assert "hwy" not in linked.stdout, linked.stdout
 
+run = [Path(sys.executable).with_name("voxlane"), "run", "--report", sys.executable, "-c"]
+subprocess.run([*run, "import sys; assert '_voxlane_routes' in sys.modules"], check=True)
+
 places = np.indices((12, 12, 12), np.float32)
 coarse = np.exp(-np.square(places - 5.5).sum(0) / 8)[None, None]
 moving = voxlane.interpolate(coarse, scale_factor=2, mode="cubic")

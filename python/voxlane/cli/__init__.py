@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import voxlane
 from voxlane.cli._arguments import parse
 from voxlane.cli._failure import Failure, print_message
+from voxlane.cli._launch import launch
 
 __all__ = ["main"]
 
@@ -49,8 +50,10 @@ def _fail(message: object, status: int = 1) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command line, and return its exit status."""
+    """Run the command line, and return its exit status. `run` replaces the process instead."""
     args = parse(argv)
+    if args.command == "run":
+        launch(args.program, args.report)
     try:
         with _stopping_as_by_ctrl_c():
             _run(args)

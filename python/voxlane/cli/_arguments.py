@@ -2,6 +2,7 @@
 
 import re
 from argparse import (
+    REMAINDER,
     Action,
     ArgumentError,
     ArgumentParser,
@@ -38,6 +39,11 @@ Both transforms pull: they lead from a point x of OUT to the point of IN that it
                 voxels along the axes of IN, in that order, and its grid is that of IN.
                 A field of positions is known only by its header's name: NiftyReg's
                 NREG_TRANS or SPM's Mapping."""
+
+_RUNNING = """\
+Run COMMAND with accelerate() in force in every Python process that it starts. A library's
+routes open when the program imports it. All that follows COMMAND belongs to COMMAND, and
+the exit status is its own."""
 
 
 class _Once(Action):
@@ -175,7 +181,7 @@ def _conflict(args: Namespace) -> str | None:
 
 def parse(argv: Sequence[str] | None) -> Namespace:
     """Return the options, or exit with a message."""
-    parser = _Parser(prog="voxlane", description="Resample volumes.")
+    parser = _Parser(prog="voxlane", description="Resample volumes, or speed up a program.")
     parser.add_argument("--version", action="version", version=voxlane.__version__)
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -194,9 +200,24 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     _add_resize_options(add_command("resize", grids, "put a volume on another grid", _RESIZING))
     transforms = "--affine MATRIX.txt | --displacement FIELD"
     _add_warp_options(add_command("warp", transforms, "move a volume", _TRANSFORMS))
+    run = commands.add_parser(
+        "run",
+        usage="%(prog)s [--report] COMMAND [ARGUMENTS]",
+        help="run a program with its calls of SciPy and PyTorch routed to voxlane",
+        description=_RUNNING,
+        allow_abbrev=False,
+    )
+    run.add_argument(
+        "--report", action="store_true", help="at the end, print what was routed and what was not"
+    )
+    run.add_argument("program", nargs=REMAINDER, metavar="COMMAND", help="such as: python train.py")
     commands.add_parser("info", help="print the version, instruction set, threads and CUDA state")
 
     args = parser.parse_args(argv)
-    if args.command != "info" and (conflict := _conflict(args)):
+    if args.command == "run":
+        args.program = args.program[args.program[:1] == ["--"] :]
+        if not any(args.program[:1]):
+            run.error("COMMAND is missing")
+    elif args.command != "info" and (conflict := _conflict(args)):
         commands.choices[args.command].error(conflict)
     return args
