@@ -207,16 +207,17 @@ def measure(row: Row) -> list[str]:
     float_copy = row.input.size * np.result_type(row.input, np.float32).itemsize
 
     rivals = {f"voxlane {n}": partial(on_threads, n, row.ours) for n in THREADS}
-    others = {"SciPy": row.theirs, **row.peers}
-    rivals |= {name: partial(on_threads, most, call) for name, call in others.items()}
-    times = race(rivals, seconds=2, least_turns=3)
+    times = race(rivals | {"SciPy": partial(on_threads, most, row.theirs)}, 2, least_turns=3)
     ours = [times[f"voxlane {n}"] for n in THREADS]
+    # The peers have pools of their own, whose threads spin on after a call.
+    rivals = {k: partial(on_threads, most, f) for k, f in {"ours": row.ours, **row.peers}.items()}
+    peers = race(rivals, 0, pools=True, least_turns=3) if row.peers else {}
     return [
         f"{times['SciPy']:.0f}",
         " / ".join(f"{time:.1f}" for time in ours),
         " / ".join(f"{times['SciPy'] / time:.1f}x" for time in ours),
         *(
-            f"{times[p] / ours[-1]:.1f}x" if p in times else "-"
+            f"{peers[p] / peers['ours']:.1f}x" if p in peers else "-"
             for p in ("SimpleITK", "volresample")
         ),
         f"{max(extra, 0) / float_copy:.2f}",

@@ -170,8 +170,10 @@ class Sampler:
         )
 
     def _coefficients(self, input: Array, output: Array) -> Array:
-        copy = input.astype(self._working_type(input, output), "C")[None, None]
-        return voxlane.spline_filter(copy, self.order, boundary=self.boundary, out=copy)[0, 0]
+        copy = input.astype(self._working_type(input, output), "C")
+        batch = copy[None, None]
+        voxlane.spline_filter(batch, self.order, boundary=self.boundary, out=batch)
+        return copy
 
     def _working_type(self, input: Array, output: Array) -> type[np.floating[Any]]:
         """The coefficients of orders 4 and 5 can be too large for float32 to keep the promise."""
