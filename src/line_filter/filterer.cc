@@ -133,7 +133,8 @@ void Filterer::add_sweep(Range steps) {
     const int64_t least = std::min(round_up(lines, few_lines), 4 * cache_line / size);
     pass.capacity = std::max(fitting, 2 * lines > few_lines ? least : 1);
     pass.reads_cold = i == steps.begin;
-    reserve(sweeps_.back().tiling.tasks(), pass.capacity * line_bytes);
+    reserve(sweeps_.back().tiling.tasks(),
+            pass.capacity * line_bytes + room_for_segments(pass.filter) * size);
   }
 }
 

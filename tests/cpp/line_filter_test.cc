@@ -134,6 +134,26 @@ TEST(LineFilter, BitsDependNeitherOnStridesNorOnWorkingInPlace) {
   });
 }
 
+TEST(BoxFilter, ALongLineAloneHasTheBitsThatItHasAmongOthers) {
+  for_each_seed(12, [](Random& random) {
+    const DType dtype = random.pick({float32, float64});
+    const int64_t length = random.between(1000, 3000);
+    const Tensor line = random.input(dtype, {1, 1, length});
+    const Tensor lines(dtype, {1, 9, length}, line.values().data);
+    const BoxFilterOptions options{.size = {random.pick<int64_t>({2, 3, 9, 41, 2 * length + 5})},
+                                   .boundary = {random.pick({fill, mirror_edge, wrap})}};
+    on_each_isa([&](const Tuning& tuning) {
+      const auto compare = [&]<class Filter>() {
+        std::vector<std::byte> among = filtered<Filter>(lines, options, dtype, tuning).bits();
+        among.resize(among.size() / 9);
+        EXPECT_TRUE(filtered<Filter>(line, options, dtype, tuning).bits() == among);
+      };
+      compare.template operator()<BoxFilter>();
+      compare.template operator()<BoxFilterBackward>();
+    });
+  });
+}
+
 TEST(SplineFilter, LeavesNoDenormalsInARunOfZeros) {
   on_each_isa([](const Tuning& tuning) {
     const Tensor x(float32, {1, 20, 300}, {0});

@@ -9,6 +9,17 @@ namespace voxlane::filtering {
 /// Lines are filtered one to a lane. This many fill any vector, and a cache line.
 inline constexpr int64_t few_lines = 16;
 
+/// A moving mean cuts a single line into segments, one to a lane. They are whole blocks of its
+/// width, so that the sums are the same, and long enough to pay for two transposes.
+inline int64_t segment_of(const MovingMean& mean) { return round_up(64, mean.width); }
+
+/// The elements of scratch memory that those take, after the line.
+inline int64_t room_for_segments(const LineFilter& filter) {
+  const int64_t segment = segment_of(filter.mean);
+  const bool cuts = filter.mean.size > 1 && filter.extended() >= few_lines * segment;
+  return cuts ? few_lines * (segment + filter.mean.width) : 0;
+}
+
 /// One filter, along every line of a box. The two boxes may be the same memory.
 struct Pass {
   LineFilter filter;

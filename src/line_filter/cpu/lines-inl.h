@@ -7,8 +7,8 @@
 #define VOXLANE_LINE_FILTER_LINES_INL_H
 #endif
 
-#include "line_filter/geometry.h"
-#include "simd/elements-inl.h"
+#include "line_filter/cpu/kernels.h"
+#include "simd/convert-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::filtering::HWY_NAMESPACE {
@@ -70,7 +70,7 @@ class Lines {
               gather(recursion.start));
     }
     if (filter.mean.size > 1) {
-      average(filter.mean, filter.outputs.size(), gather(filter.mean.excess));
+      average(filter, false, gather(filter.mean.excess));
     }
   }
 
@@ -82,7 +82,7 @@ class Lines {
 
     if (const MovingMean& mean = filter.mean; mean.size > 1) {
       const R total = mean.excess.empty() ? R::all(0) : sum(given);
-      average(mean, length, R::all(0));
+      average(filter, true, R::all(0));
       scatter(mean.excess, (total / R::all(static_cast<double>(mean.size))).settled());
     }
     for (auto step = filter.recursions.rbegin(); step != filter.recursions.rend(); ++step) {
@@ -101,6 +101,8 @@ class Lines {
   }
 
  private:
+  template <int, class>
+  friend class Lines;
   using R = Row<Vectors, D>;
 
   /// A long sum in two levels, so that its rounding error does not grow with its length.
@@ -172,10 +174,32 @@ class Lines {
     for (int64_t i = 0; i < length; ++i) line.set(i, line.get(i).settled());
   }
 
+  HWY_INLINE void average(const LineFilter& filter, bool transposed, const R& excess) const {
+    const MovingMean& mean = filter.mean;
+    const int64_t outputs = transposed ? filter.extended() : filter.outputs.size();
+    int64_t done = 0;
+    if constexpr (lanes<D> == 1) {
+      VOXLANE_ASSERT(pitch_ == 1);
+      constexpr int count = lanes<Wide<Real>>;
+      const int64_t segment = segment_of(mean);
+      const Lines<1, Wide<Real>> segments(data_ + round_up(filter.room(transposed), count), count);
+      const auto each = Row<1, Wide<Real>>::all(hn::GetLane(excess.v[0]));
+      for (; room_for_segments(filter) > 0 && done + count * segment <= outputs;
+           done += count * segment) {
+        read_matrix(data_ + done, dtype_of<Real>, segments.data_,
+                    {segment + mean.width - 1, 1, count}, {count, segment, 1});
+        segments.average_blocks(mean, segment, each);
+        write_matrix(segments.data_, data_ + done, dtype_of<Real>, {segment, count, 1},
+                     {count, 1, segment});
+      }
+    }
+    Lines(data_ + done * pitch_, pitch_).average_blocks(mean, outputs - done, excess);
+  }
+
   /// With the line cut into blocks of the box's width, each box is the end of one block and the
   /// start of the next (van Herk's method). Nothing is ever subtracted, so neither an error nor a
   /// NaN outlives the boxes that hold it. It divides, so that a whole mean is exact.
-  HWY_INLINE void average(const MovingMean& mean, int64_t outputs, const R& excess) const {
+  HWY_NOINLINE void average_blocks(const MovingMean& mean, int64_t outputs, const R excess) const {
     const Lines line = *this;
     const int64_t width = mean.width;
     const R size = R::all(static_cast<double>(mean.size));
