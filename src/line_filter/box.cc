@@ -15,6 +15,7 @@ class BoxFilterer final : public Filterer {
     if (options_.origin.empty()) options_.origin = {0};
     if (options_.boundary.empty()) options_.boundary = {Boundary::mirror_edge};
     std::vector<LineFilter> filters;
+    filters.reserve(spatial_rank());
     for (int axis = 0; axis < spatial_rank(); ++axis) filters.push_back(filter_of(axis));
     const DType dtype = to ? to->dtype : from.dtype;
     plan(std::move(filters), working_type(from.dtype, dtype, options.rounding), options.rounding,

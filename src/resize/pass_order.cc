@@ -20,7 +20,7 @@ constexpr double gather_cost = 5;
 /// volume takes 1.4 times as long.
 constexpr double fusion_saving = 2;
 /// With more elements, two float32 buffers of a whole plane overflow half of an L2 of 512 KiB.
-constexpr double max_whole_plane = (512 << 10) / 2 / (2 * sizeof(float));
+constexpr double max_whole_plane = (512 << 10) / 2.0 / (2 * sizeof(float));
 /// Tiles of such a plane are some eight cells across, and share one with each neighbour.
 constexpr double tile_overlap = 1.0 / 8;
 

@@ -288,6 +288,7 @@ void fetch(const Call& call, int64_t item, std::span<const PointRun> runs, Block
   }
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type.
 #define VOXLANE_INSTANTIATE(Real)                                                                \
   template void read_points(const PointTensor&, const void*, int64_t, std::span<const PointRun>, \
                             Range, const Staging<Real>&);                                        \
@@ -299,6 +300,7 @@ void fetch(const Call& call, int64_t item, std::span<const PointRun> runs, Block
 VOXLANE_INSTANTIATE(float)
 VOXLANE_INSTANTIATE(double)
 #undef VOXLANE_INSTANTIATE
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
