@@ -46,7 +46,7 @@ class ThreadPool::Crew {
 
   ~Crew() {
     {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       stopping_ = true;
     }
     work_arrived_.notify_all();

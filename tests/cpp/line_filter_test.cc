@@ -97,7 +97,7 @@ TEST(BoxFilter, MatchesTheReference) {
     Matrices matrices;
     for (int axis = 0; axis + 2 < shape.size(); ++axis) {
       const int64_t length = shape[2 + axis];
-      const int64_t most = random.pick<int64_t>({1, 9, 9, length, length < 30 ? 9 * length : 70});
+      const auto most = random.pick<int64_t>({1, 9, 9, length, length < 30 ? 9 * length : 70});
       const int64_t size = random.between(1, most);
       const int64_t origin = random.chance(0.5) ? 0 : random.between(-(size / 2), (size - 1) / 2);
       options.size.push_back(size);

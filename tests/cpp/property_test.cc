@@ -72,6 +72,7 @@ class Call {
               const std::vector<std::pair<Values, double>>& expected) {
     if (spoilt_.empty()) {
       std::vector<Expected> results;
+      results.reserve(results_.size());
       for (std::size_t i = 0; i < results_.size(); ++i)
         results.push_back({results_[i], expected[i].first, expected[i].second, true});
       ++accepted;
