@@ -27,10 +27,12 @@ task_lint() {
   run_python -m mypy
   configure dev
   # The kernels are the same text for every instruction set, so one is enough to read.
-  # runtime.cu is for nvcc alone.
+  # runtime.cu is for nvcc alone. Deprecations are left to the builds, as clang-tidy 22 reports
+  # some inside libstdc++.
   sources '*.cc' '*.cu' ':!src/cuda/runtime.cu' |
     xargs -0 -n 1 -P "$jobs" "$tidy" -p build/dev --quiet \
-      --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-fno-caret-diagnostics
+      --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-fno-caret-diagnostics \
+      --extra-arg=-Wno-deprecated-declarations
 }
 
 # Sanitizers before Clang 18 crash at the addresses that newer kernels choose.

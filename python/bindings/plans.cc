@@ -114,6 +114,7 @@ SplineFilterOptions spline_options(Call& c) {
   const Argument listed = c["axes"];
   Dims axes = listed.integers();
   if (listed.given() && axes.empty()) listed.refuse("at least one axis, or None for all");
+  // NOLINTNEXTLINE(modernize-loop-convert): Dims has only constant iterators.
   for (int i = 0; i < axes.size(); ++i) {
     if (axes[i] < 0 && axes[i] >= -rank) axes[i] += rank;
   }
