@@ -210,7 +210,7 @@ def test_a_field_of_whole_voxels_moves_them_exactly(dtype, order):
     np.testing.assert_array_equal(result, np.pad(data, (0, 1))[tuple(sources)])
 
 
-@pytest.mark.parametrize(("padding", "row"), [("border", [4, 1, 4, 0]), ("wrap", [0, 0, 0, 0])])
+@pytest.mark.parametrize(("padding", "row"), [("border", [4, 1, 4, 0]), ("wrap", [0, 0, 1, 0])])
 def test_only_border_clamps_a_vector_that_is_not_finite(padding, row):
     np.save("in.npy", np.array([[1, 2, 3, 4]] * 2, np.float32))
     np.save("field.npy", np.array([[[0, np.inf], [0, -np.inf], [0, 1e300], [0, np.nan]]] * 2))

@@ -64,8 +64,8 @@ class _Ledger:
                     pass
 
 
-class _Tally:
-    """Stands in for a handle's counter, and passes each `+=` on to the ledger."""
+class _Tally(dict):  # type: ignore[type-arg]
+    """Stands in for a handle's counter. It keeps the keys, and passes each `+=` to the ledger."""
 
     def __init__(self, kind: str, library: str) -> None:
         self._prefix = (kind, library)
@@ -74,6 +74,7 @@ class _Tally:
         return 0
 
     def __setitem__(self, key: str | tuple[str, str], calls: int) -> None:
+        self.setdefault(key, 0)
         _ledger.add(self._prefix + (key if isinstance(key, tuple) else (key,)), calls)
 
 
