@@ -123,6 +123,7 @@ struct Route {
     const Index channel = (outer + inner) * channels;
     const Index x = pack * columns;
     const Index left = extent - (Along == width_axis ? x : channel);
+    VOXLANE_ASSERT(left > 0);
     const int count = left < width ? static_cast<int>(left) : width;
     const Index cell = cell_at(axes, z, y, x);
     const Point<Index> first{axes[0].first_reader(z), axes[1].first_reader(y),

@@ -76,6 +76,7 @@ struct Blend {
     Column columns[Columns];
     VOXLANE_UNROLLED for (int lane = 0; lane < Columns; ++lane) {
       columns[lane].span = read(width.spans + x + lane);
+      VOXLANE_ASSERT(Taps == 0 || columns[lane].span.count <= Taps);
       VOXLANE_UNROLLED for (int k = 0; k < Taps; ++k) {
         columns[lane].weights[k] = width.weight(x + lane, k);
         columns[lane].offsets[k] = offset(columns[lane], k);

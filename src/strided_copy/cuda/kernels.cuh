@@ -21,6 +21,7 @@ struct Gather {
   Element* target;
 
   VOXLANE_BODY void operator()(Index thread) const {
+    VOXLANE_ASSERT(packs > 0 && thread < threads);
     Pack<Element, Width> values[packs_per_thread];
     Index places[packs_per_thread];
     VOXLANE_UNROLLED for (int k = 0; k < packs_per_thread; ++k) {
