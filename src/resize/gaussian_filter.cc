@@ -118,6 +118,7 @@ class GaussianFilterer final : public Pipeline {
       return add_step(problem_for(from, to, axes, real), {Place::source}, result);
 
     // Planes, and then whole lines through them, which can be filtered in place.
+    // NOLINTNEXTLINE(modernize-use-ranges): Clang 14 cannot compile that one with libstdc++ 12.
     if (commutes) std::rotate(axes.begin(), axes.begin() + 1, axes.end());
     const bool in_place = to.dtype == real;
     TensorDesc between = in_place ? to : share(dense_like(real, from.shape, from));
