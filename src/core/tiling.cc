@@ -83,8 +83,8 @@ double Tiling::cost(const BoxOrder& order, const Constraints& constraints) const
   bool streaming = true;
   for (int axis = box_rank - 1; axis >= 0; --axis) {
     const auto longer = static_cast<double>(std::max(footprint_[axis], tile_[axis]));
-    reads *=
-        static_cast<double>(footprint_[axis] * output_[axis]) / static_cast<double>(tile_[axis]);
+    reads *= static_cast<double>(footprint_[axis]) * static_cast<double>(output_[axis]) /
+             static_cast<double>(tile_[axis]);
     if (streaming) stream *= longer;
     streaming &= counts_[axis] == 1;
     if (axis < order.width_axis())
