@@ -17,7 +17,6 @@ import voxlane
 import voxlane.ndimage as vn
 import voxlane.torch as vt
 from bench import report
-from bench.memory import peak_over_results
 from bench.timing import race
 from bench.volumes import SCANS, THREADS
 from voxlane._arrays import Array
@@ -203,8 +202,6 @@ def measure(row: Row) -> list[str]:
     for name, call in row.peers.items():
         theirs = sitk.GetArrayFromImage(call()) if name == "SimpleITK" else call()
         check(name, theirs[middle], result[middle], 1e-4)
-    extra = (peak_over_results(lambda: (row.ours(),)) - 1) * result.nbytes
-    float_copy = row.input.size * np.result_type(row.input, np.float32).itemsize
 
     rivals = {f"voxlane {n}": partial(on_threads, n, row.ours) for n in THREADS}
     times = race(rivals | {"SciPy": partial(on_threads, most, row.theirs)}, 2, least_turns=3)
@@ -220,7 +217,6 @@ def measure(row: Row) -> list[str]:
             f"{peers[p] / peers['ours']:.1f}x" if p in peers else "-"
             for p in ("SimpleITK", "volresample")
         ),
-        f"{max(extra, 0) / float_copy:.2f}",
     ]
 
 
@@ -254,7 +250,7 @@ def main(only: str) -> None:
     print(f"{report.machine(max(THREADS))}, SciPy {importlib.import_module('scipy').__version__}")
     peers = ["Over SciPy", "Over SimpleITK", "Over volresample"]
     print_table(
-        ["Row", "SciPy, ms", "voxlane, ms", *peers, "Extra memory"],
+        ["Row", "SciPy, ms", "voxlane, ms", *peers],
         {name: partial(lambda make: measure(make()), make) for name, make in ROWS.items()},
         only,
     )
