@@ -3,6 +3,7 @@
 task_check() {
   need_test_tools
   need_scans
+  need_nnunet
   build dev
   [ $# -gt 0 ] || ctest --preset dev -j "$jobs"
   run_python -m pytest "$@"

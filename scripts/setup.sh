@@ -56,7 +56,7 @@ need() {
   echo "Installing the Python packages of '$group' into $venv"
   [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
   "$venv/bin/python" -m pip install -q 'pip>=25.1'
-  "$venv/bin/python" -m pip install -q --group "$root/pyproject.toml:$group"
+  "$venv/bin/python" -m pip install -q --no-warn-conflicts --group "$root/pyproject.toml:$group" ${pip_options:-}
   touch "$stamp"
 }
 
