@@ -234,27 +234,18 @@ def measure_small(name: str, argument: Any, options: dict[str, Any]) -> list[str
     return cells
 
 
-def print_table(columns: list[str], rows: Mapping[str, Callable[[], list[str]]], only: str) -> None:
-    """Measure and print the rows whose names match, if there are any."""
-    chosen = [name for name in rows if re.search(only, name)]
-    if chosen:
-        print(f"\n| {' | '.join(columns)} |\n| --- |{' ---: |' * (len(columns) - 1)}")
-    for name in chosen:
-        print(f"| {name} | {' | '.join(rows[name]())} |", flush=True)
-
-
 def main(only: str) -> None:
     """Print the tables. In the first, a pair of figures is for one thread and for two."""
     if not any(re.search(only, name) for name in [*ROWS, *SMALL_CALLS]):
         raise SystemExit(f"no row of ndimage matches {only!r}")
     print(f"{report.machine(max(THREADS))}, SciPy {importlib.import_module('scipy').__version__}")
     peers = ["Over SciPy", "Over SimpleITK", "Over volresample"]
-    print_table(
+    report.print_table(
         ["Row", "SciPy, ms", "voxlane, ms", *peers],
         {name: partial(lambda make: measure(make()), make) for name, make in ROWS.items()},
         only,
     )
-    print_table(
+    report.print_table(
         ["32 x 32", "float64: SciPy / voxlane, us", "uint8: SciPy / voxlane, us"],
         {name: partial(measure_small, *call) for name, call in SMALL_CALLS.items()},
         only,

@@ -3,7 +3,7 @@
 import platform
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,3 +95,12 @@ def summary(results: Sequence[Result]) -> str:
             )
         )
     return "\n".join(lines)
+
+
+def print_table(columns: list[str], rows: Mapping[str, Callable[[], list[str]]], only: str) -> None:
+    """Measure and print the rows whose names match, if there are any."""
+    chosen = [name for name in rows if re.search(only, name)]
+    if chosen:
+        print(f"\n| {' | '.join(columns)} |\n| --- |{' ---: |' * (len(columns) - 1)}")
+    for name in chosen:
+        print(f"| {name} | {' | '.join(rows[name]())} |", flush=True)

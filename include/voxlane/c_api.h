@@ -84,7 +84,8 @@ enum {
   VOXLANE_MODE_SPLINE2,
   VOXLANE_MODE_SPLINE3,
   VOXLANE_MODE_SPLINE4,
-  VOXLANE_MODE_SPLINE5
+  VOXLANE_MODE_SPLINE5,
+  VOXLANE_MODE_LABEL
 };
 enum {
   VOXLANE_PADDING_ZEROS,
@@ -162,6 +163,8 @@ typedef struct VoxlaneResizeOptions {
   int32_t recompute_scale;
   int32_t antialias;
   int64_t prefiltered;
+  int32_t per_axis;  ///< Whether `modes` takes the place of `mode`.
+  int32_t modes[3];
 } VoxlaneResizeOptions;
 
 // In the next structs, each list has a value for each spatial axis; any after those are ignored.
@@ -285,6 +288,11 @@ VoxlaneStatus voxlane_plan_resize_backward(const VoxlaneTensor* grad_output,
                                            const VoxlaneResizeOptions* options,
                                            const VoxlaneTensor* grad_input,
                                            const VoxlaneTuning* tuning, VoxlanePlan** plan);
+
+VoxlaneStatus voxlane_plan_resize_argmax(const VoxlaneTensor* input,
+                                         const VoxlaneResizeOptions* options,
+                                         const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                         VoxlanePlan** plan);
 
 VoxlaneStatus voxlane_plan_spline_filter(const VoxlaneTensor* input,
                                          const VoxlaneSplineFilterOptions* options,

@@ -34,7 +34,7 @@ std::string_view name_of(Coords coords);
 std::string_view name_of(Indexing indexing);
 
 struct GridSampleOptions {
-  Mode mode = Mode::linear;  ///< nearest, linear, cubic or a spline.
+  Mode mode = Mode::linear;  ///< nearest, linear, cubic, a spline or label.
   Padding padding = Padding::zeros;
   bool align_corners = false;
   Coords coords = Coords::normalized;

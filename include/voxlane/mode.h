@@ -5,7 +5,8 @@
 
 namespace voxlane {
 
-/// How a value is made from its neighbours. Sampling takes the first three and the splines.
+/// How a value is made from its neighbours. Sampling takes the first three, the splines and
+/// `label`.
 enum class Mode : std::uint8_t {
   nearest,
   linear,
@@ -19,6 +20,9 @@ enum class Mode : std::uint8_t {
   spline3,
   spline4,
   spline5,
+  /// The label with the largest share of linear's weights. Of tied labels it is the nearest
+  /// element's, or else the lowest. The result has the input's type, and no gradient.
+  label,
 };
 
 std::string_view name_of(Mode mode);

@@ -22,6 +22,10 @@ struct ResizeOptions {
   bool antialias = false;
   /// For a spline, false says that the input holds its coefficients already.
   bool prefilter = true;
+  /// If it is not empty, it takes the place of `mode` with one for each spatial axis. The other
+  /// options then hold for the axes whose modes take them. `label` mixes with the nearest modes
+  /// alone, and the splines with anything but each other.
+  std::vector<Mode> modes{};
 
   friend bool operator==(const ResizeOptions&, const ResizeOptions&) = default;
 };
@@ -46,6 +50,18 @@ class ResizeBackward : public Plan {
 
   const TensorDesc& grad_input_desc() const;
   void run(const void* grad_output, void* grad_input, const RunContext& context = {}) const;
+};
+
+/// The channel that is largest at each place of Resize's result, which is never stored. A NaN beats
+/// any number, and a tie goes to the lower channel. The output is (N, spatial...), of int64 or any
+/// integer that holds the channels. Each axis is linear or nearest. It runs on the CPU alone.
+class ResizeArgmax : public Plan {
+ public:
+  ResizeArgmax(const TensorDesc& input, const ResizeOptions& options, const OutputDesc& output = {},
+               const Tuning& tuning = {});
+
+  const TensorDesc& output_desc() const;
+  void run(const void* input, void* output, const RunContext& context = {}) const;
 };
 
 /// `nearest_exact` in integer arithmetic, so that every tie goes to the higher index, where Resize

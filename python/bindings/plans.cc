@@ -37,8 +37,8 @@ Kind recent_plan(const Tuning& tuning, const Key&... key) {
   return plan;
 }
 
-constexpr std::array sampling_modes{Mode::nearest, Mode::linear,  Mode::cubic,  Mode::spline2,
-                                    Mode::spline3, Mode::spline4, Mode::spline5};
+constexpr std::array sampling_modes{Mode::nearest, Mode::linear,  Mode::cubic,   Mode::spline2,
+                                    Mode::spline3, Mode::spline4, Mode::spline5, Mode::label};
 
 /// PyTorch's names, which say the rank too.
 std::optional<Mode> mode_alias(std::string_view name) {
@@ -90,22 +90,32 @@ GridSampleOptions grid_options(Call& c) {
 }
 
 /// `rank` counts the spatial axes.
-ResizeOptions resize_options(Call& c, int rank) {
-  const Argument name = c["mode"];
-  const std::optional<Mode> alias = mode_alias(name.string());
-  const Argument align_corners = c["align_corners"];
-  ResizeOptions options{.size = c["size"].integers(),
-                        .scale = c["scale_factor"].reals(),
-                        .mode = alias ? *alias : name.named(Mode::spline5),
-                        .recompute_scale = c["recompute_scale_factor"].flag(),
-                        .antialias = c["antialias"].flag(),
-                        .prefilter = c["prefilter"].flag_or_true()};
-  if (align_corners.given()) options.align_corners = align_corners.flag();
+Mode resize_mode(const Argument& name, int rank) {
   const int named_rank =
       name.string() == "bilinear" ? 2 : (name.string() == "trilinear" ? 3 : rank);
   if (named_rank != rank && rank >= 1 && rank <= 3) {
     name.refuse(text("'linear' for input of ", rank, " spatial axes"));
   }
+  const std::optional<Mode> alias = mode_alias(name.string());
+  return alias ? *alias : name.named(Mode::label);
+}
+
+ResizeOptions resize_options(Call& c, int rank) {
+  const Argument align_corners = c["align_corners"];
+  ResizeOptions options{.size = c["size"].integers(),
+                        .scale = c["scale_factor"].reals(),
+                        .recompute_scale = c["recompute_scale_factor"].flag(),
+                        .antialias = c["antialias"].flag(),
+                        .prefilter = c["prefilter"].flag_or_true()};
+  if (align_corners.given()) options.align_corners = align_corners.flag();
+  Argument mode = c["mode"];
+  // PyTorch's schemas have room for one string, so there a mode for each axis comes with commas.
+  nb::object names;
+  if (mode.string().find(',') != std::string_view::npos)
+    mode.value = names = mode.value.attr("split")(",");
+  if (mode.string().empty())
+    mode.for_each([&](const Argument& name) { options.modes.push_back(resize_mode(name, rank)); });
+  if (options.modes.empty()) options.mode = resize_mode(mode, rank);
   return options;
 }
 
@@ -271,6 +281,12 @@ Plan interpolate(Call& c) {
   return recent_plan<Resize>(c.tuning(), input, resize_options(c, input.rank() - 2), c.output());
 }
 
+Plan interpolate_argmax(Call& c) {
+  const TensorDesc& input = c.input("input");
+  return recent_plan<ResizeArgmax>(c.tuning(), input, resize_options(c, input.rank() - 2),
+                                   c.output());
+}
+
 Plan interpolate_backward(Call& c) {
   const TensorDesc& grad = c.input("grad_output");
   return recent_plan<ResizeBackward>(c.tuning(), grad, c["input_shape"].integers(),
@@ -382,6 +398,7 @@ void define_plans(nb::module_& module, nb::class_<Host>& host) {
   define<axis_sample>(host, "axis_sample");
   define<exact_nearest>(host, "exact_nearest");
   define<interpolate>(host, "interpolate");
+  define<interpolate_argmax>(host, "interpolate_argmax");
   define<interpolate_backward>(host, "interpolate_backward");
   define<filter<SplineFilter, spline_options>>(host, "spline_filter");
   define<filter_backward<SplineFilterBackward, spline_options>>(host, "spline_filter_backward");

@@ -50,6 +50,7 @@ class Host(Generic[_Array]):
     affine_sample_backward: _Operator[tuple[_Array | None, _Array | None]]
     mapped_sample: _Operator[_Array]
     interpolate: _Operator[_Array]
+    interpolate_argmax: _Operator[_Array]
     interpolate_backward: _Operator[_Array]
     exact_nearest: _Operator[_Array]
     axis_sample: _Operator[_Array]

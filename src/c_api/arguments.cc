@@ -88,7 +88,7 @@ Mode Arguments::mode(std::int32_t number) const {
   using enum Mode;
   return choice("mode", number,
                 {linear, nearest, cubic, nearest_exact, area, inter_area, lanczos, spline2, spline3,
-                 spline4, spline5});
+                 spline4, spline5, label});
 }
 
 Boundary Arguments::boundary(std::int32_t number) const {
@@ -197,6 +197,9 @@ ResizeOptions Arguments::options(const VoxlaneResizeOptions* given, int rank) co
                        .antialias = flag("antialias", o.antialias),
                        .prefilter = !flag("prefiltered", o.prefiltered)};
   if (flag("align_corners", o.align_corners)) result.align_corners = true;
+  if (flag("per_axis", o.per_axis)) {
+    for (const std::int32_t number : spatial(o.modes, rank)) result.modes.push_back(mode(number));
+  }
   return result;
 }
 

@@ -143,6 +143,16 @@ VoxlaneStatus voxlane_plan_resize_backward(const VoxlaneTensor* grad_output,
   });
 }
 
+VoxlaneStatus voxlane_plan_resize_argmax(const VoxlaneTensor* input,
+                                         const VoxlaneResizeOptions* options,
+                                         const VoxlaneTensor* output, const VoxlaneTuning* tuning,
+                                         VoxlanePlan** plan) {
+  return create("resize_argmax", plan, [&](VoxlanePlan& p) {
+    return ResizeArgmax{p.input("input", input), p.options(options, input->ndim),
+                        p.result("output", output), p.tuned(tuning)};
+  });
+}
+
 VoxlaneStatus voxlane_plan_spline_filter(const VoxlaneTensor* input,
                                          const VoxlaneSplineFilterOptions* options,
                                          const VoxlaneTensor* output, const VoxlaneTuning* tuning,

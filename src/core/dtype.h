@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -32,6 +33,19 @@ constexpr bool is_complex(DType dtype) { return dtype > DType::float64; }
 
 /// With bool.
 constexpr bool is_integer(DType dtype) { return dtype < DType::float16; }
+
+constexpr bool is_signed_integer(DType dtype) {
+  return dtype == DType::int8 || dtype == DType::int16 || dtype == DType::int32 ||
+         dtype == DType::int64;
+}
+
+/// Whether a number is a value of a type that `is_integer`.
+inline bool holds_integer(DType dtype, double value) {
+  const bool is_signed = is_signed_integer(dtype);
+  const int bits = dtype == DType::boolean ? 1 : 8 * size_of(dtype) - (is_signed ? 1 : 0);
+  const double limit = std::ldexp(1.0, bits);
+  return value == std::floor(value) && value >= (is_signed ? -limit : 0) && value < limit;
+}
 
 /// The type in which to compute from one real type to another: float32 if it holds all their
 /// values.

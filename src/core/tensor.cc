@@ -18,7 +18,7 @@ std::string_view name_of(DType dtype) {
 
 std::string_view name_of(Mode mode) {
   return name_in(std::array{"nearest", "linear", "cubic", "nearest-exact", "area", "inter-area",
-                            "lanczos", "spline2", "spline3", "spline4", "spline5"},
+                            "lanczos", "spline2", "spline3", "spline4", "spline5", "label"},
                  mode);
 }
 

@@ -46,7 +46,7 @@ TileDriver::TileDriver(const Separable& problem, const Machine& machine, const B
     : isa_(machine.isa) {
   const auto bytes = [&](const Extents& footprint, const Extents& tile) {
     const auto [first, second] = sizer(footprint, tile);
-    return (first + second) * (problem.carries_indices ? 2 : 1);
+    return (first + second) * (problem.carries_indices ? 2 : 1) + problem.own_bytes * volume(tile);
   };
   tiling_ = Tiling(problem.output.extents, problem.order,
                    {std::bind_front(&Separable::footprint, &problem), bytes, problem.least_tile,
@@ -55,6 +55,8 @@ TileDriver::TileDriver(const Separable& problem, const Machine& machine, const B
   const auto [first, second] = sizer(tiling_.footprint(), tiling_.tile());
   if (first > 0) scratch_.add(cache_line);
   buffers_ = {scratch_.add(first), scratch_.add(second)};
+  if (problem.own_bytes > 0)
+    own_ = scratch_.add(problem.own_bytes * volume(tiling_.tile()) + 2 * cache_line);
   index_gap_ = problem.carries_indices ? scratch_.bytes() : 0;
 }
 

@@ -46,6 +46,10 @@ struct Separable {
   /// Whether the passes cannot read or write the tensor itself, so that it goes through a buffer.
   bool stages_input = false;
   bool stages_output = false;
+  /// Whether a staged result stays in its buffer, because the kernel makes the output from it.
+  bool keeps_result = false;
+  /// For each output of a tile, of memory that the passes leave alone.
+  int64_t own_bytes = 0;
   /// Whether each value in the buffers has an index too.
   bool carries_indices = false;
   Streaming streaming;
@@ -69,6 +73,8 @@ struct TileTask {
   Strips strips;
   /// In bytes, from a value in a buffer or strip to its index.
   int64_t index_gap;
+  /// See `Separable::own_bytes`. It has two cache lines to spare.
+  std::byte* own;
 };
 
 class TileDriver {
@@ -99,7 +105,8 @@ class TileDriver {
               problem.streaming.includes(task),
               {scratch + buffers_[0], scratch + buffers_[1]},
               {scratch + strips_[0], scratch + strips_[1]},
-              index_gap_});
+              index_gap_,
+              scratch + own_});
     });
   }
 
@@ -112,6 +119,7 @@ class TileDriver {
   std::array<int64_t, 2> buffers_{};
   std::array<int64_t, 2> strips_{};
   int64_t index_gap_ = 0;
+  int64_t own_ = 0;
 };
 
 }  // namespace voxlane

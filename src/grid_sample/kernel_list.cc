@@ -13,7 +13,8 @@ bool reads_patches(const Problem& p) {
   return p.filter.blends() && compiled && p.has_patches() && !p.wide && p.strides[p.rank - 1] == 1;
 }
 
-constexpr std::array<Kernel, 6> kernels{{
+constexpr std::array<Kernel, 7> kernels{{
+    {"votes", [](const Problem& p) { return p.votes; }, Reading::taps, vote},
     {"converted", [](const Problem& p) { return p.real != real_for(p.dtype); }, Reading::taps,
      blend_converted},
     {"copies", [](const Problem& p) { return !p.filter.blends() && p.output.dtype == p.dtype; },

@@ -58,6 +58,8 @@ struct Problem : Method {
   int components = 0;
   /// Whether a tap of weight zero is masked, so that a point on an element reads it alone.
   bool skips_zero_weights = false;
+  /// Whether the elements are labels, among which the weights are votes.
+  bool votes = false;
 
   int64_t batch = 0;
   int64_t channels = 0;

@@ -13,14 +13,6 @@ constexpr int points_per_setup = 32;
 constexpr int float32_bits = 23;
 int axis_bits(const Problem& problem) { return problem.real == DType::float64 ? 30 : float32_bits; }
 
-bool holds_integer(DType dtype, double value) {
-  const bool is_signed = dtype == DType::int8 || dtype == DType::int16 || dtype == DType::int32 ||
-                         dtype == DType::int64;
-  const int bits = dtype == DType::boolean ? 1 : 8 * size_of(dtype) - (is_signed ? 1 : 0);
-  const double limit = std::ldexp(1.0, bits);
-  return value == std::floor(value) && value >= (is_signed ? -limit : 0) && value < limit;
-}
-
 }  // namespace
 
 GridSampleOptions in_pixels(const AffineSampleOptions& options) {
@@ -64,10 +56,14 @@ Sampler::Sampler(const char* name, const TensorDesc& input, const PointOperand& 
 }
 
 void Sampler::read_method(const PointOperand& points) {
-  const std::optional<Filter> filter = filter_of(options_.mode);
-  if (!filter)
-    refuse("mode is ", name_of(options_.mode), ", expected nearest, linear, cubic or a spline");
+  problem_.votes = options_.mode == Mode::label;
+  const std::optional<Filter> filter = filter_of(problem_.votes ? Mode::linear : options_.mode);
+  if (!filter) {
+    refuse("mode is ", name_of(options_.mode),
+           ", expected nearest, linear, cubic, a spline or label");
+  }
   if (filter->degree > 0) expect_cpu("a spline");
+  if (problem_.votes) expect_cpu("the label mode");
   const auto expect_named = [&](const char* option, auto value, const char* type) {
     if (name_of(value) == invalid_name) refuse(option, " is ", int(value), ", expected ", type);
   };
@@ -111,7 +107,7 @@ void Sampler::read_map(const PointMap& map) {
 
 void Sampler::choose_real(const TensorDesc& input) {
   Problem& p = problem_;
-  const bool copies = !p.filter.blends() && p.output.dtype == input.dtype;
+  const bool copies = (p.votes || !p.filter.blends()) && p.output.dtype == input.dtype;
   p.real = copies ? real_for(input.dtype) : real_for(input.dtype, p.output.dtype);
   if (input.dtype == DType::boolean && !copies && !prefilters()) p.real = DType::float64;
   if (!p.is_mapped() || p.rank < 1) return;
@@ -129,6 +125,10 @@ void Sampler::read_input(const TensorDesc& input) {
   p.rank = input.rank() - 2;
   expect_real_type("input", input.dtype);
   expect_real_type("output", p.output.dtype);
+  if (p.votes) {
+    if (p.is_backward || p.is_differentiated()) refuse("mode is label, which has no derivative");
+    expect_dtype("output", p.output.dtype, input.dtype);
+  }
   if (p.output.dtype != input.dtype) expect_cpu("an output of another type than the input's");
   choose_real(input);
   expect_spatial("input", input.shape, axis_bits(p));

@@ -23,11 +23,25 @@ bool only_copies(const Problem& p) {
                              [&](const PassAxes& pass) { return p.tables[pass.axis].copies(); });
 }
 
+TileDriver::BufferBytes pick_buffers(const Problem& p, const Extents& tile) {
+  const int64_t row = tile[4] * (p.order.width_axis() == 3 ? tile[3] : 1);
+  return {row * int64_t{sizeof(int64_t)}, 2 * round_up(row * size_of(p.input.dtype), 16)};
+}
+
 TileDriver plan_pick(Problem& p, const Machine& machine) {
-  return {p, machine, [&](const Extents& /*footprint*/, const Extents& tile) {
-            const int64_t row = tile[4] * (p.order.width_axis() == 3 ? tile[3] : 1);
-            return std::array{row * int64_t{sizeof(int64_t)},
-                              2 * round_up(row * size_of(p.input.dtype), 16)};
+  return {p, machine,
+          [&](const Extents& /*footprint*/, const Extents& tile) { return pick_buffers(p, tile); }};
+}
+
+// A tile's inputs and outputs are visited twice. Counting them as buffers keeps them in the cache.
+TileDriver plan_vote(Problem& p, const Machine& machine) {
+  p.streaming = {};
+  return {p, machine, [&](const Extents& footprint, const Extents& tile) {
+            const int64_t size = size_of(p.input.dtype);
+            const auto [first, second] = pick_buffers(p, tile);
+            const int64_t row = tile[vote_row_axis(p)] * vote_bytes_per_output;
+            return std::array{std::max({first, row, volume(tile) * size}),
+                              std::max(second, volume(footprint) * size)};
           }};
 }
 
@@ -39,15 +53,25 @@ TileDriver plan_blend(Problem& p, const Machine& machine) {
   const bool rounds = is_float(to) || p.rounding == Rounding::half_even;
   p.stages_input |= !converts || !p.input.has_rows() || p.passes.empty();
   p.stages_output = !(to == p.real || (to == from && converts && rounds)) || !p.output.has_rows() ||
-                    p.passes.empty();
+                    p.passes.empty() || p.keeps_result;
   std::ranges::transform(p.tables, p.widest.begin(), &TapTable::widest);
   p.strip_elements = strip_elements;
   p.lane_table = LaneTable(p.tables[row_axis], p.real);
   return {p, machine};
 }
 
-constexpr Resampler::Kernel kernels[] = {{"pick", only_copies, plan_pick, pick_tile},
-                                         {"blend", always, plan_blend, blend_tile}};
+TileDriver plan_argmax(Problem& p, const Machine& machine) {
+  p.streaming = {};
+  p.keeps_result = true;
+  p.own_bytes = 2 * size_of(p.real);
+  return plan_blend(p, machine);
+}
+
+constexpr Resampler::Kernel kernels[] = {
+    {"vote", [](const Problem& p) { return p.sink == Sink::vote; }, plan_vote, vote_tile},
+    {"argmax", [](const Problem& p) { return p.sink == Sink::argmax; }, plan_argmax, argmax_tile},
+    {"pick", only_copies, plan_pick, pick_tile},
+    {"blend", always, plan_blend, blend_tile}};
 
 }  // namespace
 

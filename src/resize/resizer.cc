@@ -7,24 +7,19 @@
 namespace voxlane::resizing {
 namespace {
 
-/// The filter of a spline, and otherwise one whose degree is 0.
-Filter spline_filter_of(Mode mode) {
-  const Filter filter = filter_of(mode).value_or(Filter{});
-  return filter.degree > 0 ? filter : Filter{};
-}
-
-bool is_spline(Mode mode) { return spline_filter_of(mode).degree > 0; }
+bool is_spline(Mode mode) { return filter_of(mode).value_or(Filter{}).degree > 0; }
 bool can_widen(Mode mode) {
   return mode == Mode::linear || mode == Mode::cubic || mode == Mode::lanczos;
 }
 bool is_interpolating(Mode mode) {
-  return mode == Mode::linear || mode == Mode::cubic || is_spline(mode);
+  return mode == Mode::linear || mode == Mode::cubic || mode == Mode::label || is_spline(mode);
 }
 
 }  // namespace
 
-Resizer::Resizer(const ResizeOptions& options, const Tuning& tuning)
-    : Pipeline("resize", tuning), options_(options) {
+Resizer::Resizer(const ResizeOptions& options, const Tuning& tuning, const char* name)
+    : Pipeline(name, tuning), options_(options) {
+  check_modes();
   check_options();
 }
 
@@ -39,8 +34,8 @@ Resizer::Resizer(const TensorDesc& input, const ResizeOptions& options, const Ou
 
 Resizer::Resizer(const TensorDesc& grad_output, const Dims& input_shape,
                  const ResizeOptions& options, const OutputDesc& grad_input, const Tuning& tuning)
-    : Pipeline("resize_backward", tuning), options_(options) {
-  check_options();
+    : Resizer(options, tuning, "resize_backward") {
+  if (votes()) refuse("mode is label, which has no derivative");
   const TensorDesc from = add_input("grad_output", grad_output);
   expect_gradient_type("grad_output", from.dtype);
   check_shape("input", input_shape);
@@ -53,16 +48,41 @@ Resizer::Resizer(const TensorDesc& grad_output, const Dims& input_shape,
   plan(from, to, method_for(to, from.dtype), true);
 }
 
-void Resizer::check_options() const {
-  const Mode mode = options_.mode;
-  if (name_of(mode) == invalid_name) refuse("mode is ", int(mode), ", expected a Mode");
-  if (options_.align_corners && !is_interpolating(mode) &&
-      (mode != Mode::lanczos || *options_.align_corners)) {
-    refuse("align_corners is ", *options_.align_corners, ", expected it unset for mode ",
-           name_of(mode), ": only linear, cubic and the splines interpolate between corners");
+Filter Resizer::spline() const {
+  const auto found = std::ranges::find_if(modes(), is_spline);
+  return found == modes().end() ? Filter{} : *filter_of(*found);
+}
+
+std::string Resizer::mode_names() const {
+  std::string names;
+  for (const Mode mode : modes()) names += text(names.empty() ? "" : ",", name_of(mode));
+  return names;
+}
+
+void Resizer::check_modes() const {
+  for (const Mode mode : modes()) {
+    if (name_of(mode) == invalid_name) refuse("mode is ", int(mode), ", expected a Mode");
   }
-  if (options_.antialias && !can_widen(mode)) {
-    refuse("antialias is true, expected false for mode ", name_of(mode),
+  for (const Mode mode : modes()) {
+    if (votes() && mode != Mode::label && !is_nearest(mode))
+      refuse("mode is ", mode_names(), ", expected only nearest or nearest-exact beside label");
+    if (is_spline(mode) && filter_of(mode)->degree != spline().degree)
+      refuse("mode is ", mode_names(), ", expected splines of one degree");
+    if (mode != modes()[0]) expect_cpu("a different mode on each axis");
+  }
+  if (votes()) expect_cpu("the label mode");
+}
+
+void Resizer::check_options() const {
+  const auto takes_corners = [&](Mode mode) {
+    return is_interpolating(mode) || (mode == Mode::lanczos && !*options_.align_corners);
+  };
+  if (options_.align_corners && std::ranges::none_of(modes(), takes_corners)) {
+    refuse("align_corners is ", *options_.align_corners, ", expected it unset for mode ",
+           mode_names(), ": only linear, cubic, label and the splines interpolate between corners");
+  }
+  if (options_.antialias && std::ranges::none_of(modes(), can_widen)) {
+    refuse("antialias is true, expected false for mode ", mode_names(),
            ": only linear, cubic and lanczos have a filter to widen");
   }
   if (options_.size.empty() == options_.scale.empty()) {
@@ -77,7 +97,8 @@ void Resizer::check_options() const {
 }
 
 TensorDesc Resizer::read_input(const TensorDesc& input, DType output_dtype) {
-  if (output_dtype != input.dtype || !is_nearest(options_.mode)) {
+  if (votes()) expect_dtype("output", output_dtype, input.dtype);
+  if (output_dtype != input.dtype || !std::ranges::all_of(modes(), is_nearest)) {
     expect_real_type("input", input.dtype);
     expect_real_type("output", output_dtype);
   }
@@ -90,10 +111,13 @@ Dims Resizer::read_sizes(const Dims& input_shape) {
   const int rank = input_shape.size() - 2;
   const bool by_size = !options_.size.empty();
   const int64_t given = by_size ? options_.size.size() : std::ssize(options_.scale);
-  if (given != 1 && given != rank) {
-    refuse(by_size ? "size" : "scale_factor", " has ", given, " values, expected ",
-           rank == 1 ? "" : "1 or ", rank, " for input of shape ", input_shape);
-  }
+  const auto expect_each = [&](const char* option, int64_t values) {
+    if (values == 1 || values == rank) return;
+    refuse(option, " has ", values, " values, expected ", rank == 1 ? "" : "1 or ", rank,
+           " for input of shape ", input_shape);
+  };
+  expect_each(by_size ? "size" : "scale_factor", given);
+  expect_each("mode", std::ssize(modes()));
 
   Dims shape{input_shape[0], input_shape[1]};
   for (int index = 0; index < rank; ++index) {
@@ -122,7 +146,8 @@ Dims Resizer::read_sizes(const Dims& input_shape) {
 
 // PyTorch's area is adaptive pooling, which has its own ideas of layout.
 Layout Resizer::layout_like(const TensorDesc& desc) const {
-  const int always_first = options_.mode == Mode::area ? 3 : 1;
+  const bool pools = std::ranges::all_of(modes(), [](Mode mode) { return mode == Mode::area; });
+  const int always_first = pools ? 3 : 1;
   return desc.rank() - 2 == always_first ? Layout::channels_first : suggested_layout(desc);
 }
 
@@ -130,14 +155,18 @@ Method Resizer::method_for(const TensorDesc& input, DType other) const {
   const bool many_channels_last =
       axes_.size() > 1 && input.shape[1] > 3 && is_dense(input, Layout::channels_last);
   const bool small_image = axes_.size() == 2 && axes_[0].outputs + axes_[1].outputs <= 128;
-  return {.mode = options_.mode,
-          .align_corners = options_.align_corners.value_or(false),
+  bool area_grows = false;
+  for (size_t index = 0; const Axis& axis : axes_) {
+    area_grows |=
+        mode_of(index++) == Mode::inter_area && (axis.outputs > axis.inputs || axis.scale > 1);
+  }
+  const DType least_real = votes() ? DType::float64 : real_for(input.dtype, other);
+  return {.align_corners = options_.align_corners.value_or(false),
           .antialias = options_.antialias,
-          .two_tap_area = std::ranges::any_of(
-              axes_, [](const Axis& axis) { return axis.outputs > axis.inputs || axis.scale > 1; }),
+          .two_tap_area = area_grows,
           .vectorised_nearest = many_channels_last || small_image,
           .index_type = real_for(input.dtype),
-          .real = prefilter_for(input.shape).real(real_for(input.dtype, other))};
+          .real = prefilter_for(input.shape).real(least_real)};
 }
 
 AxisPoints Resizer::points_of(const Axis& axis) const {
@@ -148,11 +177,11 @@ AxisPoints Resizer::points_of(const Axis& axis) const {
 
 Prefilter Resizer::prefilter_for(const Dims& input_shape) const {
   std::vector<AxisPoints> points;
-  if (is_spline(options_.mode)) {
-    for (const Axis& axis : axes_) points.push_back(points_of(axis));
+  for (size_t index = 0; index < axes_.size() && spline().degree > 0; ++index) {
+    const Axis& axis = axes_[index];
+    points.push_back(is_spline(mode_of(index)) ? points_of(axis) : AxisPoints{axis.inputs});
   }
-  return {input_shape,     points, spline_filter_of(options_.mode),
-          Boundary::clamp, 0,      options_.prefilter};
+  return {input_shape, points, spline(), Boundary::clamp, 0, options_.prefilter};
 }
 
 Tables Resizer::make_tables(const BoxOrder& order, const Method& method, const Prefilter& prefilter,
@@ -160,19 +189,29 @@ Tables Resizer::make_tables(const BoxOrder& order, const Method& method, const P
   Tables tables;
   const bool unchanged =
       std::ranges::all_of(axes_, [](const Axis& a) { return a.inputs == a.outputs; });
-  if (unchanged && method.mode == Mode::inter_area) return tables;
-  const Sampling spline{
-      .filter = spline_filter_of(method.mode), .margin = prefilter.margin(), .real = method.real};
+  const Sampling sampling{.filter = spline(), .margin = prefilter.margin(), .real = method.real};
   making_tables(std::ranges::max(axes_, {}, &Axis::outputs).outputs, [&] {
-    for (int index = 0; const Axis& axis : axes_) {
-      TapTable& table = tables[order.spatial_axis(index)];
-      if (spline.filter.degree == 0) table = table_for(axis, method);
-      if (prefilter.changes(index++))
-        table = sample_axis(points_of(axis), axis.inputs, spline).table;
-      if (transposed) table = table.transposed();
+    for (int index = 0; index < std::ssize(axes_); ++index) {
+      const Axis& axis = axes_[index];
+      const Mode mode = mode_of(index);
+      if (is_spline(mode) ? !prefilter.changes(index) : unchanged && mode == Mode::inter_area)
+        continue;
+      Method own = method;
+      own.mode = mode == Mode::label ? Mode::linear : mode;
+      own.align_corners &= is_interpolating(mode);
+      TapTable table = is_spline(mode) ? sample_axis(points_of(axis), axis.inputs, sampling).table
+                                       : table_for(axis, own);
+      tables[order.spatial_axis(index)] = transposed ? table.transposed() : std::move(table);
     }
   });
   return tables;
+}
+
+// The larger tensor sets the order, so that if one must be staged it is the smaller.
+BoxOrder Resizer::order_for(const TensorDesc& from, const TensorDesc& to) {
+  const bool by_source =
+      from.elements() > to.elements() && Box::of(from, BoxOrder::of(from)).has_rows();
+  return BoxOrder::of(by_source ? from : to);
 }
 
 Problem Resizer::problem_for(const BoxOrder& order, const TensorDesc& from, const TensorDesc& to,
@@ -181,6 +220,7 @@ Problem Resizer::problem_for(const BoxOrder& order, const TensorDesc& from, cons
   Problem problem(order, Box::of(from, order), Box::of(to, order));
   problem.tables = make_tables(order, method, prefilter, transposed);
   problem.passes = order_passes(problem);
+  if (votes()) problem.sink = Sink::vote;
   return problem;
 }
 
@@ -188,10 +228,7 @@ void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Method& m
                    bool transposed) {
   if (on_cuda()) return plan_for_cuda(from, to, method, transposed);
   if (to.elements() == 0) return;
-  // The larger tensor sets the order, so that if one must be staged it is the smaller.
-  const bool by_source =
-      from.elements() > to.elements() && Box::of(from, BoxOrder::of(from)).has_rows();
-  const BoxOrder order = BoxOrder::of(by_source ? from : to);
+  const BoxOrder order = order_for(from, to);
   const Dims& input_shape = transposed ? to.shape : from.shape;
   const Prefilter prefilter = prefilter_for(input_shape);
   if (!prefilter.is_needed())
@@ -211,7 +248,7 @@ void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Method& m
 
 void Resizer::plan_for_cuda(const TensorDesc& from, const TensorDesc& to, const Method& method,
                             bool transposed) {
-  if (is_spline(method.mode)) expect_cpu("a spline mode");
+  if (spline().degree > 0) expect_cpu("a spline mode");
   if (from.dtype != to.dtype) expect_cpu("a result of another type");
   expect_cuda_type("input", from.dtype);
   if (to.elements() == 0) return;
@@ -224,7 +261,7 @@ void Resizer::plan_for_cuda(const TensorDesc& from, const TensorDesc& to, const 
 }
 
 std::string Resizer::options() const {
-  std::string line = text("mode=", name_of(options_.mode));
+  std::string line = text("mode=", mode_names());
   if (options_.align_corners) line += text(" align_corners=", *options_.align_corners);
   if (!options_.prefilter) line += " prefilter=false";
   if (options_.antialias) line += " antialias=true";

@@ -17,13 +17,20 @@ class Resizer : public Pipeline {
 
  protected:
   /// Validates the options alone.
-  Resizer(const ResizeOptions& options, const Tuning& tuning);
+  Resizer(const ResizeOptions& options, const Tuning& tuning, const char* name = "resize");
+
+  /// One for all axes, or one for each.
+  std::span<const Mode> modes() const {
+    return options_.modes.empty() ? std::span(&options_.mode, 1) : options_.modes;
+  }
 
   /// Validates the forward pass's input, and returns its output.
   TensorDesc read_input(const TensorDesc& input, DType output_dtype);
   Method method_for(const TensorDesc& input, DType other) const;
   void set_exact_step(int axis, Ratio step) { axes_[axis].exact_step = step; }
 
+  /// The order in which to see two tensors.
+  static BoxOrder order_for(const TensorDesc& from, const TensorDesc& to);
   /// Without a spline, it is not needed.
   Prefilter prefilter_for(const Dims& input_shape) const;
   /// From `from` to `to`, one of which holds the coefficients if there is a prefilter.
@@ -34,6 +41,12 @@ class Resizer : public Pipeline {
  private:
   std::string options() const override;
 
+  Mode mode_of(size_t axis) const { return modes()[axis % modes().size()]; }
+  bool votes() const { return std::ranges::count(modes(), Mode::label) > 0; }
+  /// The filter of the splines, and without any, one whose degree is 0.
+  Filter spline() const;
+  std::string mode_names() const;
+  void check_modes() const;
   void check_options() const;
   /// Fills `axes_`, and returns the output's shape.
   Dims read_sizes(const Dims& input_shape);

@@ -60,6 +60,13 @@ class TapTable {
     return {spans_[outputs.begin].first, int64_t{last.first} + last.count};
   }
 
+  /// The input nearest to an output of one tap, or of two in float64. A tie goes up.
+  int64_t nearest(int64_t output) const {
+    if (is_identity()) return output;
+    const Span& span = spans_[output];
+    return span.first + (span.count == 2 && doubles_[span.weights] <= 0.5 ? 1 : 0);
+  }
+
   template <class Real>
   const Real* weights() const {
     if constexpr (std::is_same_v<Real, double>) {

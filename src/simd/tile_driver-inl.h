@@ -136,7 +136,8 @@ Box run_passes(const Problem& problem, const TileTask& task,
     first_that_applies(kernels, problem, pass).run(problem, pass);
     from = to;
   }
-  if (problem.stages_output) write_box<Real>(from, target, problem.rounding);
+  if (problem.stages_output && !problem.keeps_result)
+    write_box<Real>(from, target, problem.rounding);
   if (problem.streaming.is_used()) hwy::FlushStream();
   return from;
 }

@@ -1,7 +1,12 @@
 """The operators on NumPy arrays. Plans validate; these only name the arguments."""
 
 from voxlane._operators.pooling import max_pool, max_pool_backward
-from voxlane._operators.resizing import axis_sample, interpolate, interpolate_backward
+from voxlane._operators.resizing import (
+    axis_sample,
+    interpolate,
+    interpolate_argmax,
+    interpolate_backward,
+)
 from voxlane._operators.sampling import (
     affine_sample,
     affine_sample_backward,
@@ -20,6 +25,7 @@ __all__ = [
     "grid_sample",
     "grid_sample_backward",
     "interpolate",
+    "interpolate_argmax",
     "interpolate_backward",
     "mapped_sample",
     "max_pool",

@@ -43,7 +43,7 @@ def axis_sample(
     step, start, before : float or sequence of float
         Where the points lie, for all spatial axes or for each.
     mode, boundary, fill, prefilter, rounding, dtype
-        As in `mapped_sample`.
+        As in `mapped_sample`, but for the mode "label".
     out : ndarray, optional
         An array to write the result into.
 
@@ -78,7 +78,7 @@ def interpolate(
     input: ArrayLike,
     size: Sizes | None = None,
     scale_factor: float | Sequence[float] | None = None,
-    mode: str = "nearest",
+    mode: str | Sequence[str] = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
@@ -98,14 +98,14 @@ def interpolate(
         The output's size, for all spatial axes or for each. Give this or `scale_factor`.
     scale_factor : float or sequence of float, optional
         The factor to multiply the sizes by. The products are rounded down.
-    mode : str
-        "nearest", "nearest-exact", "linear", "cubic", "lanczos", "area", "inter-area", or "spline2"
-        to "spline5". PyTorch's "bilinear", "trilinear" and "bicubic" work too. Use "nearest-exact"
-        for labels, since "nearest" shifts the image. "cubic" is Keys' kernel, and SciPy's
-        `order=3` is "spline3".
+    mode : str or sequence of str
+        "nearest", "nearest-exact", "linear", "cubic", "lanczos", "area", "inter-area", "spline2" to
+        "spline5", or "label", for all spatial axes or for each. PyTorch's "bilinear", "trilinear"
+        and "bicubic" work too. "label" is for label maps, and "nearest" shifts the image. "cubic"
+        is Keys' kernel, and SciPy's `order=3` is "spline3".
     align_corners : bool, optional
-        For "linear", "cubic" and the splines. If true, the centres of the outer elements of input
-        and output coincide. By default their outer edges do.
+        For "linear", "cubic", "label" and the splines. If true, the centres of the outer elements
+        of input and output coincide. By default their outer edges do.
     recompute_scale_factor : bool, optional
         If true, the step between outputs comes from the two sizes, not from `scale_factor`.
     antialias : bool
@@ -140,12 +140,65 @@ def interpolate(
     )
 
 
+def interpolate_argmax(
+    input: ArrayLike,
+    size: Sizes | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str | Sequence[str] = "linear",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Resize a network's scores, and find the best class at each place.
+
+    The result is that of `interpolate(input, size, mode="linear").argmax(1)` in every element, but
+    the resized scores are never stored.
+
+    Parameters
+    ----------
+    input : array_like
+        The scores, of shape (N, classes, *spatial): floats, or integers of 8 or 16 bits.
+    size, scale_factor, align_corners, recompute_scale_factor
+        As in `interpolate`.
+    mode : str or sequence of str
+        "linear", "nearest" or "nearest-exact", for all spatial axes or for each.
+    dtype : dtype, optional
+        An integer type that holds the classes' numbers. By default int64, or that of `out`.
+    out : ndarray, optional
+        An array to write the result into, such as a view inside a larger volume.
+
+    Returns
+    -------
+    ndarray
+        The classes, of shape (N, *size). A NaN beats any number, and a tie goes to the lower class.
+
+    Examples
+    --------
+    >>> import numpy as np, voxlane
+    >>> scores = np.array([[[4.0, 0.0], [2.5, 2.5], [0.0, 4.0]]])
+    >>> voxlane.interpolate_argmax(scores, 5, dtype=np.uint8)
+    array([[0, 0, 1, 2, 2]], dtype=uint8)
+    """
+    return host.interpolate_argmax(
+        input,
+        size=size,
+        scale_factor=scale_factor,
+        mode=mode,
+        align_corners=align_corners,
+        recompute_scale_factor=recompute_scale_factor,
+        dtype=dtype,
+        out=out,
+    )
+
+
 def interpolate_backward(
     grad_output: ArrayLike,
     input_shape: Sequence[int],
     size: Sizes | None = None,
     scale_factor: float | Sequence[float] | None = None,
-    mode: str = "nearest",
+    mode: str | Sequence[str] = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,

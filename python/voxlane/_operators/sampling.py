@@ -42,9 +42,9 @@ def grid_sample(
         has as many axes. Give it the input's type, or float32 for integer or 16-bit input. The
         batch size of either array may be 1.
     mode : str
-        "nearest", "linear" (also spelt "bilinear" or "trilinear"), "cubic" (also "bicubic"), or
-        "spline2" to "spline5". "cubic" is Keys' kernel, as in PyTorch. SciPy's `order=3` is
-        "spline3".
+        "nearest", "linear" (also spelt "bilinear" or "trilinear"), "cubic" (also "bicubic"),
+        "spline2" to "spline5", or "label", which is for label maps. "cubic" is Keys' kernel, as in
+        PyTorch. SciPy's `order=3` is "spline3".
     padding_mode : str
         What lies outside the input: "zeros", "border", "reflection", "wrap" or "constant".
     align_corners : bool, optional

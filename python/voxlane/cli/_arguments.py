@@ -93,9 +93,9 @@ def _add_shared_options(parser: ArgumentParser) -> None:
     parser.add_argument("output", type=Path, metavar="OUT")
     parser.add_argument(
         "--mode",
-        choices=["nearest", "linear", "cubic"],
+        choices=["nearest", "linear", "cubic", "label"],
         default="linear",
-        help="linear by default; nearest keeps labels exactly",
+        help="linear by default; label and nearest keep labels exactly",
     )
     parser.add_argument(
         "--padding",
@@ -172,7 +172,7 @@ def _conflict(args: Namespace) -> str | None:
         return f"--preview is {args.preview}, expected a name that ends in .png"
     if args.command == "warp":
         return "--vectors goes with --displacement" if args.vectors and args.affine else None
-    if args.antialias and args.mode == "nearest":
+    if args.antialias and args.mode in ("nearest", "label"):
         return "--antialias goes with --mode linear or cubic"
     if not args.like and (args.padding or args.fill is not None):
         return "--padding and --fill go with --like"

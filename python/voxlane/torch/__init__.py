@@ -14,7 +14,7 @@ from voxlane.torch._accelerate import accelerate
 from voxlane.torch._affine import affine_sample
 from voxlane.torch._filters import box_filter, gaussian_filter, spline_filter
 from voxlane.torch._pooling import max_pool1d, max_pool2d, max_pool3d
-from voxlane.torch._resizing import interpolate
+from voxlane.torch._resizing import interpolate, interpolate_argmax
 from voxlane.torch._sampling import grid_sample
 from voxlane.torch._striding import as_strided_copy
 
@@ -27,6 +27,7 @@ __all__ = [
     "gaussian_filter",
     "grid_sample",
     "interpolate",
+    "interpolate_argmax",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",

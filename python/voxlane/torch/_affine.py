@@ -13,10 +13,10 @@ from voxlane.torch._sampling import (
     SHARED,
     Sample,
     SampleBackward,
-    autocast_pair,
     batch_of,
     derivative_along,
     in_one_type,
+    operands_for,
     or_empty,
     second_derivatives,
     total,
@@ -170,7 +170,7 @@ def affine_sample(
     tensor([[2., 1.],
             [4., 3.]])
     """
-    input, theta = autocast_pair(input, theta)
+    input, theta = operands_for(mode, input, theta)
     output: Tensor = _AffineSample.call(
         input,
         theta,

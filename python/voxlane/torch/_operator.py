@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from voxlane._core import Error
 from voxlane.torch._autograd import autograd_kernel, function_of
 from voxlane.torch._internals import (
     autocasting,
@@ -29,6 +30,18 @@ _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
 _SEQUENCES = (list, tuple, range)
 _NARROW = (torch.float16, torch.bfloat16)
 _PLAIN = (Tensor, torch.nn.Parameter)
+
+
+def _is_watched(tensors: Tensors) -> bool:
+    return bool(
+        jit_tracing()
+        or dispatch_mode_count()
+        or transforming()
+        or any(
+            isinstance(tensor, Tensor) and (type(tensor) not in _PLAIN or tensor.is_meta)
+            for tensor in tensors
+        )
+    )
 
 
 class Operator:
@@ -67,6 +80,23 @@ class Operator:
         This rule is for an operator that is linear in its one tensor.
         """
         return cls.call(tangents[0], **options)
+
+    @classmethod
+    def call_into(cls, out: Tensor | None, *tensors: Tensor, **options: Any) -> Any:
+        """`call` for a result without a gradient. Where something is watching, it is a copy."""
+        if out is None:
+            return cls.call(*tensors, **options)
+        if not torch.compiler.is_compiling() and not _is_watched((*tensors, out)):
+            cls.kernel(*tensors, **options, out=out)
+            torch.autograd.graph.increment_version(out)
+            return out
+        result = cls.call(*tensors, **options)
+        if (out.shape, out.dtype) != (result.shape, result.dtype):
+            raise Error(
+                f"{cls.schema.partition('(')[0]}: out is {out.dtype} {tuple(out.shape)},"
+                f" expected {result.dtype} {tuple(result.shape)}"
+            )
+        return out.copy_(result)
 
     @classmethod
     def options_in(cls, arguments: Sequence[Any]) -> Options:
@@ -172,6 +202,11 @@ def as_list(value: Any) -> list[Any]:
     if not isinstance(value, _NUMBERS) and hasattr(value, "tolist"):
         value = value.tolist()
     return list(value) if isinstance(value, _SEQUENCES) else [value]
+
+
+def detached(tensor: Tensor) -> Tensor:
+    """Return an operand of a result that has no gradient. The kernel refuses what is no tensor."""
+    return tensor.detach() if isinstance(tensor, Tensor) else tensor
 
 
 def autocast_to_float(tensor: Tensor, *devices: str) -> Tensor:

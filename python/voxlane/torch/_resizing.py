@@ -6,7 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxlane.torch._operator import Operator, Options, Tensors, as_list, autocast_to_float, without
+from voxlane.torch._operator import (
+    Operator,
+    Options,
+    Tensors,
+    as_list,
+    autocast_to_float,
+    detached,
+    without,
+)
 from voxlane.torch._tensors import allocated, empty, host, suggests_channels_last
 from voxlane.torch._torchscript import unscriptable
 from voxlane.torch._validation import validate
@@ -18,7 +26,8 @@ _OPTIONS = (
 
 
 def _keeps_channels_last(tensor: Tensor, mode: str) -> bool:
-    return tensor.dim() != (5 if mode == "area" else 3) and suggests_channels_last(tensor)
+    pools = all(name == "area" for name in mode.split(","))
+    return tensor.dim() != (5 if pools else 3) and suggests_channels_last(tensor)
 
 
 def _is_channels_last(tensor: Tensor) -> bool:
@@ -32,6 +41,18 @@ def _laid_out(tensor: Tensor, channels_last: bool) -> Tensor:
     )
 
 
+def _joined(mode: Any) -> Any:
+    """Return a mode for each axis as the one string that a schema has room for."""
+    return ",".join(map(str, mode)) if isinstance(mode, (list, tuple)) else mode
+
+
+def _spatial_shape(input: Tensor, size: Sequence[int], scale: Sequence[float]) -> list[int]:
+    return [
+        size[axis % len(size)] if size else torch.sym_int(n * scale[axis % len(scale)])
+        for axis, n in enumerate(input.shape[2:])
+    ]
+
+
 class _Interpolate(Operator):
     schema = f"interpolate(Tensor input, {_OPTIONS}, ScalarType? dtype=None) -> Tensor"
     per_item = True
@@ -40,14 +61,9 @@ class _Interpolate(Operator):
     @staticmethod
     def fake(input: Tensor, **options: Any) -> Tensor:
         validate("interpolate", input, **options)
-        size, scale, mode = options["size"], options["scale_factor"], options["mode"]
-        spatial = [
-            size[axis % len(size)] if size else torch.sym_int(n * scale[axis % len(scale)])
-            for axis, n in enumerate(input.shape[2:])
-        ]
-        return empty(
-            input, (*input.shape[:2], *spatial), _keeps_channels_last(input, mode), options["dtype"]
-        )
+        spatial = _spatial_shape(input, options["size"], options["scale_factor"])
+        channels_last = _keeps_channels_last(input, options["mode"])
+        return empty(input, (*input.shape[:2], *spatial), channels_last, options["dtype"])
 
     @classmethod
     def save(cls, ctx: Any, inputs: Tensors, _output: Any, /) -> None:
@@ -87,12 +103,27 @@ class _InterpolateBackward(Operator):
         return (_Interpolate.call(_laid_out(grad, ctx.options["channels_last"]), **options),)
 
 
+class _InterpolateArgmax(Operator):
+    schema = (
+        "interpolate_argmax(Tensor input, SymInt[] size, float[] scale_factor, str mode,"
+        " bool? align_corners, bool? recompute_scale_factor, ScalarType dtype) -> Tensor"
+    )
+    per_item = True
+    kernel = host.interpolate_argmax
+
+    @staticmethod
+    def fake(input: Tensor, **options: Any) -> Tensor:
+        validate("interpolate_argmax", input, **options)
+        spatial = _spatial_shape(input, options["size"], options["scale_factor"])
+        return input.new_empty((input.shape[0], *spatial), dtype=options["dtype"])
+
+
 @unscriptable
 def interpolate(
     input: Tensor,
     size: int | Sequence[int] | None = None,
     scale_factor: float | Sequence[float] | None = None,
-    mode: str = "nearest",
+    mode: str | Sequence[str] = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
@@ -112,7 +143,7 @@ def interpolate(
     Returns
     -------
     Tensor
-        The resized data, differentiable with respect to `input`.
+        The resized data, differentiable with respect to `input` unless a mode is "label".
 
     Examples
     --------
@@ -120,7 +151,10 @@ def interpolate(
     >>> vt.interpolate(torch.tensor([[[0.0, 4.0]]]), size=4, mode="linear")
     tensor([[[0., 1., 3., 4.]]])
     """
-    if mode not in ("area", "inter-area", "lanczos"):
+    mode = _joined(mode)
+    if isinstance(mode, str) and "label" in mode:
+        input = detached(input)
+    elif mode not in ("area", "inter-area", "lanczos"):
         input = autocast_to_float(input, "cuda")
     elif mode == "area" and getattr(input, "ndim", None) == 5:
         input = autocast_to_float(input, "cpu")
@@ -134,5 +168,50 @@ def interpolate(
         antialias=antialias,
         prefilter=prefilter,
         dtype=dtype,
+    )
+    return output
+
+
+@unscriptable
+def interpolate_argmax(
+    input: Tensor,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str | Sequence[str] = "linear",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    *,
+    dtype: torch.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Compute `interpolate(input, size, mode="linear").argmax(1)` without the resized scores.
+
+    Parameters
+    ----------
+    input : Tensor
+        The scores, of shape (N, classes, *spatial), with 1, 2 or 3 spatial axes.
+    size, scale_factor, mode, align_corners, recompute_scale_factor, dtype, out
+        As in `voxlane.interpolate_argmax`.
+
+    Returns
+    -------
+    Tensor
+        The classes, of shape (N, *size).
+
+    Examples
+    --------
+    >>> import torch, voxlane.torch as vt
+    >>> vt.interpolate_argmax(torch.tensor([[[4.0, 0.0], [2.5, 2.5], [0.0, 4.0]]]), 5)
+    tensor([[0, 0, 1, 2, 2]])
+    """
+    output: Tensor = _InterpolateArgmax.call_into(
+        out,
+        detached(input),
+        size=as_list(size),
+        scale_factor=as_list(scale_factor),
+        mode=_joined(mode),
+        align_corners=align_corners,
+        recompute_scale_factor=recompute_scale_factor,
+        dtype=dtype or getattr(out, "dtype", torch.int64),
     )
     return output

@@ -17,6 +17,7 @@ from voxlane.torch._operator import (
     Options,
     Tensors,
     autocast_to_float,
+    detached,
     without,
 )
 from voxlane.torch._tensors import host
@@ -206,8 +207,13 @@ class _GridSampleBackward(SampleBackward, Operator):
         return or_empty(host.grid_sample_backward(grad, input, grid, **options), input)
 
 
-def autocast_pair(input: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the two as autocast would. On CUDA, it widens them only if their types differ."""
+def operands_for(mode: str, input: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the two as autocast would. On CUDA, it widens them only if their types differ.
+
+    Labels keep their type, and have no gradient.
+    """
+    if mode == "label":
+        return detached(input), detached(grid)
     if not autocasting():
         return input, grid
     same = getattr(input, "dtype", None) is getattr(grid, "dtype", None)
@@ -253,7 +259,7 @@ def grid_sample(
     >>> vt.grid_sample(row, shift, padding_mode="border", coords="displacement")
     tensor([[[15., 30., 40.]]])
     """
-    input, grid = autocast_pair(input, grid)
+    input, grid = operands_for(mode, input, grid)
     output: Tensor = _GridSample.call(
         input,
         grid,

@@ -14,13 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
-/// The fill in the data's own type.
-Bytes<8> encode(const PointTensor& output, double fill) {
-  Bytes<8> element{};
-  write_matrix(&fill, &element, output.dtype, {}, {}, output.rounding);
-  return element;
-}
-
 /// NaN for each point of a vector that takes the fill.
 template <class Real>
 HWY_INLINE auto merged_weight(int rank, const Block<Real>& block, int64_t at) {

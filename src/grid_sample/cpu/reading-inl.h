@@ -158,6 +158,13 @@ HWY_INLINE void for_each_block(const Call& call, Range blocks, const Wanted& wan
   }
 }
 
+/// The fill in the data's own type.
+inline Bytes<8> encode(const PointTensor& output, double fill) {
+  Bytes<8> element{};
+  write_matrix(&fill, &element, output.dtype, {}, {}, output.rounding);
+  return element;
+}
+
 /// `sum + value * weight`, except where `mask_weight` marks the tap as masked.
 template <bool Masked, class V>
 HWY_INLINE V add_tap(V sum, V value, V weight, V mask_weight) {

@@ -26,6 +26,15 @@ inline bool is_mostly_pairs(const TapTable& table) {
   return table.widest() == 2 && 4 * table.taps() >= 7 * table.outputs();
 }
 
+/// What is made of an output's taps.
+enum class Sink : std::uint8_t {
+  blend,
+  /// The weights, of at most two taps and in float64, are votes among labels.
+  vote,
+  /// The output has one channel: the number of the input's channel whose blend is largest.
+  argmax,
+};
+
 struct Problem final : Separable {
   /// A copy, until it is given tables and passes. To work in place, it must stage whole lines.
   Problem(const BoxOrder& box_order, const Box& from, const Box& to) {
@@ -40,6 +49,7 @@ struct Problem final : Separable {
     return tables[axis].footprint(outputs);
   }
 
+  Sink sink = Sink::blend;
   Tables tables;
   /// Of the row axis.
   LaneTable lane_table;
@@ -47,8 +57,17 @@ struct Problem final : Separable {
 
 void blend_tile(Isa isa, const Problem& problem, const TileTask& task);
 
-/// For tables of one tap: moves elements of any type. For each element of a tile's row, it needs an
+/// Moves each output's nearest element, of any type. For each element of a tile's row, it needs an
 /// offset in the first buffer and two elements in the second.
 void pick_tile(Isa isa, const Problem& problem, const TileTask& task);
+
+/// It needs what `pick_tile` does, and then for a row along `vote_row_axis` this much for each
+/// output in the first buffer, and the row's inputs in the second.
+inline constexpr int64_t vote_bytes_per_output = sizeof(double) + 2 * sizeof(int32_t);
+void vote_tile(Isa isa, const Problem& problem, const TileTask& task);
+int vote_row_axis(const Problem& problem);
+
+/// It needs two numbers of its own for each output.
+void argmax_tile(Isa isa, const Problem& problem, const TileTask& task);
 
 }  // namespace voxlane::resizing

@@ -33,6 +33,9 @@ void blend_cells(const Problem& problem, const Pass& pass);
 /// The row axis by its LaneTable, with lanes along the outputs. A fused axis has one or two taps.
 void blend_rows(const Problem& problem, const Pass& pass);
 
+/// Takes a tile through its passes, and returns where the last left its result.
+Box blend_passes(const Problem& problem, const TileTask& task);
+
 /// Calls `visit<Real, From, To>()`.
 template <class Visit>
 HWY_INLINE void visit_types(const Problem& problem, const Pass& pass, const Visit& visit) {

@@ -52,7 +52,7 @@ class RowPicker {
     const Loop listed = by_pixel_ ? Loop{} : channels_;
     int64_t* next = offsets_;
     for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i) {
-      const int64_t pixel = first_channel + problem.footprint(axis, {i, i + 1}).begin * stride;
+      const int64_t pixel = first_channel + problem.tables[axis].nearest(i) * stride;
       for (int64_t c = 0; c < listed.extent; ++c) *next++ = pixel + c * listed.from;
     }
     const bool worth_it = volume(extents_of(tile)) >= min_shuffled_rows * count_;
@@ -162,8 +162,7 @@ class PixelPicker {
     bytes_ = tile[4].size() * size;
     step_ = problem.output.strides[3] * size;
     for (int64_t i = tile[3].begin; int64_t & offset : offsets_) {
-      offset = (problem.footprint(3, {i, i + 1}).begin * problem.input.strides[3] + tile[4].begin) *
-               size;
+      offset = (problem.tables[3].nearest(i) * problem.input.strides[3] + tile[4].begin) * size;
       ++i;
     }
   }
@@ -223,8 +222,7 @@ void pick_rows(const Problem& problem, const Region& tile, std::span<const int64
                const Element* from, Element* to, Picker& picker) {
   const auto axis = static_cast<int>(axes[0]);
   for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i, to += problem.output.strides[axis]) {
-    const Element* source =
-        from + problem.footprint(axis, {i, i + 1}).begin * problem.input.strides[axis];
+    const Element* source = from + problem.tables[axis].nearest(i) * problem.input.strides[axis];
     if (axes.size() == 1) {
       picker.pick(source, to);
     } else {

@@ -51,13 +51,14 @@ constexpr PassKernel<Problem> pass_kernels[] = {
     {reads_nothing, write_zeros},    {fills_row_vectors, blend_rows}, {has_cells, blend_cells},
     {is_convolution, blend_uniform}, {has_short_runs, blend_strips},  {always, blend_runs}};
 
-void blend_any_tile(const Problem& problem, const TileTask& task) {
-  visit_real(problem.real, [&]<class Real>() HWY_ATTR {
-    run_passes<Real, Problem>(problem, task, pass_kernels);
+}  // namespace
+
+Box blend_passes(const Problem& problem, const TileTask& task) {
+  return visit_real(problem.real, [&]<class Real>() HWY_ATTR {
+    return run_passes<Real, Problem>(problem, task, pass_kernels);
   });
 }
 
-}  // namespace
 }  // namespace voxlane::resizing::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -65,7 +66,7 @@ HWY_AFTER_NAMESPACE();
 namespace voxlane::resizing {
 
 void blend_tile(Isa isa, const Problem& problem, const TileTask& task) {
-  VOXLANE_CHOOSE(isa, blend_any_tile)(problem, task);
+  VOXLANE_CHOOSE(isa, blend_passes)(problem, task);
 }
 
 }  // namespace voxlane::resizing

@@ -1,0 +1,259 @@
+// The sink for label maps. Most stencils lie inside and hold one label, which is copied without
+// finding any weight. Only the others are located in full, and voted on.
+
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "grid_sample/cpu/vote.cc"
+#include <hwy/foreach_target.h>
+
+#include "grid_sample/cpu/reading-inl.h"
+#include "grid_sample/cpu/vector_locator-inl.h"
+#include "simd/ballots-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::sampling::HWY_NAMESPACE {
+namespace {
+
+/// Where a point's stencil lies. That of a point is the largest of its axes'.
+enum Zone : int32_t { interior, edge, outside };
+
+/// A block's points, as far as it takes to find those that need a vote.
+struct alignas(cache_line) Survey {
+  int32_t zones[pitch];
+  /// Of the interior's stencils.
+  int32_t origins[pitch];
+  int count;
+};
+
+/// The stencils of as many points as there are ballots.
+struct alignas(cache_line) Stencils {
+  int32_t indices[max_axes][2][Ballots::capacity];
+  /// A bit for each corner that reads the fill.
+  int32_t filled[Ballots::capacity];
+  int32_t nearest[Ballots::capacity];
+};
+
+template <class Real>
+class Surveyor {
+  using D = Narrow<Real>;
+  using V = hn::Vec<D>;
+  using DI = hn::Rebind<int32_t, D>;
+
+ public:
+  explicit Surveyor(const Problem& problem) : problem_(problem) {
+    for (int axis = 0; axis < problem.rank; ++axis)
+      locators_[axis] = AxisLocator<V, 2>(problem.axes[axis]);
+  }
+
+  void survey(const Block<Real>& block, Survey& survey) const {
+    constexpr Real infinity = std::numeric_limits<Real>::infinity();
+    survey.count = block.count;
+    for (int axis = 0; axis < problem_.rank; ++axis) {
+      const Axis& own = problem_.axes[axis];
+      const AxisLocator<V, 2> locator = locators_[axis];
+      const V least = splat<V>(own.boundary.masks() ? -1 : -infinity);
+      const V most = splat<V>(own.boundary.masks() ? static_cast<Real>(own.size) : infinity);
+      const auto stride = hn::Set(di, static_cast<int32_t>(problem_.strides[axis]));
+      const auto least_zone = hn::Set(di, problem_.wide ? edge : interior);
+      const Real* coordinates = block.coordinate[own.component];
+      for (int at = 0, count = block.count; at < count; at += group<Real>) {
+        const V x = locator.in_elements(hn::Load(d, coordinates + at));
+        const auto inside = locator.is_interior(x);
+        auto zones = axis == 0 ? least_zone : hn::Load(di, survey.zones + at);
+        if (!hn::AllTrue(d, inside)) {
+          // On an axis of one element, a huge coordinate may have become NaN.
+          const auto far = hn::Or(hn::Or(x<least, x> most), is_nan(coordinates + at));
+          const V zone = hn::IfThenElse(far, splat<V>(outside), splat<V>(edge));
+          zones = hn::Max(zones, to_index(d, hn::IfThenZeroElse(inside, zone)));
+        }
+        hn::Store(zones, di, survey.zones + at);
+        const auto origins = axis == 0 ? hn::Zero(di) : hn::Load(di, survey.origins + at);
+        hn::Store(origins + truncate(d, hn::IfThenElseZero(inside, x)) * stride, di,
+                  survey.origins + at);
+      }
+    }
+  }
+
+  /// Fills `stencils`, and the weights of `ballots`.
+  void locate(const Block<Real>& block, std::span<const int32_t> points, Stencils& stencils,
+              Ballots& ballots) const {
+    const int count = static_cast<int>(points.size());
+    std::fill_n(stencils.filled, round_up(count, group<Real>), 0);
+    std::fill_n(stencils.nearest, round_up(count, group<Real>), 0);
+    for (int axis = 0; axis < problem_.rank; ++axis) {
+      alignas(cache_line) Real coordinates[Ballots::pitch];
+      alignas(cache_line) Real fractions[Ballots::pitch];
+      select(block.coordinate[problem_.axes[axis].component], points, coordinates);
+      if (problem_.is_mapped()) select(block.fraction[axis], points, fractions);
+      const int bit = 1 << (problem_.rank - 1 - axis);
+      // The corners whose tap on this axis is the second.
+      const int seconds = bit == 1 ? 0b1010'1010 : (bit == 2 ? 0b1100'1100 : 0b1111'0000);
+      for (int at = 0; at < count; at += group<Real>) {
+        const auto add_bits = [&](auto mask, int bits, int32_t* to) HWY_ATTR VOXLANE_INLINED {
+          const auto own = to_index(d, hn::IfThenElseZero(mask, splat<V>(bits)));
+          hn::Store(hn::Load(di, to + at) | own, di, to + at);
+        };
+        const V given = hn::Load(d, coordinates + at);
+        const AxisLocator<V, 2>& locator = locators_[axis];
+        const auto point = problem_.is_mapped()
+                               ? locator.place_cell(given, hn::Load(d, fractions + at))
+                               : locator.template place<2>(given);
+        const auto taps = locator.template taps_at<2>(point);
+        VOXLANE_UNROLL for (int k = 0; k < 2; ++k) {
+          hn::Store(to_index(d, taps.index[k]), di, stencils.indices[axis][k] + at);
+          add_bits(hn::Not(taps.live[k]), k == 0 ? 0xff - seconds : seconds, stencils.filled);
+        }
+        add_bits(problem_.is_mapped() ? point.t >= splat<V>(0.5)
+                                      : hn::Round(point.cell + point.t) > point.cell,
+                 bit, stencils.nearest);
+        hn::Store(hn::IfThenElseZero(point.placed, taps.weight[0]), d, coordinates + at);
+      }
+      read_matrix(coordinates, dtype_of<Real>, ballots.weights[axis], {}, {count, 1, 1});
+    }
+  }
+
+ private:
+  static constexpr D d{};
+  static constexpr DI di{};
+
+  static HWY_INLINE auto is_nan(const Real* values) { return hn::IsNaN(hn::Load(d, values)); }
+
+  static void select(const Real* values, std::span<const int32_t> points, Real* to) {
+    for (const int32_t point : points) *to++ = values[point];
+    hn::StoreU(hn::Zero(d), d, to);
+  }
+
+  std::array<AxisLocator<V, 2>, max_axes> locators_;
+  const Problem& problem_;
+};
+
+/// One channel of one batch item.
+struct Plane {
+  const std::byte* data;
+  /// In bytes.
+  std::array<int64_t, max_axes> strides;
+  uint64_t fill;
+};
+
+/// Gives each point the label that it has if it needs no vote. Lists the others, and returns their
+/// count.
+template <int Rank, class Label>
+int copy_uniform(const Plane& plane, const Survey& survey, uint64_t* labels, int32_t* mixed) {
+  const auto corners = corner_offsets<Rank>(plane.strides.data());
+  const std::byte* data = plane.data;
+  const int64_t ahead = slices_ahead * plane.strides[0];
+  int count = 0;
+  for (int point = 0, points = survey.count; point < points; ++point) {
+    mixed[count] = point;
+    if (HWY_UNLIKELY(survey.zones[point] != interior)) {
+      labels[point] = plane.fill;
+      count += survey.zones[point] == edge ? 1 : 0;
+      continue;
+    }
+    const std::byte* first = data + survey.origins[point] * int64_t{sizeof(Label)};
+    if constexpr (sizeof(Label) >= 4) prefetch(first, ahead);
+    const auto read = [&](int64_t offset) { return read_word<Label>(first + offset); };
+    count += differences(corners, read) != 0 ? 1 : 0;
+    labels[point] = read(0);
+  }
+  return count;
+}
+
+template <int Rank, class Label>
+void cast_ballots(const Plane& plane, const Stencils& stencils, int count, Ballots& ballots) {
+  const std::array strides = plane.strides;
+  for (int i = 0; i < count; ++i) {
+    const std::byte* corners[1 << Rank] = {plane.data};
+    VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) {
+      VOXLANE_UNROLL for (int k = (2 << axis) - 1; k >= 0; --k) corners[k] =
+          corners[k / 2] + stencils.indices[axis][k % 2][i] * strides[axis];
+    }
+    VOXLANE_UNROLL for (int k = 0; k < 1 << Rank; ++k) ballots.labels[k][i] =
+        read_word<Label>(corners[k]);
+    for (int k = 0; HWY_UNLIKELY(stencils.filled[i] != 0) && k < 1 << Rank; ++k) {
+      if ((stencils.filled[i] >> k & 1) != 0) ballots.labels[k][i] = plane.fill;
+    }
+    ballots.winners[i] = ballots.labels[stencils.nearest[i]][i];
+  }
+}
+
+template <class Label>
+void write_labels(const uint64_t* labels, const PointTensor& output, PointRun run, std::byte* to) {
+  for_each_row(output, run, [&](int64_t offset, int64_t done, int64_t count) {
+    auto* row = reinterpret_cast<Bytes<sizeof(Label)>*>(to) + offset;
+    for (int64_t i = 0, step = output.row.from; i < count; ++i)
+      row[i * step] = std::bit_cast<Bytes<sizeof(Label)>>(static_cast<Label>(labels[done + i]));
+  });
+}
+
+struct TypedLoops {
+  int (*copy_uniform)(const Plane&, const Survey&, uint64_t*, int32_t*);
+  void (*cast_ballots)(const Plane&, const Stencils&, int, Ballots&);
+  void (*write_labels)(const uint64_t*, const PointTensor&, PointRun, std::byte*);
+  uint64_t fill;
+};
+
+template <class Real>
+void vote_blocks(const Call& call, Range blocks, std::byte* memory, const TypedLoops& loops) {
+  const Problem& problem = call.problem;
+  const PointTensor& output = problem.output;
+  const int64_t size = size_of(problem.dtype);
+  Block<Real>& block = Scratch<Real>(problem, memory).blocks[0];
+  const Surveyor<Real> surveyor(problem);
+  Plane plane{nullptr, problem.strides, loops.fill};
+  for (int64_t& stride : plane.strides) stride *= size;
+  Survey survey;
+  Stencils stencils;
+  Ballots ballots;
+  uint64_t labels[block_points];
+  int32_t mixed[block_points];
+
+  for (int64_t index = blocks.begin; index < blocks.end; ++index) {
+    const Place place(problem, index);
+    fetch(call, place.item, place.runs(), block);
+    surveyor.survey(block, survey);
+    for (int64_t c = 0; c < problem.channels; ++c) {
+      plane.data = static_cast<const std::byte*>(call.input) +
+                   (place.item * problem.batch_stride + c * problem.channel_stride) * size;
+      const int total = loops.copy_uniform(plane, survey, labels, mixed);
+      for (int first = 0; first < total; first += Ballots::capacity) {
+        const int count = std::min(total - first, Ballots::capacity);
+        surveyor.locate(block, std::span(mixed + first, count), stencils, ballots);
+        loops.cast_ballots(plane, stencils, count, ballots);
+        count_votes(ballots, count, problem.rank, problem.dtype);
+        for (int i = 0; i < count; ++i) labels[mixed[first + i]] = ballots.winners[i];
+      }
+      const int64_t start = place.item * output.batch_stride + c * output.component_stride;
+      loops.write_labels(labels, output, place.run,
+                         static_cast<std::byte*>(call.output) + start * size);
+    }
+  }
+}
+
+void vote_any_blocks(const Call& call, Range blocks, std::byte* memory) {
+  const Problem& problem = call.problem;
+  VOXLANE_ASSERT(problem.filter.taps == 2 && problem.output.dtype == problem.dtype);
+  const Bytes<8> fill = encode(problem.output, problem.fill);
+  const TypedLoops loops =
+      visit_labels(problem.rank, problem.dtype, [&]<int Rank, class Label>() HWY_ATTR {
+        return TypedLoops{copy_uniform<Rank, Label>, cast_ballots<Rank, Label>, write_labels<Label>,
+                          read_word<Label>(&fill)};
+      });
+  visit_real(problem.real,
+             [&]<class Real>() HWY_ATTR { vote_blocks<Real>(call, blocks, memory, loops); });
+}
+
+}  // namespace
+}  // namespace voxlane::sampling::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxlane::sampling {
+
+void vote(Isa isa, const Call& call, Range blocks, std::byte* memory) {
+  VOXLANE_CHOOSE(isa, vote_any_blocks)(call, blocks, memory);
+}
+
+}  // namespace voxlane::sampling
+#endif

@@ -1,0 +1,93 @@
+// A resize and the argmax over its channels, as one plan.
+
+#include <limits>
+
+#include "resize/resizer.h"
+
+namespace voxlane {
+namespace resizing {
+namespace {
+
+/// A channel's number travels in a float32.
+constexpr int64_t max_channels = int64_t{1} << std::numeric_limits<float>::digits;
+
+class ArgmaxResizer final : public Resizer {
+ public:
+  ArgmaxResizer(const TensorDesc& input, const ResizeOptions& options, const OutputDesc& output,
+                const Tuning& tuning)
+      : Resizer(options, tuning, "resize_argmax") {
+    expect_cpu("an argmax");
+    const TensorDesc from = add_input("input", input);
+    const TensorDesc resized = read_input(input, from.dtype);
+    check_shape("the resized input", resized.shape);
+    const DType index_type = output ? output->dtype : DType::int64;
+    check_arguments(from, options, index_type);
+    Dims shape{resized.shape[0]};
+    for (const int64_t size : tail(resized.shape, 2)) shape.push_back(size);
+    const TensorDesc to = add_output("output", TensorDesc::dense(index_type, shape), output);
+    if (to.elements() > 0) add_step(by_channel(from, resized, to));
+  }
+
+ private:
+  void check_arguments(const TensorDesc& input, const ResizeOptions& options,
+                       DType index_type) const {
+    for (const Mode mode : modes()) {
+      if (mode != Mode::linear && !is_nearest(mode))
+        refuse("mode is ", name_of(mode), ", expected linear, nearest or nearest-exact");
+    }
+    if (options.antialias) refuse("antialias is true, expected false");
+    if (!is_blendable(input.dtype))
+      refuse("input has type ", input.dtype, ", expected floats, or integers of 8 or 16 bits");
+    const int64_t channels = input.shape[1];
+    if (channels < 1 || channels > max_channels)
+      refuse("input has ", channels, " channels, expected 1 to ", max_channels);
+    if (!is_integer(index_type) || !holds_integer(index_type, static_cast<double>(channels - 1)))
+      refuse("output has type ", index_type, ", expected an integer that holds ", channels - 1);
+  }
+
+  /// The resize's own tables and order of passes, which decide its bits, for one channel.
+  Problem by_channel(const TensorDesc& from, const TensorDesc& resized,
+                     const TensorDesc& to) const {
+    const BoxOrder order = order_for(from, resized);
+    Problem whole = problem_for(order, from, resized, method_for(from, from.dtype),
+                                prefilter_for(from.shape), false);
+    TensorDesc indices{to.dtype, {to.shape[0], 1}, {to.strides[0], 0}};
+    for (int axis = 1; axis < to.rank(); ++axis) {
+      indices.shape.push_back(to.shape[axis]);
+      indices.strides.push_back(to.strides[axis]);
+    }
+    const BoxOrder planar(from.rank() - 2, Layout::channels_first);
+    Problem problem(planar, Box::of(from, planar), Box::of(indices, planar));
+    problem.sink = Sink::argmax;
+    problem.real = whole.real;
+    const int shift = planar.width_axis() - order.width_axis();
+    std::move(whole.tables.begin(), whole.tables.end() - shift, problem.tables.begin() + shift);
+    if (shift == 0) {
+      problem.passes = whole.passes;
+      return problem;
+    }
+    // What fused them was lanes along the channels.
+    for (const PassAxes& pass : whole.passes) {
+      if (pass.is_fused()) problem.passes.push_back({pass.outer + shift});
+      problem.passes.push_back({pass.axis + shift});
+    }
+    return problem;
+  }
+};
+
+}  // namespace
+}  // namespace resizing
+
+ResizeArgmax::ResizeArgmax(const TensorDesc& input, const ResizeOptions& options,
+                           const OutputDesc& output, const Tuning& tuning)
+    : Plan(std::make_shared<resizing::ArgmaxResizer>(input, options, output, tuning)) {}
+
+const TensorDesc& ResizeArgmax::output_desc() const {
+  return operation().desc(resizing::Resizer::target);
+}
+
+void ResizeArgmax::run(const void* input, void* output, const RunContext& context) const {
+  operation().run({input, output}, context);
+}
+
+}  // namespace voxlane

@@ -1,0 +1,229 @@
+// Resizes label maps. A tile is first resized by nearest neighbours, which is right wherever a
+// stencil holds one label. The others are then found row by row, and voted on.
+
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "resize/cpu/vote.cc"
+#include <hwy/foreach_target.h>
+
+#include "resize/cpu/kernels.h"
+#include "simd/ballots-inl.h"
+#include "simd/shuffle-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxlane::resizing::HWY_NAMESPACE {
+namespace {
+
+using namespace simd::HWY_NAMESPACE;
+
+/// Rows run along the input's innermost axis, whatever the output's layout.
+class TileVoter {
+ public:
+  TileVoter(const Problem& problem, const TileTask& task)
+      : problem_(problem),
+        tile_(task.tile),
+        size_(size_of(problem.input.dtype)),
+        along_(vote_row_axis(problem)),
+        outputs_(static_cast<int>(tile_[along_].size())),
+        row_weights_(buffer_at<double>(task.buffers[0], 0)),
+        row_cells_(buffer_at<int32_t>(task.buffers[0], outputs_ * int64_t{sizeof(double)})),
+        mixed_(row_cells_ + outputs_),
+        differences_(task.buffers[1]) {
+    for (int axis = 0; axis < box_rank; ++axis) {
+      if (!votes_along(axis)) continue;
+      if (axis == along_) row_place_ = axes_;
+      strides_[axes_] = problem.input.strides[axis] * size_;
+      weights_of_[axes_++] = &weights_[axis];
+    }
+    first_cell_ = cell_of(along_, tile_[along_].begin).first;
+    for (int i = 0; i < outputs_; ++i) {
+      const Cell cell = cell_of(along_, tile_[along_].begin + i);
+      row_cells_[i] = static_cast<int32_t>(cell.first - first_cell_);
+      row_weights_[i] = cell.weight;
+    }
+  }
+
+  void run(const std::byte* input, std::byte* output) {
+    if (axes_ == 0) return;
+    vote_row_ = visit_labels(axes_, problem_.input.dtype, []<int Axes, class Label>() HWY_ATTR {
+      return &TileVoter::vote_row<Axes, Label>;
+    });
+    visit_rows(0, input + first_cell_ * problem_.input.strides[along_] * size_,
+               output + tile_[along_].begin * problem_.output.strides[along_] * size_);
+    visit_labels(1, problem_.input.dtype, [&]<int, class Label>() HWY_ATTR { elect<Label>(); });
+  }
+
+ private:
+  /// The first of the inputs that an output reads on an axis, and its weight.
+  struct Cell {
+    int64_t first;
+    double weight;
+  };
+
+  bool votes_along(int axis) const {
+    return problem_.tables[axis].widest() == 2 && problem_.input.extents[axis] > 1;
+  }
+
+  /// The last element is the second of a pair, so that every stencil has the same shape.
+  Cell cell_of(int axis, int64_t output) const {
+    const TapTable& table = problem_.tables[axis];
+    if (!votes_along(axis)) return {table.nearest(output), 1};
+    const Span& span = table.spans()[output];
+    if (span.first == table.inputs() - 1) return {span.first - 1, 0};
+    return {span.first, table.weights<double>()[span.weights]};
+  }
+
+  void visit_rows(int axis, const std::byte* from, std::byte* to) {
+    while (axis < box_rank && (axis == along_ || (problem_.input.extents[axis] == 1 &&
+                                                  problem_.output.extents[axis] == 1)))
+      ++axis;
+    if (axis == box_rank) return (this->*vote_row_)(from, to);
+    for (int64_t i = tile_[axis].begin; i < tile_[axis].end; ++i) {
+      const Cell cell = cell_of(axis, i);
+      weights_[axis] = cell.weight;
+      visit_rows(axis + 1, from + cell.first * problem_.input.strides[axis] * size_,
+                 to + i * problem_.output.strides[axis] * size_);
+    }
+  }
+
+  /// Lists the outputs of a row whose stencils hold several labels, and returns their count.
+  template <class Label, size_t Corners>
+  HWY_INLINE int find_mixed(const std::byte* from, const std::array<int64_t, Corners>& corners) {
+    const Narrow<uint8_t> d;
+    constexpr int width = lanes<Narrow<uint8_t>>;
+    const int64_t step = problem_.input.strides[along_] * size_;
+    const int64_t bytes = (row_cells_[outputs_ - 1] + int64_t{1}) * size_;
+    const auto list = [&](const auto& differences_at) HWY_ATTR VOXLANE_INLINED {
+      const int32_t* cells = row_cells_;
+      int32_t* mixed = mixed_;
+      int count = 0;
+      _Pragma("GCC unroll 4") for (int i = 0, outputs = outputs_; i < outputs; ++i) {
+        mixed[count] = i;
+        count += differences_at(cells[i]) != 0 ? 1 : 0;
+      }
+      return count;
+    };
+    if (step != size_ || bytes < width || bytes > int64_t{outputs_} * width) {
+      return list([&](int64_t cell) HWY_ATTR {
+        return differences(corners,
+                           [&](int64_t at) { return read_word<Label>(from + cell * step + at); });
+      });
+    }
+
+    auto* found = reinterpret_cast<uint8_t*>(differences_);
+    auto any = hn::Zero(d);
+    for (int64_t next = 0; next < bytes; next += width) {
+      const int64_t start = std::min(next, bytes - width);
+      const auto* first = reinterpret_cast<const uint8_t*>(from) + start;
+      const auto bits =
+          differences(corners, [&](int64_t at) HWY_ATTR { return hn::LoadU(d, first + at); });
+      hn::StoreU(bits, d, found + start);
+      any = any | bits;
+    }
+    if (hn::AllTrue(d, any == hn::Zero(d))) return 0;
+    return list([=](int64_t cell) { return read_word<Label>(found + cell * sizeof(Label)); });
+  }
+
+  template <int Axes, class Label>
+  void vote_row(const std::byte* from, std::byte* to) {
+    const auto corners = corner_offsets<Axes>(strides_.data());
+    // Where an axis grows, several rows lie in the same cells.
+    if (from != std::exchange(last_row_, from)) mixed_count_ = find_mixed<Label>(from, corners);
+
+    const int64_t from_step = problem_.input.strides[along_] * size_;
+    const int64_t to_step = problem_.output.strides[along_] * size_;
+    for (std::span<const int32_t> rest(mixed_, mixed_count_); !rest.empty();) {
+      const auto outputs = rest.first(std::min<size_t>(rest.size(), Ballots::capacity - cast_));
+      rest = rest.subspan(outputs.size());
+      VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+        if (axis == row_place_) continue;
+        const auto weight = hn::Set(Narrow<double>(), *weights_of_[axis]);
+        for (size_t i = 0; i < outputs.size(); i += lanes<Narrow<double>>)
+          hn::StoreU(weight, Narrow<double>(), ballots_.weights[axis] + cast_ + i);
+      }
+      double* weights = row_place_ < Axes ? ballots_.weights[row_place_] : unused_weights_;
+      const int32_t* cells = row_cells_;
+      const double* row_weights = row_weights_;
+      int64_t at = cast_;
+      for (const int64_t i : outputs) {
+        const std::byte* first = from + cells[i] * from_step;
+        VOXLANE_UNROLL for (int k = 0; k < 1 << Axes; ++k) ballots_.labels[k][at] =
+            read_word<Label>(first + corners[k]);
+        weights[at] = row_weights[i];
+        places_[at] = to + i * to_step;
+        ballots_.winners[at++] = read_word<Label>(to + i * to_step);
+      }
+      cast_ = static_cast<int>(at);
+      if (cast_ == Ballots::capacity) elect<Label>();
+    }
+  }
+
+  template <class Label>
+  HWY_NOINLINE void elect() {
+    const int count = std::exchange(cast_, 0);
+    count_votes(ballots_, count, axes_, problem_.input.dtype);
+    for (int i = 0; i < count; ++i) {
+      const auto label = static_cast<Label>(ballots_.winners[i]);
+      std::memcpy(places_[i], &label, sizeof label);
+    }
+  }
+
+  Ballots ballots_;
+  /// Where each ballot's winner goes.
+  std::byte* places_[Ballots::capacity];
+  double unused_weights_[Ballots::capacity];
+  int cast_ = 0;
+
+  const Problem& problem_;
+  const Region& tile_;
+  int64_t size_;
+  void (TileVoter::*vote_row_)(const std::byte*, std::byte*) = nullptr;
+
+  // The axes with two taps: their strides in bytes, and where their weights are for this row.
+  int axes_ = 0;
+  std::array<int64_t, Ballots::max_axes> strides_{};
+  std::array<const double*, Ballots::max_axes> weights_of_{};
+  std::array<double, box_rank> weights_{};
+
+  /// The box axis of the rows, and its place among those with two taps if it is one.
+  int along_;
+  int row_place_ = Ballots::max_axes;
+  int outputs_;
+  int64_t first_cell_ = 0;
+  double* row_weights_;
+  /// Counted from the first.
+  int32_t* row_cells_;
+
+  const std::byte* last_row_ = nullptr;
+  int32_t* mixed_;
+  int mixed_count_ = 0;
+  std::byte* differences_;
+};
+
+void vote_any_tile(const Problem& problem, const TileTask& task) {
+  VOXLANE_ASSERT(problem.input.dtype == problem.output.dtype && !problem.streaming.is_used());
+  TileVoter(problem, task)
+      .run(static_cast<const std::byte*>(task.input), static_cast<std::byte*>(task.output));
+}
+
+}  // namespace
+}  // namespace voxlane::resizing::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxlane::resizing {
+
+int vote_row_axis(const Problem& problem) {
+  Box plane = problem.input;
+  plane.strides[0] = plane.strides[problem.order.channel_axis()] = 0;
+  return plane.innermost();
+}
+
+void vote_tile(Isa isa, const Problem& problem, const TileTask& task) {
+  pick_tile(isa, problem, task);
+  VOXLANE_CHOOSE(isa, vote_any_tile)(problem, task);
+}
+
+}  // namespace voxlane::resizing
+#endif
