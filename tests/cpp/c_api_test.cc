@@ -158,17 +158,36 @@ TEST(CApi, ResizesAsCxxDoes) {
            {Mode::lanczos, VOXLANE_MODE_LANCZOS},
            {Mode::spline2, VOXLANE_MODE_SPLINE2},
            {Mode::spline5, VOXLANE_MODE_SPLINE5}}) {
-    compare({.size = {4, 8}, .mode = mode}, {size, {4, 8}, {}, number, 0, 0, 0, 0});
+    compare({.size = {4, 8}, .mode = mode}, {size, {4, 8}, {}, number, 0, 0, 0, 0, 0, {}});
   }
-  compare({.scale = {0.5, 1.7}, .antialias = true}, {size, {}, {0.5, 1.7}, 0, 0, 0, 1, 0});
-  compare({.scale = {0.5, 1.7}, .recompute_scale = true}, {size, {}, {0.5, 1.7}, 0, 0, 1, 0, 0});
-  compare({.size = {4, 8}, .align_corners = true}, {size, {4, 8}, {}, 0, 1, 0, 0, 0});
+  compare({.scale = {0.5, 1.7}, .antialias = true}, {size, {}, {0.5, 1.7}, 0, 0, 0, 1, 0, 0, {}});
+  compare({.scale = {0.5, 1.7}, .recompute_scale = true},
+          {size, {}, {0.5, 1.7}, 0, 0, 1, 0, 0, 0, {}});
+  compare({.size = {4, 8}, .align_corners = true}, {size, {4, 8}, {}, 0, 1, 0, 0, 0, 0, {}});
   compare({.size = {4, 8}, .mode = Mode::spline4, .prefilter = false},
-          {size, {4, 8}, {}, VOXLANE_MODE_SPLINE4, 0, 0, 0, 1});
+          {size, {4, 8}, {}, VOXLANE_MODE_SPLINE4, 0, 0, 0, 1, 0, {}});
   // The struct of 0.1.0 ends before `prefiltered`, so what lies there is not read.
-  compare(
-      {.size = {4, 8}, .mode = Mode::spline3},
-      {offsetof(VoxlaneResizeOptions, prefiltered), {4, 8}, {}, VOXLANE_MODE_SPLINE3, 0, 0, 0, 1});
+  compare({.size = {4, 8}, .mode = Mode::spline3}, {offsetof(VoxlaneResizeOptions, prefiltered),
+                                                    {4, 8},
+                                                    {},
+                                                    VOXLANE_MODE_SPLINE3,
+                                                    0,
+                                                    0,
+                                                    0,
+                                                    1,
+                                                    0,
+                                                    {}});
+
+  VoxlaneResizeOptions c{size, {4, 8}, {}, 0, 0, 0, 0, 0, 1, {VOXLANE_MODE_NEAREST}};
+  const ResizeOptions per_axis{.size = {4, 8}, .modes = {Mode::nearest, Mode::linear}};
+  compare(per_axis, c);
+  const Tensor classes = random.output(DType::uint8, {2, 4, 8});
+  ResizeArgmax(x.desc(), per_axis, classes.desc()).run(x.data(), classes.data());
+  expect_same(planned(voxlane_plan_resize_argmax, Seen(x), &c, Seen(classes)), {Seen(x)},
+              {classes});
+  c.modes[1] = VOXLANE_MODE_LABEL;
+  resize(x, y, {.size = {4, 8}, .modes = {Mode::nearest, Mode::label}});
+  expect_same(planned(voxlane_plan_resize, Seen(x), &c, Seen(y)), {Seen(x)}, {y});
 }
 
 /// Runs a plan of one input and one result.

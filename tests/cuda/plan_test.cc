@@ -88,6 +88,11 @@ TEST(Plan, RefusesWhatTheCpuDoesAndWhatOnlyTheCpuHas) {
   const auto only_cpu = refuses("the device is cuda, expected cpu");
   EXPECT_THAT([&] { Resize(x, {.size = {2}, .mode = Mode::spline3}, {}, on_cuda); }, only_cpu);
   EXPECT_THAT([&] { Resize(bytes, {.scale = {1}}, x, on_cuda); }, only_cpu);
+  EXPECT_THAT([&] { Resize(x, {.size = {2}, .mode = Mode::label}, {}, on_cuda); }, only_cpu);
+  const ResizeOptions per_axis{.size = {2}, .modes = {Mode::nearest, Mode::linear}};
+  EXPECT_THAT([&] { Resize(x, per_axis, {}, on_cuda); }, only_cpu);
+  EXPECT_THAT([&] { ResizeArgmax(x, {.size = {2}}, {}, on_cuda); }, only_cpu);
+  EXPECT_THAT([&] { GridSample(x, grid, {.mode = Mode::label}, {}, on_cuda); }, only_cpu);
   EXPECT_THAT([&] { AxisSample(x, {.axes = {{}}}, {}, on_cuda); }, only_cpu);
   EXPECT_THAT([&] { GaussianFilter(x, {.sigma = {1}}, {}, on_cuda); }, only_cpu);
   EXPECT_THAT([&] { Resize(bytes, {.size = {2}}, {}, on_cuda); }, only_floats);

@@ -172,7 +172,7 @@ Described result_like(Choices& c, const Described& chosen) {
 }
 
 int32_t sampling_mode(Choices& c) {
-  return c.below(3) < 2 ? c.option(3) : VOXLANE_MODE_SPLINE2 + c.option(4);
+  return c.below(3) < 2 ? c.option(3) : VOXLANE_MODE_SPLINE2 + c.option(5);
 }
 
 Described image(Choices& c, int rank) {
@@ -251,14 +251,16 @@ void sample_axes(Choices& c, int rank) {
 void resize(Choices& c, int rank) {
   c.avoid_long_axes();
   const Described x = image(c, rank);
-  VoxlaneResizeOptions o{0,           {},          {},          c.option(11),
-                         c.option(2), c.option(2), c.option(2), c.option(2)};
+  VoxlaneResizeOptions o{0,           {},          {},          c.option(12), c.option(2),
+                         c.option(2), c.option(2), c.option(2), c.option(2),  {}};
+  for (int32_t& mode : o.modes) mode = c.below(2) == 0 ? o.mode : c.option(12);
   const bool by_size = c.below(2) == 0;
   if (by_size || c.rarely()) std::ranges::copy(c.spatial({}, rank), o.size);
   for (int axis = 0; !by_size && axis < rank; ++axis) o.scale[axis] = c.real();
   const Maybe y = exercise(c, voxlane_plan_resize, {x}, o, {Maybe()});
   if (!y) return;
   exercise(c, voxlane_plan_resize, {x}, o, {result_like(c, *y)});
+  exercise(c, voxlane_plan_resize_argmax, {x}, o, {Maybe()});
   exercise(c, voxlane_plan_resize_backward, {like(c, *y)}, o, {like(c, x)});
 }
 

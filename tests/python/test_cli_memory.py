@@ -43,8 +43,7 @@ def test_no_volume_is_copied_whole(dtype, fields, command):
 
 @pytest.mark.parametrize("dtype", ["?", "i4", "u4", "i8", "u8"])
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
-def test_wide_integers_are_float64_rounded(dtype, mode, monkeypatch):
-    monkeypatch.setattr("voxlane.cli._resizing._SLAB_VOXELS", 500)
+def test_wide_integers_are_float64_rounded(dtype, mode):
     low, high = (0, 1) if dtype == "?" else (0 if "u" in dtype else -(2**31), 2**31 - 1)
     data = np.random.default_rng(0).integers(low, high, (9, 14, 11, 2), endpoint=True)
     np.save("in.npy", data.astype(dtype))

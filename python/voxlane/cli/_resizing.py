@@ -1,33 +1,15 @@
 """Resizes volumes along their own axes."""
 
 import math
-from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
 
 import voxlane
-from voxlane import _windows
 from voxlane._arrays import Array, host
 from voxlane.cli._resampling import memory_order, resample
 from voxlane.cli._sampling import Sampling, transform
-from voxlane.cli._volume import Grid, Volume, integer_limits
-
-#: Wide integers are converted in slabs of this many voxels.
-_SLAB_VOXELS = 1 << 19
-#: A slab's plan takes as long as the whole's, so a larger volume has larger slabs.
-_MOST_SLABS = 128
-
-
-def _slabs(source: Array, target: Array) -> Iterator[list[slice]]:
-    """Yield boxes that divide the target's space, across its slowest axis that is long enough."""
-    space = target.shape[2:]
-    wanted = min(math.ceil(max(source.size, target.size) / _SLAB_VOXELS), _MOST_SLABS, max(space))
-    axis = next(axis for axis, size in enumerate(space) if size >= wanted)
-    for part in range(wanted):
-        box = [slice(0, size) for size in space]
-        box[axis] = slice(space[axis] * part // wanted, space[axis] * (part + 1) // wanted)
-        yield box
+from voxlane.cli._volume import Grid, Volume
 
 
 def _ratio(scale: float, inputs: int, outputs: int, error: float) -> Fraction:
@@ -61,33 +43,20 @@ def pick_nearest(volume: Volume, scales: Array, error: float) -> Volume:
     return resample(kernel, volume, grid)
 
 
-def _interpolate_in_float64(source: Array, target: Array, **options: object) -> None:
-    planes = [slice(None)] * 2
-    for box in _slabs(source, target):
-        plan = _windows.plan_interpolate(np.dtype(np.float64), source.shape, box, **options)
-        wide = _windows.run(plan, source[(*planes, *plan.source)].astype(np.float64))
-        np.clip(np.rint(wide, out=wide), *integer_limits(target.dtype), out=wide)
-        target[(*planes, *box)] = wide
-
-
 def _interpolate(volume: Volume, scales: Array, mode: str, antialias: bool) -> Volume:
     grid = volume.grid.scaled(scales)
     # The operator rounds size x scale down, so a product that should be whole must not fall short.
     short = volume.grid.shape * scales < grid.shape
     factors = np.where(short, np.nextafter(scales, np.inf), scales)[memory_order(volume)].tolist()
-    options = {"scale_factor": factors, "mode": mode, "antialias": antialias}
 
     def kernel(source: Array, target: Array, _: float) -> None:
-        if source.dtype.kind == "b" or (source.dtype.kind in "iu" and source.itemsize > 2):
-            _interpolate_in_float64(source, target, **options)  # The operator blends none of them.
-        else:
-            voxlane.interpolate(source, **options, out=target)
+        voxlane.interpolate(source, None, factors, mode, antialias=antialias, out=target)
 
     return resample(kernel, volume, grid)
 
 
 def rescale(volume: Volume, scales: Array, mode: str, antialias: bool) -> Volume:
-    """Return the volume with `scales` voxels for each of its own, in a mode that blends."""
+    """Return the volume with `scales` voxels for each of its own, in any mode but nearest."""
     grid, scales = volume.grid.scaled(scales), volume.grid.snapped(scales)
     if (scales == 1).all():
         return volume
