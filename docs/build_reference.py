@@ -10,18 +10,19 @@ import pdoc.render
 import voxlane
 import voxlane.dask
 import voxlane.ndimage
+import voxlane.nnunet
 import voxlane.torch
+
+MODULES = (voxlane, voxlane.torch, voxlane.ndimage, voxlane.nnunet, voxlane.dask)
 
 
 def main(folder: Path) -> None:
     # pdoc would spell out ArrayLike over several lines. The docstrings give the types.
-    for module in (voxlane, voxlane.torch, voxlane.ndimage, voxlane.dask):
+    for module in MODULES:
         for _, function in inspect.getmembers(module, inspect.isfunction):
             function.__annotations__ = {}
     pdoc.render.configure(docformat="numpy", show_source=False)
-    pdoc.pdoc(
-        "voxlane", "voxlane.torch", "voxlane.ndimage", "voxlane.dask", output_directory=folder
-    )
+    pdoc.pdoc(*(module.__name__ for module in MODULES), output_directory=folder)
     print(f"Open {folder / 'index.html'}")
 
 

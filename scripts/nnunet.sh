@@ -1,6 +1,6 @@
 # The comparisons with the real nnU-Net.
 
-need_nnunet() { pip_options='--no-deps --no-compile' need nnunet; }
+need_nnunet() { pip_options=--no-deps need nnunet; }
 
 task_test_nnunet() {
   need bench

@@ -6,6 +6,7 @@ answer it raises, before it writes anything, and the call falls back to the orig
 
 from __future__ import annotations
 
+import inspect
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -94,6 +95,16 @@ class Router:
         self._handles = handles
 
 
+class Delegation:
+    """A route's answer that the original shall run, with these arguments in place of the caller's.
+
+    With none, the call has nothing to speed up, and is not counted.
+    """
+
+    def __init__(self, **replaced: object) -> None:
+        self.replaced = replaced
+
+
 def _jump(*arguments: Any, _voxlane_detour: Route, **options: Any) -> Any:
     return _voxlane_detour(arguments, options)
 
@@ -111,12 +122,22 @@ class FunctionRouter(Router):
         table: Mapping[FunctionType, Route],
         refusals: tuple[type[Exception], ...],
     ) -> None:
-        super().__init__(library, self._swap_code)
+        super().__init__(library, self.connect)
         self._refusals = refusals
-        self._table = {function.__name__: (function, route) for function, route in table.items()}
+        self._table: dict[str, tuple[FunctionType, Route]] = {}
         self._originals: dict[str, FunctionType] = {}
+        self.add(table)
 
-    def _swap_code(self, names: set[str]) -> None:
+    def add(self, table: Mapping[FunctionType, Route]) -> list[str]:
+        """Make more functions routable, and return their names."""
+        with self._lock:
+            for function, route in table.items():
+                if function.__qualname__ not in self._originals:
+                    self._table[function.__qualname__] = function, route
+        return [function.__qualname__ for function in table]
+
+    def connect(self, names: set[str]) -> None:
+        """Give these functions the code of a detour, and the others their own."""
         # Another thread may call at any moment, so a function always has its code's defaults.
         for name in self._originals.keys() - names:
             function, original = self._table[name][0], self._originals.pop(name)
@@ -139,8 +160,14 @@ class FunctionRouter(Router):
             except self._refusals as refusal:
                 self.count_fallback(name, refusal)
             else:
-                self.count_routed(name)
-                return result
+                if type(result) is not Delegation:
+                    self.count_routed(name)
+                    return result
+                if result.replaced:
+                    self.count_routed(name)
+                    call = inspect.signature(original).bind(*arguments, **options)
+                    call.arguments.update(result.replaced)
+                    arguments, options = call.args, call.kwargs
             return original(*arguments, **options)
 
         return detour
@@ -152,7 +179,10 @@ def _copies(functions: Mapping[str, FunctionType]) -> dict[str, FunctionType]:
     copies = {}
     for name, function in functions.items():
         scope = scopes[function.__module__]
-        copy = FunctionType(function.__code__, scope, name, function.__defaults__)
+        # One that calls no other keeps its module's globals, and sees a program's later changes.
+        alone = functions.keys().isdisjoint(function.__code__.co_names)
+        names = function.__globals__ if alone else scope
+        copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__)
         copy.__kwdefaults__ = function.__kwdefaults__
         scope[name] = copies[name] = copy
     return copies

@@ -18,6 +18,8 @@ RUN = [PYTHON, "-m", "voxlane.cli", "run"]
 PACKAGES = str(Path(voxlane.__file__).parents[1])
 ZOOM = "from scipy.ndimage import zoom; zoom([1.0, 2.0], 2)"
 ONE_ZOOM = "voxlane: 1 routed, 0 left to SciPy\n       1 zoom\n"
+RESAMPLE, CASCADE = "resample_data_or_seg", "resample_and_save"
+EXPORT = "convert_predicted_logits_to_segmentation_with_correct_shape"
 NOTHING = "voxlane: no route was opened\n"
 
 with_and_without_report = pytest.mark.parametrize("flags", [[], ["--report"]], ids=["", "report"])
@@ -83,6 +85,28 @@ def test_routes_open_in_silence_without_a_report():
     write("program.py", f"{ZOOM}; print(zoom.__code__.co_filename)")
     done = run(PYTHON, "-m", "program")
     assert (done.stdout, done.stderr) == (f"{PACKAGES}/voxlane/_routing.py\n", "")
+
+
+def test_each_module_of_nnunet_opens_its_own_routes_and_each_call_counts_once(monkeypatch):
+    """Stand-ins keep this quick. `./dev test-nnunet` runs nnU-Net's real commands."""
+    write("torch.py", "")
+    write("nnunetv2/__init__.py", "")
+    write("nnunetv2/preprocessing/resampling/default_resampling.py", f"def {RESAMPLE}(*_): ...")
+    write("nnunetv2/inference/export_prediction.py", f"def {EXPORT}(): ...\ndef {CASCADE}(): ...")
+    program = f"""
+import sys, nnunetv2
+assert "voxlane" not in sys.modules
+from nnunetv2.preprocessing.resampling.default_resampling import {RESAMPLE}
+assert "nnunetv2.inference" not in sys.modules
+import nnunetv2.inference.export_prediction, numpy
+{RESAMPLE}(numpy.ones((1, 2, 2, 2)), (3, 3, 3))
+"""
+    monkeypatch.setenv("VOXLANE_RUN_ONLY", "SciPy")  # As under a program's own `accelerate`.
+    lines = run("--report", PYTHON, "-c", program).stderr.splitlines()
+    assert [line for line in lines if "nnU-Net" in line] == [
+        "voxlane: 0 routed, 1 left to nnU-Net",
+        f"       1 {RESAMPLE} left to nnU-Net: {RESAMPLE} is not that of nnunetv2 2.6.2 to 2.8.1",
+    ]
 
 
 def test_a_program_may_call_accelerate_itself():
@@ -156,13 +180,16 @@ def test_the_launcher_needs_no_extra(monkeypatch):
     assert run("--report", "true").stderr == NOTHING
 
 
-def test_a_python_without_voxlane_warns_once():
+@pytest.mark.parametrize("missing", ["voxlane", "voxlane.ndimage"], ids=["", "beside a checkout"])
+def test_a_python_without_voxlane_warns_once(missing):
     venv.create("other", symlinks=True)
     for name in ("scipy/__init__.py", "scipy/ndimage.py", "torch.py"):
         write(name, "")
+    if missing != "voxlane":
+        Path("voxlane").mkdir()
     python = Path("other/bin/python").absolute()
     command = f'PYTHONPATH="${{PYTHONPATH%%:*}}" {python} -W error -c "import scipy.ndimage, torch"'
-    warning = f"{python} runs without voxlane: ModuleNotFoundError: No module named 'voxlane'\n"
+    warning = f"{python} runs without voxlane: ModuleNotFoundError: No module named '{missing}'\n"
     done = run("--report", "sh", "-c", command)
     assert done.stderr == f"voxlane: warning: {warning}voxlane: in 1 process, {warning}"
 
@@ -181,6 +208,15 @@ def test_arguments_streams_and_status_pass_through(flags):
     done = run(*flags, "--", "sh", "-c", script, "sh", *arguments, input="input", status=3)
     assert done.stdout.split("\n") == [*arguments, "input"]
     assert done.stderr == "error\n" + NOTHING * len(flags)
+
+
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}], ids=["unset", "C"])
+def test_the_environment_gains_only_what_the_routes_need(locale):
+    given = {"PYTHONPATH": PACKAGES, **locale}
+    lines = run("--report", "/usr/bin/env", env=given).stdout.splitlines()
+    found = dict(line.split("=", 1) for line in lines)
+    del found["VOXLANE_RUN_REPORTS"]
+    assert found == given | {"PYTHONPATH": f"{PACKAGES}/voxlane/cli/_startup:{PACKAGES}"}
 
 
 @pytest.mark.parametrize(

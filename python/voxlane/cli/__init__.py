@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import voxlane
+from voxlane import _children
 from voxlane.cli._arguments import parse
 from voxlane.cli._failure import Failure, print_message
 from voxlane.cli._launch import launch
@@ -53,6 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status. `run` replaces the process instead."""
     args = parse(argv)
     if args.command == "run":
+        _children.route_all()
         launch(args.program, args.report)
     try:
         with _stopping_as_by_ctrl_c():

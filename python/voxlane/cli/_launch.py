@@ -1,4 +1,4 @@
-"""`voxlane run`: starts a command so that each Python under it imports `_startup/sitecustomize.py`.
+"""`voxlane run`: starts a command in its own place, or waits for it and reports.
 
 For --report this file also runs as a script, so it imports only the standard library.
 """
@@ -19,7 +19,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-_STARTUP = Path(__file__).absolute().with_name("_startup")
 #: Linux's numbers, which Python does not name.
 _PR_SET_PDEATHSIG, _SI_KERNEL = 1, 0x80
 #: These stop the launcher along with the command, so that the shell sees the job stop.
@@ -30,10 +29,6 @@ _FROM_TERMINAL = {signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH}
 
 def launch(command: list[str], report: bool) -> NoReturn:
     """Replace this process by the command, or by one that waits for it and prints the report."""
-    folders = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
-    # An outer `voxlane run`, perhaps of another installation, would open each route again.
-    kept = [folder for folder in folders if Path(folder).parts[-3:] != _STARTUP.parts[-3:]]
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(_STARTUP), *kept])
     # A fresh Python waits, since the threads that NumPy starts in this one would take its signals.
     _become([sys.executable, "-I", "-S", __file__, *command] if report else command)
 
@@ -44,10 +39,20 @@ def _tell(text: str) -> None:
             os.write(2, f"{text}\n".encode(errors="backslashreplace"))
 
 
+def _restore_locale() -> None:
+    """In the C locale Python sets LC_CTYPE as it starts, and the command would inherit that."""
+    with suppress(OSError):
+        given = re.search(rb"\0LC_CTYPE=([^\0]*)", b"\0" + Path("/proc/self/environ").read_bytes())
+        os.environb.pop(b"LC_CTYPE", None)
+        if given:
+            os.environb[b"LC_CTYPE"] = given[1]
+
+
 def _become(command: list[str]) -> NoReturn:
     """Execute the command as a shell would, and fail with a shell's statuses."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, which is inherited.
         signal.signal(number, signal.SIG_DFL)
+    _restore_locale()
     try:
         os.execvp(command[0], command)
     except OSError as error:

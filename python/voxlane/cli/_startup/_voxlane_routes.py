@@ -16,16 +16,23 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-#: A library's name, the module whose import opens its routes, and the module with `accelerate`.
-ROUTES = [
-    ("SciPy", "scipy.ndimage", "voxlane.ndimage"),
-    ("PyTorch", "torch", "voxlane.torch"),
-]
+#: A module whose import opens routes, then its library's name and the package that has the routes.
+ROUTES = {
+    "scipy.ndimage": ("SciPy", "voxlane.ndimage"),
+    "torch": ("PyTorch", "voxlane.torch"),
+    "nnunetv2.preprocessing.resampling.default_resampling": ("nnU-Net", "voxlane.nnunet"),
+    "nnunetv2.inference.export_prediction": ("nnU-Net", "voxlane.nnunet"),
+    "batchgeneratorsv2.transforms.spatial.spatial": ("nnU-Net", "voxlane.nnunet"),
+}
 
+#: For the workers of a program that called one library's `accelerate` itself.
+_ONLY = os.environ.get("VOXLANE_RUN_ONLY")
 #: The folder of each `voxlane run --report` above this process.
 _REPORTS = os.environ.get("VOXLANE_RUN_REPORTS", "").splitlines()
 
-_waiting = {trigger: (library, adapter) for library, trigger, adapter in ROUTES}
+_waiting = {trigger: row for trigger, row in ROUTES.items() if _ONLY in (None, row[0])}
+_watched = {*_waiting, *(adapter for _, adapter in _waiting.values())}
+_counted: set[str] = set()
 _importing: set[str] = set()
 _imported = {trigger for trigger in _waiting if sys.modules.get(trigger)}  # As by a .pth file.
 
@@ -78,13 +85,20 @@ class _Tally(dict):  # type: ignore[type-arg]
         _ledger.add(self._prefix + (key if isinstance(key, tuple) else (key,)), calls)
 
 
-def _open(library: str, adapter: str) -> None:
+def _open(trigger: str, library: str, adapter: str) -> None:
     try:
         __import__(adapter)
-        handle = sys.modules[adapter].accelerate()
+        package = sys.modules[adapter]
+        if library == "nnU-Net":  # Its `accelerate` would import the library's other modules.
+            handle = package._accelerate.open_routes(trigger)
+        else:
+            handle = package.accelerate()
     except Exception as error:
-        if "voxlane" not in sys.modules:  # The other routes would only repeat the warning.
-            _waiting.clear()
+        missing = "voxlane._core" not in sys.modules  # Any folder named voxlane can be imported.
+        for other, row in list(_waiting.items()):  # These would only repeat the warning.
+            if missing or row[0] == library:
+                _waiting.pop(other, None)
+        if missing:
             library = sys.executable
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         warning = f"{library} runs without voxlane: {cause}"
@@ -92,7 +106,8 @@ def _open(library: str, adapter: str) -> None:
         if sys.stderr:  # Not `warnings`, which a program may have turned into errors.
             sys.stderr.write(f"voxlane: warning: {warning}\n")
         return
-    if _REPORTS:
+    if _REPORTS and library not in _counted:  # Each handle counts all of its library's calls.
+        _counted.add(library)
         _ledger.add(("opened", library))
         handle.routed, handle.fallbacks = _Tally("routed", library), _Tally("left", library)
 
@@ -102,7 +117,7 @@ def _open_those_ready() -> None:
         # If the program imports an adapter first, the library is complete before the adapter is.
         ready = trigger in _imported and adapter not in _importing
         if ready and _waiting.pop(trigger, None) is not None:
-            _open(library, adapter)
+            _open(trigger, library, adapter)
 
 
 class _Loader:
@@ -130,7 +145,7 @@ class _Finder:
     """Leaves the finding to the finders after it, and wraps the loaders that a route waits for."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if not any(name in (trigger, adapter) for _, trigger, adapter in ROUTES):
+        if name not in _watched:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
