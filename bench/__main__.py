@@ -21,6 +21,8 @@ SUITES = {
 }
 #: Modules that print tables of their own, and take no option.
 SCRIPTS = ["scaling", "models", "volumes", "chunks"]
+#: Those that take --only.
+TABLES = ["ndimage", "nnunet"]
 
 
 def measure(work: Workload, args: argparse.Namespace) -> report.Result:
@@ -60,7 +62,7 @@ def main() -> None:
     """Run the command line."""
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument(
-        "suite", nargs="?", default="headline", choices=[*SUITES, *SCRIPTS, "ndimage"]
+        "suite", nargs="?", default="headline", choices=[*SUITES, *SCRIPTS, *TABLES]
     )
     parser.add_argument("--only", default="", metavar="REGEX", help="rows whose name matches")
     parser.add_argument("--threads", type=int, default=min(2, voxlane.get_num_threads()))
@@ -70,10 +72,10 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, metavar="FILE.png", help="draw the results")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
-    if args.suite == "ndimage":
+    if args.suite in TABLES:
         if vars(args) != vars(parser.parse_args([args.suite, f"--only={args.only}"])):
-            parser.error("ndimage takes no option but --only")
-        importlib.import_module("bench.ndimage").main(args.only)
+            parser.error(f"{args.suite} takes no option but --only")
+        importlib.import_module(f"bench.{args.suite}").main(args.only)
         return
     if args.suite in SCRIPTS:
         if vars(args) != vars(parser.parse_args([args.suite])):
