@@ -29,11 +29,13 @@ class WindowPlan : public Plan {
   using Plan::Plan;
 };
 
-/// `input_shape` and `options` are those of the whole.
+/// `input_shape` and `options` are those of the whole. The output has the input's `dtype`, unless
+/// another is given.
 class ResizeWindow : public WindowPlan {
  public:
   ResizeWindow(DType dtype, const Dims& input_shape, const ResizeOptions& options,
-               const Window& window, const Tuning& tuning = {});
+               const Window& window, const Tuning& tuning = {},
+               std::optional<DType> output_dtype = {});
 };
 
 /// `input_shape` and `size` are those of the whole. `theta` is dense float64, and is copied. The
@@ -43,7 +45,7 @@ class AffineSampleWindow : public WindowPlan {
  public:
   AffineSampleWindow(DType dtype, const Dims& input_shape, const ConstTensorView& theta,
                      const Dims& size, const AffineSampleOptions& options, const Window& window,
-                     const Tuning& tuning = {});
+                     const Tuning& tuning = {}, std::optional<DType> output_dtype = {});
 };
 
 }  // namespace voxlane

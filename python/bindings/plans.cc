@@ -339,7 +339,7 @@ nb::object resize_window(Call& c) {
   const Dims shape = c["input_shape"].integers();
   return nb::cast<WindowPlan>(ResizeWindow{c.dtype("input_dtype").value(), shape,
                                            resize_options(c, shape.size() - 2), window(c),
-                                           one_thread});
+                                           one_thread, c.dtype("dtype")});
 }
 
 nb::object affine_window(Call& c) {
@@ -350,7 +350,8 @@ nb::object affine_window(Call& c) {
                                                  c["size"].integers(),
                                                  affine_options(c),
                                                  window(c),
-                                                 one_thread});
+                                                 one_thread,
+                                                 c.dtype("dtype")});
 }
 
 /// `source` is in C order.

@@ -15,10 +15,10 @@ from voxlane._core import WindowPlan
 
 
 def _whole_and_window(
-    dtype: np.dtype[Any], input_shape: Sequence[int], window: Sequence[slice]
+    input_dtype: np.dtype[Any], input_shape: Sequence[int], window: Sequence[slice]
 ) -> dict[str, object]:
     return {
-        "input_dtype": dtype.newbyteorder("="),
+        "input_dtype": input_dtype.newbyteorder("="),
         "input_shape": input_shape,
         "window_start": [part.start for part in window],
         "window_size": [part.stop - part.start for part in window],
@@ -26,21 +26,24 @@ def _whole_and_window(
 
 
 def plan_interpolate(
-    dtype: np.dtype[Any], input_shape: Sequence[int], window: Sequence[slice], **options: object
+    input_dtype: np.dtype[Any],
+    input_shape: Sequence[int],
+    window: Sequence[slice],
+    **options: object,
 ) -> WindowPlan:
     """`options` are those of `interpolate`."""
-    return host.resize_window(**_whole_and_window(dtype, input_shape, window), **options)
+    return host.resize_window(**_whole_and_window(input_dtype, input_shape, window), **options)
 
 
 def plan_affine_sample(
-    dtype: np.dtype[Any],
+    input_dtype: np.dtype[Any],
     input_shape: Sequence[int],
     window: Sequence[slice],
     theta: ArrayLike,
     **options: object,
 ) -> WindowPlan:
     """`options` are those of `affine_sample`, from `size` on."""
-    place = _whole_and_window(dtype, input_shape, window)
+    place = _whole_and_window(input_dtype, input_shape, window)
     return host.affine_window(np.ascontiguousarray(theta, np.float64), **place, **options)
 
 

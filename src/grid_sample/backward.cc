@@ -26,11 +26,11 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
                    const TensorDesc& input_desc, const PointOperand& points,
                    const GridSampleOptions& options, const Gradient& input_gradient,
                    const Gradient& grid_gradient, const Tuning& tuning)
-    : Sampler(name, input_desc, points, options, std::nullopt, tuning) {
-  expect_gradient_type("input", input_desc.dtype);
+    : Sampler(name, input_desc, points, options, grad_output_desc.dtype, tuning, true) {
+  if (input_gradient.wanted) expect_gradient_type("input", input_desc.dtype);
   if (grid_gradient.wanted) expect_gradient_type("grid", points.desc.dtype);
   const TensorDesc given = add_input("grad_output", grad_output_desc);
-  expect_dtype("grad_output", given.dtype, input_desc.dtype);
+  expect_gradient_type("grad_output", given.dtype);
   expect_shape("grad_output", given.shape, output_shape());
   set_output(given);
 
@@ -79,7 +79,7 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   s.channel_groups = ceil_div(p.channels, s.width);
 
   const int64_t voxels = gradient.elements() / p.input_batch / p.channels;
-  const int64_t voxel_bytes = int64_t{s.width} * size_of(real_for(p.dtype));
+  const int64_t voxel_bytes = int64_t{s.width} * size_of(p.real);
   const int64_t planes = p.input_batch * s.channel_groups;
   const double work = static_cast<double>(p.batch) * static_cast<double>(p.point_count) *
                       static_cast<double>(p.channels + taps_per_locate) * p.stencil();
@@ -113,8 +113,7 @@ void Backward::plan_grid_gradient(const TensorDesc& gradient) {
   grid_tasks_ = tasks_for(blocks, p.channels * (p.batch / p.grid_batch));
   reserve(grid_tasks_, block_bytes(p));
   if (key_tasks_ > 0) plan_bins();
-  if (p.is_affine())
-    partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(real_for(p.dtype)));
+  if (p.is_affine()) partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(p.real));
 }
 
 // With channels in planes, a scattered point misses the cache in each of them. Where there are keys

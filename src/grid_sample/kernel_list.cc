@@ -6,6 +6,11 @@
 namespace voxlane::sampling {
 namespace {
 
+/// The gradients have kernels of their own only for floats.
+bool converts_taps(const Problem& p) {
+  return p.real != real_for(p.dtype) || (p.is_backward && !is_float(p.dtype));
+}
+
 /// Rows of 5 or 6 taps are compiled only for what splines mostly do: to blend their coefficients.
 bool reads_patches(const Problem& p) {
   const int taps = p.filter.taps;
@@ -15,8 +20,7 @@ bool reads_patches(const Problem& p) {
 
 constexpr std::array<Kernel, 7> kernels{{
     {"votes", [](const Problem& p) { return p.votes; }, Reading::taps, vote},
-    {"converted", [](const Problem& p) { return p.real != real_for(p.dtype); }, Reading::taps,
-     blend_converted},
+    {"converted", converts_taps, Reading::taps, blend_converted},
     {"copies", [](const Problem& p) { return !p.filter.blends() && p.output.dtype == p.dtype; },
      Reading::copies, copy_nearest},
     {"channels",

@@ -34,12 +34,12 @@ PointTensor PointTensor::of(const TensorDesc& desc, int component_axis) {
 }
 
 Sampler::Sampler(const char* name, const TensorDesc& input, const PointOperand& points,
-                 const GridSampleOptions& options, std::optional<DType> output_type,
-                 const Tuning& tuning)
+                 const GridSampleOptions& options, DType output_type, const Tuning& tuning,
+                 bool is_backward)
     : Operation(name, tuning), options_(options) {
   read_method(points);
-  problem_.is_backward = !output_type;
-  problem_.output.dtype = output_type.value_or(input.dtype);
+  problem_.is_backward = is_backward;
+  problem_.output.dtype = output_type;
   read_input(add_input("input", input));
   const char* operand = problem_.is_affine() ? "theta" : (problem_.is_mapped() ? "field" : "grid");
   const TensorDesc given = add_input(operand, points.desc);
@@ -124,7 +124,7 @@ void Sampler::read_input(const TensorDesc& input) {
   Problem& p = problem_;
   p.rank = input.rank() - 2;
   expect_real_type("input", input.dtype);
-  expect_real_type("output", p.output.dtype);
+  expect_real_type(p.is_backward ? "grad_output" : "output", p.output.dtype);
   if (p.votes) {
     if (p.is_backward || p.is_differentiated()) refuse("mode is label, which has no derivative");
     expect_dtype("output", p.output.dtype, input.dtype);
@@ -132,9 +132,10 @@ void Sampler::read_input(const TensorDesc& input) {
   if (p.output.dtype != input.dtype) expect_cpu("an output of another type than the input's");
   choose_real(input);
   expect_spatial("input", input.shape, axis_bits(p));
+  const bool has_derivatives = is_float(input.dtype) || is_float(p.output.dtype);
   for (int axis = 0; axis < max_axes; ++axis) {
     const int order = options_.derivative[axis];
-    if (order < 0 || (order > 0 && (axis >= p.rank || !is_float(input.dtype)))) {
+    if (order < 0 || (order > 0 && (axis >= p.rank || !has_derivatives))) {
       refuse("derivative[", axis, "] is ", order, ", expected ", order < 0 ? "at least 0" : "0",
              " for ", p.rank, "D ", input.dtype, " input");
     }

@@ -30,10 +30,10 @@ GridSampleOptions in_pixels(const AffineSampleOptions& options);
 /// What the forward and backward plans share: they validate and describe the same problem.
 class Sampler : public Operation {
  protected:
-  /// Declares two operands: the input, then the grid or theta. A backward pass has no
-  /// `output_type`.
+  /// Declares two operands: the input, then the grid or theta.
   Sampler(const char* name, const TensorDesc& input, const PointOperand& points,
-          const GridSampleOptions& options, std::optional<DType> output_type, const Tuning& tuning);
+          const GridSampleOptions& options, DType output_type, const Tuning& tuning,
+          bool is_backward = false);
 
   Dims output_shape() const;
   /// Completes the problem with the output, or its gradient.

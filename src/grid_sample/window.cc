@@ -56,12 +56,13 @@ Range elements_read(const Problem& problem, int64_t size, Interval taps) {
 class WindowSampler final : public Forward, public Windowed {
  public:
   WindowSampler(const TensorDesc& whole, const ConstTensorView& theta, const Dims& size,
-                const AffineSampleOptions& options, const Window& window, const Tuning& tuning)
+                const AffineSampleOptions& options, const Window& window, const Tuning& tuning,
+                DType output_dtype)
       : Forward("affine_sample", whole, {.desc = theta.desc, .affine_size = size, .held = true},
-                in_pixels(options), whole.dtype, tuning) {
+                in_pixels(options), output_dtype, tuning) {
     expect_cpu("a window");
     copy_theta(theta);
-    set_window(name(), TensorDesc::dense(whole.dtype, output_shape()), window);
+    set_window(name(), TensorDesc::dense(output_dtype, output_shape()), window);
     std::vector<Range> ranges;
     for (const Axis& axis : std::span(problem().axes.data(), problem().rank))
       ranges.push_back(find_source(axis, window));
@@ -110,8 +111,9 @@ class WindowSampler final : public Forward, public Windowed {
 AffineSampleWindow::AffineSampleWindow(DType dtype, const Dims& input_shape,
                                        const ConstTensorView& theta, const Dims& size,
                                        const AffineSampleOptions& options, const Window& window,
-                                       const Tuning& tuning)
+                                       const Tuning& tuning, std::optional<DType> output_dtype)
     : WindowPlan(std::make_shared<sampling::WindowSampler>(TensorDesc::dense(dtype, input_shape),
-                                                           theta, size, options, window, tuning)) {}
+                                                           theta, size, options, window, tuning,
+                                                           output_dtype.value_or(dtype))) {}
 
 }  // namespace voxlane

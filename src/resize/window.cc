@@ -12,16 +12,16 @@ using resizing::Place;
 class WindowResizer final : public resizing::Resizer, public Windowed {
  public:
   WindowResizer(DType dtype, const Dims& input_shape, const ResizeOptions& options,
-                const Window& window, const Tuning& tuning)
+                const Window& window, const Tuning& tuning, DType output_dtype)
       : Resizer(options, tuning) {
     expect_cpu("a window");
     check_shape("input", input_shape);
     const TensorDesc whole = TensorDesc::dense(dtype, input_shape);
-    const TensorDesc result = read_input(whole, dtype);
+    const TensorDesc result = read_input(whole, output_dtype);
     set_window(name(), result, window);
     const int rank = window.size.size();
     const BoxOrder order(rank, Layout::channels_first);
-    const resizing::Method method = method_for(whole, dtype);
+    const resizing::Method method = method_for(whole, output_dtype);
     const resizing::Prefilter prefilter = prefilter_for(input_shape);
     const auto coefficients_of = [&](const TensorDesc& input) {
       return prefilter.is_needed() ? TensorDesc::dense(method.real, prefilter.shape(input.shape))
@@ -64,7 +64,9 @@ class WindowResizer final : public resizing::Resizer, public Windowed {
 }  // namespace
 
 ResizeWindow::ResizeWindow(DType dtype, const Dims& input_shape, const ResizeOptions& options,
-                           const Window& window, const Tuning& tuning)
-    : WindowPlan(std::make_shared<WindowResizer>(dtype, input_shape, options, window, tuning)) {}
+                           const Window& window, const Tuning& tuning,
+                           std::optional<DType> output_dtype)
+    : WindowPlan(std::make_shared<WindowResizer>(dtype, input_shape, options, window, tuning,
+                                                 output_dtype.value_or(dtype))) {}
 
 }  // namespace voxlane

@@ -129,6 +129,36 @@ TEST(GridSample, MatchesTheReference) {
   });
 }
 
+TEST(GridSample, DifferentiatesAResultOfAnotherType) {
+  using enum DType;
+  for_each_seed(40, [](Random& random) {
+    const Shapes shapes(random);
+    const GridSampleOptions options = random_options(random);
+    const DType dtype = random.pick({boolean, uint8, int16, int32, float16, float32});
+    const DType result = dtype == int32 || random.chance(0.4) ? float64 : float32;
+    const Tensor x = random.input(dtype, shapes.input);
+    x.generate([&] { return double(random.between(0, 1)); });
+    const Tensor grid =
+        random_grid(random, float32, shapes.grid(), slice(shapes.input, 2), options);
+    const Tensor dy = random.input(result, shapes.output);
+    const auto expected = reference::grid_sample(x.values(), grid.values(), dy.values(), options);
+
+    const Tensor dx = random.output(dtype, shapes.input);
+    const Tensor dgrid = random.output(float32, shapes.grid());
+    const auto rate = static_cast<double>(std::ranges::max(slice(shapes.input, 2)));
+    std::vector<Expected> gradients{{dgrid, expected.grad_grid, 64 * rate}};
+    if (is_float(dtype)) gradients.push_back({dx, expected.grad_input, 128});
+    check(
+        [&](const Tuning& tuning) {
+          return planned(
+              GridSampleBackward(dy.desc(), x.desc(), grid.desc(), options,
+                                 {is_float(dtype), dx.desc()}, {true, dgrid.desc()}, tuning),
+              dy.data(), x.data(), grid.data(), dx.data(), dgrid.data());
+        },
+        gradients);
+  });
+}
+
 TEST(GridSample, MatchesTheReferenceWithSplines) {
   for_each_seed(100, [](Random& random) {
     Shapes shapes(random);

@@ -130,6 +130,18 @@ def test_splines_agree_to_within_rounding(order, dtype, error):
         np.testing.assert_allclose(result.compute(), expected, rtol=0, atol=error * prefilter)
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear", "spline3"])
+@pytest.mark.parametrize(("given", "dtype"), [("i2", "f4"), ("u1", "f8"), ("f8", "i2")])
+def test_a_result_of_another_type(given, dtype, mode):
+    data = np.random.default_rng(0).uniform(0, 200, (1, 2, 30, 20)).astype(given)
+    theta = np.array([[[1.1, 0.05, 0.1], [-0.02, 1.05, -0.1]]])
+    for name, *args in [("interpolate", (41, 13), None), ("affine_sample", theta, (25, 25))]:
+        result = getattr(vd, name)(da.from_array(data, 16), *args, mode, dtype=dtype)
+        expected = getattr(voxlane, name)(data, *args, mode, dtype=dtype)
+        assert result.dtype == result.compute().dtype == dtype
+        np.testing.assert_allclose(result, expected, rtol=0, atol=200 * 4e-6 * (mode == "spline3"))
+
+
 def test_a_splines_margin_is_narrow():
     def chunk(block_id):
         read.append(block_id[2])

@@ -215,3 +215,20 @@ def test_derivatives_of_a_result_of_another_type(function, input_type):
     for ours, theirs in zip(actual, exact, strict=False):
         tolerance = max(1e-5, torch.finfo(ours.dtype).eps) * theirs.abs().max().item()
         torch.testing.assert_close(ours.double(), theirs.double(), rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("input_type", [torch.int16, torch.float16, torch.float64])
+def test_a_gradient_of_another_type_converts_no_tensor(input_type):
+    x = torch.ones(1, 2, 4, 6, dtype=input_type, requires_grad=input_type.is_floating_point)
+    grid = torch.zeros(1, 2, 3, 2, dtype=torch.promote_types(input_type, torch.float32))
+    results = [
+        vt.grid_sample(x, grid.requires_grad_(), dtype=torch.float32),
+        vt.affine_sample(x, grid[..., 0], (3, 3), "spline3", dtype=torch.float32),
+        vt.interpolate(x, (5, 7), mode="linear", dtype=torch.float32),
+    ]
+    loss = sum(result.sum() for result in results)
+    with torch.profiler.profile() as profile:
+        loss.backward()
+    calls = {event.name for event in profile.events()}
+    assert "aten::expand" in calls
+    assert "aten::_to_copy" not in calls

@@ -22,12 +22,12 @@ import voxlane
 from voxlane import _windows
 from voxlane._arrays import as_array
 from voxlane.dask._chunks import map_chunks
-from voxlane.dask._layout import Box, Index, items_of, shape_of
+from voxlane.dask._layout import Box, items_of, shape_of
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, DTypeLike
 
     from voxlane._arrays import Array
     from voxlane._core import WindowPlan
@@ -45,6 +45,7 @@ def interpolate(
     antialias: bool = False,
     *,
     prefilter: bool = True,
+    dtype: DTypeLike | None = None,
     chunks: Any = None,
 ) -> da.Array:
     """Resize the spatial axes of a Dask array, lazily.
@@ -53,7 +54,7 @@ def interpolate(
     ----------
     input : dask.array.Array
         The data, of shape (N, C, *spatial). Its chunk sizes must be known.
-    size, scale_factor, mode, align_corners, recompute_scale_factor, antialias, prefilter
+    size, scale_factor, mode, align_corners, recompute_scale_factor, antialias, prefilter, dtype
         As in `voxlane.interpolate`.
     chunks : optional
         The output's chunks, in any form that Dask takes. By default voxlane chooses them from the
@@ -80,10 +81,12 @@ def interpolate(
         "recompute_scale_factor": recompute_scale_factor,
         "antialias": antialias,
         "prefilter": prefilter,
+        "dtype": dtype,
     }
-    shape = _result_shape(lambda x: voxlane.interpolate(x, **options), array, axis=0)
+    empty = _empty_result(lambda x: voxlane.interpolate(x, **options), array, axis=0)
     planner = _Resize(array.dtype, array.shape, deepcopy(options))  # The caller's lists may change.
-    return map_chunks("interpolate", planner, array, (array.shape[0], *shape[1:]), chunks)
+    shape = (array.shape[0], *empty.shape[1:])
+    return map_chunks("interpolate", planner, array, shape, empty.dtype, chunks)
 
 
 def affine_sample(
@@ -96,6 +99,7 @@ def affine_sample(
     *,
     fill: float = 0.0,
     prefilter: bool = True,
+    dtype: DTypeLike | None = None,
     chunks: Any = None,
 ) -> da.Array:
     """Apply an affine transform to a Dask array, lazily.
@@ -107,7 +111,7 @@ def affine_sample(
     theta : array_like
         The matrices, as in `voxlane.affine_sample`. They decide which chunks are read, so a lazy
         `theta` is computed at once.
-    size, mode, padding_mode, align_corners, fill, prefilter
+    size, mode, padding_mode, align_corners, fill, prefilter, dtype
         As in `voxlane.affine_sample`.
     chunks : optional
         The output's chunks, in any form that Dask takes. By default voxlane chooses them from the
@@ -135,13 +139,14 @@ def affine_sample(
         "align_corners": align_corners,
         "fill": fill,
         "prefilter": prefilter,
+        "dtype": dtype,
     }
-    shape = _result_shape(
+    empty = _empty_result(
         lambda x: voxlane.affine_sample(x, matrices, size, **options), array, axis=1
     )
+    shape = (len(empty), array.shape[1], *empty.shape[2:])
     planner = _AffineSample(array.dtype, array.shape, matrices, {"size": shape[2:], **options})
-    shape = (shape[0], array.shape[1], *shape[2:])
-    return map_chunks("affine_sample", planner, array, shape, chunks)
+    return map_chunks("affine_sample", planner, array, shape, empty.dtype, chunks)
 
 
 def _as_dask(input: da.Array, subject: str) -> da.Array:
@@ -154,11 +159,11 @@ def _as_dask(input: da.Array, subject: str) -> da.Array:
     return array
 
 
-def _result_shape(operator: Callable[[Array], Array], array: da.Array, axis: int) -> Index:
-    """Return the result's shape once an axis is emptied, which checks the arguments for free."""
+def _empty_result(operator: Callable[[Array], Array], array: da.Array, axis: int) -> Array:
+    """Return the result once an axis is emptied, which checks the arguments for free."""
     shape = [0 if index == axis and array.ndim > 2 else n for index, n in enumerate(array.shape)]
     try:
-        return tuple(operator(np.broadcast_to(np.zeros((), array.dtype), shape)).shape)
+        return operator(np.broadcast_to(np.zeros((), array.dtype), shape))
     except voxlane.Error as error:
         raise voxlane.Error(str(error).replace(str(tuple(shape)), str(array.shape))) from None
 

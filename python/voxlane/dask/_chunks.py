@@ -101,20 +101,20 @@ def _in_cubes(planner: Planner, array: da.Array, shape: Index, planes: Index) ->
 
 
 def map_chunks(
-    subject: str, planner: Planner, array: da.Array, shape: Index, chunks: Any
+    subject: str, planner: Planner, array: da.Array, shape: Index, dtype: np.dtype[Any], chunks: Any
 ) -> da.Array:
-    """Return the array of `shape` that `planner` computes from `array`. `chunks` may be None."""
+    """Return the array of `shape` and `dtype` that `planner` computes from `array`."""
     if 0 in shape:
-        empty: da.Array = da.empty(shape, dtype=array.dtype.newbyteorder("="), chunks=-1)
+        empty: da.Array = da.empty(shape, dtype=dtype, chunks=-1)
         return empty
     wanted = chunks
     if chunks is None or isinstance(chunks, dict):
         given = {axis % len(shape): size for axis, size in (chunks or {}).items()}
         wanted = dict(enumerate(_chunk_like_input(planner, array, shape))) | given
-    direct = Layout.plan(planner, array.chunks, _normalized(wanted, shape, array.dtype))
+    direct = Layout.plan(planner, array.chunks, _normalized(wanted, shape, dtype))
     if (overhead := _overhead(direct, array)) > 1:
         cubes = _in_cubes(planner, array, shape, tuple(map(max, direct.chunks[:2])))
         if _overhead(cubes, array) < overhead / 2:
-            result = map_windows(subject, planner, array.rechunk(cubes.input_chunks), cubes)
+            result = map_windows(subject, planner, array.rechunk(cubes.input_chunks), cubes, dtype)
             return result if chunks is None else result.rechunk(direct.chunks)
-    return map_windows(subject, planner, array, direct)
+    return map_windows(subject, planner, array, direct, dtype)

@@ -86,9 +86,11 @@ def _compute(
     return _windows.run(planner(box), source)
 
 
-def map_windows(subject: str, planner: Planner, array: da.Array, layout: Layout) -> da.Array:
+def map_windows(
+    subject: str, planner: Planner, array: da.Array, layout: Layout, dtype: np.dtype[Any]
+) -> da.Array:
     """Return the array that `planner` computes from the windows of `array` that `layout` lists."""
-    meta = np.empty((0,) * array.ndim, array.dtype.newbyteorder("="))
+    meta = np.empty((0,) * array.ndim, dtype)
     chunks, boxes, bounds = layout.chunks, layout.boxes, bounds_of(array.chunks)
     windows = [_pieces(bounds, source) for source in layout.sources]
     margins = _split_off_margins(array, (piece for pieces in windows for piece in pieces))

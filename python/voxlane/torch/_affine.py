@@ -15,7 +15,6 @@ from voxlane.torch._sampling import (
     SampleBackward,
     batch_of,
     derivative_along,
-    in_one_type,
     operands_for,
     or_empty,
     second_derivatives,
@@ -36,14 +35,16 @@ class _AffineMap:
     An identity must put each point exactly on its element, where the slope jumps.
     """
 
-    def __init__(self, input: Tensor, size: Sequence[int], align_corners: bool | None) -> None:
+    def __init__(self, input: Tensor, result: Tensor, align_corners: bool | None) -> None:
         def half_spans(sizes: Sequence[int]) -> Tensor:
             return input.new_tensor(
                 [(n - (1 if align_corners else 0)) / 2 for n in reversed(sizes)],
                 dtype=torch.float64,
             )
 
-        self._dtype = torch.promote_types(input.dtype, torch.float32)
+        size = result.shape[2:]
+        wide = any(x.itemsize >= (8 if x.is_floating_point() else 4) for x in (input, result))
+        self._dtype = torch.float64 if wide else torch.float32
         steps = torch.nn.functional.pad(half_spans(size).clamp(min=0.5), (0, 1), value=1)
         self._scales = half_spans(input.shape[2:])[:, None] / steps
         axes = [torch.arange(n, dtype=self._dtype, device=input.device) - (n - 1) / 2 for n in size]
@@ -85,21 +86,21 @@ class _AffineSample(Sample, Operator):
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> Optionals:
-        tensors, options = in_one_type((grad, *ctx.saved_tensors), without(ctx.options, "size"))
+        tensors, options = (grad, *ctx.saved_tensors), without(ctx.options, "size", "dtype")
         return _AffineSampleBackward.wanted(tensors, options, ctx.needs_input_grad[:2])
 
     @classmethod
     def tangents(cls, inputs: Tensors, options: Options, results: Tensors, tangents: Any, /) -> Any:
-        (input, theta, of_input, of_theta), options = in_one_type((*inputs, *tangents), options)
+        (input, theta), (of_input, of_theta) = inputs, tangents
         terms = []
         if of_input is not None:
             terms.append(cls.call(of_input, theta, **without_fill(options)))
         if of_theta is not None:
             with torch.autocast(input.device.type, enabled=False):
-                mapping = _AffineMap(input, results[0].shape[2:], options["align_corners"])
+                mapping = _AffineMap(input, results[0], options["align_corners"])
                 direction, grid = (None, mapping.offsets(of_theta)), mapping.grid(theta)
                 in_pixels = without(options, "size") | _IN_PIXELS
-                terms.append(derivative_along(direction, input, grid, in_pixels))
+                terms.append(derivative_along(direction, input, grid, in_pixels, results[0]))
         return total(terms, results[0])
 
 
@@ -120,7 +121,7 @@ class _AffineSampleBackward(SampleBackward, Operator):
     ) -> tuple[Tensor | None, ...]:
         (grad, input, theta), (of_input, of_theta) = tensors, direction
         with torch.autocast(input.device.type, enabled=False):
-            mapping = _AffineMap(input, grad.shape[2:], options["align_corners"])
+            mapping = _AffineMap(input, grad, options["align_corners"])
             *others, of_grid = second_derivatives(
                 (grad, input, mapping.grid(theta)),
                 options | _IN_PIXELS,

@@ -72,8 +72,7 @@ class _Interpolate(Operator):
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
         like = {"input_shape": ctx.input_shape, "channels_last": ctx.channels_last}
-        grad = grad.to(torch.promote_types(grad.dtype, ctx.input_dtype))
-        return (_InterpolateBackward.call(grad, **like, **without(ctx.options, "dtype")),)
+        return (_InterpolateBackward.call(grad, **ctx.options | like | {"dtype": ctx.input_dtype}),)
 
     @classmethod
     def tangents(
@@ -85,21 +84,27 @@ class _Interpolate(Operator):
 class _InterpolateBackward(Operator):
     schema = (
         "interpolate_backward(Tensor grad, SymInt[] input_shape, bool channels_last,"
-        f" {_OPTIONS}) -> Tensor"
+        f" {_OPTIONS}, ScalarType? dtype=None) -> Tensor"
     )
 
     @staticmethod
     def kernel(grad: Tensor, channels_last: bool, **options: Any) -> Tensor:
-        out = allocated(grad, options["input_shape"], channels_last)
+        out = allocated(grad, options["input_shape"], channels_last, options["dtype"])
         return host.interpolate_backward(grad, out=out, **options)
 
     @staticmethod
-    def fake(grad: Tensor, input_shape: Sequence[int], channels_last: bool, **_: Any) -> Tensor:
-        return empty(grad, input_shape, channels_last)
+    def fake(
+        grad: Tensor, input_shape: Sequence[int], channels_last: bool, **options: Any
+    ) -> Tensor:
+        return empty(grad, input_shape, channels_last, options["dtype"])
+
+    @classmethod
+    def save(cls, ctx: Any, inputs: Tensors, _output: Any, /) -> None:
+        ctx.grad_dtype = inputs[0].dtype
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-        options = without(ctx.options, "input_shape", "channels_last")
+        options = without(ctx.options, "input_shape", "channels_last") | {"dtype": ctx.grad_dtype}
         return (_Interpolate.call(_laid_out(grad, ctx.options["channels_last"]), **options),)
 
 

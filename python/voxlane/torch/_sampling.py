@@ -57,19 +57,6 @@ def without_fill(options: Options) -> Options:
     return {**options, "fill": 0.0}
 
 
-def in_one_type(tensors: Optionals, options: Options) -> tuple[Any, Options]:
-    """Return the tensors and the options for a derivative, which knows of no `dtype`.
-
-    If the result has a type of its own, they all get the one that it was computed in.
-    """
-    if (dtype := options.get("dtype")) is not None:
-        types = [dtype, *(tensor.dtype for tensor in tensors if tensor is not None)]
-        wide = any(each.itemsize >= (8 if each.is_floating_point else 4) for each in types)
-        common = torch.float64 if wide else torch.float32
-        tensors = [None if tensor is None else tensor.to(common) for tensor in tensors]
-    return tensors, without(options, "dtype")
-
-
 def _terms(
     input: Tensor, options: Options, direction: Optionals
 ) -> Iterator[tuple[Tensor, Options, Tensor | None]]:
@@ -84,14 +71,14 @@ def _terms(
 
 
 def derivative_along(
-    direction: Optionals, input: Tensor, grid: Tensor, options: Options
+    direction: Optionals, input: Tensor, grid: Tensor, options: Options, like: Tensor
 ) -> Tensor | None:
-    """Return how the result changes with a given change of the input and of the grid."""
+    """Return how the result, which is `like`, changes with a change of the input and the grid."""
     terms = []
     for data, its_options, scale in _terms(input, options, direction):
-        sampled = _GridSample.call(data, grid, **its_options)
+        sampled = _GridSample.call(data, grid, **{**its_options, "dtype": like.dtype})
         terms.append(sampled if scale is None else sampled * scale)
-    return total(terms, input)
+    return total(terms, like)
 
 
 def second_derivatives(
@@ -103,10 +90,10 @@ def second_derivatives(
     for data, its_options, scale in _terms(input, options, direction):
         mask = (wanted[1] and scale is not None, wanted[2])
         if any(mask):
-            weighted = grad_output if scale is None else (grad_output * scale).to(data.dtype)
+            weighted = grad_output if scale is None else (grad_output * scale).to(grad_output.dtype)
             gradients.append(_GridSampleBackward.wanted((weighted, data, grid), its_options, mask))
     return (
-        derivative_along(direction, input, grid, options) if wanted[0] else None,
+        derivative_along(direction, input, grid, options, grad_output) if wanted[0] else None,
         total([pair[0] for pair in gradients], input),
         total([pair[1] for pair in gradients], grid),
     )
@@ -186,13 +173,13 @@ class _GridSample(Sample, Operator):
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> Optionals:
-        tensors, options = in_one_type((grad, *ctx.saved_tensors), ctx.options)
+        tensors, options = (grad, *ctx.saved_tensors), without(ctx.options, "dtype")
         return _GridSampleBackward.wanted(tensors, options, ctx.needs_input_grad[:2])
 
     @classmethod
     def tangents(cls, inputs: Tensors, options: Options, results: Tensors, tangents: Any, /) -> Any:
-        (input, grid, *direction), options = in_one_type((*inputs, *tangents), options)
-        return total([derivative_along(direction, input, grid, options)], results[0])
+        input, grid = inputs
+        return derivative_along(tangents, input, grid, options, results[0])
 
 
 class _GridSampleBackward(SampleBackward, Operator):

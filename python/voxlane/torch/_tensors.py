@@ -114,12 +114,15 @@ def empty(
     return torch.empty_permuted(shape, order, dtype=dtype or like.dtype, device=like.device)
 
 
-def allocated(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:
+def allocated(
+    like: Tensor, shape: Sequence[int], channels_last: bool, dtype: torch.dtype | None = None
+) -> Tensor:
     """Return `empty` for a kernel to fill, spared page faults as every other result is."""
-    size = math.prod(shape) * like.itemsize
-    if size < _recycling.LEAST_BYTES or not like.is_cpu or like.dtype not in _CODES:
-        return empty(like, shape, channels_last)
+    dtype = dtype or like.dtype
+    size = math.prod(shape) * dtype.itemsize
+    if size < _recycling.LEAST_BYTES or not like.is_cpu or dtype not in _CODES:
+        return empty(like, shape, channels_last, dtype)
     strides = empty(torch.empty(0, device="meta"), shape, channels_last).stride()
-    tensor, address = _allocate(_CODES[like.dtype], tuple(shape), strides, size)
+    tensor, address = _allocate(_CODES[dtype], tuple(shape), strides, size)
     _core.advise_huge_pages(address, size)
     return tensor

@@ -12,18 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
-/// A bool is read as a byte, since a file's may hold any bits.
-template <class T>
-HWY_INLINE double read_element(const T* element) {
-  if constexpr (std::is_same_v<T, bool>) {
-    return *reinterpret_cast<const std::uint8_t*>(element) != 0 ? 1 : 0;
-  } else if constexpr (std::is_arithmetic_v<T>) {
-    return static_cast<double>(*element);
-  } else {
-    return load_one<double>(element);
-  }
-}
-
 /// Leaves each point's sum in `scratch.values`.
 template <class Index, class T>
 void blend_plane(const void* data, int stencil, const Block<double>& block,
@@ -36,11 +24,8 @@ void blend_plane(const void* data, int stencil, const Block<double>& block,
     auto sum = hn::Load(d, block.bias + at);
     const int end = block.masking[at / width] == Masking::all ? 0 : (at + width) * stencil;
     for (int entry = at * stencil; entry < end; entry += width) {
-      double values[width];
-      VOXLANE_UNROLL for (int lane = 0; lane < width; ++lane) values[lane] =
-          read_element(plane + offsets[entry + lane]);
       const auto weight = hn::Load(d, scratch.weights + entry);
-      sum = add_tap<true>(sum, hn::LoadU(d, values), weight, weight);
+      sum = add_tap<true>(sum, gather_converted(d, plane, offsets + entry), weight, weight);
     }
     hn::StoreU(sum, d, scratch.values + at);
   }
@@ -49,11 +34,8 @@ void blend_plane(const void* data, int stencil, const Block<double>& block,
 void blend_converted_blocks(const Call& call, Range blocks, std::byte* memory) {
   const Problem& problem = call.problem;
   VOXLANE_ASSERT(problem.real == DType::float64);
-  const auto choose = [&]<class T>() HWY_ATTR {
-    return problem.wide ? blend_plane<int64_t, T> : blend_plane<int32_t, T>;
-  };
-  const auto kernel = problem.dtype == DType::boolean ? choose.operator()<bool>()
-                                                      : visit_element(problem.dtype, choose);
+  const auto kernel = visit_converted(
+      problem, []<class Index, class T>() HWY_ATTR { return blend_plane<Index, T>; });
   const Scratch<double> scratch(problem, memory);
   const Wanted wanted{.inside = problem.fill != 0, .exact = problem.skips_zero_weights};
   for_each_block(call, blocks, wanted, scratch, [&](const BlockPair<double>& pair) HWY_ATTR {

@@ -77,6 +77,22 @@ HWY_NOINLINE void dot_taps(const Planes<T> planes, int channel, int stencil,
   }
 }
 
+/// For one channel of another type than `Real`.
+template <class Index, class T, class Real>
+void dot_converted(const void* plane, int stencil, const Block<Real>& block, const Real* gradients,
+                   bool first, const Scratch<Real>& scratch) {
+  const Narrow<Real> d;
+  const auto* offsets = static_cast<const Index*>(scratch.offsets);
+  Real* dots = scratch.dots;
+  for (int at = 0, count = block.count; at < count; at += group<Real>) {
+    if (block.masking[at / group<Real>] == Masking::all) continue;
+    for (int entry = at * stencil; entry < (at + group<Real>)*stencil; entry += group<Real>) {
+      add_product(d, gather_converted(d, static_cast<const T*>(plane), offsets + entry),
+                  hn::LoadU(d, gradients + at), first, dots + entry);
+    }
+  }
+}
+
 /// `gradients` holds `Vectors` of channels for each point, of which the first `repeated` have been
 /// counted before.
 template <int Vectors, class Index, class T, class Real>

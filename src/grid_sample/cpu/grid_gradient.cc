@@ -150,6 +150,8 @@ class Differentiator {
     for (int64_t item = items.begin; item < items.end; ++item) {
       if (problem_.reading == Reading::channels) {
         dot_over_channels(item, pair);
+      } else if (std::is_same_v<T, Real> && problem_.dtype != problem_.real) {
+        dot_over_converted(item, pair);
       } else {
         dot_over_points(item, pair);
       }
@@ -222,6 +224,21 @@ class Differentiator {
     });
   }
 
+  void dot_over_converted(int64_t item, const BlockPair<Real>& pair) {
+    const auto dot = visit_converted(problem_, []<class Index, class From>() HWY_ATTR {
+      // float32 holds only the narrow integers.
+      constexpr bool occurs = sizeof(From) < sizeof(float) || std::is_same_v<Real, double>;
+      return dot_converted<Index, std::conditional_t<occurs, From, int16_t>, Real>;
+    });
+    for_each_gradient(item, pair.place, [&](Range channels, Gradients<Real> gradients) HWY_ATTR {
+      for (int64_t c = channels.begin; c < channels.end; ++c, gradients.first += gradients.stride) {
+        const int64_t plane = item * problem_.batch_stride + c * problem_.channel_stride;
+        dot(advance(call_.input, problem_.dtype, plane), problem_.stencil(), pair.block,
+            gradients.first, std::exchange(first_, false), scratch_);
+      }
+    });
+  }
+
   void add_fill(Range items, const BlockPair<Real>& pair) {
     const Narrow<Real> d;
     Block<Real>& block = pair.block;
@@ -255,15 +272,21 @@ class Differentiator {
   bool first_ = true;
 };
 
+/// The input's, unless each tap is converted to the type of the sums.
+DType kernel_type(const Problem& problem) {
+  const bool is_read_as_it_is = is_float(problem.dtype) && real_for(problem.dtype) == problem.real;
+  return is_read_as_it_is ? problem.dtype : problem.real;
+}
+
 void grid_gradient_blocks(const Call& call, const GridGradient& gradient, Range blocks,
                           std::byte* memory) {
-  visit_float(call.problem.dtype,
+  visit_float(kernel_type(call.problem),
               [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(blocks); });
 }
 
 void grid_gradient_bin(const Call& call, const GridGradient& gradient, const Bin& bin,
                        std::byte* memory) {
-  visit_float(call.problem.dtype,
+  visit_float(kernel_type(call.problem),
               [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(bin); });
 }
 

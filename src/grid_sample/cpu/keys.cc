@@ -61,7 +61,7 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
 
 void find_keys_of(const Call& call, const InputGradient& gradient, Range blocks,
                   std::byte* memory) {
-  visit_real(call.problem.dtype,
+  visit_real(call.problem.real,
              [&]<class Real>() HWY_ATTR { find_block_keys<Real>(call, gradient, blocks, memory); });
 }
 

@@ -112,6 +112,36 @@ HWY_INLINE void gather_tap(D d, const T* first, const Index* offsets, hn::Vec<D>
   if constexpr (run < Channels) gather_runs<1>(d, first + run, offsets, values + run);
 }
 
+/// One tap of a vector of points, of any real type. A bool is read as a byte, since a file's may
+/// hold any bits.
+template <class D, class T, class Index>
+HWY_INLINE hn::Vec<D> gather_converted(D d, const T* plane, const Index* offsets) {
+  using Real = hn::TFromD<D>;
+  Real values[lanes<D>];
+  VOXLANE_UNROLL for (int lane = 0; lane < lanes<D>; ++lane) {
+    const T* element = plane + offsets[lane];
+    if constexpr (std::is_same_v<T, bool>) {
+      values[lane] = *reinterpret_cast<const std::uint8_t*>(element) != 0 ? 1 : 0;
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      values[lane] = static_cast<Real>(*element);
+    } else {
+      values[lane] = load_one<Real>(element);
+    }
+  }
+  return hn::LoadU(d, values);
+}
+
+/// Returns `visit<Index, T>()` with the types that `gather_converted` needs for a problem.
+template <class Visit>
+HWY_INLINE auto visit_converted(const Problem& problem, const Visit& visit) {
+  const auto choose = [&]<class T>() HWY_ATTR {
+    return problem.wide ? visit.template operator()<int64_t, T>()
+                        : visit.template operator()<int32_t, T>();
+  };
+  return problem.dtype == DType::boolean ? choose.template operator()<bool>()
+                                         : visit_element(problem.dtype, choose);
+}
+
 /// Calls `visit<Channels, Index>(first)` for as many of the planes at a time as `gather_tap` can
 /// read.
 template <class T, class Visit>

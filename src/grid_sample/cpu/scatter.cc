@@ -160,7 +160,7 @@ class TileOwner {
 
 void scatter_tile(const Call& call, const InputGradient& gradient, int64_t tile,
                   std::byte* memory) {
-  visit_real(call.problem.dtype,
+  visit_real(call.problem.real,
              [&]<class Real>() HWY_ATTR { TileOwner<Real>(call, gradient, tile, memory).run(); });
 }
 

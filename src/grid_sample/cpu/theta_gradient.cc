@@ -41,7 +41,7 @@ void sum_partials(const Problem& problem, const GridGradient& gradient) {
 }
 
 void sum_theta_partials(const Call& call, const GridGradient& gradient) {
-  visit_real(call.problem.dtype,
+  visit_real(call.problem.real,
              [&]<class Real>() HWY_ATTR { sum_partials<Real>(call.problem, gradient); });
 }
 
