@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "core/dtype.h"
 #include "reference/reference.h"
 #include "support/trials.h"
 
