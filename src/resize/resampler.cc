@@ -39,9 +39,10 @@ TileDriver plan_vote(Problem& p, const Machine& machine) {
   return {p, machine, [&](const Extents& footprint, const Extents& tile) {
             const int64_t size = size_of(p.input.dtype);
             const auto [first, second] = pick_buffers(p, tile);
-            const int64_t row = tile[vote_row_axis(p)] * vote_bytes_per_output;
-            return std::array{std::max({first, row, volume(tile) * size}),
-                              std::max(second, volume(footprint) * size)};
+            const int along = vote_row_axis(p);
+            return std::array{
+                std::max({first, 20 * (tile[along] + 1), volume(tile) * size}),
+                std::max({second, 4 * (footprint[along] + 1), volume(footprint) * size})};
           }};
 }
 

@@ -8,6 +8,8 @@
 #define VOXLANE_SIMD_BALLOTS_INL_H
 #endif
 
+#include <bit>
+
 #include "simd/elements-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -53,6 +55,23 @@ HWY_INLINE auto differences(const std::array<int64_t, Corners>& offsets, const R
   VOXLANE_UNROLL for (size_t corner = 2; corner < Corners; ++corner) bits =
       bits | (first ^ read(offsets[corner]));
   return bits;
+}
+
+/// Calls `visit(i)` for each i below `count` that is marked. `marks(i)` gives the bits of `Width`
+/// of them from i on, where `count` is at least that.
+///
+/// The marks are gathered in words. With a list that grows by each mark, every store's address
+/// waits for loads, and sampling takes 1.6 times as long on AMD's Zen 3.
+template <int Width, class Marks, class Visit>
+HWY_INLINE void for_each_marked(int64_t count, const Marks& marks, const Visit& visit) {
+  for (int64_t first = 0; first < count; first += 64) {
+    const int64_t size = std::min<int64_t>(count - first, 64);
+    uint64_t word = 0;
+    int64_t i = 0;
+    for (; i + Width <= size; i += Width) word |= uint64_t{marks(first + i)} << i;
+    if (Width > 1 && i < size) word |= uint64_t{marks(count - Width)} >> (i + Width - size) << i;
+    for (; word != 0; word &= word - 1) visit(first + std::countr_zero(word));
+  }
 }
 
 /// Calls `visit<Axes, Label>()`, with the unsigned integer that has the size of `dtype`.

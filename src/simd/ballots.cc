@@ -20,37 +20,37 @@ using DI = Wide<int64_t>;
 /// Far above the rounding of a sum of weights.
 constexpr double safe_lead = 0x1p-40;
 
-/// Turns labels into integers that compare as their values do.
-class Ordering {
+/// Compares labels as their values compare.
+class Comparison {
  public:
-  explicit Ordering(DType dtype)
+  explicit Comparison(DType dtype)
       : shift_(64 - 8 * size_of(dtype)),
-        sign_(is_float(dtype) || is_signed_integer(dtype) ? 0 : hwy::LimitsMin<int64_t>()),
-        magnitude_(is_float(dtype) ? hwy::LimitsMax<int64_t>() : 0) {}
+        flipped_(is_float(dtype) || is_signed_integer(dtype) ? 0 : hwy::LimitsMin<int64_t>()),
+        magnitude_(is_float(dtype) ? hwy::LimitsMax<int64_t>() : 0),
+        float_sign_(is_float(dtype) ? uint64_t{1} << (63 - shift_) : 0) {}
 
-  HWY_INLINE hn::Vec<DI> operator()(hn::Vec<DU> labels) const {
-    const auto top = hn::BitCast(DI(), hn::ShiftLeftSame(labels, shift_));
-    return top ^ hn::Set(DI(), sign_) ^ (hn::BroadcastSignBit(top) & hn::Set(DI(), magnitude_));
+  /// An integer that rises with the label.
+  HWY_INLINE hn::Vec<DI> order_of(hn::Vec<DU> label) const {
+    const auto top = hn::BitCast(DI(), hn::ShiftLeftSame(label, shift_));
+    return top ^ hn::Set(DI(), flipped_) ^ (hn::BroadcastSignBit(top) & hn::Set(DI(), magnitude_));
+  }
+
+  /// The bit in which an equal label may differ: the sign of a float's zero.
+  HWY_INLINE hn::Vec<DU> free_bit(hn::Vec<DU> label) const {
+    const auto sign = hn::Set(DU(), float_sign_);
+    return hn::IfThenElseZero((label | sign) == sign, sign);
   }
 
  private:
   int shift_;
-  int64_t sign_;
+  int64_t flipped_;
   int64_t magnitude_;
+  uint64_t float_sign_;
 };
-
-/// -0 and 0 are one label.
-void unsign_zeros(uint64_t* labels, int count, DType dtype) {
-  const auto negative_zero = hn::Set(DU(), uint64_t{1} << (8 * size_of(dtype) - 1));
-  for (int at = 0; at < count; at += lanes<D>) {
-    const auto bits = hn::Load(DU(), labels + at);
-    hn::Store(hn::IfThenZeroElse(bits == negative_zero, bits), DU(), labels + at);
-  }
-}
 
 // The products and sums have the order of SciPy's, whose roundings decide nnU-Net's near ties.
 template <int Axes>
-HWY_INLINE void count_vector(Ballots& ballots, int at, const Ordering& order_of) {
+HWY_INLINE void count_vector(Ballots& ballots, int at, const Comparison& comparison) {
   constexpr int corners = 1 << Axes;
   const D d;
   const auto one = hn::Set(d, 1);
@@ -66,9 +66,11 @@ HWY_INLINE void count_vector(Ballots& ballots, int at, const Ordering& order_of)
 
   // Takes a label's weights off the corners, and returns their sum.
   const auto take_share = [&](hn::Vec<DU> label) HWY_ATTR VOXLANE_INLINED {
+    const auto free = comparison.free_bit(label);
     auto share = hn::Zero(d);
     VOXLANE_UNROLL for (int k = 0; k < corners; ++k) {
-      const auto own = hn::IfThenElseZero(hn::RebindMask(d, label_at(k) == label), weights[k]);
+      const auto same = (label_at(k) | free) == (label | free);
+      const auto own = hn::IfThenElseZero(hn::RebindMask(d, same), weights[k]);
       share = k == 0 ? own : share + own;
       weights[k] = weights[k] ^ own;
     }
@@ -84,7 +86,7 @@ HWY_INLINE void count_vector(Ballots& ballots, int at, const Ordering& order_of)
     VOXLANE_UNROLL for (int k = 1; k < corners; ++k) label =
         blend_lanes(hn::RebindMask(DU(), weights[k] > hn::Zero(d)), label_at(k), label);
     const auto share = take_share(label);
-    const auto order = order_of(label);
+    const auto order = comparison.order_of(label);
     const auto wins =
         hn::Or(share > lead, hn::And(share == lead, hn::RebindMask(d, order < winner_order)));
     winner = blend_lanes(hn::RebindMask(DU(), wins), label, winner);
@@ -97,21 +99,16 @@ HWY_INLINE void count_vector(Ballots& ballots, int at, const Ordering& order_of)
 }
 
 template <int Axes>
-void count_vectors(Ballots& ballots, int count, Ordering order_of) {
-  for (int at = 0; at < count; at += lanes<D>) count_vector<Axes>(ballots, at, order_of);
+void count_vectors(Ballots& ballots, int count, Comparison comparison) {
+  for (int at = 0; at < count; at += lanes<D>) count_vector<Axes>(ballots, at, comparison);
 }
 
 }  // namespace
 
 void count_votes(Ballots& ballots, int count, int axes, DType dtype) {
   VOXLANE_ASSERT(count <= Ballots::capacity && 1 <= axes && axes <= Ballots::max_axes);
-  if (is_float(dtype)) {
-    for (int corner = 0; corner < 1 << axes; ++corner)
-      unsign_zeros(ballots.labels[corner], count, dtype);
-    unsign_zeros(ballots.winners, count, dtype);
-  }
   constexpr std::array by_axes{count_vectors<1>, count_vectors<2>, count_vectors<3>};
-  by_axes[axes - 1](ballots, count, Ordering(dtype));
+  by_axes[axes - 1](ballots, count, Comparison(dtype));
 }
 
 }  // namespace voxlane::simd::HWY_NAMESPACE

@@ -138,25 +138,33 @@ struct Plane {
 
 /// Gives each point the label that it has if it needs no vote. Lists the others, and returns their
 /// count.
-template <int Rank, class Label>
-int copy_uniform(const Plane& plane, const Survey& survey, uint64_t* labels, int32_t* mixed) {
-  const auto corners = corner_offsets<Rank>(plane.strides.data());
+/// With `Pairs`, an axis is contiguous, and one word holds both of its taps.
+template <int Rank, class Label, bool Pairs>
+int copy_uniform(const Plane& plane, const Survey& survey, const Survey& next, uint64_t* labels,
+                 int32_t* mixed) {
+  using Word = hwy::UnsignedFromSize<sizeof(Label) * (Pairs ? 2 : 1)>;
+  std::array strides = plane.strides;
+  if (Pairs) std::swap(*std::ranges::find(strides, sizeof(Label)), strides[Rank - 1]);
+  const auto words = corner_offsets<Rank - (Pairs ? 1 : 0)>(strides.data());
   const std::byte* data = plane.data;
-  const int64_t ahead = slices_ahead * plane.strides[0];
-  int count = 0;
-  for (int point = 0, points = survey.count; point < points; ++point) {
-    mixed[count] = point;
+  const int64_t ahead = words.back();
+  const auto needs_vote = [&](int64_t point) HWY_ATTR VOXLANE_INLINED {
     if (HWY_UNLIKELY(survey.zones[point] != interior)) {
       labels[point] = plane.fill;
-      count += survey.zones[point] == edge ? 1 : 0;
-      continue;
+      return survey.zones[point] == edge;
     }
     const std::byte* first = data + survey.origins[point] * int64_t{sizeof(Label)};
-    if constexpr (sizeof(Label) >= 4) prefetch(first, ahead);
-    const auto read = [&](int64_t offset) { return read_word<Label>(first + offset); };
-    count += differences(corners, read) != 0 ? 1 : 0;
-    labels[point] = read(0);
-  }
+    prefetch(data, next.origins[point] * int64_t{sizeof(Label)} + ahead);
+    const auto read = [&](int64_t offset) { return read_word<Word>(first + offset); };
+    const Word word = read(0);
+    auto bits = differences(words, read);
+    if (Pairs) bits |= word ^ std::rotl(word, 8 * sizeof(Label));
+    labels[point] = word;
+    return bits != 0;
+  };
+  int count = 0;
+  for_each_marked<1>(survey.count, needs_vote,
+                     [&](int64_t point) { mixed[count++] = static_cast<int32_t>(point); });
   return count;
 }
 
@@ -188,7 +196,7 @@ void write_labels(const uint64_t* labels, const PointTensor& output, PointRun ru
 }
 
 struct TypedLoops {
-  int (*copy_uniform)(const Plane&, const Survey&, uint64_t*, int32_t*);
+  int (*copy_uniform)(const Plane&, const Survey&, const Survey&, uint64_t*, int32_t*);
   void (*cast_ballots)(const Plane&, const Stencils&, int, Ballots&);
   void (*write_labels)(const uint64_t*, const PointTensor&, PointRun, std::byte*);
   uint64_t fill;
@@ -199,24 +207,32 @@ void vote_blocks(const Call& call, Range blocks, std::byte* memory, const TypedL
   const Problem& problem = call.problem;
   const PointTensor& output = problem.output;
   const int64_t size = size_of(problem.dtype);
-  Block<Real>& block = Scratch<Real>(problem, memory).blocks[0];
+  Block<Real>* pair = Scratch<Real>(problem, memory).blocks;
   const Surveyor<Real> surveyor(problem);
   Plane plane{nullptr, problem.strides, loops.fill};
   for (int64_t& stride : plane.strides) stride *= size;
-  Survey survey;
+  Survey surveys[2]{};
   Stencils stencils;
   Ballots ballots;
   uint64_t labels[block_points];
   int32_t mixed[block_points];
 
-  for (int64_t index = blocks.begin; index < blocks.end; ++index) {
+  // Each block is surveyed before the one before it is read, which prefetches for it.
+  const auto prepare = [&](int64_t index) HWY_ATTR {
     const Place place(problem, index);
-    fetch(call, place.item, place.runs(), block);
-    surveyor.survey(block, survey);
+    fetch(call, place.item, place.runs(), pair[index % 2]);
+    surveyor.survey(pair[index % 2], surveys[index % 2]);
+  };
+  prepare(blocks.begin);
+  for (int64_t index = blocks.begin; index < blocks.end; ++index) {
+    if (index + 1 < blocks.end) prepare(index + 1);
+    const Place place(problem, index);
+    const Block<Real>& block = pair[index % 2];
     for (int64_t c = 0; c < problem.channels; ++c) {
       plane.data = static_cast<const std::byte*>(call.input) +
                    (place.item * problem.batch_stride + c * problem.channel_stride) * size;
-      const int total = loops.copy_uniform(plane, survey, labels, mixed);
+      const int total =
+          loops.copy_uniform(plane, surveys[index % 2], surveys[1 - index % 2], labels, mixed);
       for (int first = 0; first < total; first += Ballots::capacity) {
         const int count = std::min(total - first, Ballots::capacity);
         surveyor.locate(block, std::span(mixed + first, count), stencils, ballots);
@@ -237,8 +253,11 @@ void vote_any_blocks(const Call& call, Range blocks, std::byte* memory) {
   const Bytes<8> fill = encode(problem.output, problem.fill);
   const TypedLoops loops =
       visit_labels(problem.rank, problem.dtype, [&]<int Rank, class Label>() HWY_ATTR {
-        return TypedLoops{copy_uniform<Rank, Label>, cast_ballots<Rank, Label>, write_labels<Label>,
-                          read_word<Label>(&fill)};
+        constexpr bool fits = sizeof(Label) < sizeof(uint64_t) && Rank > 1;
+        const bool pairs = std::ranges::count(std::span(problem.strides).first(Rank), 1) > 0;
+        return TypedLoops{
+            pairs ? copy_uniform<Rank, Label, fits> : copy_uniform<Rank, Label, false>,
+            cast_ballots<Rank, Label>, write_labels<Label>, read_word<Label>(&fill)};
       });
   visit_real(problem.real,
              [&]<class Real>() HWY_ATTR { vote_blocks<Real>(call, blocks, memory, loops); });

@@ -61,9 +61,8 @@ void blend_tile(Isa isa, const Problem& problem, const TileTask& task);
 /// offset in the first buffer and two elements in the second.
 void pick_tile(Isa isa, const Problem& problem, const TileTask& task);
 
-/// It needs what `pick_tile` does, and then for a row along `vote_row_axis` this much for each
-/// output in the first buffer, and the row's inputs in the second.
-inline constexpr int64_t vote_bytes_per_output = sizeof(double) + 2 * sizeof(int32_t);
+/// It needs what `pick_tile` does. For a row along `vote_row_axis`, it then needs 20 bytes for each
+/// output and one more in the first buffer, and 4 for each input and one more in the second.
 void vote_tile(Isa isa, const Problem& problem, const TileTask& task);
 int vote_row_axis(const Problem& problem);
 

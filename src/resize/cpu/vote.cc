@@ -28,8 +28,9 @@ class TileVoter {
         outputs_(static_cast<int>(tile_[along_].size())),
         row_weights_(buffer_at<double>(task.buffers[0], 0)),
         row_cells_(buffer_at<int32_t>(task.buffers[0], outputs_ * int64_t{sizeof(double)})),
-        mixed_(row_cells_ + outputs_),
-        differences_(task.buffers[1]) {
+        contested_(row_cells_ + outputs_),
+        mixed_(contested_ + outputs_),
+        cell_starts_(buffer_at<int32_t>(task.buffers[1], 0)) {
     for (int axis = 0; axis < box_rank; ++axis) {
       if (!votes_along(axis)) continue;
       if (axis == along_) row_place_ = axes_;
@@ -41,6 +42,19 @@ class TileVoter {
       const Cell cell = cell_of(along_, tile_[along_].begin + i);
       row_cells_[i] = static_cast<int32_t>(cell.first - first_cell_);
       row_weights_[i] = cell.weight;
+    }
+    cells_ = row_cells_[outputs_ - 1] + int64_t{1};
+    const int64_t width = lanes<Narrow<uint8_t>> / size_;
+    scans_cells_ =
+        problem.input.strides[along_] == 1 && width <= cells_ && cells_ <= outputs_ * width;
+    for (int32_t cell = 0, i = 0; scans_cells_ && cell <= cells_; ++cell) {
+      while (i < outputs_ && row_cells_[i] < cell) ++i;
+      cell_starts_[cell] = i;
+    }
+    // The next tile lies along the innermost axis that is cut.
+    for (int axis = 0; axis < box_rank; ++axis) {
+      if (tile_[axis].size() < problem.output.extents[axis])
+        ahead_ = problem.footprint(axis, tile_[axis]).size() * problem.input.strides[axis] * size_;
     }
   }
 
@@ -90,39 +104,77 @@ class TileVoter {
   /// Lists the outputs of a row whose stencils hold several labels, and returns their count.
   template <class Label, size_t Corners>
   HWY_INLINE int find_mixed(const std::byte* from, const std::array<int64_t, Corners>& corners) {
-    const Narrow<uint8_t> d;
-    constexpr int width = lanes<Narrow<uint8_t>>;
+    const Narrow<Label> d;
+    constexpr int width = lanes<Narrow<Label>>;
     const int64_t step = problem_.input.strides[along_] * size_;
-    const int64_t bytes = (row_cells_[outputs_ - 1] + int64_t{1}) * size_;
-    const auto list = [&](const auto& differences_at) HWY_ATTR VOXLANE_INLINED {
-      const int32_t* cells = row_cells_;
-      int32_t* mixed = mixed_;
-      int count = 0;
-      _Pragma("GCC unroll 4") for (int i = 0, outputs = outputs_; i < outputs; ++i) {
-        mixed[count] = i;
-        count += differences_at(cells[i]) != 0 ? 1 : 0;
-      }
-      return count;
-    };
-    if (step != size_ || bytes < width || bytes > int64_t{outputs_} * width) {
-      return list([&](int64_t cell) HWY_ATTR {
-        return differences(corners,
-                           [&](int64_t at) { return read_word<Label>(from + cell * step + at); });
-      });
+    int32_t* next = mixed_;
+    if (!scans_cells_) {
+      const auto is_mixed = [&, cells = row_cells_](int64_t i) HWY_ATTR VOXLANE_INLINED {
+        const std::byte* first = from + cells[i] * step;
+        return differences(corners, [=](int64_t at) { return read_word<Label>(first + at); }) != 0;
+      };
+      for_each_marked<1>(outputs_, is_mixed, [&](int64_t i) { *next++ = static_cast<int32_t>(i); });
+      return static_cast<int>(next - mixed_);
     }
 
-    auto* found = reinterpret_cast<uint8_t*>(differences_);
-    auto any = hn::Zero(d);
-    for (int64_t next = 0; next < bytes; next += width) {
-      const int64_t start = std::min(next, bytes - width);
-      const auto* first = reinterpret_cast<const uint8_t*>(from) + start;
-      const auto bits =
-          differences(corners, [&](int64_t at) HWY_ATTR { return hn::LoadU(d, first + at); });
-      hn::StoreU(bits, d, found + start);
-      any = any | bits;
+    const auto are_mixed = [&, ahead = ahead_](int64_t cell) HWY_ATTR VOXLANE_INLINED {
+      const std::byte* first = from + cell * sizeof(Label);
+      simd::prefetch(first, ahead);
+      const auto bits = differences(corners, [&](int64_t at) HWY_ATTR {
+        return hn::LoadU(d, reinterpret_cast<const Label*>(first + at));
+      });
+      uint64_t marks = 0;
+      hn::StoreMaskBits(d, hn::Not(bits == hn::Zero(d)), reinterpret_cast<uint8_t*>(&marks));
+      return marks;
+    };
+    const auto list_outputs = [&, starts = cell_starts_](int64_t cell) HWY_ATTR VOXLANE_INLINED {
+      const hn::Full128<int32_t> di;
+      const int32_t first = starts[cell];
+      const int32_t count = starts[cell + 1] - first;
+      for (int i = 0; i == 0 || HWY_UNLIKELY(i < count); i += lanes<decltype(di)>)
+        hn::StoreU(hn::Iota(di, 0) + hn::Set(di, first + i), di, next + i);
+      next += count;
+    };
+    for_each_marked<width>(cells_, are_mixed, list_outputs);
+    return static_cast<int>(next - mixed_);
+  }
+
+  /// Lists the mixed outputs whose nearest label has no clear majority, which is one in eight or
+  /// so. This test takes a third of the time of a ballot.
+  template <int Axes, class Label>
+  HWY_INLINE std::span<const int32_t> find_contested(const std::byte* from, const std::byte* to) {
+    constexpr float clear_majority = 0.5F + 0x1p-18F;
+    // The stencil's rows, and what each adds to a share if its label differs or is the same.
+    constexpr int rows = 1 << (Axes - 1);
+    std::array<int64_t, rows> offsets{};
+    float shares[rows][2] = {{0, 1}};
+    VOXLANE_UNROLL for (int outer = 0; outer < Axes - 1; ++outer) {
+      const int axis = outer < row_place_ ? outer : outer + 1;
+      const auto weight = static_cast<float>(*weights_of_[axis]);
+      VOXLANE_UNROLL for (int k = (2 << outer) - 1; k >= 0; --k) {
+        offsets[k] = offsets[k / 2] + k % 2 * strides_[axis];
+        shares[k][1] = shares[k / 2][1] * (k % 2 == 0 ? weight : 1 - weight);
+      }
     }
-    if (hn::AllTrue(d, any == hn::Zero(d))) return 0;
-    return list([=](int64_t cell) { return read_word<Label>(found + cell * sizeof(Label)); });
+    const int64_t from_step = strides_[row_place_];
+    const int64_t to_step = problem_.output.strides[along_] * size_;
+    const auto is_contested = [&](int64_t place) HWY_ATTR VOXLANE_INLINED {
+      const int64_t i = mixed_[place];
+      const Label nearest = read_word<Label>(to + i * to_step);
+      const auto share_of = [&](const std::byte* tap) HWY_ATTR VOXLANE_INLINED {
+        float sum = shares[0][read_word<Label>(tap) == nearest];
+        VOXLANE_UNROLL for (int k = 1; k < rows; ++k) sum +=
+            shares[k][read_word<Label>(tap + offsets[k]) == nearest];
+        return sum;
+      };
+      const std::byte* first = from + row_cells_[i] * from_step;
+      const float second = share_of(first + from_step);
+      return second + static_cast<float>(row_weights_[i]) * (share_of(first) - second) <
+             clear_majority;
+    };
+    int32_t* next = contested_;
+    for_each_marked<1>(mixed_count_, is_contested, [&](int64_t place) { *next++ = mixed_[place]; });
+    return {contested_, next};
   }
 
   template <int Axes, class Label>
@@ -133,7 +185,9 @@ class TileVoter {
 
     const int64_t from_step = problem_.input.strides[along_] * size_;
     const int64_t to_step = problem_.output.strides[along_] * size_;
-    for (std::span<const int32_t> rest(mixed_, mixed_count_); !rest.empty();) {
+    std::span<const int32_t> rest(mixed_, mixed_count_);
+    if (!rest.empty() && row_place_ < Axes) rest = find_contested<Axes, Label>(from, to);
+    while (!rest.empty()) {
       const auto outputs = rest.first(std::min<size_t>(rest.size(), Ballots::capacity - cast_));
       rest = rest.subspan(outputs.size());
       VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
@@ -196,9 +250,17 @@ class TileVoter {
   int32_t* row_cells_;
 
   const std::byte* last_row_ = nullptr;
+  int32_t* contested_;
   int32_t* mixed_;
   int mixed_count_ = 0;
-  std::byte* differences_;
+
+  /// Whether to test each cell of a row, a vector at a time, and not each output's.
+  bool scans_cells_ = false;
+  int64_t cells_ = 0;
+  /// The first output in each, or after it.
+  int32_t* cell_starts_;
+  /// In bytes, to the input that is worth prefetching.
+  int64_t ahead_ = 0;
 };
 
 void vote_any_tile(const Problem& problem, const TileTask& task) {
