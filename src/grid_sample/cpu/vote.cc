@@ -58,6 +58,7 @@ class Surveyor {
       const auto least_zone = hn::Set(di, problem_.wide ? edge : interior);
       const Real* coordinates = block.coordinate[own.component];
       for (int at = 0, count = block.count; at < count; at += group<Real>) {
+        prefetch(block.next_grid[axis], at * int64_t{block.next_grid_step});
         const V x = locator.in_elements(hn::Load(d, coordinates + at));
         const auto inside = locator.is_interior(x);
         auto zones = axis == 0 ? least_zone : hn::Load(di, survey.zones + at);
@@ -128,38 +129,42 @@ class Surveyor {
   const Problem& problem_;
 };
 
-/// One channel of one batch item.
+/// One channel of one batch item, and where a block's labels of it go.
 struct Plane {
   const std::byte* data;
   /// In bytes.
   std::array<int64_t, max_axes> strides;
   uint64_t fill;
+  std::byte* labels;
 };
 
+template <class Label>
+HWY_INLINE void put(std::byte* labels, int64_t point, uint64_t bits) {
+  const auto label = static_cast<Label>(bits);
+  std::memcpy(labels + point * sizeof label, &label, sizeof label);
+}
+
 /// Gives each point the label that it has if it needs no vote. Lists the others, and returns their
-/// count.
-/// With `Pairs`, an axis is contiguous, and one word holds both of its taps.
+/// count. With `Pairs`, an axis is contiguous, and one word holds both of its taps.
 template <int Rank, class Label, bool Pairs>
-int copy_uniform(const Plane& plane, const Survey& survey, const Survey& next, uint64_t* labels,
-                 int32_t* mixed) {
+int copy_uniform(const Plane plane, const Survey& survey, int32_t* mixed) {
   using Word = hwy::UnsignedFromSize<sizeof(Label) * (Pairs ? 2 : 1)>;
   std::array strides = plane.strides;
   if (Pairs) std::swap(*std::ranges::find(strides, sizeof(Label)), strides[Rank - 1]);
   const auto words = corner_offsets<Rank - (Pairs ? 1 : 0)>(strides.data());
-  const std::byte* data = plane.data;
-  const int64_t ahead = words.back();
+  const int64_t ahead = slices_ahead * plane.strides[0];
   const auto needs_vote = [&](int64_t point) HWY_ATTR VOXLANE_INLINED {
     if (HWY_UNLIKELY(survey.zones[point] != interior)) {
-      labels[point] = plane.fill;
+      put<Label>(plane.labels, point, plane.fill);
       return survey.zones[point] == edge;
     }
-    const std::byte* first = data + survey.origins[point] * int64_t{sizeof(Label)};
-    prefetch(data, next.origins[point] * int64_t{sizeof(Label)} + ahead);
+    const std::byte* first = plane.data + survey.origins[point] * int64_t{sizeof(Label)};
+    prefetch(first, ahead);
     const auto read = [&](int64_t offset) { return read_word<Word>(first + offset); };
     const Word word = read(0);
     auto bits = differences(words, read);
     if (Pairs) bits |= word ^ std::rotl(word, 8 * sizeof(Label));
-    labels[point] = word;
+    put<Label>(plane.labels, point, word);
     return bits != 0;
   };
   int count = 0;
@@ -169,13 +174,14 @@ int copy_uniform(const Plane& plane, const Survey& survey, const Survey& next, u
 }
 
 template <int Rank, class Label>
-void cast_ballots(const Plane& plane, const Stencils& stencils, int count, Ballots& ballots) {
-  const std::array strides = plane.strides;
+void vote_on(const Plane plane, DType dtype, std::span<const int32_t> points,
+             const Stencils& stencils, Ballots& ballots) {
+  const auto count = static_cast<int>(points.size());
   for (int i = 0; i < count; ++i) {
     const std::byte* corners[1 << Rank] = {plane.data};
     VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) {
       VOXLANE_UNROLL for (int k = (2 << axis) - 1; k >= 0; --k) corners[k] =
-          corners[k / 2] + stencils.indices[axis][k % 2][i] * strides[axis];
+          corners[k / 2] + stencils.indices[axis][k % 2][i] * plane.strides[axis];
     }
     VOXLANE_UNROLL for (int k = 0; k < 1 << Rank; ++k) ballots.labels[k][i] =
         read_word<Label>(corners[k]);
@@ -184,21 +190,24 @@ void cast_ballots(const Plane& plane, const Stencils& stencils, int count, Ballo
     }
     ballots.winners[i] = ballots.labels[stencils.nearest[i]][i];
   }
+  count_votes(ballots, count, Rank, dtype);
+  for (int i = 0; i < count; ++i) put<Label>(plane.labels, points[i], ballots.winners[i]);
 }
 
-template <class Label>
-void write_labels(const uint64_t* labels, const PointTensor& output, PointRun run, std::byte* to) {
-  for_each_row(output, run, [&](int64_t offset, int64_t done, int64_t count) {
-    auto* row = reinterpret_cast<Bytes<sizeof(Label)>*>(to) + offset;
-    for (int64_t i = 0, step = output.row.from; i < count; ++i)
-      row[i * step] = std::bit_cast<Bytes<sizeof(Label)>>(static_cast<Label>(labels[done + i]));
+/// For an output that is not planar.
+void write_labels(const void* labels, const PointTensor& output, PointRun run, void* plane) {
+  visit_size(output.dtype, [&]<class Element>() HWY_ATTR {
+    for_each_row(output, run, [&](int64_t offset, int64_t done, int64_t count) {
+      const auto* from = static_cast<const Element*>(labels) + done;
+      auto* to = static_cast<Element*>(plane) + offset;
+      for (int64_t i = 0, step = output.row.from; i < count; ++i) to[i * step] = from[i];
+    });
   });
 }
 
 struct TypedLoops {
-  int (*copy_uniform)(const Plane&, const Survey&, const Survey&, uint64_t*, int32_t*);
-  void (*cast_ballots)(const Plane&, const Stencils&, int, Ballots&);
-  void (*write_labels)(const uint64_t*, const PointTensor&, PointRun, std::byte*);
+  int (*copy_uniform)(Plane, const Survey&, int32_t*);
+  void (*vote_on)(Plane, DType, std::span<const int32_t>, const Stencils&, Ballots&);
   uint64_t fill;
 };
 
@@ -207,42 +216,33 @@ void vote_blocks(const Call& call, Range blocks, std::byte* memory, const TypedL
   const Problem& problem = call.problem;
   const PointTensor& output = problem.output;
   const int64_t size = size_of(problem.dtype);
-  Block<Real>* pair = Scratch<Real>(problem, memory).blocks;
+  const Scratch<Real> scratch(problem, memory);
+  Block<Real>& block = scratch.blocks[0];
   const Surveyor<Real> surveyor(problem);
-  Plane plane{nullptr, problem.strides, loops.fill};
+  Plane plane{nullptr, problem.strides, loops.fill, reinterpret_cast<std::byte*>(scratch.values)};
   for (int64_t& stride : plane.strides) stride *= size;
-  Survey surveys[2]{};
+  Survey survey;
   Stencils stencils;
   Ballots ballots;
-  uint64_t labels[block_points];
   int32_t mixed[block_points];
 
-  // Each block is surveyed before the one before it is read, which prefetches for it.
-  const auto prepare = [&](int64_t index) HWY_ATTR {
-    const Place place(problem, index);
-    fetch(call, place.item, place.runs(), pair[index % 2]);
-    surveyor.survey(pair[index % 2], surveys[index % 2]);
-  };
-  prepare(blocks.begin);
   for (int64_t index = blocks.begin; index < blocks.end; ++index) {
-    if (index + 1 < blocks.end) prepare(index + 1);
     const Place place(problem, index);
-    const Block<Real>& block = pair[index % 2];
+    fetch(call, place.item, place.runs(), block);
+    surveyor.survey(block, survey);
     for (int64_t c = 0; c < problem.channels; ++c) {
       plane.data = static_cast<const std::byte*>(call.input) +
                    (place.item * problem.batch_stride + c * problem.channel_stride) * size;
-      const int total =
-          loops.copy_uniform(plane, surveys[index % 2], surveys[1 - index % 2], labels, mixed);
-      for (int first = 0; first < total; first += Ballots::capacity) {
-        const int count = std::min(total - first, Ballots::capacity);
-        surveyor.locate(block, std::span(mixed + first, count), stencils, ballots);
-        loops.cast_ballots(plane, stencils, count, ballots);
-        count_votes(ballots, count, problem.rank, problem.dtype);
-        for (int i = 0; i < count; ++i) labels[mixed[first + i]] = ballots.winners[i];
+      std::byte* target = static_cast<std::byte*>(call.output) +
+                          (place.item * output.batch_stride + c * output.component_stride) * size;
+      if (output.is_planar()) plane.labels = target + place.run.first * size;
+      const int count = loops.copy_uniform(plane, survey, mixed);
+      for (int first = 0; first < count; first += Ballots::capacity) {
+        const std::span points(mixed + first, std::min(count - first, Ballots::capacity));
+        surveyor.locate(block, points, stencils, ballots);
+        loops.vote_on(plane, problem.dtype, points, stencils, ballots);
       }
-      const int64_t start = place.item * output.batch_stride + c * output.component_stride;
-      loops.write_labels(labels, output, place.run,
-                         static_cast<std::byte*>(call.output) + start * size);
+      if (!output.is_planar()) write_labels(plane.labels, output, place.run, target);
     }
   }
 }
@@ -257,7 +257,7 @@ void vote_any_blocks(const Call& call, Range blocks, std::byte* memory) {
         const bool pairs = std::ranges::count(std::span(problem.strides).first(Rank), 1) > 0;
         return TypedLoops{
             pairs ? copy_uniform<Rank, Label, fits> : copy_uniform<Rank, Label, false>,
-            cast_ballots<Rank, Label>, write_labels<Label>, read_word<Label>(&fill)};
+            vote_on<Rank, Label>, read_word<Label>(&fill)};
       });
   visit_real(problem.real,
              [&]<class Real>() HWY_ATTR { vote_blocks<Real>(call, blocks, memory, loops); });
