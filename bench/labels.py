@@ -29,7 +29,7 @@ def atlas(labels: int) -> Array:
     if labels == 2:
         return (regions > 0).astype(np.int64)[None, None]
     if labels > 117:
-        z, y, x = (index // 16 for index in np.indices(regions.shape, sparse=True))
+        z, y, x = np.indices(regions.shape) // 16
         pieces = np.where(regions > 0, regions + 128 * (x + 16 * (y + 16 * z)), 0)
         regions = np.unique(pieces, return_inverse=True)[1].reshape(regions.shape) % labels
     return regions[None, None]
@@ -71,21 +71,23 @@ def time_labels(job: Callable[[Array, str], Array]) -> list[str]:
 
 
 @cache
-def scores(noise: float) -> torch.Tensor:
-    """Return what a network might say of the atlas at 1.5 mm: 12 inside a class, -4 far from it."""
+def scores(kind: str) -> torch.Tensor:
+    """Return scores for the atlas at 1.5 mm, from those that a network gives to mere noise."""
     labels = voxlane.interpolate(atlas(117) % CLASSES, (121, 145, 121), mode="label")
     one_hot = (labels == np.arange(CLASSES).reshape(-1, 1, 1, 1)).astype(np.float32)
-    smooth = torch.from_numpy(voxlane.gaussian_filter(one_hot, 1.0))
-    return 16 * smooth - 4 + noise * torch.randn(smooth.shape, generator=torch.manual_seed(0))
+    noise = torch.randn(one_hot.shape, generator=torch.manual_seed(0))
+    if kind == "smooth":
+        return 16 * torch.from_numpy(voxlane.gaussian_filter(one_hot, 1.0)) - 4 + noise / 2
+    return 8 * torch.from_numpy(one_hot) + noise if kind == "rough" else noise
 
 
-def time_argmax(noise: float, dtype: torch.dtype, layout: torch.memory_format) -> list[str]:
+def time_argmax(kind: str, dtype: torch.dtype, layout: torch.memory_format) -> list[str]:
     """Return PyTorch's milliseconds and voxlane's, their ratio, and voxlane's peak memory."""
-    input, size = scores(noise).to(dtype, memory_format=layout), atlas(2).shape[2:]
+    input, size = scores(kind).to(dtype, memory_format=layout), atlas(2).shape[2:]
     ours = partial(vt.interpolate_argmax, input, size)
     if not torch.equal(ours(), vt.interpolate(input, size, mode="linear").argmax(1)):
         raise SystemExit("the argmax is wrong")
-    rivals = {
+    rivals: dict[str, Callable[[], object]] = {
         "voxlane": ours,
         "PyTorch": lambda: functional.interpolate(input, size, mode="trilinear").argmax(1),
     }
@@ -99,10 +101,12 @@ def time_argmax(noise: float, dtype: torch.dtype, layout: torch.memory_format) -
 
 
 ARGMAXES = {
-    f"argmax_{kind}_{name}{suffix}": partial(time_argmax, noise, dtype, layout)
-    for kind, noise in [("atlas", 0.5), ("noise", 100)]
-    for name, dtype in [("f32", torch.float32), ("f16", torch.float16)]
-    for suffix, layout in [("", torch.contiguous_format), ("_last", torch.channels_last_3d)]
+    "argmax_smooth": partial(time_argmax, "smooth", torch.float32, torch.contiguous_format),
+    "argmax_smooth_f16": partial(time_argmax, "smooth", torch.float16, torch.contiguous_format),
+    "argmax_smooth_last": partial(time_argmax, "smooth", torch.float32, torch.channels_last_3d),
+    "argmax_rough": partial(time_argmax, "rough", torch.float32, torch.contiguous_format),
+    "argmax_rough_f16": partial(time_argmax, "rough", torch.float16, torch.contiguous_format),
+    "argmax_noise": partial(time_argmax, "noise", torch.float32, torch.contiguous_format),
 }
 
 

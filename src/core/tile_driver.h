@@ -73,7 +73,7 @@ struct TileTask {
   Strips strips;
   /// In bytes, from a value in a buffer or strip to its index.
   int64_t index_gap;
-  /// See `Separable::own_bytes`. It has two cache lines to spare.
+  /// See `Separable::own_bytes`. It has eight cache lines to spare.
   std::byte* own;
 };
 

@@ -38,37 +38,55 @@ void find_peaks(const Box& box, Real* peaks) {
   Box by_channel{peaks, dtype_of<Real>, box.extents, {}};
   by_channel.strides[channel_axis] = 1;
   LoopNest nest = loops_over(box, by_channel);
-  const Loop row = nest.pop_least([](const Loop& loop) { return std::abs(loop.from); });
+  const auto distance = [](const Loop& loop) { return std::abs(loop.from); };
+  const Loop row = nest.pop_least(distance);
   const Wide<Real> d;
   constexpr int64_t width = lanes<Wide<Real>>;
-  const bool fills_vectors = row.from == 1 && row.extent >= width;
-  // A tile's rows are too short for the processor to find its way to the next.
-  const int64_t ahead = (row.to == 0 ? box.strides[channel_axis] * int64_t{sizeof(T)} : 2048);
+  const auto* data = static_cast<const T*>(box.data);
 
-  for (const Offsets at : nest) {
-    const T* from = static_cast<const T*>(box.data) + at.from;
-    Real* to = peaks + at.to;
-    const auto read = [&](int64_t i) HWY_ATTR VOXLANE_INLINED {
-      i = std::min(i, row.extent - width);
-      prefetch(from + i, ahead);
-      return at_most(d, load(d, from + i));
+  // Of a line of vectors, whose last may overlap. A tile's lines are too short for the processor to
+  // find its way to the next, which lies `ahead` elements on.
+  const auto peak_of = [&](const T* from, int64_t last, int64_t step, int64_t ahead) HWY_ATTR {
+    const auto read = [&](int64_t at) HWY_ATTR VOXLANE_INLINED {
+      prefetch(from + at, ahead * int64_t{sizeof(T)});
+      return at_most(d, load(d, from + at));
     };
-    if (fills_vectors && row.to == 0) {
-      auto even = hn::Set(d, *to);
-      auto odd = even;
-      for (int64_t i = 0; i < row.extent; i += 2 * width) {
-        even = hn::Max(even, read(i));
-        odd = hn::Max(odd, read(i + width));
+    auto even = read(last);
+    auto odd = even;
+    for (int64_t at = 0; at < last; at += 2 * step) {
+      even = hn::Max(even, read(at));
+      odd = hn::Max(odd, read(std::min(at + step, last)));
+    }
+    return hn::Max(even, odd);
+  };
+
+  if (row.from == 1 && row.extent >= width && row.to == 0) {
+    for (const Offsets at : nest) {
+      const auto peak =
+          peak_of(data + at.from, row.extent - width, width, box.strides[channel_axis]);
+      peaks[at.to] = std::max(peaks[at.to], hn::GetLane(hn::MaxOfLanes(d, peak)));
+    }
+    return;
+  }
+  const Loop pixels = nest.pop_least(distance);
+  if (row.from == 1 && row.extent >= width && pixels.from > 0) {
+    const int64_t ahead = nest.depth() > 0 ? nest[nest.depth() - 1].from : 0;
+    for (const Offsets at : nest) {
+      for (int64_t next = 0; next < row.extent; next += width) {
+        const int64_t c = std::min(next, row.extent - width);
+        const auto peak =
+            peak_of(data + at.from + c, (pixels.extent - 1) * pixels.from, pixels.from, ahead);
+        hn::StoreU(hn::Max(hn::LoadU(d, peaks + c), peak), d, peaks + c);
       }
-      *to = hn::GetLane(hn::MaxOfLanes(d, hn::Max(even, odd)));
-    } else if (fills_vectors) {
-      for (int64_t i = 0; i < row.extent; i += width) {
-        Real* own = to + std::min(i, row.extent - width);
-        hn::StoreU(hn::Max(hn::LoadU(d, own), read(i)), d, own);
-      }
-    } else {
-      for (int64_t i = 0; i < row.extent; ++i, from += row.from, to += row.to)
-        *to = std::max(*to, hn::GetLane(at_most(Single<Real>(), load(Single<Real>(), from))));
+    }
+    return;
+  }
+  nest.push(pixels);
+  for (const Offsets at : nest) {
+    for (int64_t i = 0; i < row.extent; ++i) {
+      Real& peak = peaks[at.to + i * row.to];
+      const auto value = load(Single<Real>(), data + at.from + i * row.from);
+      peak = std::max(peak, hn::GetLane(at_most(Single<Real>(), value)));
     }
   }
 }
@@ -80,36 +98,61 @@ Real ceiling_of(Real peak) {
   return peak + (16 * Limits::epsilon() * std::abs(peak) + Limits::min());
 }
 
-/// The leading channel at each output of a tile, in whole vectors.
+/// The leading channel at each output of a tile, in whole groups of vectors.
 template <class Real>
 struct Leaders {
+  /// Most groups of a channel that is not skipped still lose everywhere, which one test shows.
+  static constexpr int vectors = 4;
+  static constexpr int64_t group = vectors * lanes<Wide<Real>>;
+
   Real* values;
   Real* channels;
   int64_t count;
 };
 
 /// Lets one channel's blends compete, once they are rounded to T. A NaN beats any number, and a tie
-/// goes to the lower channel. Returns the least of the leading numbers.
+/// goes to the lower channel. Returns the least of the leading values, if none is NaN.
 template <class T, class Real>
-Real compete(Real* blends, Real channel, Leaders<Real> leaders) {
+Real compete(const Real* blends, Real channel, bool is_first, Leaders<Real> leaders) {
   const Wide<Real> d;
   constexpr int width = lanes<Wide<Real>>;
-  std::fill(blends + leaders.count, blends + round_up(leaders.count, width), blends[0]);
+  constexpr int vectors = Leaders<Real>::vectors;
   const auto own = hn::Set(d, channel);
   auto least = hn::Set(d, std::numeric_limits<Real>::infinity());
-  for (int64_t at = 0; at < leaders.count; at += width) {
-    T rounded[width];
-    store(hn::Load(d, blends + at), d, rounded);
-    const auto value = load(d, rounded);
-    const auto leading = hn::Load(d, leaders.values + at);
-    const auto leader = hn::Load(d, leaders.channels + at);
-    const auto at_least = hn::Or(value >= leading, hn::IsNaN(value));
-    const auto no_more = hn::Or(value <= leading, hn::IsNaN(leading));
-    const auto wins = hn::Or(hn::And(at_least, own < leader), hn::Not(no_more));
-    const auto best = blend_lanes(wins, value, leading);
-    hn::Store(best, d, leaders.values + at);
-    hn::Store(blend_lanes(wins, own, leader), d, leaders.channels + at);
-    least = blend_lanes(best < least, best, least);
+  HWY_ALIGN Real tail[Leaders<Real>::group];
+  for (int64_t first = 0; first < leaders.count; first += Leaders<Real>::group) {
+    const Real* from = blends + first;
+    if (HWY_UNLIKELY(first + Leaders<Real>::group > leaders.count)) {
+      std::fill(std::copy(from, blends + leaders.count, tail), std::end(tail), *from);
+      from = tail;
+    }
+    Real* leads = leaders.values + first;
+    Real* channels = leaders.channels + first;
+    hn::Vec<Wide<Real>> values[vectors];
+    auto loses = hn::Not(hn::FirstN(d, 0));
+    VOXLANE_UNROLL for (int i = 0; i < vectors; ++i) {
+      T rounded[width];
+      store(hn::Load(d, from + i * width), d, rounded);
+      values[i] = load(d, rounded);
+      if (!is_first) loses = hn::And(loses, values[i] < hn::Load(d, leads + i * width));
+    }
+    if (is_first) {
+      store_all<vectors>(values, d, leads);
+      VOXLANE_UNROLL for (int i = 0; i < vectors; ++i) hn::Store(own, d, channels + i * width);
+    } else if (!hn::AllTrue(d, loses)) {
+      VOXLANE_UNROLL for (int i = 0; i < vectors; ++i) {
+        const auto lead = hn::Load(d, leads + i * width);
+        const auto leader = hn::Load(d, channels + i * width);
+        const auto at_least = hn::Or(values[i] >= lead, hn::IsNaN(values[i]));
+        const auto no_more = hn::Or(values[i] <= lead, hn::IsNaN(lead));
+        const auto wins = hn::Or(hn::And(at_least, own < leader), hn::Not(no_more));
+        hn::Store(blend_lanes(wins, values[i], lead), d, leads + i * width);
+        hn::Store(blend_lanes(wins, own, leader), d, channels + i * width);
+      }
+    }
+    const auto lead = [&](int i)
+                          HWY_ATTR VOXLANE_INLINED { return hn::Load(d, leads + i * width); };
+    least = hn::Min(least, hn::Min(hn::Min(lead(0), lead(1)), hn::Min(lead(2), lead(3))));
   }
   return hn::GetLane(hn::MinOfLanes(d, least));
 }
@@ -117,24 +160,24 @@ Real compete(Real* blends, Real channel, Leaders<Real> leaders) {
 template <class Real>
 struct TypedLoops {
   void (*find_peaks)(const Box&, Real*);
-  Real (*compete)(Real*, Real, Leaders<Real>);
+  Real (*compete)(const Real*, Real, bool, Leaders<Real>);
 };
 
 template <class Real>
 void find_argmax(const Problem& problem, const TileTask& task, TypedLoops<Real> loops) {
   constexpr Real infinity = std::numeric_limits<Real>::infinity();
   const int64_t count = volume(extents_of(task.tile));
-  const int64_t room = round_up(count, lanes<Wide<Real>>);
+  const int64_t room = round_up(count, Leaders<Real>::group);
   auto* memory = buffer_at<Real>(task.own, 0);
   const Leaders<Real> leaders{memory, memory + room, count};
-  std::fill_n(leaders.values, room, -infinity);
-  std::fill_n(leaders.channels, room, infinity);
 
   Region footprint;
   for (int axis = 0; axis < box_rank; ++axis)
     footprint[axis] = problem.footprint(axis, task.tile[axis]);
   const int64_t channels = problem.input.extents[channel_axis];
   Real floor = -infinity;
+  bool is_first = true;
+  bool may_hold_nan = false;
   for (int64_t first = 0; first < channels; first += ranked_channels) {
     footprint[channel_axis] = {first, std::min(first + ranked_channels, channels)};
     Real peaks[ranked_channels];
@@ -151,8 +194,11 @@ void find_argmax(const Problem& problem, const TileTask& task, TypedLoops<Real> 
       TileTask own = task;
       own.input =
           advance(task.input, problem.input.dtype, channel * problem.input.strides[channel_axis]);
-      floor = loops.compete(static_cast<Real*>(blend_passes(problem, own).data),
-                            static_cast<Real>(channel), leaders);
+      const Real least =
+          loops.compete(static_cast<Real*>(blend_passes(problem, own).data),
+                        static_cast<Real>(channel), std::exchange(is_first, false), leaders);
+      may_hold_nan |= ceiling_of(peaks[place]) == infinity;
+      if (!may_hold_nan) floor = least;
     }
   }
   write_box<Real>(Box::dense(leaders.channels, dtype_of<Real>, extents_of(task.tile)),
