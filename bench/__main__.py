@@ -22,7 +22,7 @@ SUITES = {
 #: Modules that print tables of their own, and take no option.
 SCRIPTS = ["scaling", "models", "volumes", "chunks"]
 #: Those that take --only.
-TABLES = ["ndimage", "nnunet"]
+TABLES = ["labels", "ndimage", "nnunet"]
 
 
 def measure(work: Workload, args: argparse.Namespace) -> report.Result:

@@ -66,8 +66,9 @@ def time_labels(job: Callable[[Array, str], Array]) -> list[str]:
     if not np.array_equal(job(maps["2 uint8"], "label")[clear], share[clear] > 0.5):
         raise SystemExit("the label mode's result is wrong")
     rivals = {name: partial(job, labels, "label") for name, labels in maps.items()}
-    times = race(rivals | {"linear": partial(job, atlas(117).astype(np.float32), "linear")}, 1)
-    return [f"{times['linear']:.1f}", *(f"{times[name] / times['linear']:.2f}" for name in maps)]
+    rivals["nearest"] = partial(job, maps["2000 int64"], "nearest")
+    times = race(rivals | {"linear": partial(job, atlas(117).astype(np.float32), "linear")}, 2)
+    return [f"{times['linear']:.1f}", *(f"{times[name] / times['linear']:.2f}" for name in rivals)]
 
 
 @cache
@@ -117,7 +118,7 @@ def main(only: str) -> None:
     voxlane.set_num_threads(torch.get_num_threads())
     print(report.machine(torch.get_num_threads()))
     report.print_table(
-        ["Row", "linear, ms", *(f"{count} {dtype}" for count, dtype in LABELS)],
+        ["Row", "linear, ms", *(f"{count} {dtype}" for count, dtype in LABELS), "int64 by nearest"],
         {name: partial(time_labels, job) for name, job in JOBS.items()},
         only,
     )
