@@ -32,61 +32,63 @@ HWY_INLINE hn::Vec<D> at_most(D d, hn::Vec<D> value) {
                      hn::Set(d, Limits::infinity()));
 }
 
-/// Raises each channel's peak to its largest element in a box.
+/// The peaks of a line of vectors, from offset 0 to `last`. `later` is a line to prefetch.
+template <class T>
+HWY_INLINE auto peaks_along(const T* from, int64_t last, int64_t step, const void* later) {
+  const Wide<RealFor<T>> d;
+  const auto read = [&](int64_t at) HWY_ATTR VOXLANE_INLINED {
+    prefetch(later, at * int64_t{sizeof(T)});
+    return at_most(d, load(d, from + at));
+  };
+  auto even = read(last);
+  auto odd = even;
+  for (int64_t at = 0; at < last; at += 2 * step) {
+    even = hn::Max(even, read(at));
+    odd = hn::Max(odd, read(std::min(at + step, last)));
+  }
+  return hn::Max(even, odd);
+}
+
+/// Raises each channel's peak to its largest element in a box, which it reads in memory order.
 template <class T, class Real>
 void find_peaks(const Box& box, Real* peaks) {
-  Box by_channel{peaks, dtype_of<Real>, box.extents, {}};
-  by_channel.strides[channel_axis] = 1;
-  LoopNest nest = loops_over(box, by_channel);
-  const auto distance = [](const Loop& loop) { return std::abs(loop.from); };
-  const Loop row = nest.pop_least(distance);
   const Wide<Real> d;
   constexpr int64_t width = lanes<Wide<Real>>;
+  Box by_channel{peaks, dtype_of<Real>, box.extents, {}};
+  by_channel.strides[channel_axis] = 1;
+  LoopNest nest = sorted_by(&Loop::from, loops_over(box, by_channel));
+  const Loop row = nest.pop();
+  const bool fills_vectors = row.from == 1 && row.extent >= width;
+  const bool across_channels = fills_vectors && row.to == 1;
+  const Loop pixels = across_channels ? nest.pop() : Loop{};
+
+  // A tile's lines are too short for the processor to find its way from one to the next.
+  constexpr int64_t lines_ahead = 3;  // 1 to 10 time alike.
+  auto ahead = nest.slice({lines_ahead, nest.steps()});
   const auto* data = static_cast<const T*>(box.data);
-
-  // Of a line of vectors, whose last may overlap. A tile's lines are too short for the processor to
-  // find its way to the next, which lies `ahead` elements on.
-  const auto peak_of = [&](const T* from, int64_t last, int64_t step, int64_t ahead) HWY_ATTR {
-    const auto read = [&](int64_t at) HWY_ATTR VOXLANE_INLINED {
-      prefetch(from + at, ahead * int64_t{sizeof(T)});
-      return at_most(d, load(d, from + at));
-    };
-    auto even = read(last);
-    auto odd = even;
-    for (int64_t at = 0; at < last; at += 2 * step) {
-      even = hn::Max(even, read(at));
-      odd = hn::Max(odd, read(std::min(at + step, last)));
-    }
-    return hn::Max(even, odd);
-  };
-
-  if (row.from == 1 && row.extent >= width && row.to == 0) {
-    for (const Offsets at : nest) {
-      const auto peak =
-          peak_of(data + at.from, row.extent - width, width, box.strides[channel_axis]);
-      peaks[at.to] = std::max(peaks[at.to], hn::GetLane(hn::MaxOfLanes(d, peak)));
-    }
-    return;
-  }
-  const Loop pixels = nest.pop_least(distance);
-  if (row.from == 1 && row.extent >= width && pixels.from > 0) {
-    const int64_t ahead = nest.depth() > 0 ? nest[nest.depth() - 1].from : 0;
-    for (const Offsets at : nest) {
+  for (const Offsets at : nest) {
+    const T* line = data + at.from;
+    const T* later = data + (*ahead).from;
+    ++ahead;
+    if (across_channels && pixels.from > 0) {
       for (int64_t next = 0; next < row.extent; next += width) {
         const int64_t c = std::min(next, row.extent - width);
-        const auto peak =
-            peak_of(data + at.from + c, (pixels.extent - 1) * pixels.from, pixels.from, ahead);
-        hn::StoreU(hn::Max(hn::LoadU(d, peaks + c), peak), d, peaks + c);
+        const int64_t last = (pixels.extent - 1) * pixels.from;
+        hn::StoreU(
+            hn::Max(hn::LoadU(d, peaks + c), peaks_along(line + c, last, pixels.from, later + c)),
+            d, peaks + c);
       }
-    }
-    return;
-  }
-  nest.push(pixels);
-  for (const Offsets at : nest) {
-    for (int64_t i = 0; i < row.extent; ++i) {
-      Real& peak = peaks[at.to + i * row.to];
-      const auto value = load(Single<Real>(), data + at.from + i * row.from);
-      peak = std::max(peak, hn::GetLane(at_most(Single<Real>(), value)));
+    } else if (fills_vectors && !across_channels) {
+      const auto peak = hn::MaxOfLanes(d, peaks_along(line, row.extent - width, width, later));
+      peaks[at.to] = std::max(peaks[at.to], hn::GetLane(peak));
+    } else {
+      for (int64_t pixel = 0; pixel < pixels.extent; ++pixel, line += pixels.from) {
+        for (int64_t i = 0; i < row.extent; ++i) {
+          Real& peak = peaks[at.to + i * row.to];
+          const Single<Real> one;
+          peak = std::max(peak, hn::GetLane(at_most(one, load(one, line + i * row.from))));
+        }
+      }
     }
   }
 }
