@@ -7,6 +7,7 @@ patch release of a dependency. So a version number says too little, and this rea
 import functools
 import hashlib
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -18,21 +19,16 @@ _BATCHGENERATORS_V2 = "batchgeneratorsv2 0.3.6 (before it, ties and the padding 
 
 #: For each function, the releases that we follow, and the digests of its source in those.
 _KNOWN = {
-    "resample_data_or_seg": (_NNUNET, "39001f5d23"),
+    "resample_data_or_seg": (_NNUNET, "3f1a489c00"),
     "resample_data_or_seg_to_shape": (_NNUNET, "77ff8a8c2d"),
-    "convert_predicted_logits_to_segmentation_with_correct_shape": (
-        _NNUNET,
-        "c3f7eb728b",
-        "866c84908f",
-        "64204e60d8",
-    ),
-    "resample_and_save": (_NNUNET, "a0279279f2", "25bebadc8a"),
-    "convert_logits_to_segmentation": (_NNUNET, "2bbbdea10c"),
-    "convert_probabilities_to_segmentation": (_NNUNET, "a206e41cee"),
-    "apply_inference_nonlin": (_NNUNET, "1c444abffc"),
-    "resize_segmentation": (_BATCHGENERATORS, "81b617c1e7", "b0fa1b7dd0"),
-    "_resample_seg_by_argmax": (_BATCHGENERATORS, "c4cf2b4fd2", "4d4faec97c"),
-    "_apply_to_segmentation": (_BATCHGENERATORS_V2, "d78fe89c61"),
+    "convert_predicted_logits_to_segmentation_with_correct_shape": (_NNUNET, "2b77c4b80d"),
+    "resample_and_save": (_NNUNET, "28d7bd9171", "60ca62fb46"),
+    "convert_logits_to_segmentation": (_NNUNET, "cb5a72df7c"),
+    "convert_probabilities_to_segmentation": (_NNUNET, "395a441d7a"),
+    "apply_inference_nonlin": (_NNUNET, "f6993b410a"),
+    "resize_segmentation": (_BATCHGENERATORS, "7f1f96ef25", "b0fa1b7dd0"),
+    "_resample_seg_by_argmax": (_BATCHGENERATORS, "7d763ce3e6", "57a0349e41"),
+    "_apply_to_segmentation": (_BATCHGENERATORS_V2, "c624555cce"),
     "_get_grid_sample_padding_mode": (_BATCHGENERATORS_V2, "8de3ef10bc"),
     "_may_reach_outside": (_BATCHGENERATORS_V2, "fcd9fd970d"),
 }
@@ -40,12 +36,12 @@ _KNOWN = {
 
 @functools.cache
 def digest(function: Callable[..., Any]) -> str | None:
-    """Return a digest of a function's source without its white space, or None if it has none."""
+    """Return a digest of a function's source without comments and spaces, if it has any."""
     try:
         source = inspect.getsource(function)
     except (OSError, TypeError):
         return None
-    return hashlib.sha256("".join(source.split()).encode()).hexdigest()[:10]
+    return hashlib.sha256(re.sub(r"#.*|\s", "", source).encode()).hexdigest()[:10]
 
 
 def expect_known(owner: object, *names: str) -> None:
