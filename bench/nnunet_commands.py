@@ -3,6 +3,7 @@
 It prints their times, and fails unless they write the same files. All is kept in out/nnunet.
 """
 
+import contextlib
 import importlib
 import importlib.metadata
 import json
@@ -20,19 +21,24 @@ import numpy as np
 import torch
 
 import voxlane
+import voxlane.nnunet
 from bench import report
-from bench.nnunet import Spacing, difference, plans_handler, shape_at, volume
+from bench.nnunet import FILE, Spacing, difference, exporting, plans_handler, shape_at, volume
 from voxlane._arrays import Array
 
 FOLDER = Path("out/nnunet").absolute()
 DATASET = "Dataset001_Atlas"
-RAW, RESULTS, SCANS_TO_PREDICT = FOLDER / "raw", FOLDER / "results", FOLDER / "in"
 CONFIGURATION = "3d_fullres"
+RAW, RESULTS, SCAN = FOLDER / "raw", FOLDER / "results", FOLDER / "in/head_0000.nii.gz"
+MODEL = RESULTS / DATASET / f"nnUNetTrainer__nnUNetPlans__{CONFIGURATION}"
+PREDICTION = Path("out/head.nii.gz")
 #: No case has the median spacing, which nnU-Net plans for, so each is resampled.
-TRAINING: list[Spacing] = [(1, 1, 1), (1.5, 1.5, 1.5), (2, 2, 2), (6, 1.5, 1.5)]
-TESTING: list[Spacing] = [(1, 1, 1)]
+TRAINING: list[Spacing] = [(1, 1, 1), (1.5, 1.5, 1.5), (2.5, 2.5, 2.5), (7, 2, 2)]
 #: As a share of an image's range, or of a label map's voxels.
 BOUND = 1e-5
+#: The network turns the last bits of its input into other labels at near ties, of which an
+#: untrained one has many. `compare_exports` holds the prediction to BOUND for the same logits.
+BOUND_THROUGH_NETWORK = 1e-4
 LAUNCHERS = {"plain": [], "voxlane": [sys.executable, "-m", "voxlane.cli", "run", "--report"]}
 
 
@@ -48,8 +54,7 @@ def make_data_set() -> dict[str, Any]:
     for case, spacing in enumerate(TRAINING):
         save("ch2", spacing, RAW / DATASET / f"imagesTr/head{case}_0000.nii.gz")
         save("aal", spacing, RAW / DATASET / f"labelsTr/head{case}.nii.gz")
-    for case, spacing in enumerate(TESTING):
-        save("ch2", spacing, SCANS_TO_PREDICT / f"head{case}_0000.nii.gz")
+    save("ch2", FILE, SCAN)
     areas = {f"area {label}": label for label in range(1, int(volume("aal").max()) + 1)}
     description = {
         "channel_names": {"0": "T1"},
@@ -69,16 +74,15 @@ def make_model(plans_file: Path, description: dict[str, Any]) -> None:
     network = trainer.nnUNetTrainer.build_network_architecture(
         plans, plans.get_configuration(CONFIGURATION), 1, len(description["labels"])
     )
-    model = RESULTS / DATASET / f"nnUNetTrainer__nnUNetPlans__{CONFIGURATION}"
-    (model / "fold_0").mkdir(parents=True)
-    shutil.copy(plans_file, model / "plans.json")
-    (model / "dataset.json").write_text(json.dumps(description))
+    (MODEL / "fold_0").mkdir(parents=True)
+    shutil.copy(plans_file, MODEL / "plans.json")
+    (MODEL / "dataset.json").write_text(json.dumps(description))
     checkpoint = {
         "network_weights": network.state_dict(),
         "trainer_name": "nnUNetTrainer",
         "init_args": {"configuration": CONFIGURATION},
     }
-    torch.save(checkpoint, model / "fold_0/checkpoint_final.pth")
+    torch.save(checkpoint, MODEL / "fold_0/checkpoint_final.pth")
 
 
 def run(side: str, command: str, arguments: str, routes: list[str]) -> float:
@@ -131,9 +135,34 @@ def compare_files() -> None:
     ]
     print(f"\nBoth wrote the same {len(ours)} files. Their arrays differ by:")
     for file, error in errors:
-        print(f"{error:8.1g} {file}")
-    if not all(error <= BOUND for _, error in errors):
-        raise SystemExit(f"expected at most {BOUND}")
+        print(f"{error:8.1e} {file}")
+    for file, error in errors:
+        if not error <= (bound := BOUND_THROUGH_NETWORK if file == PREDICTION else BOUND):
+            raise SystemExit(f"{file} differs by {error}, expected at most {bound}")
+
+
+def compare_exports() -> None:
+    """Compute the logits as the plain command did, and compare our export of them with its file."""
+    inference = importlib.import_module("nnunetv2.inference.predict_from_raw_data")
+    torch.set_num_threads(os.cpu_count() or 1)
+    with contextlib.redirect_stdout(None):
+        model = inference.nnUNetPredictor(
+            use_mirroring=False, device=torch.device("cpu"), allow_tqdm=False
+        )
+    model.initialize_from_trained_model_folder(str(MODEL), [0])
+    plans, configuration = model.plans_manager, model.configuration_manager
+    image, _, properties = configuration.preprocessor_class(verbose=False).run_case(
+        [str(SCAN)], None, plans, configuration, model.dataset_json
+    )
+    logits = model.predict_logits_from_preprocessed_data(torch.from_numpy(image))
+    with voxlane.nnunet.accelerate():
+        exporting.export_prediction_from_logits(
+            logits, properties, configuration, plans, model.dataset_json, str(FOLDER / "export")
+        )
+    (error,) = differences(FOLDER / "export.nii.gz", FOLDER / "plain" / PREDICTION)
+    print(f"{error:8.1e} {PREDICTION}, from the same logits")
+    if not error <= BOUND:
+        raise SystemExit(f"the export differs by {error}, expected at most {BOUND}")
 
 
 def main() -> None:
@@ -161,6 +190,7 @@ def main() -> None:
     for command, (plain, routed) in times.items():
         print(f"| `{command}` | {plain:.1f} | {routed:.1f} |")
     compare_files()
+    compare_exports()
 
 
 if __name__ == "__main__":
