@@ -114,6 +114,11 @@ def export_classes(old: Spacing, new: Spacing, trained: bool = True) -> Call:
     return export(logits_of(masks), old, new, {"labels": names})
 
 
+def export_with_probabilities(old: Spacing, new: Spacing) -> Call:
+    call = partial(export_classes(old, new), return_probabilities=True)
+    return lambda: call()[0]
+
+
 def export_regions(old: Spacing, new: Spacing) -> Call:
     masks = np.concatenate([atlas(old) >= least for least in (1, 15, 30)])
     names = {"background": 0, "whole": [1, 2, 3], "core": [2, 3], "centre": [3]}
@@ -151,6 +156,7 @@ ROWS: dict[str, tuple[Callable[[], Call], float]] = {
     "export_noise": (lambda: export_classes(COARSE, FILE, trained=False), 1e-5),
     "export_thick": (lambda: export_classes(THICK_PLAN, THICK), 1e-5),
     "export_regions": (lambda: export_regions(COARSE, FILE), 1e-5),
+    "export_probabilities": (lambda: export_with_probabilities(COARSE, FILE), 1e-5),
     "augment": (augment, 2e-4),
 }
 
