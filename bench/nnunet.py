@@ -29,7 +29,7 @@ resampling, exporting, plans_handler, spatial = map(
         "batchgeneratorsv2.transforms.spatial.spatial",
     ],
 )
-Call = Callable[[], Any]
+Call = Callable[..., Any]
 Spacing = tuple[float, float, float]
 
 #: Millimetres between voxels. The files have the first.
