@@ -17,6 +17,9 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
+/// Those of a bicubic stencil. The sums of more do not stay in registers anyway.
+constexpr int max_unrolled_taps = 16;
+
 /// Reduces the last `Axes` axes of the dots. `result[axis]` gets the slope along each of them, and
 /// `result[Rank]` the plain value.
 template <int Axes, int Rank, int Taps, bool Masked, class Real>
@@ -27,9 +30,13 @@ HWY_INLINE void contract(const Real* dots, const Block<Real>& block, int at,
   } else {
     constexpr int axis = Rank - Axes;
     hn::Vec<Narrow<Real>> inner[Taps][Rank + 1];
-    VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
-      const Real* part = dots + k * stencil_size(Axes - 1, Taps) * group<Real>;
-      contract<Axes - 1, Rank, Taps, Masked>(part, block, at, inner[k]);
+    constexpr int step = stencil_size(Axes - 1, Taps) * group<Real>;
+    if constexpr (stencil_size(Axes, Taps) > max_unrolled_taps) {
+      for (int k = 0; k < Taps; ++k)
+        contract<Axes - 1, Rank, Taps, Masked>(dots + k * step, block, at, inner[k]);
+    } else {
+      VOXLANE_UNROLL for (int k = 0; k < Taps; ++k)
+          contract<Axes - 1, Rank, Taps, Masked>(dots + k * step, block, at, inner[k]);
     }
     const Real* weights = block.weight[axis][0] + at;
     result[axis] = weigh<Taps, Masked>(block.slope[axis][0] + at, weights,

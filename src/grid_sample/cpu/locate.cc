@@ -14,58 +14,58 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
-template <int Axes, bool Patches, bool Slopes, int Taps, class Real>
-HWY_NOINLINE void locate_any(const VectorLocator<Taps, Real>* locators, Block<Real>& block,
-                             int at) {
+template <bool Patches, bool Slopes, int Taps, class Real>
+HWY_NOINLINE void locate_any(const VectorLocator<Taps, Real>* locators, int axes,
+                             Block<Real>& block, int at) {
   const Narrow<Real> d;
   const hn::Rebind<int32_t, Narrow<Real>> di;
   hn::Store(hn::Zero(di), di, block.origin + at);
   auto near = hn::Not(hn::FirstN(d, 0));
-  VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) near =
-      hn::And(near, locators[axis].is_near(block, at));
+  for (int axis = 0; axis < axes; ++axis) near = hn::And(near, locators[axis].is_near(block, at));
   if (hn::AllFalse(d, near)) {
     // One axis masks a patch, but a table of taps needs every index.
-    VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
-      if (axis == 0 || !Patches) locators[axis].template mask_all<Patches>(block, at);
-    }
+    for (int axis = 0; axis < (Patches ? 1 : axes); ++axis)
+      locators[axis].template mask_all<Patches>(block, at);
   } else {
-    VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) locators[axis]
-        .template place<Patches, Slopes>(block, at);
+    for (int axis = 0; axis < axes; ++axis)
+      locators[axis].template place<Patches, Slopes>(block, at);
   }
 }
 
 /// Where a boundary cuts points off, most vectors at its edge hold only those and interior ones.
 /// The former have the fraction NaN, which masks their taps, so all they need is a cell in the
 /// interior.
-template <int Axes, int Taps, class Real, class M, class V>
-HWY_INLINE bool replace_placeless(const VectorLocator<Taps, Real>* locators, M inside, V* cells,
-                                  Block<Real>& block, int at) {
+template <int Taps, class Real, class M, class V>
+HWY_INLINE bool replace_placeless(const VectorLocator<Taps, Real>* locators, int axes, M inside,
+                                  V* cells, Block<Real>& block, int at) {
   const Narrow<Real> d;
   M known = inside;
-  VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) known =
+  VOXLANE_UNROLL for (int axis = 0; axis < axes; ++axis) known =
       hn::Or(known, hn::IsNaN(cells[axis]));
   if (Taps == 1 || locators[0].sums_inside() || !hn::AllTrue(d, known)) return false;
-  VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) cells[axis] =
+  VOXLANE_UNROLL for (int axis = 0; axis < axes; ++axis) cells[axis] =
       hn::IfThenElse(inside, cells[axis], splat<V>(lead_of(Taps)));
   block.masking[at / group<Real>] = hn::AllFalse(d, inside) ? Masking::all : Masking::some;
   return true;
 }
 
-/// Most vectors lie wholly inside, where the boundary changes nothing.
+/// Most vectors lie wholly inside, where the boundary changes nothing. The count of axes is `Axes`,
+/// or if that is 0, `given_axes`.
 template <int Axes, Kind K, bool Patches, bool Slopes, int Taps, class Real>
-HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
+HWY_NOINLINE void locate_vectors(const std::byte* memory, int given_axes, Block<Real>& block) {
+  const int axes = Axes > 0 ? Axes : std::clamp(given_axes, 1, max_axes);
   const Narrow<Real> d;
   const hn::Rebind<int32_t, Narrow<Real>> di;
-  const auto* locators = std::launder(reinterpret_cast<const VectorLocator<Taps, Real>*>(axes));
-  const int first_axis = Axes > 1 ? 0 : locators[0].index();
-  const Real* coordinates[Axes];
-  for (int axis = 0; axis < Axes; ++axis) coordinates[axis] = locators[axis].coordinate(block);
+  const auto* locators = std::launder(reinterpret_cast<const VectorLocator<Taps, Real>*>(memory));
+  const int first_axis = axes > 1 ? 0 : locators[0].index();
+  const Real* coordinates[max_axes]{};
+  for (int axis = 0; axis < axes; ++axis) coordinates[axis] = locators[axis].coordinate(block);
   const auto next_grid = std::to_array(block.next_grid);
   const int64_t step = block.next_grid_step;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    hn::Vec<Narrow<Real>> positions[Axes];
+    hn::Vec<Narrow<Real>> positions[max_axes]{};
     auto inside = hn::Not(hn::FirstN(d, 0));
-    VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+    VOXLANE_UNROLL for (int axis = 0; axis < axes; ++axis) {
       prefetch(next_grid[axis], at * step);
       positions[axis] = locators[axis].template position<K>(hn::Load(d, coordinates[axis] + at));
       const auto own = locators[axis].is_interior(positions[axis]);
@@ -76,7 +76,7 @@ HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
       if constexpr (Taps == 2 && Patches && (K == Kind::plain || K == Kind::in_pixels)) {
         if (locators[0].has_tents()) {
           auto live = hn::Not(hn::FirstN(d, 0));
-          VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) live =
+          VOXLANE_UNROLL for (int axis = 0; axis < axes; ++axis) live =
               hn::And(live, locators[axis].template place_tents<Slopes>(
                                 positions[axis], block, first_axis + axis, at, origin));
           hn::Store(origin, di, block.origin + at);
@@ -84,12 +84,13 @@ HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
           continue;
         }
       }
-      if (K != Kind::split || !replace_placeless<Axes>(locators, inside, positions, block, at)) {
-        locate_any<Axes, Patches, Slopes>(locators, block, at);
+      if (K != Kind::split || !replace_placeless(locators, axes, inside, positions, block, at)) {
+        // Beside a long table of taps, slopes cost too little to compile the edges without them.
+        locate_any<Patches, Slopes || (!Patches && Taps > 2)>(locators, axes, block, at);
         continue;
       }
     }
-    VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+    VOXLANE_UNROLL for (int axis = 0; axis < axes; ++axis) {
       origin = hn::Add(origin, locators[axis].template place_interior<K, Patches, Slopes>(
                                    positions[axis], block, first_axis + axis, at));
     }
@@ -97,14 +98,26 @@ HWY_NOINLINE void locate_vectors(const std::byte* axes, Block<Real>& block) {
   }
 }
 
+/// With up to four taps, a loop that knows its count of axes is some 4% faster.
+template <Kind K, bool Patches, bool Slopes, int Taps, class Real>
+auto loop_for(int axes) {
+  if constexpr (Taps > 4) {
+    return locate_vectors<0, K, Patches, Slopes, Taps, Real>;
+  } else {
+    return axes == 1   ? locate_vectors<1, K, Patches, Slopes, Taps, Real>
+           : axes == 2 ? locate_vectors<2, K, Patches, Slopes, Taps, Real>
+                       : locate_vectors<3, K, Patches, Slopes, Taps, Real>;
+  }
+}
+
 /// Puts the axes' locators in `memory`, and returns the loop for them.
-template <int Axes, int Taps, class Real, size_t Bytes>
-auto prepare_axes(const Problem& problem, const Wanted& wanted,
+template <int Taps, class Real, size_t Bytes>
+auto prepare_axes(const Problem& problem, const Wanted& wanted, int axes,
                   std::array<std::byte, Bytes>& memory) {
   using One = VectorLocator<Taps, Real>;
-  static_assert(Axes * sizeof(One) <= Bytes && std::is_trivially_destructible_v<One>);
+  static_assert(max_axes * sizeof(One) <= Bytes && std::is_trivially_destructible_v<One>);
   bool plain = true;
-  for (int i = 0; i < Axes; ++i) {
+  for (int i = 0; i < axes; ++i) {
     plain &=
         (new (&memory[i * sizeof(One)]) One(problem, std::max(wanted.only_axis, 0) + i, wanted))
             ->is_plain();
@@ -113,11 +126,11 @@ auto prepare_axes(const Problem& problem, const Wanted& wanted,
     constexpr Kind scaled = fits_one_load(Taps) ? Kind::plain : Kind::any;
     constexpr Kind unscaled = Patches && fits_one_load(Taps) ? Kind::in_pixels : scaled;
     constexpr Kind split = unscaled == Kind::in_pixels && !Slopes ? Kind::split : Kind::any;
-    if (!plain) return locate_vectors<Axes, Kind::any, Patches, Slopes, Taps, Real>;
-    if (problem.is_mapped()) return locate_vectors<Axes, split, Patches, Slopes, Taps, Real>;
+    if (!plain) return loop_for<Kind::any, Patches, Slopes, Taps, Real>(axes);
+    if (problem.is_mapped()) return loop_for<split, Patches, Slopes, Taps, Real>(axes);
     if (!problem.points.normalized && problem.margin == 0)
-      return locate_vectors<Axes, unscaled, Patches, Slopes, Taps, Real>;
-    return locate_vectors<Axes, scaled, Patches, Slopes, Taps, Real>;
+      return loop_for<unscaled, Patches, Slopes, Taps, Real>(axes);
+    return loop_for<scaled, Patches, Slopes, Taps, Real>(axes);
   };
   constexpr bool slopes = Taps > 1;
   if constexpr (fits_one_load(Taps)) {
@@ -155,15 +168,12 @@ HWY_NOINLINE void mask_zero_weights(Block<Real>& block) {
 
 template <class Real>
 Locator<Real>::Locator(const Problem& problem, const Wanted& wanted)
-    : problem_(problem), wanted_(wanted) {
-  const int axes = wanted.only_axis >= 0 ? 1 : problem.rank;
+    : problem_(problem), wanted_(wanted), axis_count_(wanted.only_axis >= 0 ? 1 : problem.rank) {
   VOXLANE_ASSERT((problem.filter.cell == Cell::below) == (problem.filter.taps % 2 == 0));
   VOXLANE_ASSERT(problem.filter.cell != Cell::nearest_up || problem.is_mapped());
   VOXLANE_ASSERT(!wanted.patches || problem.has_patches());
   visit_among<1, 2, 3, 4, 5, 6>(problem.filter.taps, [&]<int Taps>() HWY_ATTR {
-    visit_among<1, 2, 3>(axes, [&]<int Axes>() HWY_ATTR {
-      locate_ = prepare_axes<Axes, Taps, Real>(problem, wanted, axes_);
-    });
+    locate_ = prepare_axes<Taps, Real>(problem, wanted, axis_count_, axes_);
   });
 }
 
@@ -175,7 +185,7 @@ void Locator<Real>::operator()(Block<Real>& block) const {
     std::fill_n(block.inside_weight[axis], points, problem_.axes[axis].order == 0 ? 1 : 0);
     std::fill_n(block.inside_slope[axis], points, 0);
   }
-  locate_(axes_.data(), block);
+  locate_(axes_.data(), axis_count_, block);
   if (!wanted_.exact || (problem_.is_affine() && !block.on_elements)) return;
   visit_stencil<2, 4>(problem_,
                       [&]<int Rank, int Taps>() HWY_ATTR { mask_zero_weights<Rank, Taps>(block); });

@@ -177,10 +177,11 @@ class Locator {
  private:
   const Problem& problem_;
   Wanted wanted_;
+  int axis_count_;
   /// The constants of each axis as vectors, and the loop that knows their type.
   static constexpr size_t vectors_per_axis = 2 * max_taps * max_taps + 16;
   alignas(cache_line) std::array<std::byte, max_axes * vectors_per_axis * 32> axes_;
-  void (*locate_)(const std::byte* axes, Block<Real>& block);
+  void (*locate_)(const std::byte* axes, int count, Block<Real>& block);
 };
 
 /// Multiplies the axes out into a weight and an offset in the input for every tap.

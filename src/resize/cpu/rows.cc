@@ -58,7 +58,7 @@ class Weights {
 };
 
 /// A few rows, which share each vector's offsets and weights.
-template <class Real, class From, class To>
+template <class Real, class From = void, class To = void>
 struct Rows {
   /// At input 0 of the row, which need not exist, and at the first output.
   const From* from;
@@ -230,6 +230,21 @@ void filter_wide(const Rows<Real, From, To>& rows, const Problem& problem, Range
   }
 }
 
+template <class Real, class From, class To>
+void filter_group(const Rows<Real>& group, const Problem& problem, Range outputs) {
+  const Rows<Real, From, To> rows{static_cast<const From*>(group.from),
+                                  static_cast<To*>(group.to),
+                                  group.loop,
+                                  group.ahead,
+                                  group.spans,
+                                  group.weights};
+  const auto filter = group.spans != nullptr            ? filter_rows<true, 2, Real, From, To>
+                      : problem.lane_table.slots() == 2 ? filter_rows<false, 2, Real, From, To>
+                                                        : filter_rows<false, 4, Real, From, To>;
+  filter(rows, problem.lane_table, outputs);
+  filter_wide(rows, problem, outputs);
+}
+
 // How many rows share each vector's offsets and weights. Rows of more than 1 KiB may all fall into
 // one set of an 8-way L1, so four inputs and four outputs are the most that are safe.
 constexpr int64_t max_short_row = 256;
@@ -240,8 +255,11 @@ constexpr int64_t long_rows = 4;
 constexpr int64_t max_prefetched_row = 2048;
 constexpr int64_t bytes_along = 16 * cache_line;
 
-template <class Real, class From, class To>
-void filter_box(const Problem& problem, const Pass& pass) {
+template <class Real>
+HWY_NOINLINE void filter_box(const Problem& problem, const Pass& pass,
+                             void (*filter)(const Rows<Real>&, const Problem&, Range)) {
+  const int64_t from_size = size_of(pass.from.dtype);
+  const int64_t to_size = size_of(pass.to.dtype);
   const int outer = pass.outer;
   const TapTable& outer_table = problem.tables[outer];
   const bool fused = pass.is_fused();
@@ -256,31 +274,26 @@ void filter_box(const Problem& problem, const Pass& pass) {
   const Loop all = fused ? loop_of(outer) : nest.pop();
   const int64_t origin = problem.footprint(row_axis, outputs).begin +
                          (fused ? outer_table.footprint(pass.tile[outer]).begin * all.from : 0);
-  const auto* from =
-      static_cast<const From*>(simd::beyond(pass.from.data, -origin * int64_t{sizeof(From)}));
-  const auto filter = fused                             ? filter_rows<true, 2, Real, From, To>
-                      : problem.lane_table.slots() == 2 ? filter_rows<false, 2, Real, From, To>
-                                                        : filter_rows<false, 4, Real, From, To>;
 
   const int64_t together = outputs.size() <= max_short_row && !fused ? short_rows : long_rows;
   const int64_t rows_read =
       fused ? together * outer_table.inputs() / outer_table.outputs() : together;
-  const Offsets ahead = outputs.size() > max_prefetched_row || all.extent == 1
-                            ? Offsets{bytes_along, bytes_along}
-                            : Offsets{rows_read * all.from * int64_t{sizeof(From)},
-                                      together * all.to * int64_t{sizeof(To)}};
+  const Offsets ahead =
+      outputs.size() > max_prefetched_row || all.extent == 1
+          ? Offsets{bytes_along, bytes_along}
+          : Offsets{rows_read * all.from * from_size, together * all.to * to_size};
   for (const Offsets at : nest) {
     for (int64_t row = 0; row < all.extent;) {
       const int64_t count = all.extent - row < together * 3 / 2 ? all.extent - row : together;
-      const Rows<Real, From, To> rows{
-          from + at.from + (fused ? 0 : row * all.from),
-          static_cast<To*>(pass.to.data) + at.to + row * all.to,
+      const Rows<Real> rows{
+          simd::beyond(pass.from.data,
+                       (at.from - origin + (fused ? 0 : row * all.from)) * from_size),
+          advance(pass.to.data, pass.to.dtype, at.to + row * all.to),
           {count, all.from, all.to},
           ahead,
           fused ? outer_table.spans() + pass.tile[outer].begin + row : nullptr,
           outer_table.weights<Real>()};
-      filter(rows, problem.lane_table, outputs);
-      filter_wide(rows, problem, outputs);
+      filter(rows, problem, outputs);
       row += count;
     }
   }
@@ -294,7 +307,7 @@ void blend_rows(const Problem& problem, const Pass& pass) {
   VOXLANE_ASSERT(pass.from.strides[row_axis] == 1 && pass.to.strides[row_axis] == 1);
   VOXLANE_ASSERT(problem.lane_table.slots() == 2 || !pass.is_fused());
   visit_types(problem, pass, [&]<class Real, class From, class To>() HWY_ATTR {
-    filter_box<Real, From, To>(problem, pass);
+    filter_box<Real>(problem, pass, filter_group<Real, From, To>);
   });
 }
 
