@@ -11,8 +11,6 @@ namespace {
 
 using ::testing::Each;
 
-constexpr DType f32 = DType::float32;
-
 TEST(Contract, EveryHalfValueAndEveryTieRoundsToEven) {
   on_each_isa([](const Tuning& tuning) {
     for (const DType half : {DType::float16, DType::bfloat16}) {

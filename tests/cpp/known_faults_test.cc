@@ -10,11 +10,10 @@ namespace {
 
 using ::testing::Each;
 
-constexpr DType f32 = DType::float32;
-constexpr std::array halves{DType::float16, DType::bfloat16};
+constexpr std::array half_types{DType::float16, DType::bfloat16};
 
 TEST(KnownFaults, HalfCoordinatesReachTheLastRow) {
-  for (const DType half : halves) {
+  for (const DType half : half_types) {
     const Tensor x(half, {1, 1, 160, 256}, {1});
     on_each_isa([&](const Tuning& tuning) {
       EXPECT_EQ(
@@ -26,7 +25,7 @@ TEST(KnownFaults, HalfCoordinatesReachTheLastRow) {
 
 TEST(KnownFaults, HalfGradientsAreSummedInFloat32) {
   on_each_isa([](const Tuning& tuning) {
-    for (const DType half : halves) {
+    for (const DType half : half_types) {
       EXPECT_EQ(
           run_sampling({half, {1, 1, 1, 1, 1}, {1}}, {half, {1, 16, 16, 16, 3}, {0}}, {}, tuning)
               .grad_input,
@@ -50,7 +49,7 @@ TEST(KnownFaults, AHalfResultIsTheFloat32OneRoundedOnce) {
     identity.push_back(static_cast<double>(2 * at[at[2] == 0 ? 1 : 0] + 1) / 112 - 1);
   });
   const auto widened = [](const Tensor& t) { return Tensor(f32, t.desc().shape, t.values().data); };
-  for (const DType half : halves) {
+  for (const DType half : half_types) {
     Random random(0);
     const Tensor x(TensorDesc::dense(half, {1, 1, 192, 192}));
     x.generate([&] { return random.real(-1, 1); });

@@ -6,8 +6,6 @@
 namespace voxlane::testing {
 namespace {
 
-constexpr DType f32 = DType::float32;
-
 /// One random problem, but for its grid or theta.
 struct Problem {
   explicit Problem(Random& random)

@@ -8,8 +8,6 @@ namespace {
 
 using ::testing::HasSubstr;
 
-constexpr DType f32 = DType::float32;
-
 template <class Index>
 void check_divider(Random& random) {
   constexpr int64_t most = std::numeric_limits<Index>::max();

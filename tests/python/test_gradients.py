@@ -14,6 +14,15 @@ COORDS = ["normalized", "pixel", "displacement"]
 RESIZES = ["nearest", "nearest-exact", "linear", "cubic", "area", "inter-area", "lanczos"]
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Spare PyTorch's threads a wake-up for each of these many tiny tensors."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def check_twice(function, *tensors):
     inputs = [tensor.double().requires_grad_() for tensor in tensors]
     assert gradcheck(function, inputs)

@@ -61,17 +61,23 @@ Values multiply_axis(const Values& values, int axis, const Values& matrix, bool 
   Dims shape = values.shape;
   shape[axis] = matrix.shape[transposed ? 1 : 0];
   Values result(shape);
-  for_each_index(matrix.shape, [&](const Dims& entry) {
-    if (matrix[entry] == 0) return;
-    Dims line = shape;
-    line[axis] = 1;
-    for_each_index(line, [&](Dims at) {
-      at[axis] = entry[transposed ? 0 : 1];
-      const double term = matrix[entry] * values[at];
-      at[axis] = entry[transposed ? 1 : 0];
-      result[at] += term;
-    });
-  });
+  const int64_t inputs = values.shape[axis];
+  const int64_t outputs = shape[axis];
+  int64_t outer = 1;
+  int64_t inner = 1;
+  for (int i = 0; i < shape.size(); ++i) (i < axis ? outer : inner) *= i == axis ? 1 : shape[i];
+  for (int64_t to = 0; to < outputs; ++to) {
+    for (int64_t from = 0; from < matrix.shape[transposed ? 0 : 1]; ++from) {
+      const double weight =
+          matrix.data[transposed ? from * matrix.shape[1] + to : to * matrix.shape[1] + from];
+      for (int64_t line = 0; weight != 0 && line < outer; ++line) {
+        for (int64_t i = 0; i < inner; ++i) {
+          result.data[(line * outputs + to) * inner + i] +=
+              weight * values.data[(line * inputs + from) * inner + i];
+        }
+      }
+    }
+  }
   return result;
 }
 

@@ -8,6 +8,8 @@
 #include <limits>
 #include <numeric>
 
+#include "core/dtype.h"
+
 namespace voxlane::testing {
 namespace {
 
@@ -88,6 +90,17 @@ int64_t reach(const TensorDesc& desc, int direction) {
   return elements * size_of(desc.dtype);
 }
 
+/// Calls `visit(element)` in row-major order, for the axes from `axis` on.
+template <class Visit>
+void for_each_element(const TensorDesc& desc, std::byte* first, const Visit& visit, int axis = 0) {
+  if (axis == 0 && desc.elements() == 0) return;
+  if (desc.rank() == 0) return visit(first);
+  const int64_t step = desc.shape[axis] > 1 ? desc.strides[axis] * size_of(desc.dtype) : 0;
+  const bool is_last = axis + 1 == desc.rank();
+  for (int64_t i = 0, count = desc.shape[axis]; i < count; ++i)
+    is_last ? visit(first + i * step) : for_each_element(desc, first + i * step, visit, axis + 1);
+}
+
 }  // namespace
 
 GuardedMemory::GuardedMemory(std::size_t bytes, bool flush_with_end) {
@@ -107,12 +120,6 @@ void GuardedMemory::poison() const { std::memset(bytes_.data(), 0xff, bytes_.siz
 Values::Values(const Dims& sizes)
     : shape(sizes),
       data(std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies())) {}
-
-int64_t Values::flat(const Dims& index) const {
-  int64_t at = 0;
-  for (int axis = 0; axis < shape.size(); ++axis) at = at * shape[axis] + index[axis];
-  return at;
-}
 
 void for_each_index(const Dims& shape, const std::function<void(const Dims&)>& visit) {
   if (std::ranges::count(shape, 0) > 0) return;
@@ -165,7 +172,7 @@ void Tensor::set(const Dims& index, double value) const {
 }
 
 void Tensor::generate(const std::function<double()>& next) const {
-  for_each_index(desc_.shape, [&](const Dims& index) { set(index, next()); });
+  for_each_element(desc_, data_, [&](std::byte* at) { write(next(), desc_.dtype, at); });
 }
 
 void Tensor::assign(const Values& values) const {
@@ -175,22 +182,23 @@ void Tensor::assign(const Values& values) const {
 Values Tensor::values() const {
   Values result(desc_.shape);
   auto next = result.data.begin();
-  for_each_index(desc_.shape, [&](const Dims& index) { *next++ = get(index); });
+  for_each_element(desc_, data_, [&](std::byte* at) { *next++ = read(at, desc_.dtype); });
   return result;
 }
 
 std::vector<std::byte> Tensor::bits() const {
-  const int size = size_of(desc_.dtype);
-  std::vector<std::byte> result(desc_.elements() * size);
-  std::byte* next = result.data();
-  for_each_index(desc_.shape,
-                 [&](const Dims& index) { next = std::copy_n(element(index), size, next); });
+  std::vector<std::byte> result(desc_.elements() * size_of(desc_.dtype));
+  visit_size(desc_.dtype, [&]<class Element>() {
+    auto* next = reinterpret_cast<Element*>(result.data());
+    for_each_element(desc_, data_,
+                     [&](std::byte* at) { *next++ = *reinterpret_cast<Element*>(at); });
+  });
   return result;
 }
 
 bool Tensor::wipe() const {
-  for_each_index(desc_.shape, [&](const Dims& index) {
-    std::memset(element(index), 0xff, size_of(desc_.dtype));
+  visit_size(desc_.dtype, [&]<class Element>() {
+    for_each_element(desc_, data_, [](std::byte* at) { std::memset(at, 0xff, sizeof(Element)); });
   });
   return std::ranges::all_of(memory_.bytes(),
                              [](std::byte value) { return value == std::byte{0xff}; });

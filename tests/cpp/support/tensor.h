@@ -11,6 +11,8 @@ namespace voxlane::testing {
 
 using std::int64_t;
 
+inline constexpr DType f32 = DType::float32;
+
 /// Memory that touches a forbidden page at one end and lies within a page of another at the other,
 /// since sanitizers miss some vector accesses. Untouched pages cost nothing.
 class GuardedMemory {
@@ -32,7 +34,11 @@ struct Values {
 
   double& operator[](const Dims& index) { return data[flat(index)]; }
   double operator[](const Dims& index) const { return data[flat(index)]; }
-  int64_t flat(const Dims& index) const;
+  int64_t flat(const Dims& index) const {
+    int64_t at = 0;
+    for (int axis = 0; axis < shape.size(); ++axis) at = at * shape[axis] + index[axis];
+    return at;
+  }
 
   Dims shape;
   std::vector<double> data;

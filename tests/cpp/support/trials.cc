@@ -29,7 +29,8 @@ void record_hash(Isa isa, const TensorDesc& desc, const std::vector<std::byte>& 
   const auto* test = ::testing::UnitTest::GetInstance()->current_test_info();
   const std::string_view bytes(reinterpret_cast<const char*>(bits.data()), bits.size());
   file << test->test_suite_name() << '.' << test->name() << ' ' << name_of(isa) << ' ' << desc
-       << ' ' << std::hash<std::string_view>()(bytes) << '\n';
+       << ' ' << std::hash<std::string_view>()(bytes) << '\n'
+       << std::flush;  // Or a fork would repeat it.
 }
 
 }  // namespace
