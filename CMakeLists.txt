@@ -8,7 +8,7 @@ option(VOXLANE_PYTHON_IN_PLACE "Put the Python extension into python/voxlane" OF
 option(VOXLANE_FUZZ "Build the fuzzer, which needs Clang" OFF)
 option(VOXLANE_INSTALL "Install the libraries and headers" ${PROJECT_IS_TOP_LEVEL})
 option(VOXLANE_AVX512 "Include the AVX-512 kernels on x86-64" ON)
-option(VOXLANE_PCH "Precompile system headers: a faster first build, which ccache cannot keep" OFF)
+option(VOXLANE_UNITY "Join the tests' files, and kernels for one instruction set: a faster first build" OFF)
 option(VOXLANE_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -27,11 +27,26 @@ function(voxlane_warnings target)
                          $<$<BOOL:${VOXLANE_WERROR}>:-Werror>)
 endfunction()
 
-# Parsing these takes longer than compiling most of the files that include them.
-function(voxlane_precompile target)
-  if(VOXLANE_PCH)
-    target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <cmath> <functional>
-                              <memory> <optional> <span> <sstream> <vector> ${ARGN})
+# Compiles sources as one file, joined/<name>, since parsing their headers takes longer than the rest.
+function(voxlane_join target name)
+  set(text "")
+  foreach(source ${ARGN})
+    file(RELATIVE_PATH source "${PROJECT_SOURCE_DIR}" "${source}")
+    string(APPEND text "#include \"${source}\"\n")
+  endforeach()
+  set(joined "${CMAKE_CURRENT_BINARY_DIR}/joined/${name}")
+  file(CONFIGURE OUTPUT "${joined}" CONTENT "${text}")
+  set_property(SOURCE "${joined}" PROPERTY INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}")
+  target_sources(${target} PRIVATE "${joined}")
+endfunction()
+
+# Joins the files that match some patterns only with VOXLANE_UNITY: each edit would compile them all.
+function(voxlane_test_sources target)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  if(VOXLANE_UNITY)
+    voxlane_join(${target} ${target}.cc ${sources})
+  else()
+    target_sources(${target} PRIVATE ${sources})
   endif()
 endfunction()
 

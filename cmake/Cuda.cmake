@@ -22,16 +22,20 @@ endif()
 option(VOXLANE_CUDA "Build the CUDA library; on if nvcc 12.1 or later is found" ${cuda_works})
 
 set(cuda_release VOXLANE_CUDA_RELEASE="${PROJECT_VERSION}")
-set_property(SOURCE src/core/cuda_backend.cc TARGET_DIRECTORY voxlane
+set_property(SOURCE "${PROJECT_BINARY_DIR}/src/joined/core.cc" TARGET_DIRECTORY voxlane
              APPEND PROPERTY COMPILE_DEFINITIONS ${cuda_release})
 target_link_libraries(voxlane PRIVATE ${CMAKE_DL_LIBS})
 
-# What the real library and the tests' emulator both consist of.
-file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/*.cu)
-list(FILTER cuda_sources EXCLUDE REGEX "/runtime\\.cu$")
-function(voxlane_cuda_module target)
+# What the real library and the tests' emulator both consist of, in two halves that build at once.
+# The language is `cu` or `cc`.
+file(GLOB_RECURSE cuda_sampling CONFIGURE_DEPENDS src/grid_sample/*.cu)
+file(GLOB_RECURSE cuda_others CONFIGURE_DEPENDS src/*.cu)
+list(REMOVE_ITEM cuda_others ${cuda_sampling} "${PROJECT_SOURCE_DIR}/src/cuda/runtime.cu")
+function(voxlane_cuda_module target language runtime)
   set(src "${PROJECT_SOURCE_DIR}/src")
-  add_library(${target} MODULE ${ARGN} ${cuda_sources} "${src}/core/layout.cc" "${src}/core/tensor.cc")
+  add_library(${target} MODULE ${runtime} "${src}/core/layout.cc" "${src}/core/tensor.cc")
+  voxlane_join(${target} cuda_sampling.${language} ${cuda_sampling})
+  voxlane_join(${target} cuda_others.${language} ${cuda_others})
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/include" "${src}")
   target_compile_definitions(${target} PRIVATE ${cuda_release})
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
@@ -55,7 +59,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
 endif()
 enable_language(CUDA)
 
-voxlane_cuda_module(voxlane_cuda src/cuda/runtime.cu)
+voxlane_cuda_module(voxlane_cuda cu src/cuda/runtime.cu)
 set_target_properties(voxlane_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Static)
 target_link_options(voxlane_cuda PRIVATE LINKER:--no-undefined)
 # CMake 3.25 does not know nvcc's C++20. As on the CPU, multiply-adds are fused only where the code

@@ -3,8 +3,9 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOSTRIP
-  bindings/arguments.cc bindings/call.cc bindings/host.cc bindings/module.cc bindings/plans.cc)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOSTRIP)
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
+voxlane_join(_core bindings.cc ${sources})
 target_link_libraries(_core PRIVATE voxlane::voxlane)
 target_compile_definitions(_core PRIVATE VOXLANE_VERSION="${PROJECT_VERSION}")
 if(NOT APPLE)

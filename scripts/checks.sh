@@ -18,22 +18,45 @@ prefer_quick_tidy() {
   [ ! -x "$prefix/bin/clang-tidy" ] || tidy=$prefix/bin/clang-tidy
 }
 
-task_lint() {
-  local tidy=clang-tidy
-  need_test_tools
+# tidy_joined FILE COMMAND...
+# Some checks skip included files, so a joined file gets the text of its sources. Each finding is
+# then traced back to where it came from.
+tidy_joined() {
+  local joined=$1 sources source
+  sources=$(cut -d'"' -f2 "$joined")
+  for source in $sources; do echo "#line 1 \"$source\"" && cat "$source"; done >"$joined"
+  "${@:2}" --extra-arg="-iquote$PWD/${source%/*}" "$joined" | awk -F: -v OFS=: '
+    NR == FNR && /^#line/ { split($0, words, "\""); start = FNR }
+    NR == FNR { origin[FNR] = words[2] ":" FNR - start; next }
+    $1 ~ /\/joined\// && $2 in origin { line = origin[$2]; sub(/^[^:]*:[0-9]+/, line) }
+    { print }' "$joined" -
+}
+
+run_tidy() {
+  local tidy=clang-tidy joined
   prefer_quick_tidy
+  rm -rf build/lint
+  configure lint
+  mapfile -t joined < <(find build/lint -path '*/joined/*.cc' -not -path '*/CMakeFiles/*')
+  # Deprecations are left to the builds, as clang-tidy 22 reports some inside libstdc++.
+  # The fuzzer is in no target here, and borrows the flags of one that lacks tests/cpp.
+  local command=("$tidy" -p build/lint --quiet --extra-arg=-fno-caret-diagnostics
+    --extra-arg=-Wno-deprecated-declarations "--extra-arg=-I$root/tests/cpp")
+  # runtime.cu is for nvcc alone.
+  sources '*.cc' '*.cu' ':!src/cuda/runtime.cu' | grep -zvxFf <(cut -d'"' -f2 "${joined[@]}") |
+    xargs -0 -n 1 -P "$jobs" "${command[@]}"
+  export -f tidy_joined
+  printf '%s\0' "${joined[@]}" |
+    xargs -0 -I{} -P "$jobs" bash -eo pipefail -c 'tidy_joined "$@"' tidy {} "${command[@]}"
+}
+
+task_lint() {
+  need_test_tools
   sources '*.h' '*.c' '*.cc' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
   run_python -m ruff format --check
   run_python -m ruff check
   run_python -m mypy
-  configure dev
-  # The kernels are the same text for every instruction set, so one is enough to read.
-  # runtime.cu is for nvcc alone. Deprecations are left to the builds, as clang-tidy 22 reports
-  # some inside libstdc++.
-  sources '*.cc' '*.cu' ':!src/cuda/runtime.cu' |
-    xargs -0 -n 1 -P "$jobs" "$tidy" -p build/dev --quiet \
-      --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-fno-caret-diagnostics \
-      --extra-arg=-Wno-deprecated-declarations
+  run_tidy
 }
 
 # Sanitizers before Clang 18 crash at the addresses that newer kernels choose.

@@ -61,7 +61,12 @@ need() {
 }
 
 need_cpp_tests() { need_system g++ ccache cmake ninja-build libhwy-dev libgtest-dev libgmock-dev "$@"; }
-need_test_tools() { need test libgtest-dev libgmock-dev clang-format clang-tidy git; }
+
+# The tests import few of these packages' modules, so each is compiled when it is first used.
+need_test_tools() {
+  unset PYTHONDONTWRITEBYTECODE
+  pip_options=--no-compile need test libgtest-dev libgmock-dev clang-format clang-tidy git
+}
 
 # The real scans that the command line's tests and benchmark read.
 need_scans() { [ -e /usr/share/mricron/templates/ch2.nii.gz ] || need_system mricron-data; }

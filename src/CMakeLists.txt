@@ -1,6 +1,23 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-add_library(voxlane STATIC ${sources})
+add_library(voxlane STATIC)
 add_library(voxlane::voxlane ALIAS voxlane)
+
+file(GLOB folders CONFIGURE_DEPENDS *)
+foreach(folder ${folders})
+  cmake_path(GET folder FILENAME name)
+  file(GLOB plans CONFIGURE_DEPENDS "${folder}/*.cc")
+  file(GLOB kernels CONFIGURE_DEPENDS "${folder}/cpu/*.cc")
+  if(name STREQUAL simd)
+    set(kernels ${plans})
+  elseif(plans)
+    voxlane_join(voxlane ${name}.cc ${plans})
+  endif()
+  # For each further instruction set a kernel's file includes itself, so it must stand alone.
+  if(kernels AND VOXLANE_UNITY AND CMAKE_CXX_FLAGS MATCHES HWY_COMPILE_ONLY_STATIC)
+    voxlane_join(voxlane ${name}_kernels.cc ${kernels})
+  else()
+    target_sources(voxlane PRIVATE ${kernels})
+  endif()
+endforeach()
 
 target_include_directories(voxlane PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                            PRIVATE .)
@@ -19,8 +36,7 @@ endif()
 # The kernels are vectorised by hand, and -O3 would only multiply their code and build time.
 target_compile_options(voxlane PRIVATE $<$<CONFIG:Release>:-O2>)
 voxlane_warnings(voxlane)
-voxlane_precompile(voxlane)
-set_source_files_properties(c_api/functions.cc PROPERTIES
+set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/joined/c_api.cc" PROPERTIES
                             COMPILE_DEFINITIONS VOXLANE_VERSION="${PROJECT_VERSION}")
 
 # The C compiler does not link the C++ runtime by itself.

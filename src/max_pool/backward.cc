@@ -31,9 +31,9 @@ bool streams(const TensorDesc& gradient, const BoxOrder& order, const Streaming&
          streaming.is_used();
 }
 
-constexpr BackwardKernel kernels[] = {{"stream-scatter", streams, true, true},
-                                      {"scatter", holds_sums, true},
-                                      {"scatter-staged", always}};
+constexpr BackwardKernel backward_kernels[] = {{"stream-scatter", streams, true, true},
+                                               {"scatter", holds_sums, true},
+                                               {"scatter-staged", always}};
 
 }  // namespace
 
@@ -60,7 +60,7 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
   p.grad_input = Box::of(to, p.order);
   for (int index = 0; index < rank(); ++index) p.axes[p.order.spatial_axis(index)] = axis(index);
   const Streaming streaming(machine(), to);
-  kernel_ = &first_that_applies(kernels, to, p.order, streaming);
+  kernel_ = &first_that_applies(backward_kernels, to, p.order, streaming);
   p.in_place = kernel_->in_place;
   if (kernel_->streams) streaming_ = streaming;
 

@@ -1,13 +1,12 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cc reference/*.cc)
-add_library(voxlane_testing STATIC ${sources})
+add_library(voxlane_testing STATIC)
+voxlane_test_sources(voxlane_testing support/*.cc reference/*.cc)
 target_include_directories(voxlane_testing PUBLIC . "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(voxlane_testing PUBLIC voxlane::voxlane GTest::gmock GTest::gtest_main)
 target_compile_options(voxlane_testing PUBLIC $<$<CONFIG:Release>:-O1>)
 voxlane_warnings(voxlane_testing)
-voxlane_precompile(voxlane_testing <gmock/gmock.h> <random>)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   # The references would take most of the time.
   target_compile_options(voxlane_testing PRIVATE -fno-sanitize=all INTERFACE -fno-sanitize=undefined)
@@ -17,8 +16,8 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=" OR CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
 
 function(voxlane_test_program target pattern)
-  file(GLOB sources CONFIGURE_DEPENDS ${pattern})
-  add_executable(${target} ${ARGN} ${sources})
+  add_executable(${target} ${ARGN})
+  voxlane_test_sources(${target} ${pattern})
   target_link_libraries(${target} PRIVATE voxlane_testing)
   voxlane_warnings(${target})
 endfunction()
@@ -27,7 +26,6 @@ endfunction()
 set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 600 EXTRA_ARGS --gtest_brief=1)
 
 voxlane_test_program(voxlane_tests *_test.cc)
-voxlane_precompile(voxlane_tests <gmock/gmock.h> <random>)
 gtest_discover_tests(voxlane_tests ${discovery})
 
 # These replace `operator new`, which ThreadSanitizer does not allow.

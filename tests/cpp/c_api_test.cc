@@ -36,7 +36,7 @@ Struct zeroed() {
 }
 
 template <class Create, class... Arguments>
-Owner planned(Create create, const Arguments&... arguments) {
+Owner created(Create create, const Arguments&... arguments) {
   VoxlanePlan* plan = nullptr;
   EXPECT_EQ(create(arguments..., nullptr, &plan), VOXLANE_OK) << voxlane_last_error();
   return {plan, voxlane_plan_destroy};
@@ -91,13 +91,13 @@ TEST(CApi, SamplesAsCxxDoes) {
                                    2.5,
                                    1};
   grid_sample(x, grid, y, options);
-  expect_same(planned(voxlane_plan_grid_sample, Seen(x), Seen(grid), &c, Seen(y)),
+  expect_same(created(voxlane_plan_grid_sample, Seen(x), Seen(grid), &c, Seen(y)),
               {Seen(x), Seen(grid)}, {y});
   grid_sample_backward(y, x, grid, dx, dgrid, options);
-  expect_same(planned(voxlane_plan_grid_sample_backward, Seen(y), Seen(x), Seen(grid), &c, Seen(dx),
+  expect_same(created(voxlane_plan_grid_sample_backward, Seen(y), Seen(x), Seen(grid), &c, Seen(dx),
                       Seen(dgrid)),
               {Seen(y), Seen(x), Seen(grid)}, {dx, dgrid});
-  expect_same(planned(voxlane_plan_grid_sample_backward, Seen(y), Seen(x), Seen(grid), &c, nullptr,
+  expect_same(created(voxlane_plan_grid_sample_backward, Seen(y), Seen(x), Seen(grid), &c, nullptr,
                       Seen(dgrid)),
               {Seen(y), Seen(x), Seen(grid), nullptr}, {dgrid});
 
@@ -107,10 +107,10 @@ TEST(CApi, SamplesAsCxxDoes) {
   const VoxlaneAffineSampleOptions a{
       sizeof a, {4, 7}, VOXLANE_MODE_LINEAR, VOXLANE_PADDING_REFLECTION, 1, 0, 0};
   affine_sample(x, theta, y, affine);
-  expect_same(planned(voxlane_plan_affine_sample, Seen(x), Seen(theta), &a, Seen(y)),
+  expect_same(created(voxlane_plan_affine_sample, Seen(x), Seen(theta), &a, Seen(y)),
               {Seen(x), Seen(theta)}, {y});
   affine_sample_backward(y, x, theta, dx, dtheta, affine);
-  expect_same(planned(voxlane_plan_affine_sample_backward, Seen(y), Seen(x), Seen(theta), &a,
+  expect_same(created(voxlane_plan_affine_sample_backward, Seen(y), Seen(x), Seen(theta), &a,
                       Seen(dx), Seen(dtheta)),
               {Seen(y), Seen(x), Seen(theta)}, {dx, dtheta});
 }
@@ -134,7 +134,7 @@ TEST(CApi, MapsPointsAsCxxDoes) {
                                      0};
   MappedSample(x.desc(), field.desc(), map, {Mode::cubic, Boundary::fill_past_edge, 2.5}, y.desc())
       .run(x.data(), field.data(), y.data());
-  expect_same(planned(voxlane_plan_mapped_sample, Seen(x), Seen(field), &c, Seen(y)),
+  expect_same(created(voxlane_plan_mapped_sample, Seen(x), Seen(field), &c, Seen(y)),
               {Seen(x), Seen(field)}, {y});
 }
 
@@ -145,9 +145,9 @@ TEST(CApi, ResizesAsCxxDoes) {
   const Tensor dx = random.output(DType::bfloat16, x.desc().shape);
   const auto compare = [&](const ResizeOptions& options, const VoxlaneResizeOptions& c) {
     resize(x, y, options);
-    expect_same(planned(voxlane_plan_resize, Seen(x), &c, Seen(y)), {Seen(x)}, {y});
+    expect_same(created(voxlane_plan_resize, Seen(x), &c, Seen(y)), {Seen(x)}, {y});
     resize_backward(y, dx, options);
-    expect_same(planned(voxlane_plan_resize_backward, Seen(y), &c, Seen(dx)), {Seen(y)}, {dx});
+    expect_same(created(voxlane_plan_resize_backward, Seen(y), &c, Seen(dx)), {Seen(y)}, {dx});
   };
   constexpr size_t size = sizeof(VoxlaneResizeOptions);
   for (const auto& [mode, number] : std::initializer_list<std::pair<Mode, int>>{
@@ -183,11 +183,11 @@ TEST(CApi, ResizesAsCxxDoes) {
   compare(per_axis, c);
   const Tensor classes = random.output(DType::uint8, {2, 4, 8});
   ResizeArgmax(x.desc(), per_axis, classes.desc()).run(x.data(), classes.data());
-  expect_same(planned(voxlane_plan_resize_argmax, Seen(x), &c, Seen(classes)), {Seen(x)},
+  expect_same(created(voxlane_plan_resize_argmax, Seen(x), &c, Seen(classes)), {Seen(x)},
               {classes});
   c.modes[1] = VOXLANE_MODE_LABEL;
   resize(x, y, {.size = {4, 8}, .modes = {Mode::nearest, Mode::label}});
-  expect_same(planned(voxlane_plan_resize, Seen(x), &c, Seen(y)), {Seen(x)}, {y});
+  expect_same(created(voxlane_plan_resize, Seen(x), &c, Seen(y)), {Seen(x)}, {y});
 }
 
 /// Runs a plan of one input and one result.
@@ -206,18 +206,18 @@ TEST(CApi, FiltersAsCxxDoes) {
   const VoxlaneBoxFilterOptions b{
       sizeof b, {3, 4}, {1, -2}, {VOXLANE_BOUNDARY_FILL, VOXLANE_BOUNDARY_WRAP}, 0, 2.5};
   apply<BoxFilter>(x, box, y);
-  expect_same(planned(voxlane_plan_box_filter, Seen(x), &b, Seen(y)), {Seen(x)}, {y});
+  expect_same(created(voxlane_plan_box_filter, Seen(x), &b, Seen(y)), {Seen(x)}, {y});
   apply<BoxFilterBackward>(y, box, dx);
-  expect_same(planned(voxlane_plan_box_filter_backward, Seen(y), &b, Seen(dx)), {Seen(y)}, {dx});
+  expect_same(created(voxlane_plan_box_filter_backward, Seen(y), &b, Seen(dx)), {Seen(y)}, {dx});
 
   const GaussianFilterOptions gaussian{{1.5, 0.7}, {0, 1}, {}, 4, {Boundary::clamp, Boundary::fill},
                                        2.5};
   const VoxlaneGaussianFilterOptions g{
       sizeof g, {1.5, 0.7}, {0, 1}, {}, 0, {VOXLANE_BOUNDARY_CLAMP}, 0, 2.5};
   apply<GaussianFilter>(x, gaussian, y);
-  expect_same(planned(voxlane_plan_gaussian_filter, Seen(x), &g, Seen(y)), {Seen(x)}, {y});
+  expect_same(created(voxlane_plan_gaussian_filter, Seen(x), &g, Seen(y)), {Seen(x)}, {y});
   apply<GaussianFilterBackward>(y, gaussian, dx);
-  expect_same(planned(voxlane_plan_gaussian_filter_backward, Seen(y), &g, Seen(dx)), {Seen(y)},
+  expect_same(created(voxlane_plan_gaussian_filter_backward, Seen(y), &g, Seen(dx)), {Seen(y)},
               {dx});
 
   const AxisSampleOptions zoom{
@@ -233,15 +233,15 @@ TEST(CApi, FiltersAsCxxDoes) {
                                    1,
                                    0};
   apply<AxisSample>(x, zoom, y);
-  expect_same(planned(voxlane_plan_axis_sample, Seen(x), &z, Seen(y)), {Seen(x)}, {y});
+  expect_same(created(voxlane_plan_axis_sample, Seen(x), &z, Seen(y)), {Seen(x)}, {y});
 
   const Tensor wider = random.output(DType::float64, {2, 3, 9, 9});
   const SplineFilterOptions spline{4, Boundary::fill, {1}, 5, 3, 2.5};
   const VoxlaneSplineFilterOptions s{sizeof s, 4, VOXLANE_BOUNDARY_FILL, {1, 0}, 5, 3, 0, 2.5};
   apply<SplineFilter>(x, spline, wider);
-  expect_same(planned(voxlane_plan_spline_filter, Seen(x), &s, Seen(wider)), {Seen(x)}, {wider});
+  expect_same(created(voxlane_plan_spline_filter, Seen(x), &s, Seen(wider)), {Seen(x)}, {wider});
   apply<SplineFilterBackward>(wider, spline, dx);
-  expect_same(planned(voxlane_plan_spline_filter_backward, Seen(wider), &s, Seen(dx)),
+  expect_same(created(voxlane_plan_spline_filter_backward, Seen(wider), &s, Seen(dx)),
               {Seen(wider)}, {dx});
 }
 
@@ -251,7 +251,7 @@ TEST(CApi, AResultMayGiveItsTypeAlone) {
   const VoxlaneTensor type{
       nullptr, {VOXLANE_CPU, 0}, VOXLANE_ANY_SHAPE, {VOXLANE_UINT, 8, 1}, nullptr, nullptr, 0};
   const VoxlaneBoxFilterOptions options{sizeof options, {2}, {}, {}, VOXLANE_ROUNDING_HALF_AWAY, 0};
-  const Owner plan = planned(voxlane_plan_box_filter, Seen(x), &options, &type);
+  const Owner plan = created(voxlane_plan_box_filter, Seen(x), &options, &type);
   ASSERT_EQ(run(plan, {Seen(x), Seen(y)}), VOXLANE_OK) << voxlane_last_error();
   EXPECT_THAT(y.values().data, ::testing::ElementsAre(0, 0, 3, 3));
   expect_refused(run(plan, {Seen(x), &type}), "output.ndim is -1");
@@ -267,18 +267,18 @@ TEST(CApi, PoolsAndCopiesAsCxxDoes) {
   const Tensor argmax = random.output(DType::int32, y.desc().shape);
   const Tensor dx(TensorDesc::dense(type, x.desc().shape));
   max_pool(x, y, argmax, options);
-  expect_same(planned(voxlane_plan_max_pool, Seen(x), &c, Seen(y), Seen(argmax)), {Seen(x)},
+  expect_same(created(voxlane_plan_max_pool, Seen(x), &c, Seen(y), Seen(argmax)), {Seen(x)},
               {y, argmax});
   max_pool_backward(y, argmax, dx, options);
-  expect_same(planned(voxlane_plan_max_pool_backward, Seen(y), Seen(argmax), &c, Seen(dx)),
+  expect_same(created(voxlane_plan_max_pool_backward, Seen(y), Seen(argmax), &c, Seen(dx)),
               {Seen(y), Seen(argmax)}, {dx});
 
   const StridedView view{y.desc().shape, {40, 1, -2}, 50};
   const VoxlaneStridedCopyOptions v{sizeof v, 3, view.size.begin(), view.stride.begin(), 50};
   strided_copy(dx, y, view);
-  expect_same(planned(voxlane_plan_strided_copy, Seen(dx), &v, Seen(y)), {Seen(dx)}, {y});
+  expect_same(created(voxlane_plan_strided_copy, Seen(dx), &v, Seen(y)), {Seen(dx)}, {y});
   strided_copy_backward(y, dx, view);
-  expect_same(planned(voxlane_plan_strided_copy_backward, Seen(y), &v, Seen(dx)), {Seen(y)}, {dx});
+  expect_same(created(voxlane_plan_strided_copy_backward, Seen(y), &v, Seen(dx)), {Seen(y)}, {dx});
 }
 
 /// A small pooling problem, for the tests of what all operators share.
@@ -286,7 +286,7 @@ struct Problem {
   Tensor x{DType::float32, {1, 1, 4}, {1, 2, 4, 3}};
   Tensor y{DType::float32, {1, 1, 2}, {0, 0}};
   VoxlaneMaxPoolOptions options{sizeof options, {2}, {}, {}, {}, {}, 0, 0, 0};
-  Owner plan = planned(voxlane_plan_max_pool, Seen(x), &options, nullptr, nullptr);
+  Owner plan = created(voxlane_plan_max_pool, Seen(x), &options, nullptr, nullptr);
 
   VoxlaneStatus replan(const VoxlaneTensor* input, const VoxlaneMaxPoolOptions* with) const {
     VoxlanePlan* made = plan.get();

@@ -14,11 +14,11 @@ using enum Boundary;
 using enum DType;
 
 /// By spatial axis.
-using Matrices = std::map<int, Values>;
+using MatricesByAxis = std::map<int, Values>;
 
 template <class Forward, class Backward, class Options>
 void check_both_ways(Random& random, const Dims& shape, const Options& options,
-                     const Matrices& matrices) {
+                     const MatricesByAxis& matrices) {
   const DType dtype = random.float_type();
   const DType any =
       random.pick({boolean, uint8, int8, uint16, int16, uint32, int32, uint64, int64});
@@ -53,7 +53,7 @@ void check_both_ways(Random& random, const Dims& shape, const Options& options,
       {{dx, gradient, 4 * roundings}});
 }
 
-Dims random_shape(Random& random) {
+Dims random_filter_shape(Random& random) {
   const Dims leading = random.batch_and_channels();
   Dims shape = join(leading, random.spatial(static_cast<int>(random.between(1, 3))));
   if (shape[1] > 5) shape[0] = std::min<int64_t>(shape[0], 1);
@@ -73,14 +73,14 @@ Tensor filtered(const Tensor& x, const Options& options, DType dtype, const Tuni
 
 TEST(SplineFilter, MatchesTheReference) {
   for_each_seed(120, [](Random& random) {
-    const Dims shape = random_shape(random);
+    const Dims shape = random_filter_shape(random);
     SplineFilterOptions options{.order = random.pick({1, 2, 3, 3, 4, 5}),
                                 .boundary = random_boundary(random),
                                 .margin = random.pick({0, 0, 1, shape.size() < 5 ? 12 : 3}),
                                 .fill = random.real(-1, 1)};
     options.crop = static_cast<int>(random.between(0, options.margin));
     const bool all = random.chance(0.6);
-    Matrices matrices;
+    MatricesByAxis matrices;
     for (int axis = shape.size() - 3; axis >= 0; --axis) {
       if (!all && (axis > 0 || !matrices.empty()) && random.chance(0.5)) continue;
       if (!all) options.axes.push_back(axis);
@@ -92,9 +92,9 @@ TEST(SplineFilter, MatchesTheReference) {
 
 TEST(BoxFilter, MatchesTheReference) {
   for_each_seed(120, [](Random& random) {
-    const Dims shape = random_shape(random);
+    const Dims shape = random_filter_shape(random);
     BoxFilterOptions options{.fill = random.real(-1, 1)};
-    Matrices matrices;
+    MatricesByAxis matrices;
     for (int axis = 0; axis + 2 < shape.size(); ++axis) {
       const int64_t length = shape[2 + axis];
       const auto most = random.pick<int64_t>({1, 9, 9, length, length < 30 ? 9 * length : 70});
@@ -111,7 +111,7 @@ TEST(BoxFilter, MatchesTheReference) {
 
 TEST(LineFilter, BitsDependNeitherOnStridesNorOnWorkingInPlace) {
   for_each_seed(40, [](Random& random) {
-    const Tensor x = random.input(random.float_type(), random_shape(random));
+    const Tensor x = random.input(random.float_type(), random_filter_shape(random));
     const bool spoiled = random.chance(0.3);
     x.generate([&] {
       return spoiled && random.chance(0.02) ? random.pick({NAN, -NAN, INFINITY})

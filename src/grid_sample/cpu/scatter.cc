@@ -17,24 +17,24 @@ namespace {
 template <int Width, class Real>
 HWY_NOINLINE void add_taps(int stencil, const Block<Real>& block, const Scratch<Real>& scratch,
                            Real* sums) {
-  using D = hn::CappedTag<Real, Width>;
-  constexpr int vectors = Width / lanes<D>;
+  using Channels = hn::CappedTag<Real, Width>;
+  constexpr int vectors = Width / lanes<Channels>;
   constexpr int width = group<Real>;
-  const D d;
+  const Channels d;
   const Real* values = scratch.values;
   for (int at = 0, count = block.count; at < count; at += width) {
     if (block.masking[at / width] == Masking::all) continue;
     const int32_t* offsets = static_cast<const int32_t*>(scratch.offsets) + at * stencil;
     const Real* weights = scratch.weights + at * stencil;
     for (int lane = 0, end = std::min(width, count - at); lane < end; ++lane) {
-      hn::Vec<D> gradients[vectors];
+      hn::Vec<Channels> gradients[vectors];
       VOXLANE_UNROLL for (int i = 0; i < vectors; ++i) {
-        gradients[i] = hn::Load(d, values + (at + lane) * Width + i * lanes<D>);
+        gradients[i] = hn::Load(d, values + (at + lane) * Width + i * lanes<Channels>);
       }
       _Pragma("GCC unroll 4") for (int entry = lane; entry < stencil * width; entry += width) {
         Real* voxel = sums + offsets[entry];
         const auto weight = hn::Set(d, weights[entry]);
-        VOXLANE_UNROLL for (int i = 0; i < vectors; ++i, voxel += lanes<D>) {
+        VOXLANE_UNROLL for (int i = 0; i < vectors; ++i, voxel += lanes<Channels>) {
           hn::Store(hn::MulAdd(gradients[i], weight, hn::Load(d, voxel)), d, voxel);
         }
       }
