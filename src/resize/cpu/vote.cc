@@ -160,7 +160,7 @@ class TileVoter {
     const int64_t to_step = problem_.output.strides[along_] * size_;
     const auto is_contested = [&](int64_t place) HWY_ATTR VOXLANE_INLINED {
       const int64_t i = mixed_[place];
-      const Label nearest = read_word<Label>(to + i * to_step);
+      const auto nearest = read_word<Label>(to + i * to_step);
       const auto share_of = [&](const std::byte* tap) HWY_ATTR VOXLANE_INLINED {
         float sum = shares[0][read_word<Label>(tap) == nearest];
         VOXLANE_UNROLL for (int k = 1; k < rows; ++k) sum +=
