@@ -1,5 +1,6 @@
 // The mean over a box.
 
+#include "core/per_axis.h"
 #include "line_filter/filterer.h"
 #include "voxlane/box_filter.h"
 
@@ -12,8 +13,6 @@ class BoxFilterer final : public Filterer {
   BoxFilterer(const char* name, Direction direction, const TensorDesc& from,
               const BoxFilterOptions& options, const OutputDesc& to, const Tuning& tuning)
       : Filterer(name, direction, from, tuning), options_(options) {
-    if (options_.origin.empty()) options_.origin = {0};
-    if (options_.boundary.empty()) options_.boundary = {Boundary::mirror_edge};
     std::vector<LineFilter> filters;
     filters.reserve(spatial_rank());
     for (int axis = 0; axis < spatial_rank(); ++axis) filters.push_back(filter_of(axis));
@@ -23,19 +22,11 @@ class BoxFilterer final : public Filterer {
   }
 
  private:
-  template <class List>
-  auto value_on(int axis, const char* name, const List& list) const {
-    const auto count = static_cast<int64_t>(list.size());
-    if (count != 1 && count != spatial_rank()) {
-      refuse(name, " has ", count, " values, expected 1 or ", spatial_rank());
-    }
-    return list[count == 1 ? 0 : axis];
-  }
-
   LineFilter filter_of(int axis) const {
-    const int64_t size = value_on(axis, "size", options_.size);
-    const int64_t origin = value_on(axis, "origin", options_.origin);
-    const Boundary boundary = value_on(axis, "boundary", options_.boundary);
+    const AxisOptions own{name(), axis, spatial_rank()};
+    const auto size = own.value<int64_t>("size", options_.size);
+    const auto origin = own.value<int64_t>("origin", options_.origin, 0);
+    const Boundary boundary = own.boundary(options_.boundary);
     if (size < 1 || size >= int64_t{1} << 31) {
       refuse("size is ", options_.size, ", expected at least 1 and below 2^31");
     }
@@ -43,20 +34,13 @@ class BoxFilterer final : public Filterer {
       refuse("origin is ", options_.origin, ", expected ", -(size / 2), " to ", (size - 1) / 2,
              " for a size of ", size);
     }
-    if (boundary > Boundary::wrap) {
-      refuse("boundary is ", name_of(boundary),
-             ", expected fill, clamp, mirror_centre, mirror_edge or wrap");
-    }
     return box_mean(length(axis), size, size / 2 + origin, boundary, options_.fill);
   }
 
   std::string options() const override {
-    std::string boundaries;
-    for (const Boundary boundary : options_.boundary) {
-      boundaries += text(boundaries.empty() ? "" : ",", name_of(boundary));
-    }
-    return text("size=", options_.size, " origin=", options_.origin, " boundary=", boundaries,
-                " fill=", options_.fill, " rounding=", name_of(options_.rounding));
+    return text("size=", options_.size, " origin=", options_.origin,
+                " boundary=", names_of(options_.boundary), " fill=", options_.fill,
+                " rounding=", name_of(options_.rounding));
   }
 
   BoxFilterOptions options_;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/per_axis.h"
 #include "resize/convolution.h"
 #include "resize/pipeline.h"
 
@@ -45,34 +46,23 @@ class GaussianFilterer final : public Pipeline {
   }
 
  private:
-  template <class List, class Value>
-  Value option(const char* name, const List& values, int axis, int rank, Value missing) const {
-    const auto count = static_cast<int>(values.size());
-    if (count > 1 && count != rank)
-      refuse(name, " has ", count, " values, expected ", rank == 1 ? "" : "1 or ", rank);
-    return count == 0 ? missing : values[count == 1 ? 0 : axis];
-  }
-
   void read_options(int rank) {
     const GaussianFilterOptions& o = options_;
     expect_rounding(o.rounding);
     if (o.sigma.empty()) refuse("sigma is (), expected at least one value");
     for (int axis = 0; axis < rank; ++axis) {
-      const double sigma = option("sigma", o.sigma, axis, rank, 0.0);
-      const int64_t order = option("order", o.order, axis, rank, int64_t{0});
-      const auto given = static_cast<double>(option("radius", o.radius, axis, rank, int64_t{0}));
+      const AxisOptions own{name(), axis, rank};
+      const auto sigma = own.value<double>("sigma", o.sigma);
+      const auto order = own.value<int64_t>("order", o.order, 0);
+      const auto given = static_cast<double>(own.value<int64_t>("radius", o.radius, 0));
       const double radius = o.radius.empty() ? std::floor(o.truncate * sigma + 0.5) : given;
-      const Boundary boundary = option("boundary", o.boundary, axis, rank, Boundary::mirror_edge);
+      const Boundary boundary = own.boundary(o.boundary);
       if (!(sigma >= 0 && std::isfinite(sigma)))
         refuse("sigma is ", sigma, ", expected a finite value of at least 0");
       if (order < 0 || order > max_order) refuse("order is ", order, ", expected 0 to ", max_order);
       if (!(radius >= 0 && radius <= max_radius)) {
         refuse(o.radius.empty() ? "truncate times sigma" : "radius", " is ", radius,
                ", expected 0 to 2^24");
-      }
-      if (boundary > Boundary::wrap) {
-        refuse("boundary is ", name_of(boundary),
-               ", expected fill, clamp, mirror_centre, mirror_edge or wrap");
       }
       if (sigma <= negligible_sigma || (radius == 0 && order == 0)) continue;
       axes_.push_back(axis);
@@ -165,9 +155,8 @@ class GaussianFilterer final : public Pipeline {
       line += text(&sigma == options_.sigma.data() ? "" : ",", sigma);
     line += text(" order=", options_.order, " radius=", options_.radius,
                  " truncate=", options_.truncate);
-    for (const Boundary& boundary : options_.boundary)
-      line += text(&boundary == options_.boundary.data() ? " boundary=" : ",", name_of(boundary));
-    return text(line, " fill=", options_.fill, " rounding=", name_of(options_.rounding));
+    return text(line, " boundary=", names_of(options_.boundary), " fill=", options_.fill,
+                " rounding=", name_of(options_.rounding));
   }
 
   bool backward_;
