@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import voxlane
+from voxlane._arrays import host
 from voxlane.ndimage._arguments import axes_of, axis_of, boundary_of, order_of, output_for, per_axis
 from voxlane.ndimage._passes import Filter, run_passes
 
@@ -44,11 +44,12 @@ _NO_SIGMA = 1e-15
 
 
 def _bind_gaussian(fill: float, sigma: Any, order: Any, radius: Any, boundary: Any) -> Any:
-    return lambda data, out: voxlane.gaussian_filter(
+    return lambda data, out: host.gaussian_filter(
         data,
-        sigma,
+        sigma=sigma,
         order=order,
         radius=radius,
+        truncate=0.0,
         boundary=boundary,
         fill=fill,
         rounding="toward_zero",
@@ -57,16 +58,30 @@ def _bind_gaussian(fill: float, sigma: Any, order: Any, radius: Any, boundary: A
 
 
 def _bind_box(fill: float, size: Any, origin: Any, boundary: Any) -> Any:
-    return lambda data, out: voxlane.box_filter(
-        data, size, origin=origin, boundary=boundary, fill=fill, rounding="toward_zero", out=out
+    return lambda data, out: host.box_filter(
+        data,
+        size=size,
+        origin=origin,
+        boundary=boundary,
+        fill=fill,
+        rounding="toward_zero",
+        out=out,
     )
 
 
 def _bind_prefilter(_: float, orders: Any, boundaries: Any) -> Any:
     axes = tuple(axis for axis, order in enumerate(orders) if order)
     order, boundary = orders[axes[0]], boundaries[axes[0]]
-    return lambda data, out: voxlane.spline_filter(
-        data, order, boundary=boundary, axes=axes, rounding="toward_zero", out=out
+    return lambda data, out: host.spline_filter(
+        data,
+        order=order,
+        boundary=boundary,
+        axes=axes,
+        margin=0,
+        crop=0,
+        fill=0.0,
+        rounding="toward_zero",
+        out=out,
     )
 
 

@@ -35,8 +35,9 @@ def compute(
     check_types(input, output)
     if not output.size:
         return output
-    direct = output.dtype.isnative and output.flags.aligned
-    direct = direct and ((in_place and output is input) or not np.may_share_memory(input, output))
+    is_apart = input.base is None is output.base and input is not output  # The quicker test.
+    is_apart = is_apart or (in_place and output is input) or not np.may_share_memory(input, output)
+    direct = is_apart and output.dtype.isnative and output.flags.aligned
     target = output if direct else np.empty(output.shape, output.dtype.char)
     if input.dtype.kind == "c":
         fill = complex(cval)

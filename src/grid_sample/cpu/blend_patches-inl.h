@@ -66,8 +66,13 @@ HWY_INLINE auto blend_columns(const T* first, const T* second, const int64_t* st
     auto sum = hn::Zero(d);
     VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
       const auto weight = spread_over_columns<Point>(weights + k * pitch);
-      const auto inner = blend_columns<Axes - 1, Taps, Point, Masked>(
-          first + k * *strides, second + k * *strides, strides + 1, weights + max_taps * pitch);
+      const auto inner = blend_columns<Axes - 1, Taps, Point, Masked>(first, second, strides + 1,
+                                                                      weights + max_taps * pitch);
+      first += *strides;
+      second += *strides;
+      // Otherwise GCC 12 keeps the offsets of all 16 rows, on the stack.
+      if constexpr (Axes == 2) first = opaque(first);
+      if constexpr (Axes == 2 && group < Real >> columns<Real>) second = opaque(second);
       sum = add_tap<Masked>(sum, inner, weight, weight);
     }
     return sum;

@@ -16,7 +16,8 @@ inline int64_t segment_of(const MovingMean& mean) { return round_up(64, mean.wid
 /// The elements of scratch memory that those take, after the line.
 inline int64_t room_for_segments(const LineFilter& filter) {
   const int64_t segment = segment_of(filter.mean);
-  const bool cuts = filter.mean.size > 1 && filter.extended() >= few_lines * segment;
+  constexpr int64_t least_lanes = 4;
+  const bool cuts = filter.mean.size > 1 && filter.extended() >= least_lanes * segment;
   return cuts ? few_lines * (segment + filter.mean.width) : 0;
 }
 
