@@ -31,6 +31,9 @@ struct AxisSampleOptions {
   bool prefilter = true;
   /// For an output of integers, which saturates.
   Rounding rounding = Rounding::half_even;
+  /// Without `prefilter`, says that SplineFilter made the coefficients with a margin and a crop of
+  /// 12. The answers under `fill` and `clamp` are then those of `prefilter`, near the ends too.
+  bool cropped_margin = false;
 
   friend bool operator==(const AxisSampleOptions&, const AxisSampleOptions&) = default;
 };

@@ -36,6 +36,8 @@ struct MappedSampleOptions {
   Rounding rounding = Rounding::half_even;
   /// Whether a point on an element reads it alone, whatever NaNs and infinities lie beside it.
   bool skip_zero_weights = true;
+  /// As in AxisSampleOptions.
+  bool cropped_margin = false;
 };
 
 /// Samples `input` (N, C, spatial...) at the points of a PointMap, which gives (N, C, points...).

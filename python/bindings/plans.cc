@@ -21,6 +21,7 @@ Kind recent_plan(const Tuning& tuning, const Key&... key) {
   struct Entry {
     std::tuple<int, Device, Key...> key;
     Kind plan;
+    bool is_large;
   };
   thread_local std::deque<Entry> recent;
   const auto found = std::ranges::find_if(recent, [&](const Entry& entry) {
@@ -28,12 +29,12 @@ Kind recent_plan(const Tuning& tuning, const Key&... key) {
   });
   if (found != recent.end()) return found->plan;
 
-  std::erase_if(recent, [](const Entry& entry) { return entry.plan.table_bytes() > large_bytes; });
+  std::erase_if(recent, [](const Entry& entry) { return entry.is_large; });
   if (recent.size() == most_plans) recent.pop_front();
   const Unlocked unlocked;
   Kind plan(key..., tuning);
-  if (plan.table_bytes() <= most_bytes)
-    recent.push_back({{tuning.threads, tuning.device, key...}, plan});
+  if (const std::size_t bytes = plan.table_bytes(); bytes <= most_bytes)
+    recent.push_back({{tuning.threads, tuning.device, key...}, plan, bytes > large_bytes});
   return plan;
 }
 
@@ -247,7 +248,8 @@ Plan mapped_sample(Call& c) {
                                     .fill = c["fill"].real(),
                                     .prefilter = c["prefilter"].flag_or_true(),
                                     .rounding = rounding(c),
-                                    .skip_zero_weights = c["skip_zero_weights"].flag_or_true()};
+                                    .skip_zero_weights = c["skip_zero_weights"].flag_or_true(),
+                                    .cropped_margin = c["cropped_margin"].flag()};
   return MappedSample{input, field, point_map(c, input, field), options, c.output(), c.tuning()};
 }
 
@@ -264,7 +266,8 @@ Plan axis_sample(Call& c) {
                             .boundary = boundary(c),
                             .fill = c["fill"].real(),
                             .prefilter = c["prefilter"].flag_or_true(),
-                            .rounding = rounding(c)};
+                            .rounding = rounding(c),
+                            .cropped_margin = c["cropped_margin"].flag()};
   for (int axis = 0; axis < rank; ++axis) {
     options.axes.push_back({size[axis % size.size()], step[axis], start[axis], before[axis]});
   }

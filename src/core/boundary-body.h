@@ -58,7 +58,7 @@ class Folder {
     if (std::isfinite(domain.least))
       return IfThenElse(And(x >= splat<V>(domain.least), x <= splat<V>(domain.most)), x, nan);
     const V zero = splat<V>(0);
-    const V reach = splat<V>(max_taps);
+    const V reach = splat<V>(spline_margin + max_taps);
     V near = Min(Max(x, zero - reach), last_ + reach);
     if (taps_ == Fold::mirror || taps_ == Fold::wrap) near = modulo(x);
     if (point_ == Fold::wrap) {

@@ -41,15 +41,10 @@ struct AxisBoundary {
 
 /// The elements by which an axis is extended at each end before a spline's recursion, which can
 /// only mirror or wrap. The number is SciPy's.
-constexpr int prefilter_margin(Boundary boundary) {
-  const bool extends = boundary == Boundary::fill || boundary == Boundary::clamp ||
-                       boundary == Boundary::fill_past_edge;
-  return extends ? 12 : 0;
-}
+inline constexpr int spline_margin = 12;
 
-/// `folds_point` is the filter's. `size` includes a `margin` at each end.
-constexpr AxisBoundary boundary_of(Boundary boundary, int64_t size, bool folds_point = false,
-                                   int margin = 0) {
+/// `folds_point` is the filter's.
+constexpr AxisBoundary boundary_of(Boundary boundary, int64_t size, bool folds_point = false) {
   const auto n = static_cast<double>(size);
   const double centres = std::max(1.0, 2 * (n - 1));
   constexpr double just_below = 1 - 0x1p-53;
@@ -63,8 +58,7 @@ constexpr AxisBoundary boundary_of(Boundary boundary, int64_t size, bool folds_p
     case Boundary::mirror_edge: return folded(Fold::mirror, -0.5, 2 * n);
     case Boundary::wrap: return {.taps = Fold::wrap, .last = n - 1, .period = n};
     case Boundary::fill_past_edge:
-      return {Fold::none, Fold::clamp, n - 1,
-              0,          1,           {margin - 0.5, (n - margin - 0.5) * just_below}};
+      return {Fold::none, Fold::clamp, n - 1, 0, 1, {-0.5, (n - 0.5) * just_below}};
     case Boundary::fill_past_centre:
       return {Fold::none, Fold::mirror, n - 1, 0, centres, {0, n - 1}};
     case Boundary::wrap_centre: return {Fold::wrap, Fold::mirror, n - 1, 0, centres};

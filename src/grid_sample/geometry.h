@@ -14,7 +14,6 @@ constexpr int stencil_size(int rank, int taps) {
 }
 
 struct Axis {
-  /// Of what is read, which has the Method's `margin` at each end.
   int64_t size = 1;
   /// Which of a point's components moves along this axis.
   int component = 0;
@@ -37,26 +36,21 @@ struct Method {
   double fill = 0;
   /// By component.
   std::array<int, max_axes> derivative{};
-  /// The elements that a prefilter has added at each end of each axis.
-  int margin = 0;
 
   constexpr bool is_differentiated() const { return derivative != std::array<int, max_axes>{}; }
 
   constexpr Axis axis(int index, int rank, int64_t size) const {
-    Axis result{size, points.component(index, rank), points.units(rank, size - 2 * margin),
-                boundary_of(boundary, size, filter.folds_point, margin)};
+    Axis result{size, points.component(index, rank), points.units(rank, size),
+                boundary_of(boundary, size, filter.folds_point)};
     // A cell that is the nearest element may be clamped, and then a lone tap needs nothing more.
-    double overhang = filter.cell == Cell::below ? 0 : 0.5;
+    double overhang = filter.taps % 2 == 0 ? 0 : 0.5;
     if (!filter.blends() && result.boundary.clamps())
       overhang = std::numeric_limits<double>::infinity();
     result.interior = {filter.lead() - overhang, result.boundary.last - filter.lead() + overhang};
 
-    if (points.source == Source::map) {
-      // Its coordinates are whole cells, counted in what is read.
+    // A map's coordinates are whole cells.
+    if (points.source == Source::map)
       result.interior.least = std::min(result.interior.least, filter.lead() - 0.5);
-    } else {
-      result.units.offset += margin;
-    }
 
     const double rate = result.units.before * result.units.after;
     result.order = std::min(derivative[result.component], filter.taps);

@@ -5,18 +5,13 @@
 namespace voxlane::sampling {
 
 SplineFilterOptions Sampler::prefilter_options() const {
-  return {.order = problem_.filter.degree,
-          .boundary = problem_.boundary,
-          .margin = problem_.margin,
-          .fill = problem_.fill};
+  return voxlane::prefilter_options(problem_.filter.degree, problem_.boundary, problem_.fill);
 }
 
 // In the output's order of axes, whatever the input's, since most maps move little.
 TensorDesc Sampler::desc_to_read(const TensorDesc& input) const {
   if (!prefilters()) return input;
-  Dims shape = input.shape;
-  for (int axis = 2; axis < shape.size(); ++axis) shape[axis] += 2 * problem_.margin;
-  check_shape("input with its margins", shape);
+  const Dims& shape = input.shape;
   const bool over_channels = input.strides[1] == 1 && shape[1] >= min_channel_lanes;
   return TensorDesc::dense(problem_.real, shape,
                            over_channels ? Layout::channels_last : Layout::channels_first);

@@ -7,6 +7,7 @@
 #include "core/assert.h"
 #include "core/dtype.h"
 #include "core/loop_nest.h"
+#include "core/prefilter.h"
 #include "grid_sample/geometry.h"
 
 namespace voxlane::sampling {
@@ -52,6 +53,7 @@ enum class Reading : std::uint8_t {
 struct Problem : Method {
   int rank = 0;
   std::array<Axis, max_axes> axes;
+  std::array<Margin, max_axes> margins{};
   /// Of Source::map.
   PointMap map{};
   /// Of the grid or the field.
@@ -93,8 +95,6 @@ struct Problem : Method {
 
   bool is_affine() const { return points.source == Source::theta; }
   bool is_mapped() const { return points.source == Source::map; }
-  /// The input's own size, which the points' units refer to.
-  int64_t data_size(const Axis& axis) const { return axis.size - 2 * margin; }
   /// Whether the boundary leaves each stencil's taps within some patch.
   bool has_patches() const {
     return std::all_of(axes.begin(), axes.begin() + rank, [&](const Axis& axis) {
@@ -113,7 +113,7 @@ struct AffineRow {
 
   /// `row` has rank + 1 entries.
   AffineRow(const Problem& problem, const Axis& axis, const double* row) {
-    const int64_t size = problem.data_size(axis);
+    const int64_t size = axis.size;
     const double span = problem.points.half_span(size);
     for (int along = 0; along < problem.rank; ++along) {
       const double entry = row[problem.axes[along].component];

@@ -89,7 +89,10 @@ void Sampler::read_method(const PointOperand& points) {
   }
   p.skips_zero_weights = !p.points.normalized && p.filter.blends() && p.filter.degree == 0 &&
                          (points.map_options == nullptr || points.map_options->skip_zero_weights);
-  if (prefilters()) p.margin = prefilter_margin(p.boundary);
+  has_margins_ = prefilters() || (points.map_options && points.map_options->cropped_margin);
+  // A patch of four taps is read in half the time that three single taps take. The fourth has the
+  // weight 0, and may meet a NaN only where the prefilter has spread that anyway.
+  if (p.is_mapped() && has_margins_ && p.filter.degree == 2) p.filter.taps = 4;
 }
 
 void Sampler::read_map(const PointMap& map) {
@@ -111,13 +114,10 @@ void Sampler::choose_real(const TensorDesc& input) {
   p.real = copies ? real_for(input.dtype) : real_for(input.dtype, p.output.dtype);
   if (input.dtype == DType::boolean && !copies && !prefilters()) p.real = DType::float64;
   if (!p.is_mapped() || p.rank < 1) return;
-  // A map keeps its accuracy on any axis, and with any data: the coefficients of a volume's
-  // quartic spline may be 110 times its values, and their rounding with them.
-  const int64_t longest = std::ranges::max(tail(input.shape, 2));
-  if (longest >= (int64_t{1} << float32_bits) - 2 * p.margin ||
-      (prefilters() && p.filter.degree >= 4 && p.rank == 3)) {
+  // A map keeps its accuracy on any axis, and with any data.
+  if (std::ranges::max(tail(input.shape, 2)) >= (int64_t{1} << float32_bits) - spline_margin)
     p.real = DType::float64;
-  }
+  if (prefilters()) p.real = coefficient_type(p.filter.degree, p.rank, p.real);
 }
 
 void Sampler::read_input(const TensorDesc& input) {
@@ -141,9 +141,10 @@ void Sampler::read_input(const TensorDesc& input) {
     }
   }
   const TensorDesc read = desc_to_read(input);
-  expect_spatial("input with its margins", read.shape, axis_bits(p));
-  for (int axis = 0; axis < p.rank; ++axis)
+  for (int axis = 0; axis < p.rank; ++axis) {
     p.axes[axis] = p.axis(axis, p.rank, read.shape[2 + axis]);
+    if (has_margins_) p.margins[axis] = Margin(p.filter, p.boundary, read.shape[2 + axis]);
+  }
   p.dtype = read.dtype;
   p.skips_zero_weights &= is_float(p.dtype);
   p.input_batch = read.shape[0];

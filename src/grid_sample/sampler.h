@@ -76,6 +76,7 @@ class Sampler : public Operation {
   GridSampleOptions options_;
   Problem problem_;
   const Kernel* kernel_;
+  bool has_margins_ = false;
   std::optional<SplineFilter> prefilter_;
   int64_t coefficients_at_ = 0;
 };

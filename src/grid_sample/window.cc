@@ -88,7 +88,7 @@ class WindowSampler final : public Forward, public Windowed {
 
   Range find_source(const Axis& axis, const Window& window) const {
     const Problem& p = problem();
-    const int64_t size = p.data_size(axis);
+    const int64_t size = axis.size;
     const int64_t horizon = prefilters() ? horizon_of(p.filter.degree, p.real) : 0;
     Range all{0, 1};
     for (int64_t item = 0; item < p.grid_batch; ++item) {

@@ -2,21 +2,10 @@
 
 #include <cmath>
 
-#include "core/boundary.h"
+#include "core/prefilter.h"
 
 namespace voxlane::filtering {
 namespace {
-
-/// The prefilter needs data that repeat, so it mirrors where the boundary does not.
-Boundary periodic(Boundary boundary) {
-  switch (boundary) {
-    case Boundary::wrap: return boundary;
-    case Boundary::clamp:
-    case Boundary::mirror_edge:
-    case Boundary::fill_past_edge: return Boundary::mirror_edge;
-    default: return Boundary::mirror_centre;
-  }
-}
 
 /// Nothing but the margins.
 LineFilter extension(int64_t length, int64_t before, int64_t after, Boundary boundary,

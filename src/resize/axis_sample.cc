@@ -56,27 +56,22 @@ class AxisSampling final : public Pipeline {
     return shape;
   }
 
-  void plan(TensorDesc from, const TensorDesc& to, const Filter& filter) {
-    const auto& [axes, mode, boundary, fill, prefilters, rounding] = options_;
-    const Dims input_shape = from.shape;
-    const Prefilter prefilter(input_shape, axes, filter, boundary, fill, prefilters);
+  void plan(const TensorDesc& from, const TensorDesc& to, const Filter& filter) {
+    const auto& [axes, mode, boundary, fill, prefilters, rounding, cropped_margin] = options_;
+    const Prefilter prefilter(from.shape, axes, filter, boundary, fill, prefilters);
     const DType real = prefilter.real(real_for(from.dtype, to.dtype));
-    if (prefilter.is_needed()) {
-      const TensorDesc coefficients = share(dense_like(real, prefilter.shape(input_shape), to));
-      add_step(SplineFilter(from, prefilter.options(), coefficients, tuning()));
-      from = coefficients;
-    }
+    const TensorDesc read = prefilter.is_needed() ? dense_like(real, from.shape, to) : from;
 
     // The larger tensor sets the order, so that if one must be staged it is the smaller.
-    const BoxOrder order(from.elements() > to.elements() ? from : to, prefilter.options().axes);
-    Problem problem(order, Box::of(from, order), Box::of(to, order));
+    const BoxOrder order(read.elements() > to.elements() ? read : to, prefilter.options().axes);
+    Problem problem(order, Box::of(read, order), Box::of(to, order));
     problem.fill = fill;
     problem.rounding = rounding;
     Region inside;
     for (int axis = 0; axis < box_rank; ++axis) inside[axis] = {0, problem.output.extents[axis]};
-    const Sampling sampling{filter, boundary, prefilter.margin(), fill == 0, real};
+    const Sampling sampling{filter, boundary, prefilters || cropped_margin, fill == 0, real};
     for (const int axis : prefilter.options().axes) {
-      SampledAxis sampled = sample_axis(axes[axis], input_shape[2 + axis], sampling);
+      SampledAxis sampled = sample_axis(axes[axis], from.shape[2 + axis], sampling);
       inside[order.spatial_axis(axis)] = sampled.inside;
       problem.tables[order.spatial_axis(axis)] = std::move(sampled.table);
     }
@@ -85,9 +80,9 @@ class AxisSampling final : public Pipeline {
     problem.output.extents = extents_of(inside);
     if (volume(problem.output.extents) == 0) return;
     problem.passes = order_passes(problem);
-    const int64_t offset = problem.output.offset_of(inside);
-    add_step(std::move(problem), {prefilter.is_needed() ? Place::shared : Place::source},
-             {Place::target, offset});
+    const Place start{Place::target, problem.output.offset_of(inside)};
+    if (!prefilter.is_needed()) return add_step(std::move(problem), {Place::source}, start);
+    add_spline(from, prefilter.options(), std::move(problem), start);
   }
 
   std::string options() const override {

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <list>
 #include <variant>
 
-#include "resize/resampler.h"
-#include "voxlane/spline_filter.h"
+#include "resize/slices.h"
 
 namespace voxlane::resizing {
 
@@ -34,6 +34,9 @@ class Pipeline : public Operation {
   void add_step(const SplineFilter& prefilter);
   /// From shared memory to the target.
   void add_step(const SplineFilterBackward& prefilter);
+  /// From the source, through its prefilter and then a problem whose input is the coefficients.
+  void add_spline(const TensorDesc& from, const SplineFilterOptions& prefilter, Problem problem,
+                  Place to);
   /// Fills what lies outside a region of the target.
   void add_fill(const Problem& problem, const Region& inside);
 
@@ -50,15 +53,22 @@ class Pipeline : public Operation {
 
  private:
   struct Step {
-    std::variant<Resampler, Plan> work;
+    template <class... Work>
+    Step(Place first, Place second, Work&&... parts)
+        : work(std::forward<Work>(parts)...), from(first), to(second) {}
+
+    std::variant<Resampler, Plan, SlicedSpline> work;
     Place from;
     Place to;
   };
 
+  void add_slices(SplineProblem spline, Place from, Place to);
+  void run_slices(const SlicedSpline& spline, void* from, void* to, const Team& team) const;
+
   std::string choices() const override;
   void execute(const Pointers& data, const Team& team) const override;
 
-  std::vector<Step> steps_;
+  std::list<Step> steps_;
   double fill_ = 0;
 };
 

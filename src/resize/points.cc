@@ -2,8 +2,9 @@
 
 #include <limits>
 #include <new>
+#include <numeric>
 
-#include "core/boundary.h"
+#include "core/prefilter.h"
 
 namespace voxlane::resizing {
 namespace {
@@ -23,8 +24,10 @@ class AxisSampler {
         sampling_(sampling),
         taps_(sampling.filter.taps),
         to_cell_(sampling.filter.cell == Cell::below ? 0 : 0.5),
-        inputs_(inputs + 2 * sampling.margin),
-        boundary_(boundary_of(sampling.boundary, inputs_, false, sampling.margin)),
+        inputs_(inputs),
+        boundary_(boundary_of(sampling.boundary, inputs)),
+        margin_(sampling.has_margin ? Margin(sampling.filter, sampling.boundary, inputs)
+                                    : Margin()),
         inside_{0, points.size} {
     // Points move one way, so those outside lie at the ends.
     while (!inside_.empty() && is_outside(inside_.begin)) ++inside_.begin;
@@ -40,8 +43,8 @@ class AxisSampler {
     Range before;
     for (int64_t output = inside_.begin; output < inside_.end; ++output) {
       // Most points are far from the ends, and have nothing to fold or merge.
-      const double x = position(points_, output) + sampling_.margin;
-      if (x >= sampling_.margin + taps_ && x <= boundary_.last - (sampling_.margin + taps_)) {
+      const double x = position_of(output);
+      if (x >= taps_ && x <= boundary_.last - taps_) {
         const auto cell = static_cast<int64_t>(x + to_cell_);
         const int64_t first = cell - sampling_.filter.lead();
         if (first < before.begin || first + taps_ < before.end) return std::nullopt;
@@ -90,7 +93,7 @@ class AxisSampler {
 
     TapTable table = start_table(std::ssize(list));
     for (int64_t output = inside_.begin; const auto& [place, reversed] : places) {
-      Stencil stencil = stencil_of(output++);
+      Stencil stencil = taps_ == 1 ? Stencil{.weights = {1}} : stencil_of(output++);
       const auto weights = std::span(stencil.weights).first(taps_);
       if (reversed) std::ranges::reverse(weights);
       table.append(place, weights);
@@ -121,15 +124,21 @@ class AxisSampler {
     return table;
   }
 
+  /// SciPy counts from the start of a margin, and on a long axis that rounding shows.
+  double position_of(int64_t output) const {
+    const double x = position(points_, output);
+    return margin_.exists() ? (x + spline_margin) - spline_margin : x;
+  }
+
   bool is_outside(int64_t output) const {
     const Stencil stencil = stencil_of(output);
     return std::ranges::count(std::span(stencil.inputs).first(taps_), reads_fill) == taps_;
   }
 
   Stencil stencil_of(int64_t output) const {
-    Stencil stencil{position(points_, output) + sampling_.margin};
+    Stencil stencil{position_of(output)};
     // Folding takes longer than all the rest, and leaves alone what lies inside.
-    if (stencil.x < sampling_.margin || stencil.x > boundary_.last - sampling_.margin) {
+    if (stencil.x < 0 || stencil.x > boundary_.last) {
       const std::optional<double> folded = fold_point(boundary_, stencil.x);
       stencil.inputs.fill(reads_fill);
       if (!folded) return stencil;
@@ -137,8 +146,19 @@ class AxisSampler {
     }
     const auto cell = static_cast<int64_t>(std::floor(stencil.x + to_cell_));
     stencil.weights = sampling_.filter.weights_at(stencil.x - static_cast<double>(cell));
+    int64_t first = cell - sampling_.filter.lead();
+    if (margin_.is_read(first)) {
+      const Margin::Folded& folded = margin_.fold(first);
+      const std::array given = stencil.weights;
+      for (int tap = 0; tap < taps_; ++tap)
+        stencil.weights[tap] =
+            std::inner_product(given.begin(), given.end(), folded.shares[tap].begin(), 0.0);
+      first = folded.first;
+      const double rest = 1 - std::reduce(stencil.weights.begin(), stencil.weights.end());
+      if (boundary_.masks()) stencil.weights[first < 0 ? 0 : taps_ - 1] = rest;
+    }
     for (int tap = 0; tap < taps_; ++tap) {
-      const int64_t input = cell - sampling_.filter.lead() + tap;
+      const int64_t input = first + tap;
       stencil.inputs[tap] = Range{0, inputs_}.contains(input)
                                 ? input
                                 : fold_tap(boundary_, input).value_or(reads_fill);
@@ -153,6 +173,7 @@ class AxisSampler {
   double to_cell_;
   int64_t inputs_;
   AxisBoundary boundary_;
+  Margin margin_;
   Range inside_;
 };
 
@@ -162,16 +183,6 @@ bool keeps_elements(const AxisPoints& points, int64_t inputs) {
   const int64_t last = inputs - 1;
   return points.size == inputs && position(points, 0) == 0 &&
          position(points, last) == static_cast<double>(last);
-}
-
-int overreach(const AxisPoints& points, int64_t inputs, const Filter& filter, int most) {
-  // Adding the margin may round a position up to the next cell.
-  constexpr double rounding = 1e-3;
-  const double first = position(points, 0);
-  const double last = position(points, points.size - 1);
-  const double beyond =
-      std::max(-std::min(first, last), std::max(first, last) - static_cast<double>(inputs - 1));
-  return static_cast<int>(std::clamp<double>(beyond + filter.taps / 2.0 + rounding, 0, most));
 }
 
 SampledAxis sample_axis(const AxisPoints& points, int64_t inputs, const Sampling& sampling) {

@@ -15,14 +15,11 @@ inline double position(const AxisPoints& points, int64_t index) {
 /// Whether each point is the element of its own index.
 bool keeps_elements(const AxisPoints& points, int64_t inputs);
 
-/// How far beyond the ends of an axis the taps of some points reach, up to `most`.
-int overreach(const AxisPoints& points, int64_t inputs, const Filter& filter, int most);
-
 struct Sampling {
   Filter filter;
   Boundary boundary = Boundary::clamp;
-  /// The elements that the tensor has before and after each axis that is sampled.
-  int margin = 0;
+  /// Whether a spline's coefficients go on into a `Margin`.
+  bool has_margin = false;
   /// Taps that read the fill can then be left out.
   bool fills_with_zero = true;
   DType real = DType::float32;
@@ -35,7 +32,6 @@ struct SampledAxis {
   TapTable table;
 };
 
-/// `inputs` counts no margin.
 SampledAxis sample_axis(const AxisPoints& points, int64_t inputs, const Sampling& sampling);
 
 }  // namespace voxlane::resizing

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/prefilter.h"
 #include "resize/points.h"
-#include "voxlane/spline_filter.h"
 
 namespace voxlane::resizing {
 
@@ -15,12 +15,8 @@ class Prefilter {
   bool is_needed() const { return filters_ && !options_.axes.empty(); }
   /// Whether an axis has anything to do, in the prefilter and in sampling.
   bool changes(int axis) const { return std::ranges::count(options_.axes, axis) > 0; }
-  /// The coefficients that are kept beyond each end: no more than the taps reach.
-  int margin() const { return options_.margin - options_.crop; }
   /// The type to compute in, where the tensors' types ask for `least`.
   DType real(DType least) const;
-  /// Of the coefficients.
-  Dims shape(Dims input_shape) const;
   /// The elements of an axis on which some of its coefficients depend, to the precision of `real`.
   Range data_under(int axis, Range coefficients, int64_t size, DType real) const;
   const SplineFilterOptions& options() const { return options_; }

@@ -189,7 +189,8 @@ Tables Resizer::make_tables(const BoxOrder& order, const Method& method, const P
   Tables tables;
   const bool unchanged =
       std::ranges::all_of(axes_, [](const Axis& a) { return a.inputs == a.outputs; });
-  const Sampling sampling{.filter = spline(), .margin = prefilter.margin(), .real = method.real};
+  const Sampling sampling{
+      .filter = spline(), .has_margin = options_.prefilter, .real = method.real};
   making_tables(std::ranges::max(axes_, {}, &Axis::outputs).outputs, [&] {
     for (int index = 0; index < std::ssize(axes_); ++index) {
       const Axis& axis = axes_[index];
@@ -234,16 +235,17 @@ void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Method& m
   if (!prefilter.is_needed())
     return add_step(problem_for(order, from, to, method, prefilter, transposed));
 
-  const TensorDesc coefficients =
-      share(TensorDesc::dense(method.real, prefilter.shape(input_shape), order.layout()));
-  if (transposed) {
-    add_step(problem_for(order, from, coefficients, method, prefilter, true), {Place::source},
-             {Place::shared});
-    add_step(SplineFilterBackward(coefficients, prefilter.options(), to, tuning()));
-  } else {
-    add_step(SplineFilter(from, prefilter.options(), coefficients, tuning()));
-    add_step(problem_for(order, coefficients, to, method, prefilter, false), {Place::shared});
+  if (!transposed) {
+    Problem problem =
+        problem_for(order, TensorDesc::dense(method.real, input_shape, order.layout()), to, method,
+                    prefilter, false);
+    return add_spline(from, prefilter.options(), std::move(problem), {Place::target});
   }
+  const TensorDesc coefficients =
+      share(TensorDesc::dense(method.real, input_shape, order.layout()));
+  add_step(problem_for(order, from, coefficients, method, prefilter, true), {Place::source},
+           {Place::shared});
+  add_step(SplineFilterBackward(coefficients, prefilter.options(), to, tuning()));
 }
 
 void Resizer::plan_for_cuda(const TensorDesc& from, const TensorDesc& to, const Method& method,

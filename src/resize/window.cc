@@ -24,8 +24,7 @@ class WindowResizer final : public resizing::Resizer, public Windowed {
     const resizing::Method method = method_for(whole, output_dtype);
     const resizing::Prefilter prefilter = prefilter_for(input_shape);
     const auto coefficients_of = [&](const TensorDesc& input) {
-      return prefilter.is_needed() ? TensorDesc::dense(method.real, prefilter.shape(input.shape))
-                                   : input;
+      return prefilter.is_needed() ? TensorDesc::dense(method.real, input.shape) : input;
     };
     resizing::Problem problem =
         problem_for(order, coefficients_of(whole), result, method, prefilter, false);

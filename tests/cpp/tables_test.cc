@@ -110,6 +110,36 @@ TEST(AxisSample, MatchesTheReference) {
   });
 }
 
+TEST(AxisSample, TakesALargeSplineSliceBySlice) {
+  struct Case {
+    Dims sizes;
+    DType dtype;
+    Boundary boundary;
+  };
+  // A stack; lines and then planes; and the reverse, by way of the output and of the workspace.
+  const Case cases[]{{{64, 20, 30}, float32, clamp},
+                     {{50, 20, 30}, int16, fill},
+                     {{66, 68, 70}, float32, fill_past_centre},
+                     {{63, 20, 64}, float64, wrap}};
+  Random random(0);
+  const Tensor x(TensorDesc::dense(float32, {1, 1, 64, 65, 66}));
+  x.generate([&] { return random.real(-1, 1); });
+  for (const auto& [sizes, dtype, boundary] : cases) {
+    AxisSampleOptions options{.mode = Mode::spline3, .boundary = boundary, .fill = 0.5};
+    Matrices matrices;
+    for (int axis = 0; axis < 3; ++axis) {
+      const int64_t inputs = x.desc().shape[2 + axis];
+      const double step = static_cast<double>(inputs) / static_cast<double>(sizes[axis]);
+      options.axes.push_back({sizes[axis], step, sizes[axis] == inputs ? 0 : -0.3});
+      matrices.push_back(reference::points_matrix(inputs, options.axes.back(), options));
+    }
+    const Values expected = forward(x.values(), matrices, options.fill);
+    const Tensor y(TensorDesc::dense(dtype, expected.shape));
+    EXPECT_THAT(AxisSample(x.desc(), options, y.desc()).describe(), HasSubstr("slices="));
+    check_plan<AxisSample>(x, y, expected, options);
+  }
+}
+
 TEST(AxisSample, SendsTiesUpBeforeAMirrorAndDownBehindIt) {
   const Tensor x(int64, {1, 1, 3}, {1, 2, 4});
   const auto halves = [&](Boundary boundary) {
@@ -146,7 +176,7 @@ TEST(AxisSample, AZoomNeedsLittleMoreThanOneFloatCopy) {
   const AxisPoints doubled{400, 0.5, -0.5, 0.5};
   const AxisSample plan(x, {{doubled, doubled, doubled}, Mode::spline3, clamp}, {},
                         {.threads = 2, .cache_bytes = 1 << 20});
-  EXPECT_LT(plan.workspace_bytes(), (204 * 204 * 204 * sizeof(float)) + (2 << 20));
+  EXPECT_LT(plan.workspace_bytes(), (200 * 200 * 200 * sizeof(float)) + (2 << 20));
 }
 
 TEST(AxisSample, AQuinticOfACheckerboardKeepsItsPrecision) {

@@ -1,5 +1,6 @@
 """`voxlane.ndimage` against SciPy, on seeded problems and on the details of its conventions."""
 
+import itertools
 import warnings
 from pathlib import Path
 
@@ -171,6 +172,26 @@ def test_long_axes_keep_their_precision(dtype, order):
     assert_same("shift", image.T, (4000.3, 0.2), order=order, mode="grid-wrap")
     assert_same("affine_transform", image, [[1, 1e-4], [0.1, 0.993]], order=order, mode="mirror")
     assert_same("map_coordinates", image, points, order=order)
+
+
+@pytest.mark.parametrize(("order", "mode"), [(0, "mirror"), (3, "nearest"), (4, "grid-constant")])
+def test_a_long_line_is_sampled_in_pieces(order, mode):
+    rng = np.random.default_rng(order)
+    assert_same("shift", data(rng, 70000), 9.37, order=order, mode=mode, cval=5)
+    assert_same(
+        "affine_transform", data(rng, (2, 70000)), [[1, 0], [9.37, 1]], order=order, mode=mode
+    )
+    assert_same("zoom", data(rng, (30000, 2)), (1.2, 1), order=order, mode=mode, grid_mode=True)
+
+
+@pytest.mark.parametrize("order", [2, 3, 4, 5])
+@pytest.mark.parametrize("mode", ["nearest", "grid-constant"])
+def test_points_in_and_beyond_the_margin(mode, order):
+    rng, options = np.random.default_rng(order), {"order": order, "mode": mode, "cval": 30}
+    for size, dtype in itertools.product([1, 2, 3, 4, 7], ["f4", "f8", ">f8"]):
+        line = data(rng, size, dtype)
+        assert_same("map_coordinates", line, np.arange(-20, size + 20, 0.3)[None], **options)
+        assert_same("affine_transform", line, [[0.3]], -20, (160,), **options)
 
 
 @pytest.mark.parametrize("dtype", ["f8", ">i4"])
@@ -378,7 +399,10 @@ def test_scipy_is_not_needed():
         ("zoom(x.reshape(50, 400, 400, order='F'), 0.9)", 1),
         ("zoom(x.reshape(2000, 4000, order='F'), 0.9, mode='grid-constant')", 1),
         ("zoom(x.view('>i2'), 0.9)", 1),
-        ("shift(x, 0.3, output=x)", 1),
+        ("shift(x, 0.3, output=x, mode='nearest')", 1),
+        ("affine_transform(x.reshape(2, 2000, 2000, order='F'), turn, mode='nearest')", 1),
+        ("zoom(x.ravel('F'), 0.9, order=1)", 0),
+        ("zoom(x.T, (1, 0.9, 0.9), order=5)", 0),
         ("gaussian_filter(x, 2, order=1)", 1),
         ("uniform_filter1d(x, 5, output=x)", 0),
     ],

@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import voxlane
+from voxlane._arrays import host
 from voxlane._core import Error
 from voxlane.ndimage._arguments import REAL_TYPES, boundary_of, order_of
 from voxlane.ndimage._layout import MAX_RANK, batches, compute
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
 
     from voxlane._arrays import Array
 
-    #: The arguments of `voxlane.axis_sample` or `voxlane.mapped_sample` that place the points.
-    Points = dict[str, Any]
-    #: One of those two functions, its points, and the axes that it samples.
-    Job = tuple[Callable[..., Array], Points, Sequence[int]]
+    #: Of `axis_sample` or `mapped_sample`.
+    Options = dict[str, Any]
+    #: The field if it is the latter, what places the points, and the axes that are sampled.
+    Job = tuple[Array | None, Options, Sequence[int]]
 
 _MODES = ("nearest", "linear", "spline2", "spline3", "spline4", "spline5")
 _BOUNDARIES = {
@@ -33,8 +34,12 @@ _BOUNDARIES = {
     "wrap": "wrap_centre",
     "grid-wrap": "wrap",
 }
-#: How far SciPy extends each axis by `cval` before it prefilters under "grid-constant".
-_MARGIN = 12
+#: How far SciPy extends each axis before it prefilters, under each boundary.
+_MARGINS = {"fill": 12, "clamp": 12}
+#: The tables of an axis take up to 70 bytes a point. A longer axis is sampled in pieces of this
+#: size, unless it has so many lines that those outweigh its tables.
+_PIECE, _MANY_LINES = 1 << 15, 256
+_MAP: Options = {"tolerance": 0.0, "skip_zero_weights": False}
 #: An input smaller than a core's L2 cache is quick to read in any order.
 _CACHED_BYTES = 1 << 20
 #: The types that are computed in float64.
@@ -46,13 +51,15 @@ _ULPS_OF_ERROR = 16
 class Sampler:
     """One call's way to interpolate. Each method fills `output` from `input`, and returns it."""
 
-    __slots__ = ("boundary", "cval", "interpolates", "order", "prefilter")
+    __slots__ = ("boundary", "cval", "filtered", "interpolates", "order", "prefilter")
 
     def __init__(self, order: int, mode: str, cval: complex, prefilter: bool) -> None:
         self.order = order_of(order)
         self.boundary = boundary_of(mode, _BOUNDARIES)
         self.cval = cval
         self.prefilter = bool(prefilter)
+        #: Whether `_coefficients` has taken the prefilter's place.
+        self.filtered = False
         #: Whether a point on an element gives that element, so that an axis can be carried along.
         self.interpolates = self.prefilter or order < 2
 
@@ -78,7 +85,7 @@ class Sampler:
             size = [size[i] for i in axes]
             step, start, before = ([values[i] for i in axes] for values in (step, start, before))
         points = {"size": size, "step": step, "start": start, "before": before}
-        return self._sample(voxlane.axis_sample, points, input, output, axes)
+        return self._sample(input, output, (None, points, axes))
 
     def affine(
         self, input: Array, output: Array, matrix: list[list[float]], offset: list[float]
@@ -115,18 +122,14 @@ class Sampler:
             raise _too_many(len(size))
         if len(axes) == input.ndim:
             input = self._near_in_memory(input, output)
-        points = {"size": size, "per_index": matrix, "start": offset, "skip_zero_weights": False}
-        return self._sample(voxlane.mapped_sample, points, input, output, axes)
+        field, points = np.empty((1, *size, 0)), {"per_index": matrix, "start": offset}
+        return self._sample(input, output, (field, points | _MAP, axes))
 
     def at(self, input: Array, output: Array, coordinates: Array) -> Array:
         """Sample at `coordinates[:, index]`, where the index has up to three axes."""
-        points = {
-            "field": coordinates.transpose(*range(1, coordinates.ndim), 0)[None],
-            "start": [0] * input.ndim,
-            "skip_zero_weights": False,
-        }
-        input = self._near_in_memory(input, output)
-        return self._sample(voxlane.mapped_sample, points, input, output, range(input.ndim))
+        field = coordinates.transpose(*range(1, coordinates.ndim), 0)[None]
+        job = field, {"start": [0] * input.ndim} | _MAP, range(input.ndim)
+        return self._sample(self._near_in_memory(input, output), output, job)
 
     def _near_in_memory(self, input: Array, output: Array) -> Array:
         """Return a Fortran input in C order, if that pays. A prefilter reorders it anyway.
@@ -140,14 +143,8 @@ class Sampler:
         strides = [stride // input.itemsize for stride in input.strides]
         return voxlane.as_strided_copy(input, input.shape, strides)
 
-    def _sample(
-        self,
-        sample: Callable[..., Array],
-        points: Points,
-        input: Array,
-        output: Array,
-        axes: Sequence[int],
-    ) -> Array:
+    def _sample(self, input: Array, output: Array, job: Job) -> Array:
+        axes = job[2]
         if len(axes) > MAX_RANK:
             raise _too_many(len(axes))
         if not input.size and output.size:
@@ -157,23 +154,33 @@ class Sampler:
                 )
             return self._outside(input, output)
         if self.order > 1 and self.prefilter and self._would_copy_twice(input, output, axes):
-            input, self.prefilter = self._coefficients(input, output), False
-        return compute(self._run, input, output, self.cval, (sample, points, axes))
+            copy = input.astype(self._working_type(input, output), "C")
+            batch = copy[None, None]
+            self._coefficients(batch, self.cval + 0.0, out=batch)
+            input, self.prefilter, self.filtered = copy, False, True
+        return compute(self._run, input, output, self.cval, job)
 
     def _would_copy_twice(self, input: Array, output: Array, axes: Sequence[int]) -> bool:
         """Return whether a copy of the input could serve as the coefficients too."""
         return (
             (not input.dtype.isnative or np.may_share_memory(input, output))
             and input.dtype.char in REAL_TYPES
+            and output.dtype.char in REAL_TYPES
             and len(axes) == input.ndim
-            and self.boundary not in ("fill", "clamp")  # Their coefficients have margins.
+            and self._stored_fill(input, output, float(self.cval + 0.0)) is None  # type: ignore[arg-type]
         )
 
-    def _coefficients(self, input: Array, output: Array) -> Array:
-        copy = input.astype(self._working_type(input, output), "C")
-        batch = copy[None, None]
-        voxlane.spline_filter(batch, self.order, boundary=self.boundary, out=batch)
-        return copy
+    def _coefficients(self, data: Array, fill: Any, crops: bool = True, **result: Any) -> Array:
+        margin = _MARGINS.get(self.boundary, 0)
+        return voxlane.spline_filter(
+            data,
+            self.order,
+            boundary=self.boundary,
+            margin=margin,
+            crop=margin * crops,
+            fill=fill,
+            **result,
+        )
 
     def _working_type(self, input: Array, output: Array) -> type[np.floating[Any]]:
         """The coefficients of orders 4 and 5 can be too large for float32 to keep the promise."""
@@ -189,41 +196,50 @@ class Sampler:
             least = 1 - _ULPS_OF_ERROR * np.finfo(values.dtype).eps
             np.greater_equal(np.abs(values, out=values), least, out=target)
             return
-        sample, points, axes = job
+        field, points, axes = job
+        options = {
+            "mode": _MODES[self.order],
+            "boundary": self.boundary,
+            "fill": fill,
+            "prefilter": self.prefilter,
+            "cropped_margin": self.filtered,
+            "rounding": "toward_zero" if target.dtype.kind == "b" else "half_away",
+            **points,
+        }
         for data, out in batches(source, target, axes):
-            where, prefilter = points, self.prefilter
-            if prefilter and self.boundary == "fill" and self.order > 1:
-                data, where, prefilter = self._with_margin(data, out, points, fill)
-            sample(
-                data,
-                mode=_MODES[self.order],
-                boundary=self.boundary,
-                fill=fill,
-                prefilter=prefilter,
-                rounding="toward_zero" if out.dtype.kind == "b" else "half_away",
-                out=out,
-                **where,
-            )
+            long = _long_axis(out) if field is None and out.size > _PIECE else None
+            read, own = data, options
+            if self.prefilter and self.order > 1:
+                read, own = self._filter_first(data, out, options, in_pieces=long is not None)
+            if field is not None:
+                host.mapped_sample(read, field, out=out, **own)
+            elif long is None:
+                host.axis_sample(read, out=out, **own)
+            else:
+                _sample_pieces(read, out, own, long)
 
-    def _with_margin(
-        self, data: Array, out: Array, points: Points, fill: float
-    ) -> tuple[Array, Points, bool]:
-        """SciPy's margin has the input's type, so it may hold 7 where 7.6 lies beyond it.
+    def _filter_first(
+        self, data: Array, out: Array, options: Options, in_pieces: bool
+    ) -> tuple[Array, Options]:
+        """Return what to sample and how: the coefficients, if the sampler cannot find them."""
+        stored = self._stored_fill(data, out, options["fill"])
+        if stored is None and not in_pieces:
+            return data, options
+        dtype, options = self._working_type(data, out), options | {"prefilter": False}
+        if stored is None:
+            coefficients = self._coefficients(data, options["fill"], dtype=dtype)
+            return coefficients, options | {"cropped_margin": True}
+        start = [x + _MARGINS["fill"] for x in options["start"]]
+        return self._coefficients(data, stored, crops=False, dtype=dtype), options | {
+            "start": start
+        }
 
-        Return the data, the points and whether to prefilter, such that a sampler gives the same.
-        """
-        stored = float(np.array(fill).astype(data.dtype))
-        if stored == fill or data.dtype.char == out.dtype.char == "f":
-            return data, points, True
-        coefficients = voxlane.spline_filter(
-            data,
-            self.order,
-            boundary="fill",
-            margin=_MARGIN,
-            fill=stored,
-            dtype=self._working_type(data, out),
-        )
-        return coefficients, points | {"start": [x + _MARGIN for x in points["start"]]}, False
+    def _stored_fill(self, input: Array, output: Array, fill: float) -> float | None:
+        """Return what SciPy's margin holds, if that is not the fill: as integers, 7 for 7.6."""
+        if self.boundary != "fill" or input.dtype.char == output.dtype.char == "f":
+            return None
+        stored = float(np.array(fill).astype(input.dtype))
+        return None if stored == fill else stored
 
     def _outside(self, input: Array, output: Array) -> Array:
         """Fill the output with `cval`, converted as a sample would be."""
@@ -231,6 +247,20 @@ class Sampler:
         element, value = np.zeros(1, input.dtype), np.empty(1, output.dtype)
         output[...] = outside.along_axes(element, value, [1.0], [-1.0], [0.0])
         return output
+
+
+def _long_axis(out: Array) -> int | None:
+    """Return the spatial axis whose tables would outweigh a few tiles, if there is one."""
+    length = max(out.shape[2:])
+    is_long = length > _PIECE and out.size < _MANY_LINES * length
+    return out.shape.index(length, 2) - 2 if is_long else None
+
+
+def _sample_pieces(data: Array, out: Array, options: Options, axis: int) -> None:
+    for first in range(0, out.shape[2 + axis], _PIECE):
+        piece = out[(slice(None),) * (2 + axis) + (slice(first, first + _PIECE),)]
+        before = [x + first * (i == axis) for i, x in enumerate(options["before"])]
+        host.axis_sample(data, out=piece, **options | {"size": piece.shape[2:], "before": before})
 
 
 def _too_many(count: int) -> Error:

@@ -128,8 +128,7 @@ auto prepare_axes(const Problem& problem, const Wanted& wanted, int axes,
     constexpr Kind split = unscaled == Kind::in_pixels && !Slopes ? Kind::split : Kind::any;
     if (!plain) return loop_for<Kind::any, Patches, Slopes, Taps, Real>(axes);
     if (problem.is_mapped()) return loop_for<split, Patches, Slopes, Taps, Real>(axes);
-    if (!problem.points.normalized && problem.margin == 0)
-      return loop_for<unscaled, Patches, Slopes, Taps, Real>(axes);
+    if (!problem.points.normalized) return loop_for<unscaled, Patches, Slopes, Taps, Real>(axes);
     return loop_for<scaled, Patches, Slopes, Taps, Real>(axes);
   };
   constexpr bool slopes = Taps > 1;
@@ -169,7 +168,8 @@ HWY_NOINLINE void mask_zero_weights(Block<Real>& block) {
 template <class Real>
 Locator<Real>::Locator(const Problem& problem, const Wanted& wanted)
     : problem_(problem), wanted_(wanted), axis_count_(wanted.only_axis >= 0 ? 1 : problem.rank) {
-  VOXLANE_ASSERT((problem.filter.cell == Cell::below) == (problem.filter.taps % 2 == 0));
+  VOXLANE_ASSERT(problem.is_mapped() ||
+                 (problem.filter.cell == Cell::below) == (problem.filter.taps % 2 == 0));
   VOXLANE_ASSERT(problem.filter.cell != Cell::nearest_up || problem.is_mapped());
   VOXLANE_ASSERT(!wanted.patches || problem.has_patches());
   visit_among<1, 2, 3, 4, 5, 6>(problem.filter.taps, [&]<int Taps>() HWY_ATTR {

@@ -22,16 +22,21 @@ template <int Rank>
 void map_indices(const Problem& problem, std::span<const PointRun> runs, PerAxis& positions) {
   constexpr int last = Rank - 1;
   const auto map_stretch = [&](const auto& index, int first, int end) HWY_ATTR VOXLANE_INLINED {
-    const V columns = hn::Iota(D(), 0) + splat<V>(index[last]);
-    for (int axis = 0; axis < problem.rank; ++axis) {
+    V starts[max_axes];
+    V steps[max_axes];
+    VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis) {
       const PointMap::Row& row = problem.map.rows[axis];
       double start = row.start;
       VOXLANE_UNROLL for (int along = 0; along < last; ++along) start +=
           static_cast<double>(index[along]) * row.per_index[along];
-      const V step = splat<V>(row.per_index[last]);
-      V column = columns;
-      for (int at = first; at < end; at += lanes<D>, column += splat<V>(lanes<D>))
-        hn::StoreU(splat<V>(start) + column * step, D(), positions[axis] + at);
+      starts[axis] = splat<V>(start);
+      steps[axis] = splat<V>(row.per_index[last]);
+    }
+    // Each turn waits for the sum that moves the columns on, so spare axes cost nothing.
+    V column = hn::Iota(D(), 0) + splat<V>(index[last]);
+    for (int at = first; at < end; at += lanes<D>, column += splat<V>(lanes<D>)) {
+      VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis)
+          hn::StoreU(starts[axis] + column * steps[axis], D(), positions[axis] + at);
     }
   };
   for_each_stretch<Rank>(problem, runs, map_stretch);
@@ -60,16 +65,22 @@ void snap(double tolerance, int count, double* x) {
   }
 }
 
+/// SciPy counts from the start of a margin, and on a long axis that rounding shows.
+void round_as_in_margin(int count, double* x) {
+  const V margin = splat<V>(spline_margin);
+  for (int at = 0; at < count; at += lanes<D>)
+    hn::Store((hn::Load(D(), x + at) + margin) - margin, D(), x + at);
+}
+
 template <class Real>
 void split(const Problem& problem, int axis, const double* positions, Block<Real>& block) {
   const AxisBoundary& boundary = problem.axes[axis].boundary;
   const Folder<V> folder(boundary);
   const V low = splat<V>(std::max(0.0, boundary.domain.least));
   const V high = splat<V>(std::min(boundary.last, boundary.domain.most));
-  const V margin = splat<V>(problem.margin);
   const V to_cell = splat<V>(problem.filter.cell == Cell::below ? 0 : 0.5);
   for (int at = 0, count = block.count; at < count; at += lanes<D>) {
-    V x = hn::Load(D(), positions + at) + margin;
+    V x = hn::Load(D(), positions + at);
     if (HWY_UNLIKELY(!hn::AllTrue(D(), hn::And(x >= low, x <= high))))
       x = folder.bring_near(x, boundary.domain);
     const V cell = hn::Floor(x + to_cell);
@@ -95,6 +106,7 @@ void map_points(const Call& call, int64_t item, std::span<const PointRun> runs,
     hn::StoreU(hn::Zero(D()), D(), positions[axis] + block.count);
     add_field(row, field, block.count, positions[axis]);
     if (row.tolerance > 0) snap(row.tolerance, block.count, positions[axis]);
+    if (problem.margins[axis].exists()) round_as_in_margin(block.count, positions[axis]);
     split(problem, axis, positions[axis], block);
   }
 }

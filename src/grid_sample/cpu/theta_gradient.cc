@@ -28,7 +28,7 @@ void sum_partials(const Problem& problem, const GridGradient& gradient) {
     Real theta[sums.size()];
     for (int entry = 0; entry < entries; ++entry) {
       const int column = entry % (rank + 1);
-      const int64_t size = problem.data_size(problem.axes[rank - 1 - entry / (rank + 1)]);
+      const int64_t size = problem.axes[rank - 1 - entry / (rank + 1)].size;
       const double scale =
           column < rank ? problem.points.affine_rate(size, problem.output_size[rank - 1 - column])
                         : problem.points.half_span(size);

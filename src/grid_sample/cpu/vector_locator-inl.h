@@ -46,7 +46,9 @@ class VectorLocator {
             hn::Set(DI(), static_cast<int32_t>(wanted.strides != nullptr ? wanted.strides[axis]
                                                                          : problem.strides[axis]))),
         axis_(problem.axes[axis]),
+        margin_(problem.margins[axis]),
         index_(axis),
+        wants_slopes_(wanted.slopes),
         sums_inside_(wanted.inside),
         split_(problem.is_mapped()) {}
 
@@ -75,7 +77,8 @@ class VectorLocator {
     const V given = hn::Load(d, coordinate(block) + at);
     if (!axis_.boundary.masks()) return hn::Not(hn::IsNaN(given));
     const V x = position<Kind::plain>(given);
-    return hn::And(x >= splat<V>(-1 - lead), x <= last() + splat<V>(1 + lead));
+    const int reach = 1 + lead + (has_margin() ? spline_margin : 0);
+    return hn::And(x >= splat<V>(-reach), x <= last() + splat<V>(reach));
   }
 
   /// For points in the interior. Returns the axis's share of the patches' origins.
@@ -132,7 +135,9 @@ class VectorLocator {
     }
     const auto point = split_ ? locator_.place_cell(given, hn::Load(d, block.fraction[index_] + at))
                               : locator_.template place<Taps>(given);
-    store<Patches, Slopes>(locator_.template taps_at<Taps>(point), block, at);
+    store<Patches, Slopes>(
+        has_margin() ? taps_beside_margin(point) : locator_.template taps_at<Taps>(point), block,
+        at);
   }
 
   /// For a vector that touches nothing.
@@ -154,6 +159,42 @@ class VectorLocator {
   static constexpr D d{};
 
   HWY_INLINE V last() const { return locator_.folder().last(); }
+
+  HWY_INLINE bool has_margin() const { return Taps > 2 && margin_.exists(); }
+
+  /// `taps_at`, with those that read a margin folded onto the axis.
+  HWY_NOINLINE AxisTaps<V, Taps> taps_beside_margin(
+      typename AxisLocator<V, Taps>::Point point) const {
+    const auto within = [](V x, Interval range) HWY_ATTR {
+      return hn::Min(hn::Max(x, splat<V>(range.least)), splat<V>(range.most));
+    };
+    // Further out, all stencils are alike.
+    const V far = splat<V>(spline_margin + Taps);
+    const V first = hn::Min(hn::Max(point.cell - splat<V>(lead), hn::Neg(far)), last() + far);
+    point.cell = splat<V>(lead) + hn::IfThenElse(first == within(first, margin_.reached()),
+                                                 within(first, margin_.starts()), first);
+    const AxisTaps<V, Taps> given = locator_.template taps_at<Taps>(point);
+    AxisTaps<V, Taps> taps = given;
+    HWY_ALIGN Real firsts[group<Real>];
+    hn::Store(first, d, firsts);
+    // Neighbouring points mostly share their cell, and are folded together.
+    for (int lane = 0; lane < group<Real>; ++lane) {
+      const auto own = static_cast<int64_t>(firsts[lane]);
+      if ((lane > 0 && firsts[lane] == firsts[lane - 1]) || !margin_.is_read(own)) continue;
+      const Margin::Folded& folded = margin_.fold(own);
+      const auto fold = [&](const V* from, V* to) HWY_ATTR {
+        for (int tap = 0; tap < Taps; ++tap) {
+          V sum = hn::Zero(d);
+          VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) sum =
+              hn::MulAdd(splat<V>(folded.shares[tap][k]), from[k], sum);
+          to[tap] = hn::IfThenElse(first == splat<V>(firsts[lane]), sum, to[tap]);
+        }
+      };
+      fold(given.weight, taps.weight);
+      if (wants_slopes_) fold(given.slope, taps.slope);
+    }
+    return taps;
+  }
 
   HWY_INLINE void add_to_origin(hn::Vec<DI> share, Block<Real>& block, int at) const {
     hn::Store(hn::Load(DI(), block.origin + at) + share, DI(), block.origin + at);
@@ -208,7 +249,9 @@ class VectorLocator {
   AxisLocator<V, Taps> locator_;
   hn::Vec<DI> stride_;
   const Axis& axis_;
+  const Margin& margin_;
   int index_;
+  bool wants_slopes_;
   bool sums_inside_;
   bool split_;
 };
