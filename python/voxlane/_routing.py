@@ -109,6 +109,11 @@ def _jump(*arguments: Any, _voxlane_detour: Route, **options: Any) -> Any:
     return _voxlane_detour(arguments, options)
 
 
+def is_routed(function: FunctionType) -> bool:
+    """Return whether a function's route is open. Its own code is then in `__wrapped__`."""
+    return function.__code__ is _jump.__code__
+
+
 class FunctionRouter(Router):
     """Routes functions that are written in Python. Each is a group of its own, under its name.
 

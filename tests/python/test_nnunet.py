@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from functools import cache, partial
+from functools import cache, partial, wraps
 from pathlib import Path
 
 import blosc2
@@ -11,6 +11,8 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from batchgenerators.augmentations import utils
+from batchgeneratorsv2.transforms.spatial import spatial
 from batchgeneratorsv2.transforms.spatial.spatial import SpatialTransform
 from nnunetv2.inference import export_prediction
 from nnunetv2.preprocessing.resampling import default_resampling
@@ -19,6 +21,8 @@ from nnunetv2.utilities.label_handling.label_handling import LabelManager
 from nnunetv2.utilities.plans_handling.plans_handler import ConfigurationManager, PlansManager
 
 import voxlane
+import voxlane.ndimage
+import voxlane.torch
 from voxlane.nnunet import accelerate
 
 RESAMPLE = "resample_data_or_seg"
@@ -118,6 +122,15 @@ def test_images_of_any_order_and_far_from_zero(order, dtype, offset):
     assert_images_agree(resampling(crop("ch2").astype(dtype) + offset, order=order))
 
 
+@pytest.mark.parametrize("order", [1, 3])
+def test_an_image_whose_range_is_tiny_beside_its_values(order):
+    """A step of float32 is more than 1e-5 of this range, so only a midpoint may round otherwise."""
+    image = 1000 + crop("ch2").astype(np.float32) / 64
+    assert_images_agree(resampling(image, ((1, 1, 1), (17, 23, 19), (1, 1, 1)), order=order))
+    result, expected = both(resampling(image + logits(2, "f4") / 9, order=order), [RESAMPLE])
+    assert (np.abs(result - expected) <= np.spacing(expected)).all()
+
+
 def test_an_image_may_be_a_tensor_or_constant():
     assert_images_agree(resampling(torch.from_numpy(crop("ch2").astype(np.float32))))
     assert_images_agree(resampling(np.full((1, *SHAPE), 0.1, np.float32)))
@@ -164,8 +177,10 @@ def test_data_of_the_right_shape_is_returned_as_it_is():
         (lambda: logits(1, "f4"), {"order_z": 1}, "the order across slices is 1"),
         (lambda: crop("ch2"), {}, "the image's type is uint8"),
         (lambda: np.where(atlas() > 0, 1.0, np.nan), {"order": 1}, "the image is not finite"),
+        (lambda: np.where(atlas() > 0, logits(2), -np.inf), {"order": 1}, "is not finite"),
+        (lambda: np.where(atlas() > 0, logits(2), np.inf), {"order": 1}, "is not finite"),
     ],
-    ids=["cubic labels", "linear across", "integers", "nan"],
+    ids=["cubic labels", "linear across", "integers", "nan", "-inf in float16", "inf in float16"],
 )
 def test_other_resampling_is_left_to_nnunet(data, options, reason):
     call = resampling(data()[1:] if data is atlas else data(), GEOMETRIES["thick rows"], **options)
@@ -248,6 +263,27 @@ def test_export_of_other_logits(scores, geometry):
     assert torch.get_num_threads() == threads
 
 
+@pytest.mark.parametrize(("slices", "exact"), [(60, False), (48, False), (80, True)])
+def test_export_at_a_simple_ratio_differs_only_where_a_blend_is_a_midpoint(slices, exact):
+    scores = np.random.default_rng(0).normal(8, 1, (6, 40, 24, 24)).astype(np.float16)
+    geometry = (1, 1, 1), (slices, 24, 24), (1, 1, 1)
+    ours, theirs = both(resampling(scores, geometry, order=1), [RESAMPLE])
+    blends = resampling(scores.astype(np.float64), geometry, order=1)()
+    differ = ours != theirs
+    assert not (exact and differ.any())
+    np.testing.assert_allclose((ours + theirs.astype(float))[differ] / 2, blends[differ], 1e-12)
+    labels = both(exporting(scores, dataset(6), geometry), [EXPORT])
+    for exported, resampled in zip(labels, (ours, theirs), strict=True):
+        cropped = exported.transpose(2, 0, 1)[:slices, 1:25, 2:26]
+        np.testing.assert_array_equal(cropped, resampled.argmax(0))
+
+
+def test_the_lowest_finite_logit_masks_a_class():
+    scores = logits(4)
+    scores[3, :5] = np.finfo(np.float16).min
+    np.testing.assert_array_equal(*both(exporting(scores, dataset(4)), [EXPORT]))
+
+
 def test_regions_whose_logits_cancel_and_span_several_slabs(monkeypatch):
     monkeypatch.setattr(voxlane.nnunet._export, "_SLAB_ELEMENTS", 8000)
     call = exporting(5 * np.sign(logits(3)), REGIONS)
@@ -301,10 +337,11 @@ def test_other_exports_are_left_to_nnunet():
         exporting(scores, dataset(4))()
 
 
-def augmenting(labels, **options):
+def augmenting(labels, margins=(3, 3, 3), **options):
     """Return a call that turns and scales a patch so far that it reaches outside."""
     options = {"p_rotation": 1, "p_scaling": 1, "rotation": 0.4, "scaling": 1.3, **options}
-    transform = SpatialTransform([n - 3 for n in labels.shape[1:]], 0, False, **options)
+    patch = [n - margin for n, margin in zip(labels.shape[1:], margins, strict=False)]
+    transform = SpatialTransform(patch, 0, False, **options)
     parameters = transform.get_parameters(image=labels)
     return lambda: transform.apply({"segmentation": labels}, **parameters)["segmentation"]
 
@@ -316,7 +353,7 @@ def augmenting(labels, **options):
         {"border_mode_seg": "constant", "padding_value_seg": -1},
         {"border_mode_seg": "zeros", "padding_value_seg": 9},
         {"border_mode_seg": "border", "align_corners": True},
-        {"border_mode_seg": "reflection", "bg_style_seg_sampling": True},
+        {"border_mode_seg": "reflection", "bg_style_seg_sampling": True, "scaling": 1.3137},
     ],
     ids=lambda options: options["border_mode_seg"],
 )
@@ -324,6 +361,43 @@ def test_augmented_labels(rank, options):
     labels = torch.from_numpy(atlas(shape=(36, 40, 32), step=1)[1:])
     result, expected = both(augmenting(labels if rank == 3 else labels[0], **options), [AUGMENT])
     assert (result != expected).float().mean() <= 2e-4
+
+
+def turning(rank, margins, angles, scaling, **options):
+    """Return a call for rough labels. An odd margin puts an unturned axis on half voxels."""
+    labels = torch.from_numpy(atlas(shape=(37, 41, 35), step=2)[1:] % 7)
+    labels = labels if rank == 3 else labels[0, ::4]
+    rotation = lambda dim, **_: angles[dim]  # noqa: E731
+    return augmenting(labels, margins, rotation=rotation, scaling=scaling, **options)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        (3, (3, 4, 4), (0, 0, 0), 1),
+        (3, (3, 3, 4), (0, 0, 0), 1),
+        (3, (3, 3, 3), (0.3, 0, 0), 1),
+        (3, (3, 3, 3), (0, 0, 0.3), 1),
+        (3, (4, 4, 4), (0, 0, 0), 1.25),
+        (3, (3, 3, 3), (0, 0, 0), 2 / 3),
+        (2, (3, 3), (0, 0), 1),
+        (2, (4, 3), (0, np.pi / 2), 1),
+    ],
+    ids=["one axis", "two", "first turned", "last turned", "quarters", "thirds", "2d", "2d turned"],
+)
+def test_augmented_labels_at_simple_fractions_of_a_voxel(arguments):
+    result, expected = both(turning(*arguments), [AUGMENT])
+    assert (result != expected).float().mean() <= 2e-4
+
+
+def test_ties_that_only_nnunet_can_settle_are_left_to_it():
+    for call, reason in [
+        (turning(3, (23, 23, 23), (0, 0, 0), 1), "all three axes"),
+        (turning(3, (23, 23, 23), (np.pi / 2, 0, 0), 1), "all three axes"),
+        (turning(3, (24, 24, 24), (0, 0, 0), 0.5), "all three axes"),
+        (turning(2, (3, 3), (0, 0), 1, border_mode_seg="reflection"), "reflected"),
+    ]:
+        assert_falls_back(call, AUGMENT, reason)
 
 
 @pytest.mark.parametrize(
@@ -342,6 +416,52 @@ def test_other_augmentation_is_left_to_nnunet(options, reason):
 @pytest.mark.parametrize("options", [{"mode_seg": "nearest"}, {"p_rotation": 0, "p_scaling": 0}])
 def test_augmentation_that_is_quick_already_is_not_counted(options):
     assert torch.equal(*both(augmenting(torch.from_numpy(atlas()), **options), []))
+
+
+CALLS = {
+    "image": (lambda: resampling(logits(1, "f4")), RESAMPLE),
+    "labels": (lambda: resampling(atlas()[:1] % 3, is_seg=True, order=1), RESAMPLE),
+    "nearest": (lambda: resampling(atlas(), is_seg=True, order=0), RESAMPLE),
+    "export": (lambda: exporting(logits(3), dataset(3)), EXPORT),
+    "augment": (lambda: augmenting(torch.from_numpy(atlas() % 3)), AUGMENT),
+}
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "call"),
+    [
+        (default_resampling, "resize", "image"),
+        (default_resampling, "resize", "export"),
+        (default_resampling, "map_coordinates", "labels"),
+        (default_resampling, "map_coordinates", "export"),
+        (default_resampling, "resize_segmentation", "labels"),
+        (default_resampling, "resize_segmentation", "nearest"),
+        (utils, "resize", "labels"),
+        (utils, "unique_labels", "labels"),
+        (LabelManager, "convert_logits_to_segmentation", "export"),
+        (spatial, "grid_sample", "augment"),
+        (SpatialTransform, "_kernel_bound", "augment"),
+    ],
+)
+def test_a_patch_that_looks_like_the_original_is_noticed(owner, name, call, monkeypatch):
+    original, (make, route) = getattr(owner, name), CALLS[call]
+    monkeypatch.setattr(owner, name, wraps(original)(lambda *a, **k: original(*a, **k)))
+    assert_falls_back(make(), route, f"{name} is not that of")
+
+
+def test_a_patch_of_a_functions_defaults_or_code_is_noticed(monkeypatch):
+    function, call = utils.resize_segmentation, CALLS["labels"][0]()
+    monkeypatch.setitem(function.__kwdefaults__, "seg_tiebreak", "lowest")
+    assert_falls_back(call, RESAMPLE, "seg_tiebreak is 'lowest'")
+    monkeypatch.setattr(function, "__code__", (lambda *_: 7).__code__)
+    assert_falls_back(call, RESAMPLE, "resize_segmentation is not that of")
+
+
+def test_our_other_routes_are_no_patches():
+    with voxlane.ndimage.accelerate(), voxlane.torch.accelerate(), accelerate() as handle:
+        for make, _ in CALLS.values():
+            make()()
+    assert (handle.routed.total(), handle.fallbacks) == (len(CALLS), {})
 
 
 @pytest.mark.parametrize("path", [None, "first::last"])

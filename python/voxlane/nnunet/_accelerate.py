@@ -80,7 +80,11 @@ def _add_routes(module: str) -> list[str]:
         except AttributeError:
             function = None
         plain = isinstance(function, FunctionType) and not function.__closure__
-        if plain and function.__qualname__ == name:
+        if (
+            plain
+            and function.__qualname__ == name
+            and function.__globals__ is vars(sys.modules[module])
+        ):
             table[function] = route
         else:
             message = f"accelerate: {module}.{name} is missing or was replaced, and is left alone"

@@ -105,6 +105,7 @@ def _fused(configuration: Any, labels: Any) -> tuple[_Overlay, _Overlay]:
         name = getattr(getattr(resample, "func", resample), "__name__", "a function of their own")
         raise Error(f"the plans resample with {name}")
     expect_known(module, "resample_data_or_seg_to_shape", "resample_data_or_seg")
+    expect_known(module, "resize", "map_coordinates")
     expect_known(labels, "convert_logits_to_segmentation", "apply_inference_nonlin")
     options = {name: p.default for name, p in inspect.signature(resample).parameters.items()}
     if options["is_seg"] or (options["order"], options["order_z"]) != (1, 0):
@@ -123,11 +124,9 @@ def _fused(configuration: Any, labels: Any) -> tuple[_Overlay, _Overlay]:
             new_spacing,
             options["separate_z_anisotropy_threshold"],
         )
-        if not separate or shape[thick] == logits.shape[1 + thick]:
-            return choose(logits, shape)
         # Slices are picked last, as labels, since to pick those of the logits would copy them.
-        slices = choose(logits, _resampling.with_slices_of(logits.shape[1:], shape, thick))
-        return _resampling.nearest(slices[None], shape)[0]  # type: ignore[no-any-return]
+        labels = _resampling.resize_by_slices(choose, logits, shape, thick if separate else None)
+        return labels[0]  # type: ignore[no-any-return]
 
     return (
         _Overlay(configuration, resampling_fn_probabilities=segment),
@@ -136,13 +135,13 @@ def _fused(configuration: Any, labels: Any) -> tuple[_Overlay, _Overlay]:
 
 
 def _argmax(logits: Array, shape: Shape) -> Array:
-    labels = np.empty(shape, np.min_scalar_type(len(logits) - 1))
-    voxlane.interpolate_argmax(logits[None], shape, out=labels[None])
+    labels = np.empty((1, *shape), np.min_scalar_type(len(logits) - 1))
+    voxlane.interpolate_argmax(logits[None], shape, out=labels)
     return labels
 
 
 def _most_probable(probabilities: torch.Tensor) -> Array:
-    return _argmax(probabilities.numpy(), tuple(probabilities.shape[1:]))
+    return _argmax(probabilities.numpy(), tuple(probabilities.shape[1:]))[0]  # type: ignore[no-any-return]
 
 
 def _paint_regions(regions: list[int], logits: Array, shape: Shape) -> Array:
@@ -156,4 +155,4 @@ def _paint_regions(regions: list[int], logits: Array, shape: Shape) -> Array:
         resampled = _resampling.zoom(logits, shape, "linear", buffer[:, : len(slab)], first)
         for label, inside in zip(regions, resampled > _LEAST_LOGIT, strict=True):
             np.copyto(slab, label, where=inside)
-    return labels
+    return labels[None]

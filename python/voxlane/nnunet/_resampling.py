@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 import sys
@@ -19,9 +20,10 @@ from voxlane.nnunet._sources import expect_known
 
 MODULE = "nnunetv2.preprocessing.resampling.default_resampling"
 Shape = tuple[int, ...]
+Resizer = Callable[[Array, Shape], Array]
 
 _MODES = dict(enumerate(("nearest", "linear", "spline2", "spline3", "spline4", "spline5")))
-#: A spline's errors grow with the values. Further out, float32 could miss 1e-5 of the range.
+#: A blend's errors grow with the values. Further out, float32 could miss 1e-5 of the range.
 _MOST_RANGES_FROM_ZERO = 2
 
 
@@ -39,20 +41,26 @@ def resample(
     shape = checked_shape(data, new_shape)
     if shape == data.shape[1:]:
         return Delegation()
-    expect_known(sys.modules[MODULE], "resample_data_or_seg")
+    expect_known(sys.modules[MODULE], "resample_data_or_seg", "map_coordinates")
     if dtype_out is not None and dtype_out != data.dtype:
         raise Error("the result has another type than the data")
     if do_separate_z and axis not in range(len(shape)):
         raise Error(f"the thick axis is {axis}")
     thick = axis if do_separate_z else None
     resize = _label_resizer(order) if is_seg else _image_resizer(data, order, thick)
+    if thick is not None and shape[thick] != data.shape[1 + thick]:
+        if order_z != 0:
+            raise Error(f"the order across slices is {order_z}")
+        if shape[thick] < data.shape[1 + thick]:  # Slices that are dropped need no resizing.
+            data = nearest(data, _with_slices_of(shape, data.shape[1:], thick))
+    return resize_by_slices(resize, data, shape, thick)
+
+
+def resize_by_slices(resize: Resizer, data: Array, shape: Shape, thick: int | None) -> Array:
+    """Resize within the slices of the thick axis, if there is one, and then pick the nearest."""
     if thick is None or shape[thick] == data.shape[1 + thick]:
         return resize(data, shape)
-    if order_z != 0:
-        raise Error(f"the order across slices is {order_z}")
-    if shape[thick] < data.shape[1 + thick]:  # Slices that are dropped need no resizing.
-        return resize(nearest(data, with_slices_of(shape, data.shape[1:], thick)), shape)
-    return nearest(resize(data, with_slices_of(data.shape[1:], shape, thick)), shape)
+    return nearest(resize(data, _with_slices_of(data.shape[1:], shape, thick)), shape)
 
 
 def checked_shape(data: Array, new_shape: Iterable[int]) -> Shape:
@@ -65,7 +73,7 @@ def checked_shape(data: Array, new_shape: Iterable[int]) -> Shape:
     return shape
 
 
-def with_slices_of(stack: Shape, planes: Shape, thick: int) -> Shape:
+def _with_slices_of(stack: Shape, planes: Shape, thick: int) -> Shape:
     """Return the shape that has as many slices as `stack`, each as large as those of `planes`."""
     return (*planes[:thick], stack[thick], *planes[thick + 1 :])
 
@@ -94,14 +102,17 @@ def nearest(data: Array, shape: Shape) -> Array:
     return zoom(data, shape, "nearest", np.empty((len(data), *shape), data.dtype))
 
 
-def _label_resizer(order: int) -> Callable[[Array, Shape], Array]:
-    if order == 0:
-        return nearest
-    if order != 1:
+def _label_resizer(order: int) -> Resizer:
+    if order not in (0, 1):
         raise Error(f"the order for labels is {order}")
-    expect_known(sys.modules[MODULE], "resize_segmentation")
-    expect_known(sys.modules["batchgenerators.augmentations.utils"], "_resample_seg_by_argmax")
-    return _resize_labels
+    module, helpers = sys.modules[MODULE], sys.modules["batchgenerators.augmentations.utils"]
+    expect_known(module, "resize_segmentation")
+    expect_known(helpers, "resize", "unique_labels", "_resample_seg_by_argmax")
+    expect_known(helpers, "_nearest_label_index", "_label_index_dtype")
+    ties = inspect.signature(module.resize_segmentation).parameters["seg_tiebreak"].default
+    if ties != "nearest":
+        raise Error(f"seg_tiebreak is {ties!r}")
+    return _resize_labels if order else nearest
 
 
 def _resize_labels(labels: Array, shape: Shape) -> Array:
@@ -110,7 +121,8 @@ def _resize_labels(labels: Array, shape: Shape) -> Array:
     return result
 
 
-def _image_resizer(image: Array, order: int, thick: int | None) -> Callable[[Array, Shape], Array]:
+def _image_resizer(image: Array, order: int, thick: int | None) -> Resizer:
+    expect_known(sys.modules[MODULE], "resize")
     if order not in _MODES:
         raise Error(f"the order is {order}")
     if image.dtype.kind != "f":  # nnU-Net truncates, so the last bit of its sums would decide.
@@ -122,6 +134,9 @@ def _resize_image(image: Array, shape: Shape, order: int, thick: int | None) -> 
     """Resize each channel, or each of its thick slices, and clip it to the range that it had."""
     result = np.empty((len(image), *shape), image.dtype)
     if order < 2 and image.dtype == np.float16:  # Rounded, a mean cannot leave the range.
+        # The bits of +inf and -inf, which NaNs exceed. `np.isfinite` takes ten times as long.
+        if image.view(np.int16).max() >= 0x7C00 or image.view(np.uint16).max() >= 0xFC00:
+            raise Error("the image is not finite")
         return zoom(image, shape, _MODES[order], result)
     axes = tuple(1 + axis for axis in range(len(shape)) if axis != thick)
     for channel, target in zip(image[:, None], result[:, None], strict=True):
@@ -130,6 +145,6 @@ def _resize_image(image: Array, shape: Shape, order: int, thick: int | None) -> 
         if not math.isfinite(high - low):
             raise Error("the image is not finite")
         far = max(-low, high) > _MOST_RANGES_FROM_ZERO * (high - low)
-        wide = np.empty(target.shape) if order > 3 or (far and order > 1) else target
+        wide = np.empty(target.shape) if order > 3 or (far and order > 0) else target
         np.clip(zoom(channel, shape, _MODES[order], wide), lows, highs, out=target)
     return result
