@@ -36,9 +36,6 @@ PREDICTION = Path("out/head.nii.gz")
 TRAINING: list[Spacing] = [(1, 1, 1), (1.5, 1.5, 1.5), (2.5, 2.5, 2.5), (7, 2, 2)]
 #: As a share of an image's range, or of a label map's voxels.
 BOUND = 1e-5
-#: The network turns the last bits of its input into other labels at near ties, of which an
-#: untrained one has many. `compare_exports` holds the prediction to BOUND for the same logits.
-BOUND_THROUGH_NETWORK = 1e-4
 LAUNCHERS = {"plain": [], "voxlane": [sys.executable, "-m", "voxlane.cli", "run", "--report"]}
 
 
@@ -120,6 +117,12 @@ def differences(ours: Path, theirs: Path) -> list[float]:
     return []
 
 
+def expect_close(name: str, error: float) -> None:
+    print(f"{error:8.1e} {name}")
+    if not error <= BOUND:
+        raise SystemExit(f"expected a difference of at most {BOUND}")
+
+
 def compare_files() -> None:
     """Print how far each array differs, and fail if one differs by more than the bound."""
     theirs, ours = (
@@ -135,14 +138,18 @@ def compare_files() -> None:
     ]
     print(f"\nBoth wrote the same {len(ours)} files. Their arrays differ by:")
     for file, error in errors:
-        print(f"{error:8.1e} {file}")
-    for file, error in errors:
-        if not error <= (bound := BOUND_THROUGH_NETWORK if file == PREDICTION else BOUND):
-            raise SystemExit(f"{file} differs by {error}, expected at most {bound}")
+        if file == PREDICTION:
+            print(f"{error:8.1e} {file}, whose steps are checked below")
+        else:
+            expect_close(str(file), error)
 
 
-def compare_exports() -> None:
-    """Compute the logits as the plain command did, and compare our export of them with its file."""
+def compare_predictions() -> None:
+    """Hold each step of the prediction to the bound, and show that no other step differs.
+
+    No bound holds through a network, which turns the last bits of its input into other labels at
+    near ties. So each side's file must follow from its input, by nnU-Net's network and our export.
+    """
     inference = importlib.import_module("nnunetv2.inference.predict_from_raw_data")
     torch.set_num_threads(os.cpu_count() or 1)
     with contextlib.redirect_stdout(None):
@@ -151,18 +158,21 @@ def compare_exports() -> None:
         )
     model.initialize_from_trained_model_folder(str(MODEL), [0])
     plans, configuration = model.plans_manager, model.configuration_manager
-    image, _, properties = configuration.preprocessor_class(verbose=False).run_case(
-        [str(SCAN)], None, plans, configuration, model.dataset_json
-    )
-    logits = model.predict_logits_from_preprocessed_data(torch.from_numpy(image))
+    preprocessor = configuration.preprocessor_class(verbose=False)
+    case = [str(SCAN)], None, plans, configuration, model.dataset_json
+    theirs, _, properties = preprocessor.run_case(*case)
     with voxlane.nnunet.accelerate():
-        exporting.export_prediction_from_logits(
-            logits, properties, configuration, plans, model.dataset_json, str(FOLDER / "export")
-        )
-    (error,) = differences(FOLDER / "export.nii.gz", FOLDER / "plain" / PREDICTION)
-    print(f"{error:8.1e} {PREDICTION}, from the same logits")
-    if not error <= BOUND:
-        raise SystemExit(f"the export differs by {error}, expected at most {BOUND}")
+        ours, _, _ = preprocessor.run_case(*case)
+    print()
+    expect_close("the network's input", difference(ours, theirs))
+    for side, image in zip(LAUNCHERS, (theirs, ours), strict=True):
+        logits = model.predict_logits_from_preprocessed_data(torch.from_numpy(image))
+        with voxlane.nnunet.accelerate():
+            exporting.export_prediction_from_logits(
+                logits, properties, configuration, plans, model.dataset_json, str(FOLDER / "export")
+            )
+        (error,) = differences(FOLDER / "export.nii.gz", FOLDER / side / PREDICTION)
+        expect_close(f"{side}/{PREDICTION}, from our export of the logits for its input", error)
 
 
 def main() -> None:
@@ -190,7 +200,7 @@ def main() -> None:
     for command, (plain, routed) in times.items():
         print(f"| `{command}` | {plain:.1f} | {routed:.1f} |")
     compare_files()
-    compare_exports()
+    compare_predictions()
 
 
 if __name__ == "__main__":
