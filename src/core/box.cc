@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <tuple>
+#include <utility>
 
 #include "core/layout.h"
 
@@ -46,6 +47,18 @@ BoxOrder BoxOrder::of(const TensorDesc& desc) {
   return {desc.rank() - 2, last ? Layout::channels_last : Layout::channels_first};
 }
 
+BoxOrder BoxOrder::for_filtering(const TensorDesc& desc, const Dims& filtered) {
+  const BoxOrder usual = of(desc);
+  const BoxOrder own(desc, filtered);
+  const int width = desc.rank() - 1;
+  bool suits = desc.shape[width] >= Sweep::short_run || filtered.empty() ||
+               std::ranges::count(filtered, width - 2) > 0;
+  for (int axis = 2, before = -1; axis <= width; ++axis) {
+    if (desc.shape[axis] > 1) suits &= std::exchange(before, own.places_[axis]) < own.places_[axis];
+  }
+  return suits ? usual : own;
+}
+
 Extents BoxOrder::place(const Dims& values, int64_t missing) const {
   Extents placed{missing, missing, missing, missing, missing};
   for (int axis = 0; axis < rank_; ++axis) placed[places_[axis]] = values[axis];
@@ -56,6 +69,10 @@ Dims BoxOrder::restore(const Extents& values) const {
   Dims restored;
   for (int axis = 0; axis < rank_; ++axis) restored.push_back(values[places_[axis]]);
   return restored;
+}
+
+TensorDesc BoxOrder::dense(DType dtype, const Dims& shape) const {
+  return dense_like(dtype, shape, {dtype, shape, restore({5, 4, 3, 2, 1})});
 }
 
 Box Box::dense(void* data, DType dtype, const Extents& extents) {

@@ -29,8 +29,14 @@ class BoxOrder {
 
   /// Of the two usual orders, the one that suits a tensor's strides.
   static BoxOrder of(const TensorDesc& desc);
+  /// That one, unless the tensor's spatial axes lie in another order or its rows would be short for
+  /// no reason. Then it is the order in memory.
+  static BoxOrder for_filtering(const TensorDesc& desc, const Dims& filtered);
+
+  friend bool operator==(const BoxOrder&, const BoxOrder&) = default;
 
   Layout layout() const { return layout_; }
+  int batch_axis() const { return places_[0]; }
   int channel_axis() const { return places_[1]; }
   int width_axis() const { return layout_ == Layout::channels_last ? 3 : 4; }
   int spatial_axis(int axis) const { return places_[2 + axis]; }
@@ -38,6 +44,7 @@ class BoxOrder {
   Extents place(const Dims& values, int64_t missing) const;
   /// The inverse of `place`.
   Dims restore(const Extents& values) const;
+  TensorDesc dense(DType dtype, const Dims& shape) const;
 
  private:
   int rank_ = box_rank;

@@ -32,9 +32,8 @@ Tiling::Tiling(const Extents& output, const BoxOrder& order, const Constraints& 
                const Machine& machine)
     : output_(output) {
   // The batch and the channels are never filtered, and may have too many pieces to look at each.
-  const int64_t batch_axis = order.restore({0, 1, 2, 3, 4})[0];
   const auto cut_in = [&](Tiling& tiling, int axis, int64_t extent) {
-    if (axis != batch_axis && axis != order.channel_axis())
+    if (axis != order.batch_axis() && axis != order.channel_axis())
       return tiling.cut(axis, extent, constraints);
     tiling.counts_[axis] = ceil_div(output[axis], extent);
     tiling.tile_[axis] = tiling.footprint_[axis] = ceil_div(output[axis], tiling.counts_[axis]);

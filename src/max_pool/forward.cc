@@ -43,8 +43,8 @@ bool can_scan(const Reduction& p, Layout layout) {
   // The indices of the padding lie above a plane's, and still fit 32 bits.
   const bool is_small = std::ranges::all_of(
       p.axes, [](const Axis& axis) { return axis.size * axis.index_step <= int64_t{1} << 30; });
-  return p.order.layout() == layout && is_float(p.input.dtype) && has_rows && indices_fit &&
-         is_small && scanned_taps(p) <= max_scanned_taps;
+  return p.is_row_major && p.order.layout() == layout && is_float(p.input.dtype) && has_rows &&
+         indices_fit && is_small && scanned_taps(p) <= max_scanned_taps;
 }
 
 bool scans_channels(const Reduction& p) {
@@ -99,7 +99,12 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
     plan_for_cuda(false, from, to, p.carries_indices ? OutputDesc(argmax) : std::nullopt);
   if (on_cuda() || to.elements() == 0) return;
 
-  p.order = BoxOrder::of(from);
+  Dims pooled;
+  for (int index = 0; index < rank(); ++index) {
+    if (!axis(index).is_identity()) pooled.push_back(index);
+  }
+  p.order = BoxOrder::for_filtering(from, pooled);
+  p.is_row_major = p.order == BoxOrder::of(from);
   p.input = Box::of(from, p.order);
   p.output = Box::of(to, p.order);
   p.indices = Box::of(argmax, p.order);
@@ -108,7 +113,7 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
   // Narrow types are converted while they are transposed, which only channels-first needs.
   p.stages_input = !p.input.has_rows() ||
                    (from.dtype != p.real && p.order.layout() == Layout::channels_last) ||
-                   (from.dtype != p.real && axis(rank() - 1).size == 1);
+                   (from.dtype != p.real && (axis(rank() - 1).size == 1 || !p.is_row_major));
   p.stages_output = p.carries_indices || to.dtype != p.real || !p.output.has_rows();
   p.strip_elements = strip_elements;
 
@@ -119,7 +124,8 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
     p.widest[place] = axis(index).extent();
     // A pass that reduces nothing still adds its axis to the indices.
     const bool needed = !axis(index).is_identity() || (p.carries_indices && axis(index).size > 1);
-    if (needed || index == rank() - 1) p.passes.push_back({place});
+    if (needed || (index == rank() - 1 && (p.is_row_major || pooled.empty())))
+      p.passes.push_back({place});
   }
 
   kernel_ = &first_that_applies(kernels, p);

@@ -60,16 +60,15 @@ class ArgmaxResizer final : public Resizer {
     Problem problem(planar, Box::of(from, planar), Box::of(indices, planar));
     problem.sink = Sink::argmax;
     problem.real = whole.real;
-    const int shift = planar.width_axis() - order.width_axis();
-    std::move(whole.tables.begin(), whole.tables.end() - shift, problem.tables.begin() + shift);
-    if (shift == 0) {
-      problem.passes = whole.passes;
-      return problem;
+    std::array<int, box_rank> moved{};
+    for (int axis = 0; axis < from.rank() - 2; ++axis) {
+      moved[order.spatial_axis(axis)] = planar.spatial_axis(axis);
+      problem.tables[planar.spatial_axis(axis)] = std::move(whole.tables[order.spatial_axis(axis)]);
     }
-    // What fused them was lanes along the channels.
+    // Whether two passes can be fused depends on the order.
     for (const PassAxes& pass : whole.passes) {
-      if (pass.is_fused()) problem.passes.push_back({pass.outer + shift});
-      problem.passes.push_back({pass.axis + shift});
+      if (pass.is_fused() && order != planar) problem.passes.push_back({moved[pass.outer]});
+      problem.passes.push_back(order == planar ? pass : PassAxes{moved[pass.axis]});
     }
     return problem;
   }

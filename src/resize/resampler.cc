@@ -1,5 +1,7 @@
 #include "resize/resampler.h"
 
+#include <numeric>
+
 #include "core/kernel_list.h"
 
 namespace voxlane::resizing {
@@ -23,18 +25,41 @@ bool only_copies(const Problem& p) {
                              [&](const PassAxes& pass) { return p.tables[pass.axis].copies(); });
 }
 
+/// Starting a row costs as much as some 16 elements, so short ones are joined with the axes outside
+/// them, up to a whole plane. That pays if a few planes share the list of offsets.
+void join_short_rows(Problem& p) {
+  constexpr int64_t min_sharing_rows = 4;
+  const Extents& extents = p.output.extents;
+  p.first_picked = p.order.width_axis();
+  int64_t row = 1;
+  for (int axis = row_axis; axis > 0; --axis) {
+    if (extents[axis] > 1 && p.output.strides[axis] != row) return;
+    if (axis < p.first_picked) {
+      if (row >= Sweep::short_run || axis == p.order.channel_axis() ||
+          volume(extents) < min_sharing_rows * row * extents[axis])
+        return;
+      p.first_picked = axis;
+      std::copy(extents.begin() + axis + 1, extents.end(), p.least_tile.begin() + axis + 1);
+    }
+    row *= extents[axis];
+  }
+}
+
 TileDriver::BufferBytes pick_buffers(const Problem& p, const Extents& tile) {
-  const int64_t row = tile[4] * (p.order.width_axis() == 3 ? tile[3] : 1);
+  const int64_t row =
+      std::reduce(tile.begin() + p.first_picked, tile.end(), int64_t{1}, std::multiplies());
   return {row * int64_t{sizeof(int64_t)}, 2 * round_up(row * size_of(p.input.dtype), 16)};
 }
 
 TileDriver plan_pick(Problem& p, const Machine& machine) {
+  join_short_rows(p);
   return {p, machine,
           [&](const Extents& /*footprint*/, const Extents& tile) { return pick_buffers(p, tile); }};
 }
 
 // A tile's inputs and outputs are visited twice. Counting them as buffers keeps them in the cache.
 TileDriver plan_vote(Problem& p, const Machine& machine) {
+  join_short_rows(p);
   p.streaming = {};
   return {p, machine, [&](const Extents& footprint, const Extents& tile) {
             const int64_t size = size_of(p.input.dtype);

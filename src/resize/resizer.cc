@@ -209,10 +209,14 @@ Tables Resizer::make_tables(const BoxOrder& order, const Method& method, const P
 }
 
 // The larger tensor sets the order, so that if one must be staged it is the smaller.
-BoxOrder Resizer::order_for(const TensorDesc& from, const TensorDesc& to) {
-  const bool by_source =
-      from.elements() > to.elements() && Box::of(from, BoxOrder::of(from)).has_rows();
-  return BoxOrder::of(by_source ? from : to);
+BoxOrder Resizer::order_for(const TensorDesc& from, const TensorDesc& to) const {
+  Dims resized;
+  for (int axis = 0; axis < std::ssize(axes_); ++axis) {
+    if (axes_[axis].inputs != axes_[axis].outputs) resized.push_back(axis);
+  }
+  const BoxOrder by_source = BoxOrder::for_filtering(from, resized);
+  if (from.elements() > to.elements() && Box::of(from, by_source).has_rows()) return by_source;
+  return BoxOrder::for_filtering(to, resized);
 }
 
 Problem Resizer::problem_for(const BoxOrder& order, const TensorDesc& from, const TensorDesc& to,
@@ -237,12 +241,10 @@ void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Method& m
 
   if (!transposed) {
     Problem problem =
-        problem_for(order, TensorDesc::dense(method.real, input_shape, order.layout()), to, method,
-                    prefilter, false);
+        problem_for(order, order.dense(method.real, input_shape), to, method, prefilter, false);
     return add_spline(from, prefilter.options(), std::move(problem), {Place::target});
   }
-  const TensorDesc coefficients =
-      share(TensorDesc::dense(method.real, input_shape, order.layout()));
+  const TensorDesc coefficients = share(order.dense(method.real, input_shape));
   add_step(problem_for(order, from, coefficients, method, prefilter, true), {Place::source},
            {Place::shared});
   add_step(SplineFilterBackward(coefficients, prefilter.options(), to, tuning()));

@@ -30,7 +30,7 @@ class Resizer : public Pipeline {
   void set_exact_step(int axis, Ratio step) { axes_[axis].exact_step = step; }
 
   /// The order in which to see two tensors.
-  static BoxOrder order_for(const TensorDesc& from, const TensorDesc& to);
+  BoxOrder order_for(const TensorDesc& from, const TensorDesc& to) const;
   /// Without a spline, it is not needed.
   Prefilter prefilter_for(const Dims& input_shape) const;
   /// From `from` to `to`, one of which holds the coefficients if there is a prefilter.

@@ -20,7 +20,7 @@ class WindowResizer final : public resizing::Resizer, public Windowed {
     const TensorDesc result = read_input(whole, output_dtype);
     set_window(name(), result, window);
     const int rank = window.size.size();
-    const BoxOrder order(rank, Layout::channels_first);
+    const BoxOrder order = order_for(whole, result);
     const resizing::Method method = method_for(whole, output_dtype);
     const resizing::Prefilter prefilter = prefilter_for(input_shape);
     const auto coefficients_of = [&](const TensorDesc& input) {

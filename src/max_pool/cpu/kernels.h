@@ -7,14 +7,16 @@ namespace voxlane::pooling {
 
 /// The maximum is separable. A tile is reduced along the width, then the height, then the depth:
 /// in that order the first maximum of each pass is the first in row-major order too.
-/// The width is always among the passes. `real` is float64 also where a plane's indices need 64
-/// bits, since values and indices share their lanes.
+/// That holds wherever those axes lie in memory. There is at least one pass. `real` is float64 also
+/// where a plane's indices need 64 bits, since values and indices share their lanes.
 struct Reduction final : Separable {
   Range footprint(int axis, Range outputs) const override { return axes[axis].footprint(outputs); }
 
   /// By box axis.
   std::array<Axis, box_rank> axes;
   Box indices;
+  /// Whether the box has the spatial axes in their own order.
+  bool is_row_major = true;
 };
 
 /// How far the kernels prefetch what they read: 100 ns, the latency of memory, at 20 GB/s.

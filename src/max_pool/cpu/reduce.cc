@@ -67,7 +67,7 @@ HWY_NOINLINE void reduce(const Real* from, Real* to, int64_t gap, Offsets step, 
   }
 }
 
-/// The first pass over contiguous rows, with lanes along the row, which spares three transposes.
+/// A pass over contiguous rows, with lanes along the row, which spares three transposes.
 /// `whole` are the outputs whose windows are not cut off: at least one vector.
 template <Indices Mode, int Stride, class T, class Real>
 HWY_NOINLINE void reduce_rows(const T* from, Real* to, int64_t gap, Loop rows, Axis axis,
@@ -117,14 +117,15 @@ auto reduce_for(Indices mode) {
 template <class Real>
 bool fills_row_vectors(const Reduction& problem, const Pass& pass) {
   const Axis& axis = problem.axes[pass.axis];
-  return pass.axis == box_rank - 1 && axis.stride <= 2 && axis.kernel > 1 &&
+  const bool counts_columns = !problem.carries_indices || (pass.is_first && axis.index_step == 1);
+  return pass.axis == box_rank - 1 && counts_columns && axis.stride <= 2 && axis.kernel > 1 &&
          axis.whole(pass.outputs()).size() >= lanes<Narrow<Real>> &&
          real_for(pass.from.dtype) == problem.real;
 }
 
 template <class Real>
 void pass_along_rows(const Reduction& problem, const Pass& pass) {
-  VOXLANE_ASSERT(pass.is_first && pass.sweep.step.from == 1 && pass.sweep.step.to == 1);
+  VOXLANE_ASSERT(pass.sweep.step.from == 1 && pass.sweep.step.to == 1);
   const Axis& axis = problem.axes[pass.axis];
   visit_blendable(pass.from.dtype, [&]<class T>() HWY_ATTR {
     if constexpr (std::is_same_v<RealFor<T>, Real>) {

@@ -53,6 +53,8 @@ struct Problem final : Separable {
   Tables tables;
   /// Of the row axis.
   LaneTable lane_table;
+  /// The outermost axis of the rows that `pick_tile` makes. It may lie outside the width.
+  int first_picked = row_axis;
 };
 
 void blend_tile(Isa isa, const Problem& problem, const TileTask& task);

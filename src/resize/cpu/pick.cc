@@ -17,8 +17,8 @@ namespace {
 
 using namespace simd::HWY_NAMESPACE;
 
-/// Copies the rows of one tile: its width and, in channels-last, its channels. All rows pick the
-/// same places, so these are worked out once.
+/// Copies the rows of one tile: its width, its channels in channels-last, and any axes joined to
+/// them. All rows pick the same places, so these are worked out once.
 template <class Element>
 class RowPicker {
   static constexpr int64_t size = sizeof(Element);
@@ -39,24 +39,22 @@ class RowPicker {
       channels_ = {tile[4].size(), problem.input.strides[4], problem.output.strides[4]};
     }
     count_ = width_ * channels_.extent;
+    for (int outer = problem.first_picked; outer < axis; ++outer) count_ *= tile[outer].size();
     step_ = problem.output.strides[axis];
     dense_ = channels_.to == 1 && (step_ == channels_.extent || width_ == 1);
-    by_pixel_ = !dense_ || (channels_.from == 1 && channels_.extent * size >= min_pixel_bytes);
+    const bool joined = problem.first_picked < axis;
+    VOXLANE_ASSERT(dense_ || !joined);
+    by_pixel_ =
+        !dense_ || (!joined && channels_.from == 1 && channels_.extent * size >= min_pixel_bytes);
     if (dense_ && count_ * size >= min_streamed_bytes) {
       streaming_ = problem.streaming;
       stage_ = buffer_at<Element>(buffers[1], round_up(count_ * size, 16));
     }
 
     const int64_t first_channel = axis == 3 ? tile[4].begin * problem.input.strides[4] : 0;
-    const int64_t stride = problem.input.strides[axis];
-    const Loop listed = by_pixel_ ? Loop{} : channels_;
-    int64_t* next = offsets_;
-    for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i) {
-      const int64_t pixel = first_channel + problem.tables[axis].nearest(i) * stride;
-      for (int64_t c = 0; c < listed.extent; ++c) *next++ = pixel + c * listed.from;
-    }
+    list_offsets(problem, tile, problem.first_picked, first_channel, offsets_);
     const bool worth_it = volume(extents_of(tile)) >= min_shuffled_rows * count_;
-    shuffled_ = worth_it && !by_pixel_ && stride > 0 && channels_.from > 0 && find_shuffles();
+    shuffled_ = worth_it && !by_pixel_ && find_shuffles();
   }
 
   void pick(const Element* from, Element* to) {
@@ -74,12 +72,28 @@ class RowPicker {
   }
 
  private:
+  /// Returns the end of the list.
+  int64_t* list_offsets(const Problem& problem, const Region& tile, int axis, int64_t start,
+                        int64_t* next) const {
+    const Loop listed = by_pixel_ ? Loop{} : channels_;
+    for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i) {
+      const int64_t own = start + problem.tables[axis].nearest(i) * problem.input.strides[axis];
+      if (axis < problem.order.width_axis()) {
+        next = list_offsets(problem, tile, axis + 1, own, next);
+      } else {
+        for (int64_t c = 0; c < listed.extent; ++c) *next++ = own + c * listed.from;
+      }
+    }
+    return next;
+  }
+
   /// Where each 16 bytes of the output come from 16 bytes of the input, one load and one shuffle
   /// make them. The first offset of each such block becomes that of its load.
   bool find_shuffles() {
     const int64_t blocks = count_ / per_block;
-    const int64_t last_load = offsets_[count_ - 1] + 1 - per_block;
-    if (per_block < 4 || last_load < offsets_[0]) return false;
+    const auto [least, most] = std::ranges::minmax(std::span(offsets_, count_));
+    const int64_t last_load = most + 1 - per_block;
+    if (per_block < 4 || last_load < least) return false;
     const auto load_of = [&](int64_t block) {
       const int64_t* offsets = offsets_ + block * per_block;
       return std::min(*std::min_element(offsets, offsets + per_block), last_load);
@@ -151,8 +165,8 @@ class PixelPicker {
 
  public:
   static bool suits(const Problem& problem, const Region& tile) {
-    return problem.order.width_axis() == 3 && problem.input.strides[4] == 1 &&
-           problem.output.strides[4] == 1 &&
+    return problem.first_picked == 3 && problem.order.width_axis() == 3 &&
+           problem.input.strides[4] == 1 && problem.output.strides[4] == 1 &&
            tile[4].size() * size_of(problem.input.dtype) >= cache_line;
   }
 
@@ -234,7 +248,7 @@ void pick_rows(const Problem& problem, const Region& tile, std::span<const int64
 void pick_any_tile(const Problem& problem, const TileTask& task) {
   VOXLANE_ASSERT(problem.input.dtype == problem.output.dtype);
   Dims axes{0};
-  for (int axis = 1; axis < problem.order.width_axis(); ++axis) {
+  for (int axis = 1; axis < problem.first_picked; ++axis) {
     if (problem.input.extents[axis] > 1 || problem.output.extents[axis] > 1) axes.push_back(axis);
   }
   visit_size(problem.input.dtype, [&]<class Element>() HWY_ATTR {

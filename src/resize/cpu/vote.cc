@@ -278,7 +278,7 @@ namespace voxlane::resizing {
 
 int vote_row_axis(const Problem& problem) {
   Box plane = problem.input;
-  plane.strides[0] = plane.strides[problem.order.channel_axis()] = 0;
+  plane.strides[problem.order.batch_axis()] = plane.strides[problem.order.channel_axis()] = 0;
   return plane.innermost();
 }
 
