@@ -38,6 +38,14 @@ class ResizeWindow : public WindowPlan {
                std::optional<DType> output_dtype = {});
 };
 
+/// Likewise for ResizeArgmax. The output keeps an axis of one channel, and is int64 by default.
+class ResizeArgmaxWindow : public WindowPlan {
+ public:
+  ResizeArgmaxWindow(DType dtype, const Dims& input_shape, const ResizeOptions& options,
+                     const Window& window, const Tuning& tuning = {},
+                     std::optional<DType> output_dtype = {});
+};
+
 /// `input_shape` and `size` are those of the whole. `theta` is dense float64, and is copied. The
 /// source is one box for the whole batch; it spans an axis where the points wrap around its ends or
 /// are not finite.

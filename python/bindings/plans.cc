@@ -48,10 +48,11 @@ std::optional<Mode> mode_alias(std::string_view name) {
   return std::nullopt;
 }
 
-Mode sampling_mode(Call& c) {
+/// Among the first `count` of those.
+Mode sampling_mode(Call& c, int count = sampling_modes.size()) {
   const Argument mode = c["mode"];
   if (const std::optional<Mode> alias = mode_alias(mode.string())) return *alias;
-  return sampling_modes[mode.position_among(sampling_modes.size(),
+  return sampling_modes[mode.position_among(count,
                                             [](int i) { return name_of(sampling_modes[i]); })];
 }
 
@@ -262,7 +263,7 @@ Plan axis_sample(Call& c) {
   const std::array step = c["step"].per_axis(rank);
   const std::array start = c["start"].per_axis(rank);
   const std::array before = c["before"].per_axis(rank);
-  AxisSampleOptions options{.mode = sampling_mode(c),
+  AxisSampleOptions options{.mode = sampling_mode(c, sampling_modes.size() - 1),
                             .boundary = boundary(c),
                             .fill = c["fill"].real(),
                             .prefilter = c["prefilter"].flag_or_true(),
@@ -338,11 +339,12 @@ constexpr Tuning one_thread{.threads = 1};
 
 Window window(Call& c) { return {c["window_start"].integers(), c["window_size"].integers()}; }
 
+template <class Kind>
 nb::object resize_window(Call& c) {
   const Dims shape = c["input_shape"].integers();
-  return nb::cast<WindowPlan>(ResizeWindow{c.dtype("input_dtype").value(), shape,
-                                           resize_options(c, shape.size() - 2), window(c),
-                                           one_thread, c.dtype("dtype")});
+  return nb::cast<WindowPlan>(Kind{c.dtype("input_dtype").value(), shape,
+                                   resize_options(c, shape.size() - 2), window(c), one_thread,
+                                   c.dtype("dtype")});
 }
 
 nb::object affine_window(Call& c) {
@@ -418,7 +420,8 @@ void define_plans(nb::module_& module, nb::class_<Host>& host) {
   define<as_strided_copy_backward>(host, "as_strided_copy_backward");
 
   nb::class_<WindowPlan>(module, "WindowPlan").def_prop_ro("source", source_of);
-  define_method<resize_window>(host, "resize_window", "interpolate");
+  define_method<resize_window<ResizeWindow>>(host, "resize_window", "interpolate");
+  define_method<resize_window<ResizeArgmaxWindow>>(host, "argmax_window", "interpolate_argmax");
   define_method<affine_window>(host, "affine_window", "affine_sample");
   host.def("run_window", run_window);
 }

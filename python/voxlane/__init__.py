@@ -4,7 +4,7 @@ Arrays have the shape (N, C, *spatial): a batch, channels, and then 1, 2 or 3 sp
 single volume as `volume[None, None]`, or its first two axes are taken for the batch and channels.
 
 An operator's `_backward` function computes its gradients. `voxlane.torch` has the operators for
-PyTorch, with autograd, and `voxlane.dask` has two of them for Dask arrays.
+PyTorch, with autograd, and `voxlane.dask` has three of them for Dask arrays.
 """
 
 from typing import TypedDict

@@ -66,5 +66,6 @@ class Host(Generic[_Array]):
     as_strided_copy: _Operator[_Array]
     as_strided_copy_backward: _Operator[_Array]
     resize_window: _Operator[WindowPlan]
+    argmax_window: _Operator[WindowPlan]
     affine_window: _Operator[WindowPlan]
     def run_window(self, plan: WindowPlan, source: object, /) -> _Array: ...

@@ -35,6 +35,16 @@ def plan_interpolate(
     return host.resize_window(**_whole_and_window(input_dtype, input_shape, window), **options)
 
 
+def plan_interpolate_argmax(
+    input_dtype: np.dtype[Any],
+    input_shape: Sequence[int],
+    window: Sequence[slice],
+    **options: object,
+) -> WindowPlan:
+    """`options` are those of `interpolate_argmax`. The result keeps an axis of one channel."""
+    return host.argmax_window(**_whole_and_window(input_dtype, input_shape, window), **options)
+
+
 def plan_affine_sample(
     input_dtype: np.dtype[Any],
     input_shape: Sequence[int],

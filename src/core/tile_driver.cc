@@ -56,7 +56,7 @@ TileDriver::TileDriver(const Separable& problem, const Machine& machine, const B
   if (first > 0) scratch_.add(cache_line);
   buffers_ = {scratch_.add(first), scratch_.add(second)};
   if (problem.own_bytes > 0)
-    own_ = scratch_.add(problem.own_bytes * volume(tiling_.tile()) + 8 * cache_line);
+    own_ = scratch_.add(problem.own_bytes * volume(tiling_.tile()) + own_spare_bytes);
   index_gap_ = problem.carries_indices ? scratch_.bytes() : 0;
 }
 

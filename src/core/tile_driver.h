@@ -59,6 +59,9 @@ struct Separable {
   }
 };
 
+/// Lets a kernel round its own arrays up to a few whole vectors.
+inline constexpr int64_t own_spare_bytes = 8 * cache_line;
+
 /// One tile, on one worker.
 struct TileTask {
   void* input;
@@ -73,7 +76,7 @@ struct TileTask {
   Strips strips;
   /// In bytes, from a value in a buffer or strip to its index.
   int64_t index_gap;
-  /// See `Separable::own_bytes`. It has eight cache lines to spare.
+  /// See `Separable::own_bytes`. It has `own_spare_bytes` more.
   std::byte* own;
 };
 

@@ -249,7 +249,8 @@ void Sampler::check_fill() const {
     refuse("fill is ", fill, ", expected 0 under zeros padding; constant padding takes a fill");
   }
   const DType dtype = problem_.output.dtype;
-  if (!problem_.is_mapped() && !is_float(dtype) && !holds_integer(dtype, fill)) {
+  if ((problem_.votes || !problem_.is_mapped()) && !is_float(dtype) &&
+      !holds_integer(dtype, fill)) {
     refuse("fill is ", fill, ", expected a value of the ",
            dtype == desc(0).dtype ? "input" : "output", "'s type ", dtype);
   }

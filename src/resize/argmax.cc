@@ -21,60 +21,59 @@ class ArgmaxResizer final : public Resizer {
     const TensorDesc resized = read_input(input, from.dtype);
     check_shape("the resized input", resized.shape);
     const DType index_type = output ? output->dtype : DType::int64;
-    check_arguments(from, options, index_type);
+    check_argmax(from, index_type);
     Dims shape{resized.shape[0]};
     for (const int64_t size : tail(resized.shape, 2)) shape.push_back(size);
     const TensorDesc to = add_output("output", TensorDesc::dense(index_type, shape), output);
-    if (to.elements() > 0) add_step(by_channel(from, resized, to));
-  }
+    if (to.elements() == 0) return;
 
- private:
-  void check_arguments(const TensorDesc& input, const ResizeOptions& options,
-                       DType index_type) const {
-    for (const Mode mode : modes()) {
-      if (mode != Mode::linear && !is_nearest(mode))
-        refuse("mode is ", name_of(mode), ", expected linear, nearest or nearest-exact");
-    }
-    if (options.antialias) refuse("antialias is true, expected false");
-    if (!is_blendable(input.dtype))
-      refuse("input has type ", input.dtype, ", expected floats, or integers of 8 or 16 bits");
-    const int64_t channels = input.shape[1];
-    if (channels < 1 || channels > max_channels)
-      refuse("input has ", channels, " channels, expected 1 to ", max_channels);
-    if (!is_integer(index_type) || !holds_integer(index_type, static_cast<double>(channels - 1)))
-      refuse("output has type ", index_type, ", expected an integer that holds ", channels - 1);
-  }
-
-  /// The resize's own tables and order of passes, which decide its bits, for one channel.
-  Problem by_channel(const TensorDesc& from, const TensorDesc& resized,
-                     const TensorDesc& to) const {
-    const BoxOrder order = order_for(from, resized);
-    Problem whole = problem_for(order, from, resized, method_for(from, from.dtype),
-                                prefilter_for(from.shape), false);
-    TensorDesc indices{to.dtype, {to.shape[0], 1}, {to.strides[0], 0}};
+    TensorDesc one_channel{to.dtype, {to.shape[0], 1}, {to.strides[0], 0}};
     for (int axis = 1; axis < to.rank(); ++axis) {
-      indices.shape.push_back(to.shape[axis]);
-      indices.strides.push_back(to.strides[axis]);
+      one_channel.shape.push_back(to.shape[axis]);
+      one_channel.strides.push_back(to.strides[axis]);
     }
-    const BoxOrder planar(from.rank() - 2, Layout::channels_first);
-    Problem problem(planar, Box::of(from, planar), Box::of(indices, planar));
-    problem.sink = Sink::argmax;
-    problem.real = whole.real;
-    std::array<int, box_rank> moved{};
-    for (int axis = 0; axis < from.rank() - 2; ++axis) {
-      moved[order.spatial_axis(axis)] = planar.spatial_axis(axis);
-      problem.tables[planar.spatial_axis(axis)] = std::move(whole.tables[order.spatial_axis(axis)]);
-    }
-    // Whether two passes can be fused depends on the order.
-    for (const PassAxes& pass : whole.passes) {
-      if (pass.is_fused() && order != planar) problem.passes.push_back({moved[pass.outer]});
-      problem.passes.push_back(order == planar ? pass : PassAxes{moved[pass.axis]});
-    }
-    return problem;
+    add_step(argmax_of(problem_for(order_for(from, resized), from, resized,
+                                   method_for(from, from.dtype), prefilter_for(from.shape), false),
+                       from, one_channel));
   }
 };
 
 }  // namespace
+
+void Resizer::check_argmax(const TensorDesc& input, DType index_type) const {
+  for (const Mode mode : modes()) {
+    if (mode != Mode::linear && !is_nearest(mode))
+      refuse("mode is ", name_of(mode), ", expected linear, nearest or nearest-exact");
+  }
+  if (options_.antialias) refuse("antialias is true, expected false");
+  if (!is_blendable(input.dtype))
+    refuse("input has type ", input.dtype, ", expected floats, or integers of 8 or 16 bits");
+  const int64_t channels = input.shape[1];
+  if (channels < 1 || channels > max_channels)
+    refuse("input has ", channels, " channels, expected 1 to ", max_channels);
+  if (!is_integer(index_type) || !holds_integer(index_type, static_cast<double>(channels - 1)))
+    refuse("output has type ", index_type, ", expected an integer that holds ", channels - 1);
+}
+
+Problem argmax_of(Problem whole, const TensorDesc& from, const TensorDesc& to) {
+  const BoxOrder& order = whole.order;
+  const BoxOrder planar(from.rank() - 2, Layout::channels_first);
+  Problem problem(planar, Box::of(from, planar), Box::of(to, planar));
+  problem.sink = Sink::argmax;
+  problem.real = whole.real;
+  std::array<int, box_rank> moved{};
+  for (int axis = 0; axis < from.rank() - 2; ++axis) {
+    moved[order.spatial_axis(axis)] = planar.spatial_axis(axis);
+    problem.tables[planar.spatial_axis(axis)] = std::move(whole.tables[order.spatial_axis(axis)]);
+  }
+  // Whether two passes can be fused depends on the order.
+  for (const PassAxes& pass : whole.passes) {
+    if (pass.is_fused() && order != planar) problem.passes.push_back({moved[pass.outer]});
+    problem.passes.push_back(order == planar ? pass : PassAxes{moved[pass.axis]});
+  }
+  return problem;
+}
+
 }  // namespace resizing
 
 ResizeArgmax::ResizeArgmax(const TensorDesc& input, const ResizeOptions& options,

@@ -44,7 +44,7 @@ class TapMaker {
     if (method_.antialias || method_.mode == Mode::lanczos) {
       return keeps_size ? single(output) : convolve(output);
     }
-    if (keeps_size && (method_.mode == Mode::linear || step_ == 1 || last_ == 0))
+    if (keeps_size && (method_.mode != Mode::cubic || step_ == 1 || last_ == 0))
       return single(output);
     return interpolate(output);
   }
@@ -82,16 +82,18 @@ class TapMaker {
     return std::min(static_cast<int64_t>(index), last_);
   }
 
-  /// Linear or cubic at one point. Taps beyond an end repeat the element there.
+  /// Cubic, or else linear, at one point. Taps beyond an end repeat the element there.
   int64_t interpolate(int64_t output) {
     const bool cubic = method_.mode == Mode::cubic;
     const auto index = static_cast<double>(output);
     double position = method_.align_corners ? step_ * index : step_ * (index + 0.5) - 0.5;
-    // A rounding short of an element, a position would also tap the one before it.
-    if (const double whole = std::round(position); std::abs(position - whole) <= 0x1p-50 * whole)
+    // A rounding short of an element, a position would also tap the one before it. Among labels,
+    // that tap settles ties as it does in SciPy.
+    const double whole = std::round(position);
+    if (method_.mode != Mode::label && std::abs(position - whole) <= 0x1p-50 * whole)
       position = whole;
     if (!cubic) position = std::max(position, 0.0);
-    const int64_t cell = std::min(static_cast<int64_t>(position + 1) - 1, last_);
+    const int64_t cell = position < 0 ? -1 : std::min(static_cast<int64_t>(position), last_);
     const double t = std::clamp(position - static_cast<double>(cell), 0.0, 1.0);
 
     const int radius = cubic ? 2 : 1;

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "core/assert.h"
 #include "core/kernel_list.h"
 
 namespace voxlane::resizing {
@@ -63,11 +64,10 @@ TileDriver plan_vote(Problem& p, const Machine& machine) {
   p.streaming = {};
   return {p, machine, [&](const Extents& footprint, const Extents& tile) {
             const int64_t size = size_of(p.input.dtype);
-            const auto [first, second] = pick_buffers(p, tile);
-            const int along = vote_row_axis(p);
-            return std::array{
-                std::max({first, 20 * (tile[along] + 1), volume(tile) * size}),
-                std::max({second, 4 * (footprint[along] + 1), volume(footprint) * size})};
+            const auto pick = pick_buffers(p, tile);
+            const auto vote = vote_buffers(p, footprint, tile);
+            return std::array{std::max({pick[0], vote[0], volume(tile) * size}),
+                              std::max({pick[1], vote[1], volume(footprint) * size})};
           }};
 }
 
@@ -103,6 +103,8 @@ constexpr Resampler::Kernel kernels[] = {
 
 Resampler::Resampler(Problem problem, const Machine& machine)
     : problem_(std::move(problem)), kernel_(&first_that_applies(kernels, problem_)) {
+  VOXLANE_ASSERT(problem_.order.width_axis() == row_axis ||
+                 problem_.tables[row_axis].is_identity());
   problem_.streaming = Streaming(machine, problem_.output.dtype, volume(problem_.output.extents));
   driver_ = kernel_->plan(problem_, machine);
 }

@@ -198,7 +198,7 @@ Tables Resizer::make_tables(const BoxOrder& order, const Method& method, const P
       if (is_spline(mode) ? !prefilter.changes(index) : unchanged && mode == Mode::inter_area)
         continue;
       Method own = method;
-      own.mode = mode == Mode::label ? Mode::linear : mode;
+      own.mode = mode;
       own.align_corners &= is_interpolating(mode);
       TapTable table = is_spline(mode) ? sample_axis(points_of(axis), axis.inputs, sampling).table
                                        : table_for(axis, own);
@@ -210,9 +210,13 @@ Tables Resizer::make_tables(const BoxOrder& order, const Method& method, const P
 
 // The larger tensor sets the order, so that if one must be staged it is the smaller.
 BoxOrder Resizer::order_for(const TensorDesc& from, const TensorDesc& to) const {
+  // All but short axes that are only carried along, as channels are.
   Dims resized;
-  for (int axis = 0; axis < std::ssize(axes_); ++axis) {
-    if (axes_[axis].inputs != axes_[axis].outputs) resized.push_back(axis);
+  for (int index = 0; index < std::ssize(axes_); ++index) {
+    const Axis& axis = axes_[index];
+    const bool stays = axis.inputs == axis.outputs && axis.step<double>(false) == 1 &&
+                       (options_.prefilter || !is_spline(mode_of(index)));
+    if (!stays || axis.inputs >= Sweep::short_run) resized.push_back(index);
   }
   const BoxOrder by_source = BoxOrder::for_filtering(from, resized);
   if (from.elements() > to.elements() && Box::of(from, by_source).has_rows()) return by_source;

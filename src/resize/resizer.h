@@ -27,6 +27,7 @@ class Resizer : public Pipeline {
   /// Validates the forward pass's input, and returns its output.
   TensorDesc read_input(const TensorDesc& input, DType output_dtype);
   Method method_for(const TensorDesc& input, DType other) const;
+  void check_argmax(const TensorDesc& input, DType index_type) const;
   void set_exact_step(int axis, Ratio step) { axes_[axis].exact_step = step; }
 
   /// The order in which to see two tensors.
@@ -61,5 +62,9 @@ class Resizer : public Pipeline {
   ResizeOptions options_;
   std::vector<Axis> axes_;
 };
+
+/// The argmax over a resize's channels, into a tensor with one. It keeps the resize's tables and
+/// order of passes, which decide its bits.
+Problem argmax_of(Problem whole, const TensorDesc& from, const TensorDesc& to);
 
 }  // namespace voxlane::resizing

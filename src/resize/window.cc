@@ -8,20 +8,25 @@ namespace voxlane {
 namespace {
 
 using resizing::Place;
+using resizing::Sink;
 
 class WindowResizer final : public resizing::Resizer, public Windowed {
  public:
   WindowResizer(DType dtype, const Dims& input_shape, const ResizeOptions& options,
-                const Window& window, const Tuning& tuning, DType output_dtype)
-      : Resizer(options, tuning) {
+                const Window& window, const Tuning& tuning, DType output_dtype,
+                Sink sink = Sink::blend)
+      : Resizer(options, tuning, sink == Sink::argmax ? "resize_argmax" : "resize") {
     expect_cpu("a window");
     check_shape("input", input_shape);
     const TensorDesc whole = TensorDesc::dense(dtype, input_shape);
-    const TensorDesc result = read_input(whole, output_dtype);
-    set_window(name(), result, window);
+    const TensorDesc result = read_input(whole, sink == Sink::argmax ? dtype : output_dtype);
+    if (sink == Sink::argmax) check_argmax(whole, output_dtype);
+    Dims shape = result.shape;
+    if (sink == Sink::argmax) shape[1] = 1;
+    set_window(name(), TensorDesc::dense(output_dtype, shape), window);
     const int rank = window.size.size();
     const BoxOrder order = order_for(whole, result);
-    const resizing::Method method = method_for(whole, output_dtype);
+    const resizing::Method method = method_for(whole, result.dtype);
     const resizing::Prefilter prefilter = prefilter_for(input_shape);
     const auto coefficients_of = [&](const TensorDesc& input) {
       return prefilter.is_needed() ? TensorDesc::dense(method.real, input.shape) : input;
@@ -43,6 +48,10 @@ class WindowResizer final : public resizing::Resizer, public Windowed {
     TensorDesc from = add_input("input", source_desc());
     const TensorDesc to = add_output("output", window_desc(), {});
     if (to.elements() == 0) return;
+    if (sink == Sink::argmax) {
+      add_step(argmax_of(std::move(problem), from, to));
+      return;
+    }
     if (prefilter.is_needed()) {
       const TensorDesc coefficients = share(coefficients_of(from));
       add_step(SplineFilter(from, prefilter.options(), coefficients, this->tuning()));
@@ -67,5 +76,12 @@ ResizeWindow::ResizeWindow(DType dtype, const Dims& input_shape, const ResizeOpt
                            std::optional<DType> output_dtype)
     : WindowPlan(std::make_shared<WindowResizer>(dtype, input_shape, options, window, tuning,
                                                  output_dtype.value_or(dtype))) {}
+
+ResizeArgmaxWindow::ResizeArgmaxWindow(DType dtype, const Dims& input_shape,
+                                       const ResizeOptions& options, const Window& window,
+                                       const Tuning& tuning, std::optional<DType> output_dtype)
+    : WindowPlan(std::make_shared<WindowResizer>(dtype, input_shape, options, window, tuning,
+                                                 output_dtype.value_or(DType::int64),
+                                                 Sink::argmax)) {}
 
 }  // namespace voxlane

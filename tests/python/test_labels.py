@@ -47,6 +47,12 @@ def test_a_resize_settles_near_ties_as_scipy_does(atlas, size):
         )
 
 
+def test_a_position_just_short_of_an_element_settles_ties_as_in_scipy():
+    labels = np.random.default_rng(0).integers(0, 3, (45, 8, 8))
+    result = voxlane.interpolate(labels[None, None], (35, 8, 4), mode="label")
+    np.testing.assert_array_equal(result[0, 0], vote_by_scipy(labels, (35, 8, 4)))
+
+
 def test_a_point_map_gives_what_itk_does(atlas):
     matrix, start = THETA[0, :, :3], np.array([1.373, -2.217, 3.111])
     image = SimpleITK.GetImageFromArray(atlas[0, 0])
@@ -163,6 +169,32 @@ def test_the_command_line(atlas):
     assert (shifted[0, 0] != labels).mean() > 1e-2
 
 
+def test_the_command_line_votes_once(atlas):
+    save("labels.nii", atlas[0, 0])
+    resized = run("resize", "labels.nii", "--scale", 1.02, 1.02, 0.5, "--mode", "label")
+    like = run("resize", "labels.nii", "--like", "out.nii", "--mode", "label", output="like.nii")
+    assert (np.asarray(resized.dataobj) != like.dataobj).mean() < 1e-3
+
+
+@pytest.mark.parametrize("within", ["label", "spline3"])
+def test_the_command_line_takes_a_mode_for_each_axis(atlas, within):
+    np.save("in.npy", atlas[0, 0].astype(float))
+    options = ["--size", 40, 70, 25, "--mode", f"{within},nearest,{within}"]
+    modes = (within, "nearest-exact", within)
+    expected = voxlane.interpolate(atlas.astype(float), (40, 70, 25), mode=modes)[0, 0]
+    np.testing.assert_allclose(
+        run("resize", "in.npy", *options, output="out.npy"), expected, atol=1e-9
+    )
+
+
+def test_argmax_in_dask():
+    scores = np.random.default_rng(0).normal(size=(2, 5, 9, 12, 7)).astype(np.float16)
+    options = {"size": (13, 8, 20), "mode": ("linear", "linear", "nearest"), "dtype": np.uint8}
+    lazy = vd.interpolate_argmax(da.from_array(scores, (1, 2, 4, 5, 7)), **options)
+    assert (lazy.dtype, lazy.npartitions) == (np.uint8, 18)
+    np.testing.assert_array_equal(lazy, voxlane.interpolate_argmax(scores, **options))
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.int16])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last_3d])
 def test_argmax_is_that_of_interpolate(atlas, dtype, layout):
@@ -216,7 +248,11 @@ IMAGE, GRID = np.zeros((1, 300, 4, 4), np.float32), np.zeros((1, 2, 2, 2), np.fl
         (lambda: voxlane.interpolate(IMAGE, 2, mode="label", dtype="u1"), "expected float32"),
         (lambda: voxlane.interpolate(IMAGE.astype("c8"), 2, mode="label"), "complex64"),
         (lambda: voxlane.grid_sample(IMAGE, GRID, "label", dtype="u1"), "expected float32"),
-        (lambda: voxlane.axis_sample(IMAGE, 2, mode="label"), "mode is label"),
+        (lambda: voxlane.axis_sample(IMAGE, 2, mode="label"), "mode is 'label'"),
+        (
+            lambda: voxlane.mapped_sample(IMAGE.astype("u1"), GRID, mode="label", fill=-1),
+            "fill is -1",
+        ),
         (lambda: voxlane.interpolate_backward(IMAGE, IMAGE.shape, mode="label"), "no derivative"),
         (
             lambda: voxlane.grid_sample_backward(IMAGE[..., :2, :2], IMAGE, GRID, "label"),

@@ -46,6 +46,9 @@ routes open when the program imports it. All that follows COMMAND belongs to COM
 the exit status is its own."""
 
 
+_MODES = ("nearest", "linear", "cubic", "spline2", "spline3", "spline4", "spline5", "label")
+
+
 class _Once(Action):
     """Stores a value, which a later one may repeat but not replace."""
 
@@ -88,14 +91,25 @@ def _positive(kind: Callable[[str], float], name: str) -> Callable[[str], float]
     return convert
 
 
+def _mode(text: str) -> str:
+    names = text.split(",")
+    for name in names:
+        if name not in _MODES:
+            raise ArgumentTypeError(f"invalid choice: {name!r} (choose from {', '.join(_MODES)})")
+    if len({*names, "nearest"}) > 2:
+        raise ArgumentTypeError(f"{text!r} mixes too many; only nearest goes with another mode")
+    return text
+
+
 def _add_shared_options(parser: ArgumentParser) -> None:
     parser.add_argument("input", type=Path, metavar="IN")
     parser.add_argument("output", type=Path, metavar="OUT")
     parser.add_argument(
         "--mode",
-        choices=["nearest", "linear", "cubic", "label"],
+        type=_mode,
         default="linear",
-        help="linear by default; label and nearest keep labels exactly",
+        help=f"{', '.join(_MODES)}; linear by default. label and nearest keep labels exactly."
+        " A resize takes one for each axis too, as in label,label,nearest",
     )
     parser.add_argument(
         "--padding",
@@ -170,9 +184,11 @@ def _conflict(args: Namespace) -> str | None:
         return f"--fill goes with --padding constant, not {args.padding}"
     if args.preview and args.preview.suffix.lower() != ".png":
         return f"--preview is {args.preview}, expected a name that ends in .png"
+    if "," in args.mode and (args.command == "warp" or args.like):
+        return "a --mode for each axis goes with --size, --scale or --spacing"
     if args.command == "warp":
         return "--vectors goes with --displacement" if args.vectors and args.affine else None
-    if args.antialias and args.mode in ("nearest", "label"):
+    if args.antialias and not {"linear", "cubic"} & {*args.mode.split(",")}:
         return "--antialias goes with --mode linear or cubic"
     if not args.like and (args.padding or args.fill is not None):
         return "--padding and --fill go with --like"

@@ -1,9 +1,10 @@
 """`voxlane resize` and `voxlane warp`, from their options to their files."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from voxlane.cli._failure import Failure, errors_about
 from voxlane.cli._fields import read_field
 from voxlane.cli._matrices import read_matrix
 from voxlane.cli._resampling import require_output_memory
-from voxlane.cli._resizing import pick_nearest, regrid, rescale
+from voxlane.cli._resizing import regrid, resize
 from voxlane.cli._sampling import Sampling, displace, transform
 from voxlane.cli._streams import replacing
 from voxlane.cli._volume import AFFINE_ERROR, Grid, Volume
@@ -31,11 +32,20 @@ def _require_nifti(path: Path, option: str) -> None:
         raise Failure(f"{path}: a .npy file has no affine, which {option} needs")
 
 
+def _for_each_axis(args: Namespace, option: str, values: Sequence[Any], grid: Grid) -> Array:
+    if len(values) not in (1, grid.rank):
+        raise Failure(
+            f"--{option} has {len(values)} values, expected 1 or {grid.rank} for {args.input}"
+        )
+    return np.broadcast_to(values, grid.rank)
+
+
 def _scales(args: Namespace, grid: Grid) -> Array:
     option = next(name for name in ("size", "scale", "spacing") if getattr(args, name))
-    values, rank = np.array(getattr(args, option), float), grid.rank
-    if len(values) not in (1, rank):
-        raise Failure(f"--{option} has {len(values)} values, expected 1 or {rank} for {args.input}")
+    values, rank = (
+        _for_each_axis(args, option, getattr(args, option), grid).astype(float),
+        grid.rank,
+    )
     scales = np.ones(3)
     if args.size:
         scales[:rank] = values / grid.shape[:rank]
@@ -60,10 +70,9 @@ def _plan_resize(args: Namespace, source: Grid) -> tuple[Grid, Job]:
         _require_nifti(args.input, "--spacing")
     scales = _scales(args, source)
     grid = source.scaled(scales)
-    if args.mode == "nearest":
-        error = AFFINE_ERROR if args.spacing else 0
-        return grid, lambda volume: pick_nearest(volume, scales, error)
-    return grid, lambda volume: rescale(volume, scales, args.mode, args.antialias)
+    modes = _for_each_axis(args, "mode", args.mode.split(","), source)
+    error = AFFINE_ERROR if args.spacing else 0
+    return grid, lambda volume: resize(volume, scales, modes, args.antialias, error)
 
 
 def _plan_warp(args: Namespace, source: Grid) -> tuple[Grid, Job]:

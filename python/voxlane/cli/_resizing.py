@@ -24,7 +24,7 @@ def _ratio(scale: float, inputs: int, outputs: int, error: float) -> Fraction:
     return ratio
 
 
-def pick_nearest(volume: Volume, scales: Array, error: float) -> Volume:
+def _pick_nearest(volume: Volume, scales: Array, error: float) -> Volume:
     """Return the volume with `scales` voxels for each, of which each copies that under its centre.
 
     `error` is how far the scales may be from the fractions that they stand for, relatively.
@@ -55,7 +55,7 @@ def _interpolate(volume: Volume, scales: Array, mode: str, antialias: bool) -> V
     return resample(kernel, volume, grid)
 
 
-def rescale(volume: Volume, scales: Array, mode: str, antialias: bool) -> Volume:
+def _rescale(volume: Volume, scales: Array, mode: str, antialias: bool) -> Volume:
     """Return the volume with `scales` voxels for each of its own, in any mode but nearest."""
     grid, scales = volume.grid.scaled(scales), volume.grid.snapped(scales)
     if (scales == 1).all():
@@ -63,10 +63,27 @@ def rescale(volume: Volume, scales: Array, mode: str, antialias: bool) -> Volume
     # `interpolate` copies an axis that keeps its size, whatever its scale, which would move the
     # anatomy by up to a voxel. Such an axis is sampled afterwards.
     barely = np.equal(grid.shape, volume.grid.shape) & (scales != 1)
-    resized = _interpolate(volume, np.where(barely, 1, scales), mode, antialias)
-    return (
-        transform(resized, grid, np.eye(4), Sampling(mode, "border")) if barely.any() else resized
-    )
+    if not barely.any():
+        return _interpolate(volume, scales, mode, antialias)
+    if mode != "label":  # Votes cannot be taken one axis after another.
+        volume = _interpolate(volume, np.where(barely, 1, scales), mode, antialias)
+    return transform(volume, grid, np.eye(4), Sampling(mode, "border"))
+
+
+def resize(volume: Volume, scales: Array, modes: Array, antialias: bool, error: float) -> Volume:
+    """Return the volume with `scales` voxels for each of its own.
+
+    `modes` has one for each of its axes: nearest, and one other at most.
+    """
+    picked = np.ones(3, bool)
+    picked[: len(modes)] = modes == "nearest"
+    if not picked.all():
+        volume = _rescale(
+            volume, np.where(picked, 1, scales), str(modes[picked.argmin()]), antialias
+        )
+    if "nearest" in modes:
+        volume = _pick_nearest(volume, np.where(picked, scales, 1), error)
+    return volume
 
 
 def regrid(volume: Volume, grid: Grid, sampling: Sampling, antialias: bool) -> Volume:
@@ -76,5 +93,5 @@ def regrid(volume: Volume, grid: Grid, sampling: Sampling, antialias: bool) -> V
         steps = np.linalg.norm(volume.grid.indices_of(grid.affine)[:3, :3], axis=1)
         sizes = np.array(volume.grid.shape)
         shape = np.rint(sizes / np.clip(steps, 1, sizes))
-        volume = rescale(volume, shape / sizes, sampling.mode, antialias)
+        volume = _rescale(volume, shape / sizes, sampling.mode, antialias)
     return transform(volume, grid, np.eye(4), sampling)

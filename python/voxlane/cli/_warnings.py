@@ -23,7 +23,7 @@ def _of_placement(grid: Grid) -> Iterator[str]:
 
 def _of_input(args: Namespace, volume: Volume, grid: Grid) -> Iterator[str]:
     yield from _of_placement(volume.grid)
-    if args.mode not in ("nearest", "label") and _nifti.holds_labels(volume):
+    if {*args.mode.split(",")} - {"nearest", "label"} and _nifti.holds_labels(volume):
         yield "it holds labels, which only --mode label and --mode nearest keep"
     if not _files.is_npy(args.output) and (stale := _nifti.stale_extensions(volume, grid)):
         names = ", ".join(dict.fromkeys(stale.values()))

@@ -1,4 +1,4 @@
-"""`interpolate` and `affine_sample` on Dask arrays, for volumes that are larger than memory.
+"""Resizing and affine sampling of Dask arrays, for volumes that are larger than memory.
 
 Each chunk of a result is computed from only the part of the input that it needs. The result is
 bit for bit what the NumPy function gives on the whole input in C order. A spline's prefilter sees
@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import dask.array as da
 import numpy as np
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from voxlane._arrays import Array
     from voxlane._core import WindowPlan
 
-__all__ = ["affine_sample", "interpolate"]
+__all__ = ["affine_sample", "interpolate", "interpolate_argmax"]
 
 
 def interpolate(
@@ -87,6 +87,57 @@ def interpolate(
     planner = _Resize(array.dtype, array.shape, deepcopy(options))  # The caller's lists may change.
     shape = (array.shape[0], *empty.shape[1:])
     return map_chunks("interpolate", planner, array, shape, empty.dtype, chunks)
+
+
+def interpolate_argmax(
+    input: da.Array,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str | Sequence[str] = "linear",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    chunks: Any = None,
+) -> da.Array:
+    """Resize a Dask array of scores, and find the best class at each place, lazily.
+
+    Parameters
+    ----------
+    input : dask.array.Array
+        The scores, of shape (N, classes, *spatial). Its chunk sizes must be known.
+    size, scale_factor, mode, align_corners, recompute_scale_factor, dtype
+        As in `voxlane.interpolate_argmax`.
+    chunks : optional
+        What the result is rechunked to, in any form that Dask takes.
+
+    Returns
+    -------
+    dask.array.Array
+        The classes, of shape (N, *size), not yet computed.
+
+    Examples
+    --------
+    >>> import dask.array as da, voxlane.dask as vd
+    >>> vd.interpolate_argmax(da.eye(3, chunks=2)[None], 6).compute()
+    array([[0, 0, 1, 1, 2, 2]])
+    """
+    array = _as_dask(input, "interpolate_argmax")
+    options: dict[str, Any] = {
+        "size": size,
+        "scale_factor": scale_factor,
+        "mode": mode,
+        "align_corners": align_corners,
+        "recompute_scale_factor": recompute_scale_factor,
+        "dtype": dtype,
+    }
+    empty = _empty_result(lambda x: voxlane.interpolate_argmax(x, **options), array, axis=0)
+    planner = _ResizeArgmax(array.dtype, array.shape, deepcopy(options))
+    shape = (array.shape[0], 1, *empty.shape[1:])
+    classes: da.Array = map_chunks("interpolate_argmax", planner, array, shape, empty.dtype, None)[
+        :, 0
+    ]
+    return classes if chunks is None else classes.rechunk(chunks)
 
 
 def affine_sample(
@@ -177,10 +228,20 @@ class _Resize:
     dtype: np.dtype[Any]
     input_shape: tuple[int, ...]
     options: dict[str, Any]
+    reads_all_channels: ClassVar[bool] = False
 
     def __call__(self, box: Box) -> WindowPlan:
         planes = _planes(self.input_shape, box)
         return _windows.plan_interpolate(self.dtype, planes, box[2:], **self.options)
+
+
+@dataclass(frozen=True)
+class _ResizeArgmax(_Resize):
+    reads_all_channels: ClassVar[bool] = True
+
+    def __call__(self, box: Box) -> WindowPlan:
+        planes = (_planes(self.input_shape, box)[0], *self.input_shape[1:])
+        return _windows.plan_interpolate_argmax(self.dtype, planes, box[2:], **self.options)
 
 
 @dataclass(frozen=True)
@@ -189,6 +250,7 @@ class _AffineSample:
     input_shape: tuple[int, ...]
     theta: Array
     options: dict[str, Any]
+    reads_all_channels: ClassVar[bool] = False
 
     def __call__(self, box: Box) -> WindowPlan:
         planes, theta = _planes(self.input_shape, box), self.theta[items_of(len(self.theta), box)]

@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise, product
+from typing import ClassVar, Protocol
 
 from voxlane._core import WindowPlan
 
 #: A slice of every axis, batch and channels included.
 Box = tuple[slice, ...]
-#: Plans a box of the output. It is a dataclass, whose fields name the result.
-Planner = Callable[[Box], WindowPlan]
 Index = tuple[int, ...]
 #: The sizes of the chunks along each axis.
 Chunks = tuple[Index, ...]
+
+
+class Planner(Protocol):
+    """Plans a box of the output. It is a dataclass, whose fields name the result."""
+
+    reads_all_channels: ClassVar[bool]
+
+    def __call__(self, box: Box) -> WindowPlan: ...
 
 
 def shape_of(box: Box) -> tuple[int, ...]:
@@ -31,7 +38,8 @@ def items_of(batch: int, box: Box) -> slice:
 
 def source_of(planner: Planner, input_shape: Sequence[int], box: Box) -> Box:
     """Return the window of the input that a box of the output reads."""
-    return (items_of(input_shape[0], box), box[1], *planner(box).source)
+    channels = slice(0, input_shape[1]) if planner.reads_all_channels else box[1]
+    return (items_of(input_shape[0], box), channels, *planner(box).source)
 
 
 def bounds_of(chunks: Chunks) -> list[list[int]]:

@@ -41,9 +41,9 @@ def _laid_out(tensor: Tensor, channels_last: bool) -> Tensor:
     )
 
 
-def _joined(mode: Any) -> Any:
+def _joined(mode: str | Sequence[str]) -> str:
     """Return a mode for each axis as the one string that a schema has room for."""
-    return ",".join(map(str, mode)) if isinstance(mode, (list, tuple)) else mode
+    return mode if isinstance(mode, str) else ",".join(map(str, as_list(mode) or [mode]))
 
 
 def _spatial_shape(input: Tensor, size: Sequence[int], scale: Sequence[float]) -> list[int]:
@@ -157,11 +157,12 @@ def interpolate(
     tensor([[[0., 1., 3., 4.]]])
     """
     mode = _joined(mode)
-    if isinstance(mode, str) and "label" in mode:
+    names = set(mode.split(","))
+    if "label" in names:
         input = detached(input)
-    elif mode not in ("area", "inter-area", "lanczos"):
+    elif not names <= {"area", "inter-area", "lanczos"}:
         input = autocast_to_float(input, "cuda")
-    elif mode == "area" and getattr(input, "ndim", None) == 5:
+    elif names == {"area"} and getattr(input, "ndim", None) == 5:
         input = autocast_to_float(input, "cpu")
     output: Tensor = _Interpolate.call(
         input,

@@ -64,7 +64,8 @@ class Surveyor {
         auto zones = axis == 0 ? least_zone : hn::Load(di, survey.zones + at);
         if (!hn::AllTrue(d, inside)) {
           // On an axis of one element, a huge coordinate may have become NaN.
-          const auto far = hn::Or(hn::Or(x<least, x> most), is_nan(coordinates + at));
+          const auto far =
+              hn::Or(hn::Or(hn::Lt(x, least), hn::Gt(x, most)), is_nan(coordinates + at));
           const V zone = hn::IfThenElse(far, splat<V>(outside), splat<V>(edge));
           zones = hn::Max(zones, to_index(d, hn::IfThenZeroElse(inside, zone)));
         }
@@ -253,10 +254,10 @@ void vote_any_blocks(const Call& call, Range blocks, std::byte* memory) {
   const Bytes<8> fill = encode(problem.output, problem.fill);
   const TypedLoops loops =
       visit_labels(problem.rank, problem.dtype, [&]<int Rank, class Label>() HWY_ATTR {
-        constexpr bool fits = sizeof(Label) < sizeof(uint64_t) && Rank > 1;
+        constexpr bool has_word = sizeof(Label) < sizeof(uint64_t) && Rank > 1;
         const bool pairs = std::ranges::count(std::span(problem.strides).first(Rank), 1) > 0;
         return TypedLoops{
-            pairs ? copy_uniform<Rank, Label, fits> : copy_uniform<Rank, Label, false>,
+            pairs ? copy_uniform<Rank, Label, has_word> : copy_uniform<Rank, Label, false>,
             vote_on<Rank, Label>, read_word<Label>(&fill)};
       });
   visit_real(problem.real,

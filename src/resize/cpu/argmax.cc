@@ -63,8 +63,8 @@ void find_peaks(const Box& box, Real* peaks) {
   const Loop pixels = across_channels ? nest.pop() : Loop{};
 
   // A tile's lines are too short for the processor to find its way from one to the next.
-  constexpr int64_t lines_ahead = 3;  // 1 to 10 time alike.
-  auto ahead = nest.slice({lines_ahead, nest.steps()});
+  constexpr int64_t lines_ahead = 3;                     // 1 to 10 time alike.
+  auto ahead = nest.slice({lines_ahead, nest.steps()});  // Past the end, it starts again.
   const auto* data = static_cast<const T*>(box.data);
   for (const Offsets at : nest) {
     const T* line = data + at.from;
@@ -170,6 +170,7 @@ void find_argmax(const Problem& problem, const TileTask& task, TypedLoops<Real> 
   constexpr Real infinity = std::numeric_limits<Real>::infinity();
   const int64_t count = volume(extents_of(task.tile));
   const int64_t room = round_up(count, Leaders<Real>::group);
+  static_assert(2 * Leaders<Real>::group * sizeof(Real) <= own_spare_bytes);
   auto* memory = buffer_at<Real>(task.own, 0);
   const Leaders<Real> leaders{memory, memory + room, count};
 

@@ -63,10 +63,10 @@ void blend_tile(Isa isa, const Problem& problem, const TileTask& task);
 /// offset in the first buffer and two elements in the second.
 void pick_tile(Isa isa, const Problem& problem, const TileTask& task);
 
-/// It needs what `pick_tile` does. For a row along `vote_row_axis`, it then needs 20 bytes for each
-/// output and one more in the first buffer, and 4 for each input and one more in the second.
+/// It needs the buffers of `pick_tile`, and those of `vote_buffers`.
 void vote_tile(Isa isa, const Problem& problem, const TileTask& task);
-int vote_row_axis(const Problem& problem);
+TileDriver::BufferBytes vote_buffers(const Problem& problem, const Extents& footprint,
+                                     const Extents& tile);
 
 /// It needs two numbers of its own for each output.
 void argmax_tile(Isa isa, const Problem& problem, const TileTask& task);

@@ -11,25 +11,58 @@
 #include "simd/ballots-inl.h"
 #include "simd/shuffle-inl.h"
 
+#ifndef VOXLANE_RESIZE_VOTE_ONCE
+#define VOXLANE_RESIZE_VOTE_ONCE
+namespace voxlane::resizing {
+namespace {
+
+/// Rows run along the input's innermost spatial axis, whatever the output's layout.
+int row_axis_of(const Problem& problem) {
+  Box plane = problem.input;
+  plane.strides[problem.order.batch_axis()] = plane.strides[problem.order.channel_axis()] = 0;
+  return plane.innermost();
+}
+
+/// What is kept of the outputs of a row.
+struct RowLists {
+  /// `mixed` is filled a vector of four at a time.
+  static int64_t bytes(int64_t outputs) {
+    return outputs * int64_t{sizeof(double)} + (3 * outputs + 4) * int64_t{sizeof(int32_t)};
+  }
+
+  RowLists(std::byte* memory, int64_t outputs)
+      : weights(buffer_at<double>(memory, 0)),
+        cells(buffer_at<int32_t>(memory, outputs * int64_t{sizeof(double)})),
+        contested(cells + outputs),
+        mixed(contested + outputs) {}
+
+  /// Of each one's first tap.
+  double* weights;
+  /// Counted from the first output's.
+  int32_t* cells;
+  int32_t* contested;
+  int32_t* mixed;
+};
+
+}  // namespace
+}  // namespace voxlane::resizing
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::resizing::HWY_NAMESPACE {
 namespace {
 
 using namespace simd::HWY_NAMESPACE;
 
-/// Rows run along the input's innermost axis, whatever the output's layout.
 class TileVoter {
  public:
   TileVoter(const Problem& problem, const TileTask& task)
       : problem_(problem),
         tile_(task.tile),
         size_(size_of(problem.input.dtype)),
-        along_(vote_row_axis(problem)),
+        along_(row_axis_of(problem)),
         outputs_(static_cast<int>(tile_[along_].size())),
-        row_weights_(buffer_at<double>(task.buffers[0], 0)),
-        row_cells_(buffer_at<int32_t>(task.buffers[0], outputs_ * int64_t{sizeof(double)})),
-        contested_(row_cells_ + outputs_),
-        mixed_(contested_ + outputs_),
+        row_(task.buffers[0], outputs_),
         cell_starts_(buffer_at<int32_t>(task.buffers[1], 0)) {
     for (int axis = 0; axis < box_rank; ++axis) {
       if (!votes_along(axis)) continue;
@@ -40,15 +73,15 @@ class TileVoter {
     first_cell_ = cell_of(along_, tile_[along_].begin).first;
     for (int i = 0; i < outputs_; ++i) {
       const Cell cell = cell_of(along_, tile_[along_].begin + i);
-      row_cells_[i] = static_cast<int32_t>(cell.first - first_cell_);
-      row_weights_[i] = cell.weight;
+      row_.cells[i] = static_cast<int32_t>(cell.first - first_cell_);
+      row_.weights[i] = cell.weight;
     }
-    cells_ = row_cells_[outputs_ - 1] + int64_t{1};
+    cells_ = row_.cells[outputs_ - 1] + int64_t{1};
     const int64_t width = lanes<Narrow<uint8_t>> / size_;
     scans_cells_ =
         problem.input.strides[along_] == 1 && width <= cells_ && cells_ <= outputs_ * width;
     for (int32_t cell = 0, i = 0; scans_cells_ && cell <= cells_; ++cell) {
-      while (i < outputs_ && row_cells_[i] < cell) ++i;
+      while (i < outputs_ && row_.cells[i] < cell) ++i;
       cell_starts_[cell] = i;
     }
     // The next tile lies along the innermost axis that is cut.
@@ -107,14 +140,14 @@ class TileVoter {
     const Narrow<Label> d;
     constexpr int width = lanes<Narrow<Label>>;
     const int64_t step = problem_.input.strides[along_] * size_;
-    int32_t* next = mixed_;
+    int32_t* next = row_.mixed;
     if (!scans_cells_) {
-      const auto is_mixed = [&, cells = row_cells_](int64_t i) HWY_ATTR VOXLANE_INLINED {
+      const auto is_mixed = [&, cells = row_.cells](int64_t i) HWY_ATTR VOXLANE_INLINED {
         const std::byte* first = from + cells[i] * step;
         return differences(corners, [=](int64_t at) { return read_word<Label>(first + at); }) != 0;
       };
       for_each_marked<1>(outputs_, is_mixed, [&](int64_t i) { *next++ = static_cast<int32_t>(i); });
-      return static_cast<int>(next - mixed_);
+      return static_cast<int>(next - row_.mixed);
     }
 
     const auto are_mixed = [&, ahead = ahead_](int64_t cell) HWY_ATTR VOXLANE_INLINED {
@@ -136,7 +169,7 @@ class TileVoter {
       next += count;
     };
     for_each_marked<width>(cells_, are_mixed, list_outputs);
-    return static_cast<int>(next - mixed_);
+    return static_cast<int>(next - row_.mixed);
   }
 
   /// Lists the mixed outputs whose nearest label has no clear majority, which is one in eight or
@@ -159,7 +192,7 @@ class TileVoter {
     const int64_t from_step = strides_[row_place_];
     const int64_t to_step = problem_.output.strides[along_] * size_;
     const auto is_contested = [&](int64_t place) HWY_ATTR VOXLANE_INLINED {
-      const int64_t i = mixed_[place];
+      const int64_t i = row_.mixed[place];
       const auto nearest = read_word<Label>(to + i * to_step);
       const auto share_of = [&](const std::byte* tap) HWY_ATTR VOXLANE_INLINED {
         float sum = shares[0][read_word<Label>(tap) == nearest];
@@ -167,14 +200,15 @@ class TileVoter {
             shares[k][read_word<Label>(tap + offsets[k]) == nearest];
         return sum;
       };
-      const std::byte* first = from + row_cells_[i] * from_step;
+      const std::byte* first = from + row_.cells[i] * from_step;
       const float second = share_of(first + from_step);
-      return second + static_cast<float>(row_weights_[i]) * (share_of(first) - second) <
+      return second + static_cast<float>(row_.weights[i]) * (share_of(first) - second) <
              clear_majority;
     };
-    int32_t* next = contested_;
-    for_each_marked<1>(mixed_count_, is_contested, [&](int64_t place) { *next++ = mixed_[place]; });
-    return {contested_, next};
+    int32_t* next = row_.contested;
+    for_each_marked<1>(mixed_count_, is_contested,
+                       [&](int64_t place) { *next++ = row_.mixed[place]; });
+    return {row_.contested, next};
   }
 
   template <int Axes, class Label>
@@ -185,7 +219,7 @@ class TileVoter {
 
     const int64_t from_step = problem_.input.strides[along_] * size_;
     const int64_t to_step = problem_.output.strides[along_] * size_;
-    std::span<const int32_t> rest(mixed_, mixed_count_);
+    std::span<const int32_t> rest(row_.mixed, mixed_count_);
     if (!rest.empty() && row_place_ < Axes) rest = find_contested<Axes, Label>(from, to);
     while (!rest.empty()) {
       const auto outputs = rest.first(std::min<size_t>(rest.size(), Ballots::capacity - cast_));
@@ -196,9 +230,9 @@ class TileVoter {
         for (size_t i = 0; i < outputs.size(); i += lanes<Narrow<double>>)
           hn::StoreU(weight, Narrow<double>(), ballots_.weights[axis] + cast_ + i);
       }
-      double* weights = row_place_ < Axes ? ballots_.weights[row_place_] : unused_weights_;
-      const int32_t* cells = row_cells_;
-      const double* row_weights = row_weights_;
+      double* weights = ballots_.weights[row_place_];
+      const int32_t* cells = row_.cells;
+      const double* row_weights = row_.weights;
       int64_t at = cast_;
       for (const int64_t i : outputs) {
         const std::byte* first = from + cells[i] * from_step;
@@ -226,7 +260,6 @@ class TileVoter {
   Ballots ballots_;
   /// Where each ballot's winner goes.
   std::byte* places_[Ballots::capacity];
-  double unused_weights_[Ballots::capacity];
   int cast_ = 0;
 
   const Problem& problem_;
@@ -240,18 +273,15 @@ class TileVoter {
   std::array<const double*, Ballots::max_axes> weights_of_{};
   std::array<double, box_rank> weights_{};
 
-  /// The box axis of the rows, and its place among those with two taps if it is one.
+  /// The box axis of the rows, and its place among those with two taps. If it is not one of them,
+  /// there are fewer than three, and its weights go to the last place, which is not read.
   int along_;
-  int row_place_ = Ballots::max_axes;
+  int row_place_ = Ballots::max_axes - 1;
   int outputs_;
   int64_t first_cell_ = 0;
-  double* row_weights_;
-  /// Counted from the first.
-  int32_t* row_cells_;
-
+  RowLists row_;
+  /// The row that `row_.mixed` belongs to.
   const std::byte* last_row_ = nullptr;
-  int32_t* contested_;
-  int32_t* mixed_;
   int mixed_count_ = 0;
 
   /// Whether to test each cell of a row, a vector at a time, and not each output's.
@@ -276,10 +306,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::resizing {
 
-int vote_row_axis(const Problem& problem) {
-  Box plane = problem.input;
-  plane.strides[problem.order.batch_axis()] = plane.strides[problem.order.channel_axis()] = 0;
-  return plane.innermost();
+TileDriver::BufferBytes vote_buffers(const Problem& problem, const Extents& footprint,
+                                     const Extents& tile) {
+  const int along = row_axis_of(problem);
+  return {RowLists::bytes(tile[along]), (footprint[along] + 1) * int64_t{sizeof(int32_t)}};
 }
 
 void vote_tile(Isa isa, const Problem& problem, const TileTask& task) {
