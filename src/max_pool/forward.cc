@@ -99,9 +99,11 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
     plan_for_cuda(false, from, to, p.carries_indices ? OutputDesc(argmax) : std::nullopt);
   if (on_cuda() || to.elements() == 0) return;
 
+  // A pass that reduces nothing still adds its axis to the indices.
   Dims pooled;
   for (int index = 0; index < rank(); ++index) {
-    if (!axis(index).is_identity()) pooled.push_back(index);
+    if (!axis(index).is_identity() || (p.carries_indices && axis(index).size > 1))
+      pooled.push_back(index);
   }
   p.order = BoxOrder::for_filtering(from, pooled);
   p.is_row_major = p.order == BoxOrder::of(from);
@@ -122,10 +124,8 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
     const int place = p.order.spatial_axis(index);
     p.axes[place] = axis(index);
     p.widest[place] = axis(index).extent();
-    // A pass that reduces nothing still adds its axis to the indices.
-    const bool needed = !axis(index).is_identity() || (p.carries_indices && axis(index).size > 1);
-    if (needed || (index == rank() - 1 && (p.is_row_major || pooled.empty())))
-      p.passes.push_back({place});
+    if (std::ranges::count(pooled, index) > 0) p.passes.push_back({place});
+    if (p.passes.empty() && (p.is_row_major || pooled.empty())) p.passes.push_back({place});
   }
 
   kernel_ = &first_that_applies(kernels, p);

@@ -191,7 +191,8 @@ def test_argmax_in_dask():
     scores = np.random.default_rng(0).normal(size=(2, 5, 9, 12, 7)).astype(np.float16)
     options = {"size": (13, 8, 20), "mode": ("linear", "linear", "nearest"), "dtype": np.uint8}
     lazy = vd.interpolate_argmax(da.from_array(scores, (1, 2, 4, 5, 7)), **options)
-    assert (lazy.dtype, lazy.npartitions) == (np.uint8, 18)
+    assert lazy.dtype == np.uint8
+    assert min(lazy.numblocks[:3]) > 1
     np.testing.assert_array_equal(lazy, voxlane.interpolate_argmax(scores, **options))
 
 

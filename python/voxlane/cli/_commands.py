@@ -42,10 +42,8 @@ def _for_each_axis(args: Namespace, option: str, values: Sequence[Any], grid: Gr
 
 def _scales(args: Namespace, grid: Grid) -> Array:
     option = next(name for name in ("size", "scale", "spacing") if getattr(args, name))
-    values, rank = (
-        _for_each_axis(args, option, getattr(args, option), grid).astype(float),
-        grid.rank,
-    )
+    values = _for_each_axis(args, option, getattr(args, option), grid).astype(float)
+    rank = grid.rank
     scales = np.ones(3)
     if args.size:
         scales[:rank] = values / grid.shape[:rank]

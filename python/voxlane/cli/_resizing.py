@@ -78,9 +78,8 @@ def resize(volume: Volume, scales: Array, modes: Array, antialias: bool, error: 
     picked = np.ones(3, bool)
     picked[: len(modes)] = modes == "nearest"
     if not picked.all():
-        volume = _rescale(
-            volume, np.where(picked, 1, scales), str(modes[picked.argmin()]), antialias
-        )
+        mode = str(modes[picked.argmin()])
+        volume = _rescale(volume, np.where(picked, 1, scales), mode, antialias)
     if "nearest" in modes:
         volume = _pick_nearest(volume, np.where(picked, scales, 1), error)
     return volume

@@ -134,9 +134,8 @@ def interpolate_argmax(
     empty = _empty_result(lambda x: voxlane.interpolate_argmax(x, **options), array, axis=0)
     planner = _ResizeArgmax(array.dtype, array.shape, deepcopy(options))
     shape = (array.shape[0], 1, *empty.shape[1:])
-    classes: da.Array = map_chunks("interpolate_argmax", planner, array, shape, empty.dtype, None)[
-        :, 0
-    ]
+    one_channel = map_chunks("interpolate_argmax", planner, array, shape, empty.dtype, None)
+    classes: da.Array = one_channel[:, 0]
     return classes if chunks is None else classes.rechunk(chunks)
 
 
