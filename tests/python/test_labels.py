@@ -47,10 +47,14 @@ def test_a_resize_settles_near_ties_as_scipy_does(atlas, size):
         )
 
 
-def test_a_position_just_short_of_an_element_settles_ties_as_in_scipy():
-    labels = np.random.default_rng(0).integers(0, 3, (45, 8, 8))
-    result = voxlane.interpolate(labels[None, None], (35, 8, 4), mode="label")
-    np.testing.assert_array_equal(result[0, 0], vote_by_scipy(labels, (35, 8, 4)))
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("size", [(35, 8, 4), (75, 13, 21)])
+def test_the_last_bits_of_positions_and_sums_are_those_of_scipy(size, order):
+    # From 45 to 35, two positions fall a rounding short of an element.
+    labels = np.random.default_rng(0).integers(0, 3, (45, 8, 8)).copy(order)
+    out = np.empty(size, labels.dtype, order)
+    voxlane.interpolate(labels[None, None], size, mode="label", out=out[None, None])
+    np.testing.assert_array_equal(out, vote_by_scipy(labels, size))
 
 
 def test_a_point_map_gives_what_itk_does(atlas):

@@ -64,7 +64,8 @@ class TileVoter {
         outputs_(static_cast<int>(tile_[along_].size())),
         row_(task.buffers[0], outputs_),
         cell_starts_(buffer_at<int32_t>(task.buffers[1], 0)) {
-    for (int axis = 0; axis < box_rank; ++axis) {
+    // In the tensor's order, which sets that of the sums, so that no layout changes a near tie.
+    for (const int axis : problem.order.restore({0, 1, 2, 3, 4})) {
       if (!votes_along(axis)) continue;
       if (axis == along_) row_place_ = axes_;
       strides_[axes_] = problem.input.strides[axis] * size_;
