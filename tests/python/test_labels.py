@@ -48,7 +48,7 @@ def test_a_resize_settles_near_ties_as_scipy_does(atlas, size):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("size", [(35, 8, 4), (75, 13, 21)])
+@pytest.mark.parametrize("size", [(35, 8, 4), (75, 20, 20)])
 def test_the_last_bits_of_positions_and_sums_are_those_of_scipy(size, order):
     # From 45 to 35, two positions fall a rounding short of an element.
     labels = np.random.default_rng(0).integers(0, 3, (45, 8, 8)).copy(order)
