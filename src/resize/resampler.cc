@@ -4,6 +4,7 @@
 
 #include "core/assert.h"
 #include "core/kernel_list.h"
+#include "resize/cpu/label_rows.h"
 
 namespace voxlane::resizing {
 
@@ -65,7 +66,7 @@ TileDriver plan_vote(Problem& p, const Machine& machine) {
   return {p, machine, [&](const Extents& footprint, const Extents& tile) {
             const int64_t size = size_of(p.input.dtype);
             const auto pick = pick_buffers(p, tile);
-            const auto vote = vote_buffers(p, footprint, tile);
+            const auto vote = LabelRows::bytes(p, footprint, tile);
             return std::array{std::max({pick[0], vote[0], volume(tile) * size}),
                               std::max({pick[1], vote[1], volume(footprint) * size})};
           }};

@@ -63,10 +63,8 @@ void blend_tile(Isa isa, const Problem& problem, const TileTask& task);
 /// offset in the first buffer and two elements in the second.
 void pick_tile(Isa isa, const Problem& problem, const TileTask& task);
 
-/// It needs the buffers of `pick_tile`, and those of `vote_buffers`.
+/// It needs the buffers of `pick_tile`, and those of LabelRows.
 void vote_tile(Isa isa, const Problem& problem, const TileTask& task);
-TileDriver::BufferBytes vote_buffers(const Problem& problem, const Extents& footprint,
-                                     const Extents& tile);
 
 /// It needs two numbers of its own for each output.
 void argmax_tile(Isa isa, const Problem& problem, const TileTask& task);
