@@ -27,14 +27,17 @@ function(voxlane_warnings target)
                          $<$<BOOL:${VOXLANE_WERROR}>:-Werror>)
 endfunction()
 
-# Compiles sources as one file, joined/<name>, since parsing their headers takes longer than the rest.
+# The same place under add_subdirectory, so that ccache knows these files there too.
+set(joined_folder "${CMAKE_BINARY_DIR}/CMakeFiles/voxlane/joined")
+
+# Compiles sources as one file, since parsing their headers takes longer than the rest.
 function(voxlane_join target name)
   set(text "")
   foreach(source ${ARGN})
     file(RELATIVE_PATH source "${PROJECT_SOURCE_DIR}" "${source}")
     string(APPEND text "#include \"${source}\"\n")
   endforeach()
-  set(joined "${CMAKE_CURRENT_BINARY_DIR}/joined/${name}")
+  set(joined "${joined_folder}/${name}")
   file(CONFIGURE OUTPUT "${joined}" CONTENT "${text}")
   set_property(SOURCE "${joined}" PROPERTY INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}")
   target_sources(${target} PRIVATE "${joined}")

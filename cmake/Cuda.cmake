@@ -22,7 +22,7 @@ endif()
 option(VOXLANE_CUDA "Build the CUDA library; on if nvcc 12.1 or later is found" ${cuda_works})
 
 set(cuda_release VOXLANE_CUDA_RELEASE="${PROJECT_VERSION}")
-set_property(SOURCE "${PROJECT_BINARY_DIR}/src/joined/core.cc" TARGET_DIRECTORY voxlane
+set_property(SOURCE "${joined_folder}/core.cc" TARGET_DIRECTORY voxlane
              APPEND PROPERTY COMPILE_DEFINITIONS ${cuda_release})
 target_link_libraries(voxlane PRIVATE ${CMAKE_DL_LIBS})
 

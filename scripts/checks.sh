@@ -37,7 +37,7 @@ run_tidy() {
   prefer_quick_tidy
   rm -rf build/lint
   configure lint
-  mapfile -t joined < <(find build/lint -path '*/joined/*.cc' -not -path '*/CMakeFiles/*')
+  joined=(build/lint/CMakeFiles/voxlane/joined/*.cc)
   # Deprecations are left to the builds, as clang-tidy 22 reports some inside libstdc++.
   # The fuzzer is in no target here, and borrows the flags of one that lacks tests/cpp.
   local command=("$tidy" -p build/lint --quiet --extra-arg=-fno-caret-diagnostics

@@ -71,5 +71,7 @@ package_python() {
   quietly "$venv/bin/python" -m build --no-isolation --sdist --wheel --outdir dist voxlane
   install_and_use "the wheel" dist/*.whl
   install_and_use "the sdist" dist/*.tar.gz
+  # The sdist has shown that pip fetches nanobind. Each such copy would be compiled anew.
+  CMAKE_ARGS+=" -Dnanobind_DIR=$("$venv/bin/python" -m nanobind --cmake_dir)"
   install_and_use "git+file" "git+file://$scratch/voxlane"
 }

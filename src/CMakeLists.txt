@@ -36,7 +36,7 @@ endif()
 # The kernels are vectorised by hand, and -O3 would only multiply their code and build time.
 target_compile_options(voxlane PRIVATE $<$<CONFIG:Release>:-O2>)
 voxlane_warnings(voxlane)
-set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/joined/c_api.cc" PROPERTIES
+set_source_files_properties("${joined_folder}/c_api.cc" PROPERTIES
                             COMPILE_DEFINITIONS VOXLANE_VERSION="${PROJECT_VERSION}")
 
 # The C compiler does not link the C++ runtime by itself.
