@@ -8,6 +8,11 @@
 
 #include "cuda/kernel.cuh"
 
+#ifndef __clang__
+// GCC takes the joined files for headers, whose classes must not hold private types.
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
+
 namespace voxlane::cuda {
 
 /// Lists a kernel as idle, and returns its name.
