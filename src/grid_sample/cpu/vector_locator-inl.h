@@ -164,6 +164,7 @@ class VectorLocator {
 
   /// `taps_at`, with those that read a margin folded onto the axis.
   HWY_NOINLINE AxisTaps<V, Taps> taps_beside_margin(
+      // NOLINTNEXTLINE(readability-redundant-typename): Clang 14 needs it.
       typename AxisLocator<V, Taps>::Point point) const {
     const auto within = [](V x, Interval range) HWY_ATTR {
       return hn::Min(hn::Max(x, splat<V>(range.least)), splat<V>(range.most));
