@@ -214,8 +214,10 @@ BoxOrder Resizer::order_for(const TensorDesc& from, const TensorDesc& to) const 
   Dims resized;
   for (int index = 0; index < std::ssize(axes_); ++index) {
     const Axis& axis = axes_[index];
-    const bool stays = axis.inputs == axis.outputs && axis.step<double>(false) == 1 &&
-                       (options_.prefilter || !is_spline(mode_of(index)));
+    // Even at a step of 1, OpenCV's filter has two taps, and a spline's coefficients need theirs.
+    const bool has_taps =
+        mode_of(index) == Mode::inter_area || (is_spline(mode_of(index)) && !options_.prefilter);
+    const bool stays = axis.inputs == axis.outputs && axis.step<double>(false) == 1 && !has_taps;
     if (!stays || axis.inputs >= Sweep::short_run) resized.push_back(index);
   }
   const BoxOrder by_source = BoxOrder::for_filtering(from, resized);

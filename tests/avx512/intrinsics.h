@@ -64,19 +64,38 @@ void choose(void* result, const void* a, const void* b, Wins wins) {
   });
 }
 
-/// The kernels round to nearest or down.
+/// The kernels never round up.
 template <class Real>
 void round_to_whole(void* result, const void* values, const void* mode) {
   const int direction = lane<int>(mode) & ~_MM_FROUND_NO_EXC;
-  if (direction != _MM_FROUND_TO_NEAREST_INT && direction != _MM_FROUND_TO_NEG_INF)
-    __builtin_trap();
   fill<64 / sizeof(Real)>(result, [=](int i) {
     const Real value = lane<Real>(values, i);
-    return direction == _MM_FROUND_TO_NEG_INF ? std::floor(value) : std::nearbyint(value);
+    switch (direction) {
+      case _MM_FROUND_TO_NEAREST_INT: return std::nearbyint(value);
+      case _MM_FROUND_TO_NEG_INF: return std::floor(value);
+      case _MM_FROUND_TO_ZERO: return std::trunc(value);
+      default: __builtin_trap();
+    }
   });
 }
 
 using In = const void*;
+
+/// Any function of three bits, given by its truth table.
+template <int Lanes>
+void look_up(void* out, In a, In b, In c, In table) {
+  fill<Lanes>(out, [=](int i) {
+    std::uint32_t bits = 0;
+    for (int row = 0; row < 8; ++row) {
+      const auto agrees = [=](In vector, int bit) {
+        return lane<std::uint32_t>(vector, i) ^ ((row & bit) != 0 ? 0U : ~0U);
+      };
+      if ((lane<int>(table) >> row & 1) != 0) bits |= agrees(a, 4) & agrees(b, 2) & agrees(c, 1);
+    }
+    return bits;
+  });
+}
+
 #define VOXLANE_EMULATE(name, ...) \
   extern "C" [[gnu::used]] inline void emulated_##name(void* out, __VA_ARGS__)
 
@@ -123,17 +142,12 @@ VOXLANE_EMULATE(mask_vcvtps2ph_512, In a, In /*rounding*/, In /*masked*/, In /*m
     return static_cast<std::uint16_t>(_mm_cvtsi128_si32(half));
   });
 }
-VOXLANE_EMULATE(pternlog_d_256, In a, In b, In c, In table) {
-  fill<8>(out, [=](int i) {
-    std::uint32_t bits = 0;
-    for (int row = 0; row < 8; ++row) {
-      const auto agrees = [=](In vector, int bit) {
-        return lane<std::uint32_t>(vector, i) ^ ((row & bit) != 0 ? 0U : ~0U);
-      };
-      if ((lane<int>(table) >> row & 1) != 0) bits |= agrees(a, 4) & agrees(b, 2) & agrees(c, 1);
-    }
-    return bits;
-  });
+VOXLANE_EMULATE(pternlog_d_128, In a, In b, In c, In table) { look_up<4>(out, a, b, c, table); }
+VOXLANE_EMULATE(pternlog_d_256, In a, In b, In c, In table) { look_up<8>(out, a, b, c, table); }
+VOXLANE_EMULATE(pternlog_d_512, In a, In b, In c, In table) { look_up<16>(out, a, b, c, table); }
+VOXLANE_EMULATE(psll_q_512, In a, In count) {
+  const auto bits = lane<std::uint64_t>(count);
+  fill<8>(out, [=](int i) { return bits < 64 ? lane<std::uint64_t>(a, i) << bits : 0; });
 }
 
 #undef VOXLANE_EMULATE
