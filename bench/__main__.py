@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 import voxlane
-from bench import chart, peers, report, workloads
+from bench import chart, peers, report, sweep, workloads
 from bench.memory import peak_over_results
 from bench.problems import Problem, check, functions_of, tensors_of
 from bench.timing import race
@@ -17,12 +17,13 @@ from bench.workloads import Workload
 SUITES = {
     "headline": workloads.HEADLINE,
     "families": workloads.FAMILIES,
-    "sweep": workloads.sweep(),
+    "cliffs": workloads.CLIFFS,
+    "sweep": sweep.problems(),
 }
 #: Modules that print tables of their own, and take no option.
 SCRIPTS = ["scaling", "models", "volumes", "chunks"]
 #: Those that take --only.
-TABLES = ["labels", "ndimage", "nnunet"]
+TABLES = ["labels", "ndimage", "nnunet", "orders"]
 
 
 def measure(work: Workload, args: argparse.Namespace) -> report.Result:
@@ -45,7 +46,9 @@ def measure(work: Workload, args: argparse.Namespace) -> report.Result:
         "PyTorch": problem.call(theirs),
         "copy": lambda: target.copy_(source),
     }
-    times = race(rivals, args.seconds)
+    times = (
+        sweep.race(rivals, args.seconds) if args.suite == "sweep" else race(rivals, args.seconds)
+    )
     if others:
         times |= race(others, args.seconds, pools=True)
     return report.Result(work, times, wrong)
@@ -66,7 +69,7 @@ def main() -> None:
     )
     parser.add_argument("--only", default="", metavar="REGEX", help="rows whose name matches")
     parser.add_argument("--threads", type=int, default=min(2, voxlane.get_num_threads()))
-    parser.add_argument("--seconds", type=float, default=1, help="the least time per row")
+    parser.add_argument("--seconds", type=float, help="the least time per row")
     parser.add_argument("--memory", action="store_true", help="peak extra memory, not time")
     parser.add_argument("--peers", action="store_true", help="other libraries too, if installed")
     parser.add_argument("--chart", type=Path, metavar="FILE.png", help="draw the results")
@@ -83,6 +86,8 @@ def main() -> None:
         importlib.import_module(f"bench.{args.suite}").main()
         return
 
+    if args.seconds is None:
+        args.seconds = 0 if args.suite == "sweep" else 1
     chosen = [work for work in SUITES[args.suite] if re.search(args.only, work.name)]
     if not chosen:
         parser.error(f"no row of {args.suite} matches {args.only!r}")
@@ -95,7 +100,7 @@ def main() -> None:
     for work in chosen:
         results.append(measure(work, args))
         print(report.row(results[-1], args.peers), flush=True)
-    print(f"\n{report.summary(results)}")
+    print(f"\n{sweep.summary(results) if args.suite == 'sweep' else report.summary(results)}")
     if args.chart:
         chart.draw(results, report.machine(args.threads), args.chart)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -40,7 +41,7 @@ def _indices(spatial: Sequence[int]) -> Tensor:
 
 def _normalized(locations: Tensor) -> Tensor:
     """Turn (N, rank, *spatial) element indices into a grid, as VoxelMorph does."""
-    scale = locations.new_tensor([2 / (n - 1) for n in locations.shape[2:]])
+    scale = locations.new_tensor([2 / max(n - 1, 1) for n in locations.shape[2:]])
     return (locations.movedim(1, -1) * scale - 1).flip(-1)
 
 
@@ -55,6 +56,17 @@ def _grid(work: Workload) -> Tensor:
     return _normalized(_indices(work.shape[2:]) + _smooth_flow(work.shape)).contiguous()
 
 
+def in_order(tensor: Tensor, order: Sequence[int]) -> Tensor:
+    """Return a dense copy with its axes in some order in memory, outermost first."""
+    return torch.empty_permuted(tensor.shape, [*order], dtype=tensor.dtype).copy_(tensor)
+
+
+def _laid_out(tensor: Tensor, work: Workload) -> Tensor:
+    if work.channels_last:
+        return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+    return in_order(tensor, work.order) if work.order else tensor
+
+
 def tensors_of(work: Workload) -> list[Tensor]:
     """Return the workload's seeded inputs."""
     torch.manual_seed(0)
@@ -62,8 +74,7 @@ def tensors_of(work: Workload) -> list[Tensor]:
     data = (
         torch.randn(work.shape) if dtype.is_floating_point else torch.rand(work.shape) * 256
     ).to(dtype)
-    if work.channels_last:
-        data = data.movedim(1, -1).contiguous().movedim(-1, 1)
+    data = _laid_out(data, work)
     if work.op == "grid_sample":
         return [data, _grid(work).to(dtype)]
     if work.op == "displacement":
@@ -71,7 +82,7 @@ def tensors_of(work: Workload) -> list[Tensor]:
     if work.op == "affine_sample":
         # On noise, theta's gradient would hang on the side of a cell's edge that a point rounds to.
         smooth = _smooth_flow(work.shape)[:, : work.shape[1]].contiguous()
-        return [smooth, _rotation(len(work.shape) - 2)[None]]
+        return [_laid_out(smooth, work), _rotation(len(work.shape) - 2)[None]]
     return [data]
 
 
@@ -99,6 +110,14 @@ def functions_of(work: Workload) -> tuple[Function, Function]:
     )
 
 
+def _gathered(nearest: Function, data: Tensor) -> Tensor:
+    """Pick what `nearest` picks. On a long axis, PyTorch's own gradient goes to other elements."""
+    places = torch.arange(math.prod(data.shape[2:])).view(data.shape[2:])
+    picked = nearest(torch.empty_like(data).copy_(places))
+    assert isinstance(picked, Tensor)
+    return data.flatten(2).gather(2, picked.flatten(2).long()).view(picked.shape)
+
+
 @dataclass
 class Problem:
     """A workload, ready to run."""
@@ -121,6 +140,8 @@ class Problem:
         output = forward()[0]
         if self.grad_output is None:
             self.grad_output = torch.randn_like(output)
+            if self.work.order:
+                self.grad_output = in_order(self.grad_output, self.work.order)
         grad = self.grad_output.to(output.dtype)
         if self.work.passes.startswith("both"):
             return lambda: torch.autograd.grad(forward()[0], leaves, grad)
@@ -141,6 +162,8 @@ class Problem:
         # float32 misplaces points on a long axis, but it is the type in which nearest chooses.
         blends = self.work.op == "interpolate" and "nearest" not in self.work.options["mode"]
         least = torch.float64 if blends else torch.float32
+        if self.work.op == "interpolate" and not blends and self.work.passes == "bwd":
+            theirs = partial(_gathered, theirs)
         return self.call(theirs, torch.promote_types(self.tensors[0].dtype, least))()
 
 
