@@ -11,6 +11,10 @@ struct AffineSampleOptions {
   bool align_corners = false;
   double fill = 0;
   bool prefilter = true;
+  /// Of the points on both sides of theta: `normalized` or `pixel`.
+  Coords coords = Coords::normalized;
+  /// The order of theta's rows, and of its columns but the last.
+  Indexing indexing = Indexing::xy;
 };
 
 /// PyTorch's `affine_grid` and GridSample in one pass, with no grid in memory. `theta` is

@@ -50,10 +50,11 @@ struct GridSampleOptions {
 };
 
 /// Samples `input` (N, C, spatial...) at the points of `grid` (N, points..., rank), which gives
-/// (N, C, points...). The rank is 1, 2 or 3, and either batch may be 1. A spatial axis has fewer
-/// than 2^23 elements (2^30 in float64). The grid has the input's type, or float32 for 16-bit
-/// floats, or any float type for integers. Pixels and displacements may also be signed integers,
-/// uint8 or uint16. The output has the input's type, unless `output` gives another real one.
+/// (N, C, points...). The rank is 1, 2 or 3, and either batch may be 1. The points have 1 to 3
+/// axes, or as displacements, `rank`. A spatial axis has fewer than 2^23 elements (2^30 in
+/// float64). The grid may have any float type, and is rounded to the type of the sums as it is
+/// read. Pixels and displacements may also be signed integers, uint8 or uint16. The output has the
+/// input's type, unless `output` gives another real one.
 class GridSample : public Plan {
  public:
   GridSample(const TensorDesc& input, const TensorDesc& grid, const GridSampleOptions& options = {},

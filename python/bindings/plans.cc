@@ -71,7 +71,9 @@ AffineSampleOptions affine_options(Call& c) {
           .padding = c["padding_mode"].named(Padding::constant),
           .align_corners = c["align_corners"].flag(),
           .fill = c["fill"].real(),
-          .prefilter = c["prefilter"].flag_or_true()};
+          .prefilter = c["prefilter"].flag_or_true(),
+          .coords = c["coords"].named(Coords::displacement),
+          .indexing = c["indexing"].named(Indexing::ij)};
 }
 
 GridSampleOptions grid_options(Call& c) {
@@ -79,8 +81,8 @@ GridSampleOptions grid_options(Call& c) {
   GridSampleOptions options{.mode = shared.mode,
                             .padding = shared.padding,
                             .align_corners = shared.align_corners,
-                            .coords = c["coords"].named(Coords::displacement),
-                            .indexing = c["indexing"].named(Indexing::ij),
+                            .coords = shared.coords,
+                            .indexing = shared.indexing,
                             .fill = shared.fill,
                             .prefilter = shared.prefilter};
   const Argument derivative = c["derivative"];

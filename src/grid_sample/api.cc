@@ -6,9 +6,9 @@
 namespace voxlane {
 namespace {
 
+using sampling::as_grid_options;
 using sampling::Backward;
 using sampling::Forward;
-using sampling::in_pixels;
 using sampling::PointOperand;
 
 Gradient gradient_of(const std::optional<TensorView>& view) {
@@ -85,7 +85,7 @@ AffineSample::AffineSample(const TensorDesc& input, const TensorDesc& theta, con
                            const AffineSampleOptions& options, const OutputDesc& output,
                            const Tuning& tuning)
     : Plan(std::make_shared<Forward>("affine_sample", input, PointOperand{theta, size},
-                                     in_pixels(options), output, tuning)) {}
+                                     as_grid_options(options), output, tuning)) {}
 
 const TensorDesc& AffineSample::output_desc() const { return operation().desc(Forward::output); }
 
@@ -101,7 +101,7 @@ AffineSampleBackward::AffineSampleBackward(const TensorDesc& grad_output, const 
                                            const Tuning& tuning)
     : Plan(std::make_shared<Backward>("affine_sample_backward", grad_output, input,
                                       PointOperand{theta, grad_output.shape, "grad_output's shape"},
-                                      in_pixels(options), grad_input, grad_theta, tuning)) {}
+                                      as_grid_options(options), grad_input, grad_theta, tuning)) {}
 
 const TensorDesc& AffineSampleBackward::grad_input_desc() const {
   return operation().desc(Backward::grad_input);

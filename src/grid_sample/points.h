@@ -45,6 +45,8 @@ struct Points {
   bool normalized = false;
   bool align_corners = false;
   Indexing indexing = Indexing::xy;
+  /// Whether theta takes indices to indices, rather than normalized coordinates.
+  bool theta_in_pixels = false;
 
   static constexpr Points of_grid(const GridSampleOptions& options) {
     return {options.coords == Coords::displacement ? Source::displacement : Source::grid,
@@ -61,9 +63,21 @@ struct Points {
     return static_cast<double>(align_corners ? size - 1 : size) / 2;
   }
 
+  /// The elements between theta's coordinates 0 and 1.
+  constexpr double affine_unit(int64_t size) const { return theta_in_pixels ? 1 : half_span(size); }
+
   /// The input elements per output element that a 1 in theta stands for.
   constexpr double affine_rate(int64_t input_size, int64_t output_size) const {
-    return half_span(input_size) / std::max(half_span(output_size), 0.5);
+    return affine_unit(input_size) / std::max(affine_unit(output_size), 0.5);
+  }
+
+  /// The index at which theta's coordinate is 0.
+  constexpr double affine_origin(int64_t size) const { return theta_in_pixels ? 0 : centre(size); }
+
+  /// Kernels count outputs from their centre. This is what a factor of that count adds to the
+  /// start, and so also what the start's gradient adds to the factor's.
+  constexpr double affine_lever(double factor, int64_t output_size) const {
+    return theta_in_pixels ? factor * centre(output_size) : 0;
   }
 
   constexpr Units units(int rank, int64_t size) const {

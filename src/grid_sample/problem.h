@@ -114,13 +114,15 @@ struct AffineRow {
   /// `row` has rank + 1 entries.
   AffineRow(const Problem& problem, const Axis& axis, const double* row) {
     const int64_t size = axis.size;
-    const double span = problem.points.half_span(size);
+    const Points& points = problem.points;
+    start = points.affine_origin(size);
     for (int along = 0; along < problem.rank; ++along) {
       const double entry = row[problem.axes[along].component];
-      const double rate = problem.points.affine_rate(size, problem.whole_size[along]);
+      const double rate = points.affine_rate(size, problem.whole_size[along]);
       factors[along] = bounded(entry, entry * rate);
+      start += points.affine_lever(factors[along], problem.whole_size[along]);
     }
-    start = bounded(row[problem.rank], row[problem.rank] * span + centre(size));
+    start = bounded(row[problem.rank], row[problem.rank] * points.affine_unit(size) + start);
   }
 };
 

@@ -15,11 +15,12 @@ int axis_bits(const Problem& problem) { return problem.real == DType::float64 ? 
 
 }  // namespace
 
-GridSampleOptions in_pixels(const AffineSampleOptions& options) {
+GridSampleOptions as_grid_options(const AffineSampleOptions& options) {
   return {.mode = options.mode,
           .padding = options.padding,
           .align_corners = options.align_corners,
-          .coords = Coords::pixel,
+          .coords = options.coords,
+          .indexing = options.indexing,
           .fill = options.fill,
           .prefilter = options.prefilter};
 }
@@ -49,7 +50,7 @@ Sampler::Sampler(const char* name, const TensorDesc& input, const PointOperand& 
     read_grid(operand, given);
   }
   if (points.map != nullptr) read_map(*points.map);
-  if (!points.held) check_point_type(operand, given.dtype);
+  check_point_type(operand, given.dtype);
   check_fill();
   kernel_ = &choose_kernel(problem_);
   problem_.reading = kernel_->reading;
@@ -77,7 +78,12 @@ void Sampler::read_method(const PointOperand& points) {
   p.boundary = p.points.boundary(options_.padding);
   p.fill = options_.fill;
   p.derivative = options_.derivative;
-  if (points.affine_size) p.points.source = Source::theta;
+  if (points.affine_size) {
+    if (options_.coords == Coords::displacement)
+      refuse("coords is displacement, expected normalized or pixel");
+    p.points = {Source::theta, false, options_.align_corners, options_.indexing,
+                options_.coords == Coords::pixel};
+  }
   if (const MappedSampleOptions* mapped = points.map_options) {
     expect_named("boundary", mapped->boundary, "a Boundary");
     expect_rounding(mapped->rounding);
@@ -174,9 +180,10 @@ void Sampler::read_grid(const char* name, const TensorDesc& grid) {
   if (p.is_mapped() && (components < 0 || components > max_axes)) {
     refuse("field has shape ", grid.shape, ", expected 3 to 5 axes, the last of size 0 to 3");
   }
-  if (!p.is_mapped() && (p.output_rank != p.rank || components != p.rank)) {
-    refuse("grid has shape ", grid.shape, ", expected ", p.rank + 2, " axes, the last of size ",
-           p.rank, ", for input of shape ", desc(0).shape);
+  const bool displaces = p.points.source == Source::displacement;
+  if (!p.is_mapped() && (components != p.rank || (displaces && p.output_rank != p.rank))) {
+    refuse("grid has shape ", grid.shape, ", expected ", displaces ? text(p.rank + 2) : "3 to 5",
+           " axes, the last of size ", p.rank, ", for input of shape ", desc(0).shape);
   }
   p.components = static_cast<int>(components);
   std::copy_n(grid.shape.begin() + 1, p.output_rank, p.output_size.begin());
@@ -209,18 +216,14 @@ void Sampler::read_theta(const TensorDesc& theta, const char* size_name, const D
 void Sampler::check_point_type(const char* name, DType dtype) const {
   const Problem& p = problem_;
   if (p.is_mapped()) return expect_real_type(name, dtype);
-  const bool in_elements = !p.is_affine() && !p.points.normalized;
+  const bool in_elements = p.is_affine() ? p.points.theta_in_pixels : !p.points.normalized;
   const bool readable = is_blendable(dtype) || dtype == DType::int32 || dtype == DType::int64;
   if (!(in_elements ? readable : is_float(dtype))) {
     refuse(name, " has type ", dtype, ", expected a float type",
            in_elements ? ", a signed integer, uint8 or uint16" : "");
   }
-  const DType input = desc(0).dtype;
-  if (is_float(input) && is_float(dtype) && dtype != input && dtype != real_for(input) &&
-      dtype != p.real) {
-    refuse(name, " has type ", dtype, ", expected the input's ", input,
-           input != real_for(input) ? " or float32" : "");
-  }
+  if (dtype == DType::float64 && p.real != dtype && !p.is_affine())
+    expect_cpu("a float64 grid for narrower data");
 }
 
 void Sampler::read_batch_and_size(const char* name, const TensorDesc& points) {
@@ -302,7 +305,8 @@ std::string Sampler::options() const {
     line += text(" boundary=", name_of(problem_.boundary));
   } else {
     line += text(" padding=", name_of(options_.padding), " align_corners=", options_.align_corners);
-    if (!problem_.is_affine())
+    if (!problem_.is_affine() || problem_.points.theta_in_pixels ||
+        options_.indexing == Indexing::ij)
       line += text(" coords=", name_of(options_.coords), " indexing=", name_of(options_.indexing));
   }
   if (problem_.filter.degree > 0) line += text(" prefilter=", options_.prefilter);

@@ -17,15 +17,12 @@ struct PointOperand {
   /// The output's size, given only with theta.
   std::optional<Dims> affine_size{};
   const char* size_name = "size";
-  /// Whether the plan holds theta itself, in float64 whatever the input's type.
-  bool held = false;
   /// Both given only with a field.
   const PointMap* map = nullptr;
   const MappedSampleOptions* map_options = nullptr;
 };
 
-/// An affine map's points come in pixel coordinates.
-GridSampleOptions in_pixels(const AffineSampleOptions& options);
+GridSampleOptions as_grid_options(const AffineSampleOptions& options);
 
 /// What the forward and backward plans share: they validate and describe the same problem.
 class Sampler : public Operation {

@@ -58,8 +58,8 @@ class WindowSampler final : public Forward, public Windowed {
   WindowSampler(const TensorDesc& whole, const ConstTensorView& theta, const Dims& size,
                 const AffineSampleOptions& options, const Window& window, const Tuning& tuning,
                 DType output_dtype)
-      : Forward("affine_sample", whole, {.desc = theta.desc, .affine_size = size, .held = true},
-                in_pixels(options), output_dtype, tuning) {
+      : Forward("affine_sample", whole, {.desc = theta.desc, .affine_size = size},
+                as_grid_options(options), output_dtype, tuning) {
     expect_cpu("a window");
     copy_theta(theta);
     set_window(name(), TensorDesc::dense(output_dtype, output_shape()), window);

@@ -377,7 +377,7 @@ TEST(GridSample, RefusesBadArguments) {
   EXPECT_THAT(plan(input, grid, {.padding = Padding{9}}), refuses("padding is 9"));
   EXPECT_THAT(plan(input, grid, {.fill = 3}), refuses("fill is 3", "constant"));
   EXPECT_THAT(plan(input, grid, {.derivative = {0, 0, 1}}), refuses("derivative[2] is 1"));
-  EXPECT_THAT(plan(input, grid, {}, DType::float64), refuses("grid has type float32", "float64"));
+  EXPECT_THAT(plan(input, {2, 6, 2}, {.coords = Coords::displacement}), refuses("expected 4 axes"));
   EXPECT_THAT(plan(input, grid, {}, DType::complex64), refuses("input has type complex64", "real"));
   EXPECT_THAT(plan(input, grid, {}, DType::uint8, DType::uint8), refuses("grid has type uint8"));
   EXPECT_THAT(plan(input, grid, {.padding = Padding::constant, .fill = -1}, DType::uint8),

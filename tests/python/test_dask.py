@@ -316,7 +316,7 @@ def test_bad_arguments_are_refused_before_computing():
         vd.interpolate(volume[0, 0, 0], 3)
     with pytest.raises(voxlane.Error, match=r"input of shape \(4, 4, 4\)"):
         vd.interpolate(volume[0, 0], (3, 3, 3))
-    with pytest.raises(voxlane.Error, match="theta has type float64"):
-        vd.affine_sample(volume, np.eye(3, 4)[None], volume.shape)
+    with pytest.raises(voxlane.Error, match="theta has type complex128"):
+        vd.affine_sample(volume, np.eye(3, 4, dtype=complex)[None], volume.shape)
     with pytest.raises(voxlane.Error, match="compute_chunk_sizes"):
         vd.interpolate(volume[volume.sum((1, 2, 3, 4)) > 0], 3)

@@ -8,6 +8,7 @@ import numpy as np
 
 from voxlane._arrays import Array, as_array, host
 from voxlane._core import Error
+from voxlane._theta import as_planned
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -38,9 +39,9 @@ def grid_sample(
     input : array_like
         The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes.
     grid : array_like
-        The points, of shape (N, *points, rank). `rank` is the number of spatial axes, and `points`
-        has as many axes. Give it the input's type, or float32 for integer or 16-bit input. The
-        batch size of either array may be 1.
+        The points, of shape (N, *points, rank). `rank` is the number of spatial axes. `points` has
+        1 to 3 axes, so (N, P, 3) is a list of points in a volume; displacements need `rank` axes.
+        It may have any float type. The batch size of either array may be 1.
     mode : str
         "nearest", "linear" (also spelt "bilinear" or "trilinear"), "cubic" (also "bicubic"),
         "spline2" to "spline5", or "label", which is for label maps. "cubic" is Keys' kernel, as in
@@ -163,6 +164,8 @@ def affine_sample(
     padding_mode: str = "zeros",
     align_corners: bool | None = None,
     *,
+    coords: str = "normalized",
+    indexing: str = "xy",
     fill: float = 0.0,
     prefilter: bool = True,
     dtype: DTypeLike | None = None,
@@ -179,10 +182,14 @@ def affine_sample(
         The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes.
     theta : array_like
         Matrices of shape (N, rank, rank + 1), which map a point of the output to the point of the
-        input that it shows. Both points are in normalized coordinates, from -1 to 1, and list the
-        last axis first. Give it the input's type, or float32 for integer or 16-bit input.
+        input that it shows. They may be homogeneous, with a last row of 0, ..., 0, 1. One matrix
+        needs no batch axis. Any float type will do, or in pixel coordinates an integer type.
     size : sequence of int
         The output's spatial shape, or its whole shape.
+    coords, indexing : str
+        The units and the order of both points' coordinates, as in `grid_sample`. The defaults are
+        PyTorch's. With "pixel" and "ij", theta maps array indices to array indices, as SciPy's
+        `affine_transform` does.
     mode, padding_mode, align_corners, fill, prefilter, dtype
         As in `grid_sample`.
     out : ndarray, optional
@@ -201,14 +208,22 @@ def affine_sample(
     >>> voxlane.affine_sample(image, flip_x, (2, 2))[0, 0]
     array([[2., 1.],
            [4., 3.]])
+    >>> one_row_down = np.array([[1.0, 0, -1], [0, 1, 0], [0, 0, 1]])
+    >>> voxlane.affine_sample(image, one_row_down, (2, 2), coords="pixel", indexing="ij")[0, 0]
+    array([[0., 0.],
+           [1., 2.]])
     """
+    subject = "affine_sample"
+    input = as_array(input, subject, "input")
     return host.affine_sample(
         input,
-        theta,
+        as_planned(subject, as_array(theta, subject, "theta"), input.shape),
         size=size,
         mode=mode,
         padding_mode=padding_mode,
         align_corners=align_corners,
+        coords=coords,
+        indexing=indexing,
         fill=fill,
         prefilter=prefilter,
         dtype=dtype,
@@ -224,6 +239,8 @@ def affine_sample_backward(
     padding_mode: str = "zeros",
     align_corners: bool | None = None,
     *,
+    coords: str = "normalized",
+    indexing: str = "xy",
     fill: float = 0.0,
     prefilter: bool = True,
     input_grad: bool = True,
@@ -236,7 +253,7 @@ def affine_sample_backward(
     ----------
     grad_output : array_like
         The gradient with respect to the result. Its shape gives the forward call's `size`.
-    input, theta, mode, padding_mode, align_corners, fill, prefilter
+    input, theta, mode, padding_mode, align_corners, coords, indexing, fill, prefilter
         The arguments of the forward call.
     input_grad, theta_grad : bool
         Whether to compute each gradient. One that is turned off costs nothing.
@@ -248,7 +265,7 @@ def affine_sample_backward(
     grad_input : ndarray or None
         Of the input's shape, or None if `input_grad` is false.
     grad_theta : ndarray or None
-        Of theta's shape, or None if `theta_grad` is false.
+        Of theta's shape, or None if `theta_grad` is false. A homogeneous matrix's last row gets 0.
 
     Examples
     --------
@@ -257,19 +274,35 @@ def affine_sample_backward(
     >>> voxlane.affine_sample_backward(np.ones((1, 1, 2)), row, zoom, input_grad=False)
     (None, array([[[0., 4.]]]))
     """
-    return host.affine_sample_backward(
+    subject = "affine_sample_backward"
+    input, theta = as_array(input, subject, "input"), as_array(theta, subject, "theta")
+    planned, whole = as_planned(subject, theta, input.shape), None
+    out = (None, None) if out is None else out
+    if planned is not theta and theta_grad and isinstance(out, tuple | list) and len(out) == 2:
+        whole = np.empty(theta.shape, theta.dtype) if out[1] is None else out[1]
+        if not isinstance(whole, np.ndarray) or whole.shape != theta.shape:
+            raise Error(f"{subject}: out[1] is not an array of theta's shape {theta.shape}")
+        rank = planned.shape[1]
+        out = out[0], (whole[None] if whole.ndim == 2 else whole)[:, :rank]
+    gradients = host.affine_sample_backward(
         grad_output,
         input,
-        theta,
+        planned,
         mode=mode,
         padding_mode=padding_mode,
         align_corners=align_corners,
+        coords=coords,
+        indexing=indexing,
         fill=fill,
         prefilter=prefilter,
         input_grad=input_grad,
         theta_grad=theta_grad,
         out=out,
     )
+    if whole is None:
+        return gradients
+    whole[..., rank:, :] = 0
+    return gradients[0], whole
 
 
 def mapped_sample(

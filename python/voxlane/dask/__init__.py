@@ -21,6 +21,7 @@ import numpy as np
 import voxlane
 from voxlane import _windows
 from voxlane._arrays import as_array
+from voxlane._theta import as_planned
 from voxlane.dask._chunks import map_chunks
 from voxlane.dask._layout import Box, items_of, shape_of
 
@@ -147,6 +148,8 @@ def affine_sample(
     padding_mode: str = "zeros",
     align_corners: bool | None = None,
     *,
+    coords: str = "normalized",
+    indexing: str = "xy",
     fill: float = 0.0,
     prefilter: bool = True,
     dtype: DTypeLike | None = None,
@@ -161,7 +164,7 @@ def affine_sample(
     theta : array_like
         The matrices, as in `voxlane.affine_sample`. They decide which chunks are read, so a lazy
         `theta` is computed at once.
-    size, mode, padding_mode, align_corners, fill, prefilter, dtype
+    size, mode, padding_mode, align_corners, coords, indexing, fill, prefilter, dtype
         As in `voxlane.affine_sample`.
     chunks : optional
         The output's chunks, in any form that Dask takes. By default voxlane chooses them from the
@@ -182,11 +185,14 @@ def affine_sample(
     array = _as_dask(input, "affine_sample")
     if isinstance(theta, da.Array):
         theta = theta.compute()  # Converting it would drop a mask.
-    matrices = np.array(as_array(theta, "affine_sample", "theta"))
+    given = np.array(as_array(theta, "affine_sample", "theta"))
+    matrices = as_planned("affine_sample", given, array.shape)
     options: dict[str, Any] = {
         "mode": mode,
         "padding_mode": padding_mode,
         "align_corners": align_corners,
+        "coords": coords,
+        "indexing": indexing,
         "fill": fill,
         "prefilter": prefilter,
         "dtype": dtype,

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from voxlane._theta import expect_affine, form_of
 from voxlane.torch._operator import Operator, Optionals, Options, Tensors, as_list, without
 from voxlane.torch._sampling import (
     BACKWARD,
@@ -26,7 +27,8 @@ from voxlane.torch._torchscript import unscriptable
 from voxlane.torch._validation import validate
 
 #: What grid sampling's options add, to take the points of an `_AffineMap`.
-_IN_PIXELS = {"coords": "pixel", "indexing": "xy", "derivative": [0, 0, 0]}
+_IN_PIXELS = {"coords": "pixel", "derivative": [0, 0, 0]}
+_UNITS = 'str coords="normalized", str indexing="xy"'
 
 
 class _AffineMap:
@@ -35,25 +37,29 @@ class _AffineMap:
     An identity must put each point exactly on its element, where the slope jumps.
     """
 
-    def __init__(self, input: Tensor, result: Tensor, align_corners: bool | None) -> None:
-        def half_spans(sizes: Sequence[int]) -> Tensor:
-            return input.new_tensor(
-                [(n - (1 if align_corners else 0)) / 2 for n in reversed(sizes)],
-                dtype=torch.float64,
-            )
+    def __init__(self, input: Tensor, result: Tensor, options: Options) -> None:
+        in_pixels = options["coords"] == "pixel"
+        order = slice(None, None, 1 if options["indexing"] == "ij" else -1)
+
+        def units(sizes: Sequence[int]) -> Tensor:
+            spans = [n - (1 if options["align_corners"] else 0) for n in sizes[order]]
+            return input.new_tensor([1 if in_pixels else n / 2 for n in spans], dtype=torch.float64)
+
+        def origin(size: int) -> float:
+            return 0 if in_pixels else (size - 1) / 2
 
         size = result.shape[2:]
         wide = any(x.itemsize >= (8 if x.is_floating_point() else 4) for x in (input, result))
         self._dtype = torch.float64 if wide else torch.float32
-        steps = torch.nn.functional.pad(half_spans(size).clamp(min=0.5), (0, 1), value=1)
-        self._scales = half_spans(input.shape[2:])[:, None] / steps
-        axes = [torch.arange(n, dtype=self._dtype, device=input.device) - (n - 1) / 2 for n in size]
+        steps = torch.nn.functional.pad(units(size).clamp(min=0.5), (0, 1), value=1)
+        self._scales = units(input.shape[2:])[:, None] / steps
+        axes = [torch.arange(n, dtype=self._dtype, device=input.device) - origin(n) for n in size]
         points = torch.meshgrid(*axes, indexing="ij")
-        self._positions = torch.stack([*reversed(points), torch.ones_like(points[0])], -1)
-        self._centre = self._positions.new_tensor([(n - 1) / 2 for n in reversed(input.shape[2:])])
+        self._positions = torch.stack([*points[order], torch.ones_like(points[0])], -1)
+        self._origin = self._positions.new_tensor([origin(n) for n in input.shape[2:][order]])
 
     def offsets(self, theta: Tensor) -> Tensor:
-        """Return each point's place, counted from the input's centre."""
+        """Return each point's place, counted from where theta's coordinates are 0."""
         # Neither einsum nor flatten works on the batches of torch.autograd.functional.
         points = self._positions.flatten(0, -2)
         offsets = points @ (theta * self._scales).to(self._dtype).transpose(1, 2)
@@ -61,7 +67,7 @@ class _AffineMap:
 
     def grid(self, theta: Tensor) -> Tensor:
         """Return each point's place."""
-        return self.offsets(theta) + self._centre
+        return self.offsets(theta) + self._origin
 
     def adjoint(self, of_grid: Tensor) -> Tensor:
         """Return theta's gradient, given the grid's."""
@@ -72,7 +78,8 @@ class _AffineMap:
 
 class _AffineSample(Sample, Operator):
     schema = (
-        f"affine_sample(Tensor input, Tensor theta, SymInt[] size, {SHARED}, {FORWARD}) -> Tensor"
+        "affine_sample(Tensor input, Tensor theta, SymInt[] size,"
+        f" {SHARED}, {FORWARD}, {_UNITS}) -> Tensor"
     )
     kernel = host.affine_sample
 
@@ -97,7 +104,7 @@ class _AffineSample(Sample, Operator):
             terms.append(cls.call(of_input, theta, **without_fill(options)))
         if of_theta is not None:
             with torch.autocast(input.device.type, enabled=False):
-                mapping = _AffineMap(input, results[0], options["align_corners"])
+                mapping = _AffineMap(input, results[0], options)
                 direction, grid = (None, mapping.offsets(of_theta)), mapping.grid(theta)
                 in_pixels = without(options, "size") | _IN_PIXELS
                 terms.append(derivative_along(direction, input, grid, in_pixels, results[0]))
@@ -107,7 +114,7 @@ class _AffineSample(Sample, Operator):
 class _AffineSampleBackward(SampleBackward, Operator):
     schema = (
         "affine_sample_backward(Tensor grad, Tensor input, Tensor theta,"
-        f" {SHARED}, {BACKWARD}) -> (Tensor, Tensor)"
+        f" {SHARED}, {BACKWARD}, {_UNITS}) -> (Tensor, Tensor)"
     )
 
     @staticmethod
@@ -121,7 +128,7 @@ class _AffineSampleBackward(SampleBackward, Operator):
     ) -> tuple[Tensor | None, ...]:
         (grad, input, theta), (of_input, of_theta) = tensors, direction
         with torch.autocast(input.device.type, enabled=False):
-            mapping = _AffineMap(input, grad, options["align_corners"])
+            mapping = _AffineMap(input, grad, options)
             *others, of_grid = second_derivatives(
                 (grad, input, mapping.grid(theta)),
                 options | _IN_PIXELS,
@@ -129,6 +136,33 @@ class _AffineSampleBackward(SampleBackward, Operator):
                 wanted,
             )
             return *others, None if of_grid is None else mapping.adjoint(of_grid).to(theta.dtype)
+
+
+class _AffineRows(Operator):
+    """Checks and drops the last row of homogeneous matrices, in compiled code too."""
+
+    schema = "affine_rows(Tensor theta) -> Tensor"
+    per_item = True
+
+    @staticmethod
+    def kernel(theta: Tensor) -> Tensor:
+        if theta.is_cpu:  # Reading from another device would wait for it.
+            expect_affine("affine_sample", theta[:, -1].tolist())
+        return _AffineRows.fake(theta)
+
+    @staticmethod
+    def fake(theta: Tensor) -> Tensor:
+        return theta[:, :-1].clone(memory_format=torch.contiguous_format)
+
+    @staticmethod
+    def gradients(_ctx: Any, grad: Tensor) -> Optionals:
+        return (torch.nn.functional.pad(grad, (0, 0, 0, 1)),)
+
+    @classmethod
+    def tangents(
+        cls, _inputs: Tensors, _options: Options, _results: Tensors, tangents: Any, /
+    ) -> Any:
+        return cls.fake(tangents[0])
 
 
 @unscriptable
@@ -140,6 +174,8 @@ def affine_sample(
     padding_mode: str = "zeros",
     align_corners: bool | None = None,
     *,
+    coords: str = "normalized",
+    indexing: str = "xy",
     fill: float = 0.0,
     prefilter: bool = True,
     dtype: torch.dtype | None = None,
@@ -152,10 +188,11 @@ def affine_sample(
         The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes.
     theta : Tensor
         Matrices of shape (N, rank, rank + 1), as `torch.nn.functional.affine_grid` takes them.
+        They may also be homogeneous, and one matrix needs no batch axis.
     size : sequence of int
         The output's spatial shape, or its whole shape.
-    mode, padding_mode, align_corners, fill, prefilter, dtype
-        As in `voxlane.grid_sample`.
+    mode, padding_mode, align_corners, coords, indexing, fill, prefilter, dtype
+        As in `voxlane.affine_sample`.
 
     Returns
     -------
@@ -172,6 +209,10 @@ def affine_sample(
             [4., 3.]])
     """
     input, theta = operands_for(mode, input, theta)
+    if isinstance(input, Tensor) and isinstance(theta, Tensor):  # The kernel refuses the rest.
+        unbatched, square = form_of("affine_sample", theta.shape, input.shape)
+        theta = theta[None] if unbatched else theta
+        theta = _AffineRows.call(theta) if square else theta
     output: Tensor = _AffineSample.call(
         input,
         theta,
@@ -182,5 +223,7 @@ def affine_sample(
         fill=fill,
         prefilter=prefilter,
         dtype=dtype,
+        coords=coords,
+        indexing=indexing,
     )
     return output

@@ -105,7 +105,7 @@ class Operator:
 
     def __init_subclass__(cls) -> None:
         name, _, signature = cls.schema.partition(") ->")[0].partition("(")
-        parameters = re.findall(r"(\S+) (\w+)(?:=(\w+))?", signature.replace(",", " "))
+        parameters = re.findall(r"(\S+) (\w+)(?:=(\S+))?", signature.replace(",", " "))
         cls._defaults = {
             option: ast.literal_eval(default or "None")
             for kind, option, default in parameters

@@ -57,14 +57,20 @@ def without_fill(options: Options) -> Options:
     return {**options, "fill": 0.0}
 
 
+def _no_wider_than(data: Tensor, grid: Tensor) -> Tensor:
+    """Return a float64 grid in float32, unless the data is float64 too."""
+    return grid.float() if grid.dtype == torch.float64 != data.dtype else grid
+
+
 def _terms(
-    input: Tensor, options: Options, direction: Optionals
+    input: Tensor, options: Options, direction: Optionals, result: Tensor
 ) -> Iterator[tuple[Tensor, Options, Tensor | None]]:
     """Yield each data, options and scale: the derivative sums scale * sample(data, grid)."""
     of_input, of_grid = direction
     if of_input is not None:
         yield of_input, without_fill(options), None
     if of_grid is not None:
+        of_grid = _no_wider_than(result, of_grid)
         for component, scale in enumerate(of_grid.unsqueeze(1).unbind(-1)):
             raised = [order + (i == component) for i, order in enumerate(options["derivative"])]
             yield input, {**options, "derivative": raised}, scale
@@ -75,7 +81,7 @@ def derivative_along(
 ) -> Tensor | None:
     """Return how the result, which is `like`, changes with a change of the input and the grid."""
     terms = []
-    for data, its_options, scale in _terms(input, options, direction):
+    for data, its_options, scale in _terms(input, options, direction, like):
         sampled = _GridSample.call(data, grid, **{**its_options, "dtype": like.dtype})
         terms.append(sampled if scale is None else sampled * scale)
     return total(terms, like)
@@ -87,7 +93,7 @@ def second_derivatives(
     """Differentiate sum(grad_output * derivative_along(direction)) by the three tensors."""
     grad_output, input, grid = tensors
     gradients = []
-    for data, its_options, scale in _terms(input, options, direction):
+    for data, its_options, scale in _terms(input, options, direction, grad_output):
         mask = (wanted[1] and scale is not None, wanted[2])
         if any(mask):
             weighted = grad_output if scale is None else (grad_output * scale).to(grad_output.dtype)
@@ -230,6 +236,7 @@ def grid_sample(
         The data, of shape (N, C, *spatial), with 1, 2 or 3 spatial axes.
     grid : Tensor
         The points, of shape (N, *points, rank), where `rank` is the number of spatial axes.
+        `points` has 1 to 3 axes, so (N, P, 3) is a list of points in a volume.
     mode, padding_mode, align_corners, coords, indexing, fill, prefilter, dtype
         As in `voxlane.grid_sample`. From `coords` on, they are additions to PyTorch's arguments.
 
@@ -247,6 +254,8 @@ def grid_sample(
     tensor([[[15., 30., 40.]]])
     """
     input, grid = operands_for(mode, input, grid)
+    if isinstance(input, Tensor) and isinstance(grid, Tensor) and grid.is_cuda:
+        grid = _no_wider_than(input, grid)  # Only the CPU's kernels round it as they read.
     output: Tensor = _GridSample.call(
         input,
         grid,

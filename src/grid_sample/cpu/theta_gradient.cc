@@ -15,7 +15,7 @@ namespace {
 template <class Real>
 void sum_partials(const Problem& problem, const GridGradient& gradient) {
   const int rank = problem.rank;
-  VOXLANE_ASSERT(problem.is_affine() && problem.points.indexing == Indexing::xy);
+  VOXLANE_ASSERT(problem.is_affine());
   const int entries = rank * (rank + 1);
   const auto* partial = static_cast<const Real*>(gradient.partials);
   const PointTensor& tensor = gradient.tensor;
@@ -24,16 +24,20 @@ void sum_partials(const Problem& problem, const GridGradient& gradient) {
     for (int64_t block = 0; block < problem.blocks(); ++block, partial += entries) {
       for (int entry = 0; entry < entries; ++entry) sums[entry] += partial[entry];
     }
-    // From input elements per output element back to theta's normalized units.
-    Real theta[sums.size()];
-    for (int entry = 0; entry < entries; ++entry) {
-      const int column = entry % (rank + 1);
-      const int64_t size = problem.axes[rank - 1 - entry / (rank + 1)].size;
-      const double scale =
-          column < rank ? problem.points.affine_rate(size, problem.output_size[rank - 1 - column])
-                        : problem.points.half_span(size);
-      theta[entry] = static_cast<Real>(sums[entry] * scale);
+    // From input elements per output element back to theta's units.
+    const Points& points = problem.points;
+    for (const Axis& axis : std::span(problem.axes.data(), rank)) {
+      double* row = sums.data() + axis.component * (rank + 1);
+      for (int along = 0; along < rank; ++along) {
+        const int64_t outputs = problem.output_size[along];
+        double& entry = row[problem.axes[along].component];
+        entry += points.affine_lever(row[rank], outputs);
+        entry *= points.affine_rate(axis.size, outputs);
+      }
+      row[rank] *= points.affine_unit(axis.size);
     }
+    Real theta[sums.size()];
+    std::ranges::copy(sums, theta);
     write_matrix(theta, advance(gradient.data, tensor.dtype, item * tensor.batch_stride),
                  tensor.dtype, {rank, rank + 1, tensor.row.from},
                  {rank + 1, 1, tensor.component_stride});

@@ -16,10 +16,15 @@ struct MakeMaps {
     const auto row = static_cast<int>(thread % Theta::entries / 4);
     const auto column = static_cast<int>(thread % 4);
     if (!theta.has(row, column)) return maps.store(0, thread);
-    const double entry = theta.values.load(theta.at(thread / Theta::entries, row, column));
-    double scaled = entry * theta.rate(row, column);
-    if (column == 3) scaled += sampling::centre(theta.input[2 + row]);
-    maps.store(sampling::bounded(entry, scaled), thread);
+    const auto scaled = [&](int along, double offset) {
+      const double entry = theta.values.load(theta.at(thread / Theta::entries, row, along));
+      return sampling::bounded(entry, entry * theta.rate(row, along) + offset);
+    };
+    if (column < 3) return maps.store(scaled(column, 0), thread);
+    double start = theta.units.affine_origin(theta.input[2 + row]);
+    for (int along = theta.first_axis; along < 3; ++along)
+      start += theta.units.affine_lever(scaled(along, 0), theta.output[2 + along]);
+    maps.store(scaled(column, start), thread);
   }
 };
 

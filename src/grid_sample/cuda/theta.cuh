@@ -4,7 +4,7 @@
 
 namespace voxlane::cuda {
 
-/// Theta or its gradient, whose rows and columns stand for the three axes in reverse.
+/// Theta or its gradient, whose rows and columns stand for the axes in the order of `indexing`.
 struct Theta {
   Theta(const Points& points, const TensorDesc& desc, void* data)
       : values{data, desc.dtype},
@@ -16,8 +16,12 @@ struct Theta {
 
   /// A row is an axis of the input. A column is an axis of the output, or 3 for the start.
   VOXLANE_BODY int64_t at(int64_t item, int row, int column) const {
-    return item * strides[batch_axis] + (2 - row) * strides[channel_axis] +
-           (column < 3 ? 2 - column : 3 - first_axis) * strides[width_axis];
+    return item * strides[batch_axis] + component(row) * strides[channel_axis] +
+           (column < 3 ? component(column) : 3 - first_axis) * strides[width_axis];
+  }
+
+  VOXLANE_BODY int component(int axis) const {
+    return units.component(axis - first_axis, 3 - first_axis);
   }
 
   VOXLANE_BODY bool has(int row, int column) const {
@@ -26,7 +30,7 @@ struct Theta {
 
   /// How an entry moves the points: per output element, or for the start, outright.
   VOXLANE_BODY double rate(int row, int column) const {
-    if (column == 3) return units.half_span(input[2 + row]);
+    if (column == 3) return units.affine_unit(input[2 + row]);
     return units.affine_rate(input[2 + row], output[2 + column]);
   }
 

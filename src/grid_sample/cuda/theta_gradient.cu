@@ -45,7 +45,7 @@ struct SumMoments {
   }
 };
 
-/// From input elements per output element back to theta's normalized units.
+/// From input elements per output element back to theta's units.
 struct WriteTheta {
   using Index = int64_t;
 
@@ -56,7 +56,10 @@ struct WriteTheta {
     const auto row = static_cast<int>(thread % Theta::entries / 4);
     const auto column = static_cast<int>(thread % 4);
     if (!theta.has(row, column)) return;
-    theta.values.store(sums[thread] * theta.rate(row, column),
+    double sum = sums[thread];
+    if (column < 3)
+      sum += theta.units.affine_lever(sums[thread - column + 3], theta.output[2 + column]);
+    theta.values.store(sum * theta.rate(row, column),
                        theta.at(thread / Theta::entries, row, column));
   }
 };

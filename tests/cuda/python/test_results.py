@@ -30,6 +30,8 @@ def grid_sample(rng, dtype):
         "indexing": rng.choice(["xy", "ij"]),
         "fill": 0.5 if padding == "constant" else 0.0,
     }
+    if extra["coords"] != "displacement" and rng.random() < 0.3:
+        grid = grid.flatten(1, -2)
     return lambda x, grid: vt.grid_sample(x, grid, *options, **extra), [x, grid.to(dtype)]
 
 
@@ -37,7 +39,8 @@ def affine_sample(rng, dtype):
     x, rank = _data(rng, dtype)
     theta = torch.eye(rank, rank + 1) + 0.3 * torch.randn(len(x), rank, rank + 1)
     options = (_spatial(rng, rank), rng.choice(["linear", "cubic"]), rng.choice(PADDINGS), False)
-    return lambda x, theta: vt.affine_sample(x, theta, *options), [x, theta.to(dtype)]
+    extra = {"coords": rng.choice(["normalized", "pixel"]), "indexing": rng.choice(["xy", "ij"])}
+    return lambda x, theta: vt.affine_sample(x, theta, *options, **extra), [x, theta.to(dtype)]
 
 
 def interpolate(rng, dtype):
