@@ -32,7 +32,6 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   const TensorDesc given = add_input("grad_output", grad_output_desc);
   expect_gradient_type("grad_output", given.dtype);
   expect_shape("grad_output", given.shape, output_shape());
-  set_output(given);
 
   const auto add_gradient = [&](const char* operand, const TensorDesc& of,
                                 const Gradient& gradient) {
@@ -42,6 +41,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   const TensorDesc of_input = add_gradient("grad_input", input_desc, input_gradient);
   const TensorDesc of_grid =
       add_gradient(problem().is_affine() ? "grad_theta" : "grad_grid", points.desc, grid_gradient);
+  arrange(given, problem().is_affine() ? given : components_first(of_grid));
   if (on_cuda()) {
     cuda::Sampling sampling = for_cuda(given);
     if (input_gradient.wanted) sampling.grad_input = of_input;
@@ -50,18 +50,32 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
     return;
   }
   wants_grid_ = grid_gradient.wanted && of_grid.elements() > 0;
-  if (wants_grid_) packing_ = Packing(problem());
-  shared_.add(packing_.bytes());
+  if (!problem().is_affine()) set_grid(PointTensor::of(grid_desc(), problem().visit));
+  plan_grad_output(given);
+  const TensorDesc by_point = components_first(of_grid);
+  const bool has_points = wants_grid_ && !problem().is_affine();
+  cut_strips(has_points ? PointTile::bytes_per_point(by_point, problem().visit) : 0);
   if (input_gradient.wanted && of_input.elements() > 0) plan_input_gradient(of_input);
   if (wants_grid_) {
-    plan_prefilter(input_desc, shared_);
-    plan_grid_gradient(of_grid);
+    plan_source(shared_);
+    plan_grid_gradient(by_point);
   }
   reserve_shared(shared_.bytes());
 }
 
+// A slab's points come in no order that a tile could serve.
+void Backward::plan_grad_output(const TensorDesc& given) {
+  const AxisOrder& visit = problem().visit;
+  TensorDesc read = given;
+  if (lies_across(given, visit) || given.strides[0] == 1) {
+    read = copy_desc(given, visit, given.dtype);
+    grad_output_copy_ = plan_copy(given, read, shared_);
+  }
+  set_output(PointTensor::of(read, visit));
+}
+
 void Backward::plan_input_gradient(const TensorDesc& gradient) {
-  const TensorDesc sums = desc_to_read(gradient);
+  const TensorDesc& sums = prefilters() ? read_desc() : gradient;
   plan_slabs(sums);
   if (!prefilters()) return;
   reserve_nested(transposed_prefilter_.emplace(sums, prefilter_options(), gradient, tuning()));
@@ -73,7 +87,8 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   Slabs& s = slabs_;
   s.batch_stride = gradient.strides[0];
   s.channel_stride = gradient.strides[1];
-  std::ranges::copy(tail(gradient.strides, 2), s.strides.begin());
+  for (int axis = 0; axis < p.rank; ++axis)
+    s.strides[axis] = gradient.strides[2 + p.axes[axis].index];
   s.width = *std::lower_bound(tile_widths.begin(), tile_widths.end() - 1, p.channels);
   s.patches = p.has_patches() && fits_one_load(p.filter.taps);
   s.channel_groups = ceil_div(p.channels, s.width);
@@ -108,11 +123,15 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
 
 void Backward::plan_grid_gradient(const TensorDesc& gradient) {
   const Problem& p = problem();
-  grad_grid_ = PointTensor::of(gradient, gradient.rank() - 1);
+  ScratchLayout scratch;
+  scratch.add(block_bytes(p));
+  grad_grid_ =
+      p.is_affine() ? PointTile(gradient, row_major) : PointTile(gradient, p, machine(), scratch);
+  packing_ = Packing(p, shared_);
   const int64_t blocks = p.grid_batch * p.blocks();
   grid_tasks_ = tasks_for(blocks, p.channels * (p.batch / p.grid_batch));
-  reserve(grid_tasks_, block_bytes(p));
-  if (key_tasks_ > 0) plan_bins();
+  reserve(grid_tasks_, scratch.bytes());
+  if (key_tasks_ > 0 && !p.has_tiles) plan_bins();
   if (p.is_affine()) partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(p.real));
 }
 
@@ -156,7 +175,8 @@ std::string Backward::choices() const {
 }
 
 void Backward::execute(const Pointers& data, const Team& team) const {
-  const Call call{problem(), prefilter(data[input], team), data[grid], data[grad_output]};
+  const Call call{problem(), make_source(data[input], team), data[grid],
+                  const_cast<void*>(grad_output_copy_.make(data[grad_output], team))};
   void* sums = transposed_prefilter_ ? team.shared() + sums_at_ : data[grad_input];
   find_gradients(call, sums, data[grad_grid], team);
   if (transposed_prefilter_) run_nested(*transposed_prefilter_, {sums, data[grad_input]}, team);
@@ -181,7 +201,7 @@ void Backward::find_gradients(const Call& call, void* of_read, void* of_points,
     scatter(isa, call, of_input, task, scratch);
   };
   const Tasks slabs(slab_tasks(), sum_slab);
-  const GridGradient of_grid{grad_grid_, of_points, team.shared() + partials_at_};
+  const GridGradient of_grid{grad_grid_.tensor(), of_points, team.shared() + partials_at_};
   if (bins_ > 0 && is_scattered(of_input.keys)) {
     const auto visit_bin = [&](int64_t task, std::byte* scratch) {
       const Range own = share(key_count(), bins_, task % bins_);
@@ -191,8 +211,13 @@ void Backward::find_gradients(const Call& call, void* of_read, void* of_points,
     };
     team.run(slabs, {problem().grid_batch * bins_, visit_bin});
   } else if (wants_grid_) {
-    const auto visit_blocks = [&](const Call& own, Range range, std::byte* scratch) {
-      grid_gradient(isa, own, of_grid, range, scratch);
+    const auto visit_blocks = [&](const Call& own, Range steps, std::byte* scratch) {
+      for_each_tile(problem(), steps, [&](Range part, int64_t item, Range points) {
+        const GridGradient tiled{of_grid.tensor, grad_grid_.data_for(of_points, points, scratch),
+                                 of_grid.partials};
+        grid_gradient(isa, own, tiled, part, scratch);
+        grad_grid_.write(of_points, item, points, scratch);
+      });
     };
     packing_.for_each(machine(), team, call, blocks, grid_tasks_, visit_blocks, slabs);
     if (problem().is_affine()) sum_theta_gradient(isa, call, of_grid);

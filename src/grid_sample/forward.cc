@@ -8,19 +8,36 @@ Forward::Forward(const char* name, const TensorDesc& input_desc, const PointOper
                  const Tuning& tuning)
     : Sampler(name, input_desc, points, options,
               output_desc ? output_desc->dtype : input_desc.dtype, tuning) {
-  plan(input_desc, output_desc);
+  const TensorDesc result = add_result(output_desc);
+  arrange(result, result);
+  plan(result);
 }
 
-void Forward::plan(const TensorDesc& input_desc, const OutputDesc& output_desc) {
-  set_output(
-      add_output("output", TensorDesc::dense(problem().output.dtype, output_shape()), output_desc));
-  if (on_cuda()) return offload(for_cuda(desc(output)));
-  tasks_ = tasks_for(problem().batch * problem().blocks(), problem().channels);
-  reserve(tasks_, block_bytes(problem()));
-  packing_ = Packing(problem());
+TensorDesc Forward::add_result(const OutputDesc& output_desc) {
+  return add_output("output", TensorDesc::dense(problem().output.dtype, output_shape()),
+                    output_desc);
+}
+
+void Forward::plan(const TensorDesc& result) {
+  const Problem& p = problem();
+  if (on_cuda()) return offload(for_cuda(result));
+  const TensorDesc& points = grid_desc();
+  cut_strips((p.is_affine() ? 0 : PointTile::bytes_per_point(points, p.visit)) +
+             PointTile::bytes_per_point(result, p.visit));
+  ScratchLayout scratch;
+  scratch.add(block_bytes(p));
+  output_tile_ = PointTile(result, p, machine(), scratch);
+  if (!p.is_affine()) {
+    grid_tile_ = PointTile(points, p, machine(), scratch);
+    set_grid(grid_tile_.tensor());
+  }
+  set_output(output_tile_.tensor());
+  tasks_ = tasks_for(p.batch * p.blocks(), p.channels);
+  reserve(tasks_, scratch.bytes());
+
   ScratchLayout shared;
-  shared.add(packing_.bytes());
-  plan_prefilter(input_desc, shared);
+  packing_ = Packing(p, shared);
+  plan_source(shared);
   reserve_shared(shared.bytes());
 }
 
@@ -28,13 +45,19 @@ std::string Forward::choices() const { return describe_kernel(tasks_); }
 
 void Forward::execute(const Pointers& data, const Team& team) const {
   // Element zero of a window's whole is not in memory, and is never read.
-  const void* zero = simd::beyond(prefilter(data[input], team),
+  const void* zero = simd::beyond(make_source(data[input], team),
                                   -problem().source_offset * size_of(problem().dtype));
   const Call call{problem(), zero, data[grid], data[output]};
-  packing_.for_each(machine(), team, call, problem().batch * problem().blocks(), tasks_,
-                    [&](const Call& own, Range blocks, std::byte* scratch) {
-                      kernel().forward(machine().isa, own, blocks, scratch);
-                    });
+  const auto sample = [&](const Call& own, Range steps, std::byte* scratch) {
+    for_each_tile(problem(), steps, [&](Range part, int64_t item, Range points) {
+      grid_tile_.read(own.grid, item, points, scratch);
+      const Call tiled{own.problem, own.input, grid_tile_.data_for(own.grid, points, scratch),
+                       output_tile_.data_for(own.output, points, scratch)};
+      kernel().forward(machine().isa, tiled, part, scratch);
+      output_tile_.write(own.output, item, points, scratch);
+    });
+  };
+  packing_.for_each(machine(), team, call, problem().batch * problem().blocks(), tasks_, sample);
 }
 
 }  // namespace voxlane::sampling

@@ -14,6 +14,8 @@ constexpr int stencil_size(int rank, int taps) {
 }
 
 struct Axis {
+  /// Among the input's spatial axes.
+  int index = 0;
   int64_t size = 1;
   /// Which of a point's components moves along this axis.
   int component = 0;
@@ -40,7 +42,7 @@ struct Method {
   constexpr bool is_differentiated() const { return derivative != std::array<int, max_axes>{}; }
 
   constexpr Axis axis(int index, int rank, int64_t size) const {
-    Axis result{size, points.component(index, rank), points.units(rank, size),
+    Axis result{index, size, points.component(index, rank), points.units(rank, size),
                 boundary_of(boundary, size, filter.folds_point)};
     // A cell that is the nearest element may be clamped, and then a lone tap needs nothing more.
     double overhang = filter.taps % 2 == 0 ? 0 : 0.5;

@@ -18,7 +18,12 @@ bool reads_patches(const Problem& p) {
   return p.filter.blends() && compiled && p.has_patches() && !p.wide && p.strides[p.rank - 1] == 1;
 }
 
-constexpr std::array<Kernel, 7> kernels{{
+bool reads_interleaved(const Problem& p) {
+  return p.filter.blends() && fits_one_load(p.filter.taps) && !p.is_backward && p.has_patches() &&
+         !p.wide && p.channel_stride == 1 && p.strides[p.rank - 1] == p.channels;
+}
+
+constexpr std::array<Kernel, 8> kernels{{
     {"votes", [](const Problem& p) { return p.votes; }, Reading::taps, vote},
     {"converted", converts_taps, Reading::taps, blend_converted},
     {"copies", [](const Problem& p) { return !p.filter.blends() && p.output.dtype == p.dtype; },
@@ -28,6 +33,7 @@ constexpr std::array<Kernel, 7> kernels{{
      Reading::channels, blend},
     {"packed", Packing::pays, Reading::packed, blend},
     {"patches", reads_patches, Reading::patches, blend},
+    {"interleaved", reads_interleaved, Reading::interleaved, blend},
     {"taps", always, Reading::taps, blend},
 }};
 

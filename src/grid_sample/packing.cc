@@ -33,7 +33,7 @@ bool Packing::pays(const Problem& problem) {
          problem.point_count >= voxels_of(problem) * least_reads_per_voxel / problem.stencil();
 }
 
-Packing::Packing(const Problem& problem) {
+Packing::Packing(const Problem& problem, ScratchLayout& shared) {
   if (problem.reading != Reading::packed) return;
   items_ = items_per_tile(problem);
   packed_ = problem;
@@ -46,6 +46,7 @@ Packing::Packing(const Problem& problem) {
     packed_.strides[axis] = packed_.batch_stride;
     packed_.batch_stride *= problem.axes[axis].size;
   }
+  tile_at_ = shared.add(items_ * packed_.batch_stride * size_of(packed_.dtype));
 }
 
 Call Packing::pack(const Machine& machine, const Team& team, const Call& call, Range items) const {
@@ -60,8 +61,8 @@ Call Packing::pack(const Machine& machine, const Team& team, const Call& call, R
   }
   const Box to = Box::dense(nullptr, packed_.dtype, from.extents);
   // Item 0 lies before the tile, and is not read.
-  void* zero = const_cast<void*>(
-      simd::beyond(team.shared(), -items.begin * packed_.batch_stride * size_of(packed_.dtype)));
+  void* zero = const_cast<void*>(simd::beyond(
+      team.shared() + tile_at_, -items.begin * packed_.batch_stride * size_of(packed_.dtype)));
 
   Region all;
   std::ranges::transform(from.extents, all.begin(), [](int64_t extent) {

@@ -13,15 +13,14 @@ class Packing {
   /// Does not pack.
   Packing() = default;
   /// Packs if that is how the problem is read.
-  explicit Packing(const Problem& problem);
+  Packing(const Problem& problem, ScratchLayout& shared);
 
   static bool pays(const Problem& problem);
 
   bool is_used() const { return items_ > 0; }
-  int64_t bytes() const { return items_ * packed_.batch_stride * size_of(packed_.dtype); }
 
   /// Calls `work(call, blocks, scratch)` for about `tasks` ranges that cover `blocks`, with a call
-  /// that reads the tile at the start of shared memory if there is one. Runs `coarse` along with
+  /// that reads the tile if there is one. Runs `coarse` along with
   /// them.
   template <class Work>
   void for_each(const Machine& machine, const Team& team, const Call& call, int64_t blocks,
@@ -46,6 +45,7 @@ class Packing {
 
   /// Per tile.
   int64_t items_ = 0;
+  int64_t tile_at_ = 0;
   Problem packed_;
 };
 

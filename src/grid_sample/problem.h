@@ -8,7 +8,9 @@
 #include "core/dtype.h"
 #include "core/loop_nest.h"
 #include "core/prefilter.h"
+#include "grid_sample/axis_order.h"
 #include "grid_sample/geometry.h"
+#include "grid_sample/strips.h"
 
 namespace voxlane::sampling {
 
@@ -18,6 +20,9 @@ inline constexpr int block_points = 256;
 /// Locating a point on one axis takes about as many instructions as reading this many taps.
 inline constexpr int taps_per_locate = 4;
 
+/// A vector of float32. With fewer contiguous channels than this, lanes run over points instead.
+inline constexpr int min_channel_lanes = 8;
+
 constexpr bool fits_one_load(int taps) { return taps == 1 || taps == 2 || taps == 4; }
 
 /// A tensor with several components at each point: a grid, an output, or the gradient of either.
@@ -25,13 +30,19 @@ struct PointTensor {
   DType dtype = DType::float32;
   int64_t batch_stride = 0;
   int64_t component_stride = 0;
-  /// The points in row-major order are `rows` of one `row` each; `from` holds the strides.
+  /// The points, in the order of the visit, are `rows` of one `row` each; `from` holds the strides.
   LoopNest rows;
   Loop row;
   Rounding rounding = Rounding::half_even;
 
-  static PointTensor of(const TensorDesc& desc, int component_axis);
+  /// `desc` is (N, components, points...).
+  static PointTensor of(const TensorDesc& desc, const AxisOrder& visit);
 
+  int64_t offset_of(int64_t point) const {
+    if (rows.depth() == 0) return point * row.from;
+    return (*rows.slice({point / row.extent, point / row.extent + 1})).from +
+           point % row.extent * row.from;
+  }
   /// Whether each component's points are contiguous.
   bool is_planar() const { return rows.depth() == 0 && row.from == 1; }
 };
@@ -40,6 +51,8 @@ struct PointTensor {
 enum class Reading : std::uint8_t {
   /// Lanes over points. Each stencil is a patch, a box inside the input, with one load per row.
   patches,
+  /// The same for a few channels that lie side by side, whose taps make one longer row.
+  interleaved,
   /// Lanes over points, one load per tap: for wrap, strided rows, tiny axes and 64-bit offsets.
   taps,
   /// Lanes over contiguous channels.
@@ -52,6 +65,7 @@ enum class Reading : std::uint8_t {
 
 struct Problem : Method {
   int rank = 0;
+  /// These, and `strides`, are in the order in which the input lies in memory.
   std::array<Axis, max_axes> axes;
   std::array<Margin, max_axes> margins{};
   /// Of Source::map.
@@ -71,6 +85,11 @@ struct Problem : Method {
   /// Of an affine problem: the output may be a window of the one that theta maps.
   std::array<int64_t, max_axes> window_start{};
   std::array<int64_t, max_axes> whole_size{};
+  /// Points are counted with the output's axes in this order.
+  AxisOrder visit = row_major;
+  Strips strips;
+  /// Whether a tensor of points that lies in another order passes through a PointTile.
+  bool has_tiles = false;
 
   /// Of coordinates, weights and sums.
   DType real = DType::float32;
@@ -80,6 +99,8 @@ struct Problem : Method {
   int64_t batch_stride = 0;
   int64_t channel_stride = 0;
   std::array<int64_t, max_axes> strides{};
+  /// From a point's taps to those that a point some slices later is expected to read.
+  int64_t ahead = 0;
   /// Where the input is a window: the offset of its first element, which the data starts at.
   int64_t source_offset = 0;
   /// Whether offsets within one plane need 64 bits.
@@ -101,6 +122,9 @@ struct Problem : Method {
       return axis.size >= filter.taps && (!filter.blends() || axis.boundary.taps != Fold::wrap);
     });
   }
+  bool reads_patches() const {
+    return reading == Reading::patches || reading == Reading::interleaved;
+  }
   int stencil() const { return stencil_size(rank, filter.taps); }
   int64_t blocks() const { return ceil_div(point_count, block_points); }
 };
@@ -117,7 +141,7 @@ struct AffineRow {
     const Points& points = problem.points;
     start = points.affine_origin(size);
     for (int along = 0; along < problem.rank; ++along) {
-      const double entry = row[problem.axes[along].component];
+      const double entry = row[points.component(along, problem.rank)];
       const double rate = points.affine_rate(size, problem.whole_size[along]);
       factors[along] = bounded(entry, entry * rate);
       start += points.affine_lever(factors[along], problem.whole_size[along]);

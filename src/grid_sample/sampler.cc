@@ -25,11 +25,10 @@ GridSampleOptions as_grid_options(const AffineSampleOptions& options) {
           .prefilter = options.prefilter};
 }
 
-PointTensor PointTensor::of(const TensorDesc& desc, int component_axis) {
-  PointTensor tensor{desc.dtype, desc.strides[0], desc.strides[component_axis], {}, {}};
-  for (int axis = 1; axis < desc.rank(); ++axis) {
-    if (axis != component_axis) tensor.rows.push({desc.shape[axis], desc.strides[axis], 0});
-  }
+PointTensor PointTensor::of(const TensorDesc& desc, const AxisOrder& visit) {
+  PointTensor tensor{desc.dtype, desc.strides[0], desc.strides[1], {}, {}};
+  for (const int axis : std::span(visit).first(desc.rank() - 2))
+    tensor.rows.push({desc.shape[2 + axis], desc.strides[2 + axis], 0});
   tensor.row = tensor.rows.pop();
   return tensor;
 }
@@ -41,7 +40,8 @@ Sampler::Sampler(const char* name, const TensorDesc& input, const PointOperand& 
   read_method(points);
   problem_.is_backward = is_backward;
   problem_.output.dtype = output_type;
-  read_input(add_input("input", input));
+  input_ = add_input("input", input);
+  read_input(input_);
   const char* operand = problem_.is_affine() ? "theta" : (problem_.is_mapped() ? "field" : "grid");
   const TensorDesc given = add_input(operand, points.desc);
   if (points.affine_size) {
@@ -52,8 +52,6 @@ Sampler::Sampler(const char* name, const TensorDesc& input, const PointOperand& 
   if (points.map != nullptr) read_map(*points.map);
   check_point_type(operand, given.dtype);
   check_fill();
-  kernel_ = &choose_kernel(problem_);
-  problem_.reading = kernel_->reading;
 }
 
 void Sampler::read_method(const PointOperand& points) {
@@ -146,30 +144,15 @@ void Sampler::read_input(const TensorDesc& input) {
              " for ", p.rank, "D ", input.dtype, " input");
     }
   }
-  const TensorDesc read = desc_to_read(input);
-  for (int axis = 0; axis < p.rank; ++axis) {
-    p.axes[axis] = p.axis(axis, p.rank, read.shape[2 + axis]);
-    if (has_margins_) p.margins[axis] = Margin(p.filter, p.boundary, read.shape[2 + axis]);
-  }
-  p.dtype = read.dtype;
+  p.dtype = prefilters() ? p.real : input.dtype;
   p.skips_zero_weights &= is_float(p.dtype);
-  p.input_batch = read.shape[0];
-  p.channels = read.shape[1];
-  set_strides(read);
-  const Range plane = span_of(tail(read.shape, 2), tail(read.strides, 2)).value_or(Range{});
-  p.wide = plane.size() > std::numeric_limits<int32_t>::max();
+  p.input_batch = input.shape[0];
+  p.channels = input.shape[1];
 }
 
-void Sampler::set_strides(const TensorDesc& read) {
-  problem_.batch_stride = problem_.input_batch == 1 ? 0 : read.strides[0];
-  problem_.channel_stride = read.strides[1];
-  std::ranges::copy(tail(read.strides, 2), problem_.strides.begin());
-}
-
-void Sampler::set_output(const TensorDesc& desc) {
-  const Rounding rounding = problem_.output.rounding;
-  problem_.output = PointTensor::of(desc, 1);
-  problem_.output.rounding = rounding;
+void Sampler::set_output(PointTensor output) {
+  output.rounding = problem_.output.rounding;
+  problem_.output = output;
 }
 
 void Sampler::read_grid(const char* name, const TensorDesc& grid) {
@@ -185,9 +168,9 @@ void Sampler::read_grid(const char* name, const TensorDesc& grid) {
     refuse("grid has shape ", grid.shape, ", expected ", displaces ? text(p.rank + 2) : "3 to 5",
            " axes, the last of size ", p.rank, ", for input of shape ", desc(0).shape);
   }
+  grid_ = components_first(grid);
   p.components = static_cast<int>(components);
   std::copy_n(grid.shape.begin() + 1, p.output_rank, p.output_size.begin());
-  p.grid = PointTensor::of(grid, grid.rank() - 1);
   read_batch_and_size(name, grid);
 }
 
@@ -205,7 +188,7 @@ void Sampler::read_theta(const TensorDesc& theta, const char* size_name, const D
   std::ranges::copy(tail(size, size.size() - rank), problem_.output_size.begin());
   problem_.output_rank = rank;
   problem_.whole_size = problem_.output_size;
-  problem_.grid = PointTensor::of(theta, 2);
+  problem_.grid = PointTensor::of(components_first(theta), row_major);
   read_batch_and_size("theta", theta);
   // As in `affine_grid`, the batch may be theta's, and the channels carry no meaning.
   if (size.size() != rank && size[0] != problem_.batch && size[0] != problem_.grid_batch) {
@@ -263,10 +246,12 @@ void Sampler::check_fill() const {
 void Sampler::crop(const Window& window, const Window& source, const TensorDesc& input) {
   Problem& p = problem_;
   touches(0, input, 0);
-  set_strides(desc_to_read(input));
+  input_ = input;
+  read_ = prefilters() ? copy_desc(input, row_major, p.dtype) : input;
+  set_strides(read_);
   p.point_count = 1;
   for (int axis = 0; axis < p.rank; ++axis) {
-    p.source_offset += source.start[axis] * p.strides[axis];
+    p.source_offset += source.start[p.axes[axis].index] * p.strides[axis];
     p.window_start[axis] = window.start[axis];
     p.output_size[axis] = window.size[axis];
     p.point_count *= window.size[axis];
@@ -295,7 +280,8 @@ int64_t Sampler::tasks_for(int64_t blocks, int64_t channels) const {
 }
 
 std::string Sampler::describe_kernel(int64_t tasks) const {
-  return text("kernel=", kernel_->name, " tile=", block_points, " tasks=", tasks,
+  return text("kernel=", kernel_->name, copies_input_ ? " input=copied" : "",
+              problem_.has_tiles ? " points=tiled" : "", " tile=", block_points, " tasks=", tasks,
               " index=", problem_.wide ? 64 : 32);
 }
 

@@ -4,7 +4,9 @@
 #include "grid_sample/cuda/problem.h"
 #include "grid_sample/kernel_list.h"
 #include "grid_sample/packing.h"
+#include "grid_sample/point_tile.h"
 #include "grid_sample/problem.h"
+#include "strided_copy/copy.h"
 #include "voxlane/spline_filter.h"
 #include "voxlane/window.h"
 
@@ -24,6 +26,22 @@ struct PointOperand {
 
 GridSampleOptions as_grid_options(const AffineSampleOptions& options);
 
+/// For a copy of a tensor with its axes in an order, or for its coefficients.
+TensorDesc copy_desc(const TensorDesc& tensor, const AxisOrder& order, DType dtype);
+
+/// An operand that is brought to another order in shared memory.
+struct WholeCopy {
+  striding::Copy copy;
+  int64_t at = 0;
+
+  /// Returns the copy, or the operand if none was planned.
+  const void* make(const void* operand, const Team& team) const {
+    if (copy.tasks() == 0) return operand;
+    copy.run(operand, team.shared() + at, team);
+    return team.shared() + at;
+  }
+};
+
 /// What the forward and backward plans share: they validate and describe the same problem.
 class Sampler : public Operation {
  protected:
@@ -33,20 +51,26 @@ class Sampler : public Operation {
           bool is_backward = false);
 
   Dims output_shape() const;
-  /// Completes the problem with the output, or its gradient.
-  void set_output(const TensorDesc& desc);
+  /// Chooses the orders and the kernel, given the output or its gradient, and what is written for
+  /// each point.
+  void arrange(const TensorDesc& output, const TensorDesc& written);
+  /// `tile_bytes` is what a point takes in the tiles that are needed.
+  void cut_strips(int64_t tile_bytes);
+  const TensorDesc& grid_desc() const { return grid_; }
+  void set_grid(const PointTensor& grid) { problem_.grid = grid; }
+  void set_output(PointTensor output);
   const Problem& problem() const { return problem_; }
   /// Narrows an affine problem to a window of its output, read from `source` laid out as `input`.
   void crop(const Window& window, const Window& source, const TensorDesc& input);
 
   bool prefilters() const { return problem_.filter.degree > 0 && options_.prefilter; }
   SplineFilterOptions prefilter_options() const;
-  /// What the kernels read of such an input: itself, or its coefficients.
-  TensorDesc desc_to_read(const TensorDesc& input) const;
-  /// Plans the prefilter, if there is one, with its result in shared memory.
-  void plan_prefilter(const TensorDesc& input, ScratchLayout& shared);
+  const TensorDesc& read_desc() const { return read_; }
+  WholeCopy plan_copy(const TensorDesc& from, const TensorDesc& to, ScratchLayout& shared);
+  /// Plans the prefilter or the input's copy, if there is one.
+  void plan_source(ScratchLayout& shared);
   /// Runs it, and returns what the kernels read.
-  const void* prefilter(const void* input, const Team& team) const;
+  const void* make_source(const void* input, const Team& team) const;
 
   /// `output` is the output or its gradient.
   cuda::Sampling for_cuda(const TensorDesc& output) const;
@@ -62,6 +86,8 @@ class Sampler : public Operation {
   void read_method(const PointOperand& points);
   void choose_real(const TensorDesc& input);
   void read_input(const TensorDesc& input);
+  void choose_orders(const TensorDesc& output, const TensorDesc& written);
+  void read_axes(const AxisOrder& order);
   void set_strides(const TensorDesc& read);
   void read_grid(const char* name, const TensorDesc& grid);
   void read_map(const PointMap& map);
@@ -72,8 +98,15 @@ class Sampler : public Operation {
 
   GridSampleOptions options_;
   Problem problem_;
-  const Kernel* kernel_;
+  const Kernel* kernel_ = nullptr;
+  /// (N, components, points...). Theta is none.
+  TensorDesc grid_;
+  /// The input, and what the kernels read: itself, a copy, or its coefficients.
+  TensorDesc input_;
+  TensorDesc read_;
   bool has_margins_ = false;
+  bool copies_input_ = false;
+  WholeCopy input_copy_;
   std::optional<SplineFilter> prefilter_;
   int64_t coefficients_at_ = 0;
 };
@@ -87,13 +120,16 @@ class Forward : public Sampler {
 
  protected:
   using Sampler::Sampler;
-  void plan(const TensorDesc& input_desc, const OutputDesc& output_desc);
+  TensorDesc add_result(const OutputDesc& output_desc);
+  void plan(const TensorDesc& result);
 
  private:
   std::string choices() const override;
   void execute(const Pointers& data, const Team& team) const override;
 
   Packing packing_;
+  PointTile grid_tile_;
+  PointTile output_tile_;
   int64_t tasks_ = 0;
 };
 
@@ -110,6 +146,7 @@ class Backward final : public Sampler {
   void execute(const Pointers& data, const Team& team) const override;
   void find_gradients(const Call& call, void* of_read, void* of_points, const Team& team) const;
 
+  void plan_grad_output(const TensorDesc& given);
   void plan_input_gradient(const TensorDesc& gradient);
   void plan_slabs(const TensorDesc& gradient);
   void plan_grid_gradient(const TensorDesc& gradient);
@@ -126,7 +163,8 @@ class Backward final : public Sampler {
   /// From the gradient of the coefficients, which the slabs then sum, to that of the input.
   std::optional<SplineFilterBackward> transposed_prefilter_;
   int64_t key_tasks_ = 0;
-  PointTensor grad_grid_;
+  WholeCopy grad_output_copy_;
+  PointTile grad_grid_;
   bool wants_grid_ = false;
   Packing packing_;
   int64_t grid_tasks_ = 0;

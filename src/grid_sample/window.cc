@@ -62,13 +62,15 @@ class WindowSampler final : public Forward, public Windowed {
                 as_grid_options(options), output_dtype, tuning) {
     expect_cpu("a window");
     copy_theta(theta);
-    set_window(name(), TensorDesc::dense(output_dtype, output_shape()), window);
-    std::vector<Range> ranges;
+    const TensorDesc whole_output = TensorDesc::dense(output_dtype, output_shape());
+    set_window(name(), whole_output, window);
+    arrange(whole_output, whole_output);
+    std::vector<Range> ranges(problem().rank);
     for (const Axis& axis : std::span(problem().axes.data(), problem().rank))
-      ranges.push_back(find_source(axis, window));
+      ranges[axis.index] = find_source(axis, window);
     set_source(whole, ranges);
     crop(window, source(), source_desc());
-    plan(source_desc(), {});
+    plan(add_result({}));
   }
 
   void run_window(const void* from, void* to, const RunContext& context) const override {

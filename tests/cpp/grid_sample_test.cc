@@ -339,10 +339,11 @@ TEST(GridSample, IndexesWidePlanesIn64Bits) {
   for_each_seed(12, [](Random& random) {
     const GridSampleOptions options = random_options(random);
     const int64_t channels = random.pick({1, 9});
-    const Tensor x({DType::float16, {1, channels, 5, 6}, {0, 1, int64_t{3} << 28, channels}}, true,
+    // It has too few points to be copied.
+    const Tensor x({DType::float16, {1, channels, 5, 96}, {0, 1, int64_t{3} << 28, channels}}, true,
                    true);
     x.generate([&] { return random.real(-1, 1); });
-    const Tensor grid = random_grid(random, DType::float32, {1, 9, 11, 2}, {5, 6}, options);
+    const Tensor grid = random_grid(random, DType::float32, {1, 9, 11, 2}, {5, 96}, options);
     const Tensor dy = random.input(DType::float16, {1, channels, 9, 11});
     const auto expected = reference::grid_sample(x.values(), grid.values(), dy.values(), options);
     const Tensor y = random.output(DType::float16, dy.desc().shape);

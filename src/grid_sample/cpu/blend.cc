@@ -97,11 +97,11 @@ class Blender {
         scratch_(problem_, memory),
         filled_(problem_.fill != 0) {}
 
-  void run(Range blocks) const {
-    const Wanted wanted{.patches = problem_.reading == Reading::patches,
+  void run(Range steps) const {
+    const Wanted wanted{.patches = problem_.reads_patches(),
                         .inside = filled_,
                         .exact = problem_.skips_zero_weights};
-    for_each_block(call_, blocks, wanted, scratch_, [&](const BlockPair<Real>& pair) HWY_ATTR {
+    for_each_block(call_, steps, wanted, scratch_, [&](const BlockPair<Real>& pair) HWY_ATTR {
       if (!wanted.patches) expand(problem_, pair.block, scratch_);
       if (filled_) find_bias(problem_, -1, pair.block);
       if (problem_.reading == Reading::channels) return run_over_channels(pair);
@@ -131,8 +131,10 @@ class Blender {
     const PointTensor& output = problem_.output;
     const bool direct =
         output.dtype == dtype_of<Real> && output.is_planar() && pair.block.count % group<Real> == 0;
-    for (int64_t first = 0; first < problem_.channels; first += planes_at_once) {
-      const Range channels{first, std::min(first + planes_at_once, problem_.channels)};
+    const int at_once =
+        problem_.reading == Reading::interleaved ? min_channel_lanes : planes_at_once;
+    for (int64_t first = 0; first < problem_.channels; first += at_once) {
+      const Range channels{first, std::min(first + at_once, problem_.channels)};
       const auto planes = pair.template planes<T>(call_, place.item, channels);
       if (direct) {
         blend_planes(planes, pair.block, point_in<Real>(output, call_.output, place, first),
@@ -157,6 +159,10 @@ class Blender {
           kernel(planes, block, out, out_stride);
         }
       });
+    } else if (problem_.reading == Reading::interleaved) {
+      visit_stencil<2, 4>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
+        blend_interleaved<Rank, Taps>(planes, block, out, out_stride);
+      });
     } else {
       for_each_tap_run(problem_, planes, [&]<int Channels, class Index>(int c) HWY_ATTR {
         blend_taps<Channels, Index>(planes, c, problem_.stencil(), block, scratch_,
@@ -177,9 +183,9 @@ class Blender {
   bool filled_;
 };
 
-void blend_blocks(const Call& call, Range blocks, std::byte* memory) {
+void blend_blocks(const Call& call, Range steps, std::byte* memory) {
   visit_blendable(call.problem.dtype,
-                  [&]<class T>() HWY_ATTR { Blender<T>(call, memory).run(blocks); });
+                  [&]<class T>() HWY_ATTR { Blender<T>(call, memory).run(steps); });
 }
 
 }  // namespace
@@ -189,8 +195,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::sampling {
 
-void blend(Isa isa, const Call& call, Range blocks, std::byte* memory) {
-  VOXLANE_CHOOSE(isa, blend_blocks)(call, blocks, memory);
+void blend(Isa isa, const Call& call, Range steps, std::byte* memory) {
+  VOXLANE_CHOOSE(isa, blend_blocks)(call, steps, memory);
 }
 
 }  // namespace voxlane::sampling

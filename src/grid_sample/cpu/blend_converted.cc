@@ -31,14 +31,14 @@ void blend_plane(const void* data, int stencil, const Block<double>& block,
   }
 }
 
-void blend_converted_blocks(const Call& call, Range blocks, std::byte* memory) {
+void blend_converted_blocks(const Call& call, Range steps, std::byte* memory) {
   const Problem& problem = call.problem;
   VOXLANE_ASSERT(problem.real == DType::float64);
   const auto kernel = visit_converted(
       problem, []<class Index, class T>() HWY_ATTR { return blend_plane<Index, T>; });
   const Scratch<double> scratch(problem, memory);
   const Wanted wanted{.inside = problem.fill != 0, .exact = problem.skips_zero_weights};
-  for_each_block(call, blocks, wanted, scratch, [&](const BlockPair<double>& pair) HWY_ATTR {
+  for_each_block(call, steps, wanted, scratch, [&](const BlockPair<double>& pair) HWY_ATTR {
     const Place& place = pair.place;
     expand(problem, pair.block, scratch);
     std::ranges::fill(pair.block.bias, 0);
@@ -59,8 +59,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::sampling {
 
-void blend_converted(Isa isa, const Call& call, Range blocks, std::byte* memory) {
-  VOXLANE_CHOOSE(isa, blend_converted_blocks)(call, blocks, memory);
+void blend_converted(Isa isa, const Call& call, Range steps, std::byte* memory) {
+  VOXLANE_CHOOSE(isa, blend_converted_blocks)(call, steps, memory);
 }
 
 }  // namespace voxlane::sampling

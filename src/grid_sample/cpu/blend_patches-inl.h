@@ -84,28 +84,35 @@ HWY_INLINE auto blend_columns(const T* first, const T* second, const int64_t* st
   }
 }
 
-/// For rows that fill the columns. The outer axes are summed first, with lanes along the rows, so
-/// that one transpose serves all of those. The last columns may overlap the ones before.
+/// Some `columns` of a vector's patches, summed over the outer axes. That is done with lanes along
+/// the rows, so that one transpose serves all of those.
+template <int Rank, int Taps, bool Masked, class T, class Real>
+HWY_INLINE void blend_outer_axes(const T* first, const int64_t* strides, const Real* weights,
+                                 const int32_t* origins, hn::Vec<Narrow<Real>>* sums) {
+  constexpr int width = columns<Real>;
+  const auto blend_point = [&]<int Point>() HWY_ATTR VOXLANE_INLINED {
+    // Without `opaque`, GCC 12 runs 8% more instructions for a tricubic point.
+    sums[Point] = blend_columns<Rank - 1, Taps, Point, Masked>(
+        opaque(first + origins[Point]), opaque(first + origins[Point + group<Real> - width]),
+        strides, weights);
+  };
+  blend_point.template operator()<0>();
+  blend_point.template operator()<1>();
+  if constexpr (width == 4) {
+    blend_point.template operator()<2>();
+    blend_point.template operator()<3>();
+  }
+  transpose_columns(Narrow<Real>(), sums);
+}
+
+/// For rows that fill the columns. The last columns may overlap the ones before.
 template <int Rank, int Taps, bool Masked, class T, class Real>
 HWY_INLINE auto blend_wide_patch(const T* plane, const int64_t* strides, const Real* weights,
                                  const int32_t* origins) {
-  constexpr int width = columns<Real>;
   hn::Vec<Narrow<Real>> taps[Taps];
-  for (int next = 0; next < Taps; next += width) {
-    const int column = std::min(next, Taps - width);
-    const auto blend_point = [&]<int Point>() HWY_ATTR VOXLANE_INLINED {
-      // Without `opaque`, GCC 12 runs 8% more instructions for a tricubic point.
-      taps[column + Point] = blend_columns<Rank - 1, Taps, Point, Masked>(
-          opaque(plane + column + origins[Point]),
-          opaque(plane + column + origins[Point + group<Real> - width]), strides, weights);
-    };
-    blend_point.template operator()<0>();
-    blend_point.template operator()<1>();
-    if constexpr (width == 4) {
-      blend_point.template operator()<2>();
-      blend_point.template operator()<3>();
-    }
-    transpose_columns(Narrow<Real>(), taps + column);
+  for (int next = 0; next < Taps; next += columns<Real>) {
+    const int column = std::min(next, Taps - columns<Real>);
+    blend_outer_axes<Rank, Taps, Masked>(plane + column, strides, weights, origins, taps + column);
   }
   const Real* along = weights + (Rank - 1) * max_taps * pitch;
   return weigh<Taps, Masked>(along, along, [&](int k) HWY_ATTR { return taps[k]; });
@@ -154,6 +161,43 @@ HWY_NOINLINE void blend_patches(const Planes<T>& given, const Block<Real>& block
         prefetch(planes.next_output, (c * planes.output_stride + at) * int64_t{sizeof(T)});
         hn::StoreU(hn::Zero(d), d, out + c * out_stride + at);
       }
+    }
+  }
+}
+
+/// The taps and channels of a row are its columns.
+template <int Rank, int Taps, class T, class Real>
+HWY_NOINLINE void blend_interleaved(const Planes<T>& given, const Block<Real>& block, Real* out,
+                                    int64_t out_stride) {
+  const Narrow<Real> d;
+  const Planes<T> planes = given;
+  const int length = Taps * planes.count;
+  VOXLANE_ASSERT(planes.count > 1 && planes.count < min_channel_lanes);
+  for (int64_t at = 0, count = block.count; at < count; at += group<Real>) {
+    planes.template prefetch_interleaved<Rank, Taps, group<Real>>(at);
+    const Real* weights = block.weight[0][0] + at;
+    const auto blend = [&]<bool Masked>() HWY_ATTR VOXLANE_INLINED {
+      hn::Vec<Narrow<Real>> row[Taps * min_channel_lanes];
+      for (int next = 0; next < length; next += columns<Real>) {
+        const int column = std::min(next, length - columns<Real>);
+        hn::Vec<Narrow<Real>> sums[columns<Real>];
+        blend_outer_axes<Rank, Taps, Masked>(planes.first + column, planes.strides.data(), weights,
+                                             block.origin + at, sums);
+        VOXLANE_UNROLL for (int i = 0; i < columns<Real>; ++i) row[column + i] = sums[i];
+      }
+      const Real* along = weights + (Rank - 1) * max_taps * pitch;
+      for (int c = 0; c < planes.count; ++c) {
+        const auto tap = [&](int k) HWY_ATTR { return row[k * planes.count + c]; };
+        hn::StoreU(weigh<Taps, Masked>(along, along, tap), d, out + c * out_stride + at);
+      }
+    };
+    const Masking masking = block.masking[static_cast<uint64_t>(at) / group<Real>];
+    if (HWY_LIKELY(masking == Masking::none)) {
+      blend.template operator()<false>();
+    } else if (masking == Masking::some) {
+      blend.template operator()<true>();
+    } else {
+      for (int c = 0; c < planes.count; ++c) hn::StoreU(hn::Zero(d), d, out + c * out_stride + at);
     }
   }
 }

@@ -79,8 +79,8 @@ void copy_block(const Call& call, const BlockPair<Real>& pair, const Scratch<Rea
     if (!problem.wide && output.is_planar() && block.count % group<Real> == 0) {
       for (int64_t c = 0; c < problem.channels; ++c) {
         const auto planes = pair.template planes<Element>(call, place.item, {c, c + 1});
-        copy_vectors(planes.first, slices_ahead * problem.strides[0], problem.rank, block, fill,
-                     planes.next_output, point_in<Element>(output, call.output, place, c));
+        copy_vectors(planes.first, problem.ahead, problem.rank, block, fill, planes.next_output,
+                     point_in<Element>(output, call.output, place, c));
       }
       return;
     }
@@ -106,14 +106,14 @@ void copy_block(const Call& call, const BlockPair<Real>& pair, const Scratch<Rea
 }
 
 template <class Real, class Element>
-void copy_blocks(const Call& call, Range blocks, std::byte* memory) {
+void copy_blocks(const Call& call, Range steps, std::byte* memory) {
   const Problem& problem = call.problem;
   const Scratch<Real> scratch(problem, memory);
   VOXLANE_ASSERT(problem.stencil() == 1 && problem.real == dtype_of<Real>);
   // A derivative is zero everywhere.
   const bool differentiated = problem.is_differentiated();
   const Bytes<8> fill = encode(problem.output, differentiated ? 0 : problem.fill);
-  for_each_block(call, blocks, {.patches = !problem.wide}, scratch,
+  for_each_block(call, steps, {.patches = !problem.wide}, scratch,
                  [&](const BlockPair<Real>& pair) HWY_ATTR {
                    if (differentiated) {
                      std::ranges::fill(pair.block.masking, Masking::all);
@@ -123,11 +123,11 @@ void copy_blocks(const Call& call, Range blocks, std::byte* memory) {
                  });
 }
 
-void copy_nearest_blocks(const Call& call, Range blocks, std::byte* memory) {
+void copy_nearest_blocks(const Call& call, Range steps, std::byte* memory) {
   if (call.problem.dtype == DType::float64)
-    return copy_blocks<double, Bytes<8>>(call, blocks, memory);
+    return copy_blocks<double, Bytes<8>>(call, steps, memory);
   visit_size(call.problem.dtype, [&]<class Element>() HWY_ATTR {
-    if constexpr (sizeof(Element) <= 8) copy_blocks<float, Element>(call, blocks, memory);
+    if constexpr (sizeof(Element) <= 8) copy_blocks<float, Element>(call, steps, memory);
   });
 }
 
@@ -138,8 +138,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::sampling {
 
-void copy_nearest(Isa isa, const Call& call, Range blocks, std::byte* memory) {
-  VOXLANE_CHOOSE(isa, copy_nearest_blocks)(call, blocks, memory);
+void copy_nearest(Isa isa, const Call& call, Range steps, std::byte* memory) {
+  VOXLANE_CHOOSE(isa, copy_nearest_blocks)(call, steps, memory);
 }
 
 }  // namespace voxlane::sampling

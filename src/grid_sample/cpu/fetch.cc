@@ -17,11 +17,10 @@ namespace {
 
 /// Calls `visit(positions, at, end)` for each part of the block that lies in one row of the output,
 /// with the positions of its first vector. Affine maps count from the output's centre.
-template <int Rank, class Real, class Visit>
+template <int Rank, int Inner, class Real, class Visit>
 HWY_INLINE void for_each_output_row(const Problem& problem, std::span<const PointRun> runs,
                                     const Visit& visit) {
   const Narrow<Real> d;
-  constexpr int last = Rank - 1;
   std::array<Real, Rank> centres{};
   for (int axis = 0; problem.is_affine() && axis < Rank; ++axis) {
     centres[axis] = static_cast<Real>(centre(problem.whole_size[axis]) -
@@ -33,41 +32,41 @@ HWY_INLINE void for_each_output_row(const Problem& problem, std::span<const Poin
                            hn::Vec<Narrow<Real>> positions[Rank];
                            VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) positions[axis] =
                                hn::Set(d, static_cast<Real>(index[axis]) - centres[axis]);
-                           positions[last] = hn::Add(positions[last], hn::Iota(d, 0));
+                           positions[Inner] = hn::Add(positions[Inner], hn::Iota(d, 0));
                            visit(positions, at, end);
                          });
 }
 
-template <int Rank, class Real>
+template <int Rank, int Inner, class Real>
 void store_positions(const Problem& problem, std::span<const PointRun> runs, Block<Real>& block) {
   const Narrow<Real> d;
-  for_each_output_row<Rank, Real>(
+  for_each_output_row<Rank, Inner, Real>(
       problem, runs, [&](auto* positions, int at, int end) HWY_ATTR VOXLANE_INLINED {
         for (; at < end; at += group<Real>) {
           VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis)
               hn::StoreU(positions[axis], d, block.position[axis] + at);
-          positions[Rank - 1] = hn::Add(positions[Rank - 1], hn::Set(d, group<Real>));
+          positions[Inner] = hn::Add(positions[Inner], hn::Set(d, group<Real>));
         }
       });
 }
 
-template <int Rank, class Real>
+template <int Rank, int Inner, class Real>
 void displace(const Problem& problem, std::span<const PointRun> runs, const Field<Real>& field,
               Block<Real>& block) {
   const Narrow<Real> d;
   const Real* vectors[Rank];
   Real* coordinates[Rank];
   for (int axis = 0; axis < Rank; ++axis) {
-    vectors[axis] = field[problem.axes[axis].component];
-    coordinates[axis] = block.coordinate[problem.axes[axis].component];
+    vectors[axis] = field[problem.points.component(axis, Rank)];
+    coordinates[axis] = block.coordinate[problem.points.component(axis, Rank)];
   }
-  for_each_output_row<Rank, Real>(
+  for_each_output_row<Rank, Inner, Real>(
       problem, runs, [&](auto* positions, int at, int end) HWY_ATTR VOXLANE_INLINED {
         for (; at < end; at += group<Real>) {
           VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis)
               hn::StoreU(hn::Add(hn::LoadU(d, vectors[axis] + at), positions[axis]), d,
                          coordinates[axis] + at);
-          positions[Rank - 1] = hn::Add(positions[Rank - 1], hn::Set(d, group<Real>));
+          positions[Inner] = hn::Add(positions[Inner], hn::Set(d, group<Real>));
         }
       });
 }
@@ -102,26 +101,28 @@ void read_map(const Call& call, int64_t item, Block<Real>& block) {
   }
 }
 
-template <int Rank, class Real>
+/// Sums in the order of the axes, whatever the visit's, so that no stride changes a point.
+template <int Rank, int Inner, class Real>
 void apply_map(const Problem& problem, std::span<const PointRun> runs, Block<Real>& block) {
   const Narrow<Real> d;
-  constexpr int last = Rank - 1;
-  for_each_output_row<Rank, Real>(
+  for_each_output_row<Rank, Inner, Real>(
       problem, runs, [&](auto* positions, int64_t at, int64_t end) HWY_ATTR VOXLANE_INLINED {
         hn::Vec<Narrow<Real>> starts[Rank];
-        hn::Vec<Narrow<Real>> steps[Rank];
+        hn::Vec<Narrow<Real>> factors[Rank][Rank];
         VOXLANE_UNROLL for (int component = 0; component < Rank; ++component) {
           const Real* row = block.map[component];
-          steps[component] = hn::Set(d, row[last]);
+          VOXLANE_UNROLL for (int along = 0; along < Rank; ++along) factors[component][along] =
+              hn::Set(d, row[along]);
           starts[component] = hn::Set(d, row[Rank]);
-          VOXLANE_UNROLL for (int along = 0; along < last; ++along) starts[component] =
-              hn::MulAdd(positions[along], hn::Set(d, row[along]), starts[component]);
+          VOXLANE_UNROLL for (int along = 0; along < Inner; ++along) starts[component] =
+              hn::MulAdd(positions[along], factors[component][along], starts[component]);
         }
-        for (auto x = positions[last]; at < end;
-             at += group<Real>, x = hn::Add(x, hn::Set(d, group<Real>))) {
+        for (; at < end; at += group<Real>, positions[Inner] += hn::Set(d, group<Real>)) {
           VOXLANE_UNROLL for (int component = 0; component < Rank; ++component) {
-            hn::StoreU(hn::MulAdd(x, steps[component], starts[component]), d,
-                       block.coordinate[component] + at);
+            auto x = starts[component];
+            VOXLANE_UNROLL for (int along = Inner; along < Rank; ++along) x =
+                hn::MulAdd(positions[along], factors[component][along], x);
+            hn::StoreU(x, d, block.coordinate[component] + at);
           }
         }
       });
@@ -170,13 +171,13 @@ HWY_NOINLINE void gather_points(const T* from, std::span<const PointRun> runs, L
 
 /// A grid's components lie in planes, or side by side and then are cut into as many streams.
 template <class Real>
-void look_past(const Call& call, int64_t item, PointRun last, Block<Real>& block) {
+void look_past(const Call& call, const Place& place, Block<Real>& block) {
   const PointTensor& grid = call.problem.grid;
-  const bool follows = !call.problem.is_affine() && grid.rows.depth() == 0 &&
-                       last.first + last.count < call.problem.point_count;
+  const bool follows = !call.problem.is_affine() && place.following < call.problem.point_count;
   const int64_t size = size_of(grid.dtype);
-  const int64_t start = item * grid.batch_stride + (last.first + last.count) * grid.row.from;
-  const int64_t apart = grid.is_planar() ? grid.component_stride : block_points;
+  const int64_t start =
+      place.item * grid.batch_stride + (follows ? grid.offset_of(place.following) : 0);
+  const int64_t apart = grid.row.from == 1 ? grid.component_stride : block_points;
   block.next_grid_step = follows ? static_cast<int>(size) : 0;
   for (int axis = 0; axis < max_axes; ++axis) {
     block.next_grid[axis] = simd::beyond(call.grid, follows ? (start + axis * apart) * size : 0);
@@ -255,31 +256,33 @@ Field<Real> find_field(const Call& call, int64_t item, std::span<const PointRun>
 
 template <class Real>
 void find_positions(const Problem& problem, std::span<const PointRun> runs, Block<Real>& block) {
-  const auto store =
-      std::array{store_positions<1, Real>, store_positions<2, Real>, store_positions<3, Real>};
-  store[problem.rank - 1](problem, runs, block);
+  visit_rows(problem, [&]<int Rank, int Inner>()
+                          HWY_ATTR { store_positions<Rank, Inner>(problem, runs, block); });
 }
 
 template <class Real>
-void fetch(const Call& call, int64_t item, std::span<const PointRun> runs, Block<Real>& block) {
+void fetch(const Call& call, const Place& place, Block<Real>& block) {
   const Problem& problem = call.problem;
+  const int64_t item = place.item;
+  const std::span runs = place.runs();
   block.count = count_points(runs);
   VOXLANE_ASSERT(0 < block.count && block.count <= block_points);
 
   if (problem.is_affine()) {
     if (std::exchange(block.mapped_item, item) != item) read_map(call, item, block);
-    const auto apply = std::array{apply_map<1, Real>, apply_map<2, Real>, apply_map<3, Real>};
-    apply[problem.rank - 1](problem, runs, block);
+    visit_rows(problem, [&]<int Rank, int Inner>()
+                            HWY_ATTR { apply_map<Rank, Inner>(problem, runs, block); });
   } else if (problem.is_mapped()) {
     map_points(call, item, runs, block);
   } else if (problem.points.source == Source::displacement) {
-    const auto add = std::array{displace<1, Real>, displace<2, Real>, displace<3, Real>};
-    add[problem.rank - 1](problem, runs, find_field(call, item, runs, block.position[0]), block);
+    const Field<Real> field = find_field(call, item, runs, block.position[0]);
+    visit_rows(problem, [&]<int Rank, int Inner>()
+                            HWY_ATTR { displace<Rank, Inner>(problem, runs, field, block); });
   } else {
     read_points(problem.grid, call.grid, item, runs, {0, problem.rank},
                 Staging<Real>::by_component(block.coordinate[0]));
   }
-  look_past(call, item, runs.back(), block);
+  look_past(call, place, block);
   // The last vector's spare lanes repeat the last point, so that they never force a slower path.
   const Narrow<Real> d;
   for (int component = 0; component < problem.rank; ++component) {
@@ -296,7 +299,7 @@ void fetch(const Call& call, int64_t item, std::span<const PointRun> runs, Block
                              Range);                                                             \
   template Field<Real> find_field(const Call&, int64_t, std::span<const PointRun>, Real*);       \
   template void find_positions(const Problem&, std::span<const PointRun>, Block<Real>&);         \
-  template void fetch(const Call&, int64_t, std::span<const PointRun>, Block<Real>&);
+  template void fetch(const Call&, const Place&, Block<Real>&);
 VOXLANE_INSTANTIATE(float)
 VOXLANE_INSTANTIATE(double)
 #undef VOXLANE_INSTANTIATE

@@ -85,11 +85,11 @@ class Differentiator {
         scratch_(problem_, memory),
         filled_(problem_.fill != 0 && problem_.axes[0].boundary.masks()) {}
 
-  void run(Range blocks) {
+  void run(Range steps) {
     const int rank = problem_.rank;
     if (!problem_.filter.blends() || problem_.channels == 0 || problem_.batch == 0)
-      return write_zeros(blocks);
-    for_each_block(call_, blocks, wanted(), scratch_, [&](const BlockPair<Real>& pair) HWY_ATTR {
+      return write_zeros(steps);
+    for_each_block(call_, steps, wanted(), scratch_, [&](const BlockPair<Real>& pair) HWY_ATTR {
       const Place& place = pair.place;
       differentiate(pair);
       if (problem_.is_affine()) {
@@ -109,7 +109,7 @@ class Differentiator {
                         scratch_.runs);
     for (auto runs = selection.next(); !runs.empty(); runs = selection.next()) {
       const Place place(bin.item, runs);
-      fetch(call_, bin.item, runs, block);
+      fetch(call_, place, block);
       locate(block);
       differentiate({place, block, place, block});
       write(place, block);
@@ -130,17 +130,17 @@ class Differentiator {
     }
   }
 
-  void write_zeros(Range blocks) const {
+  void write_zeros(Range steps) const {
     const int rank = problem_.rank;
     if (problem_.is_affine()) {
       const int entries = rank * (rank + 1);
-      std::fill_n(static_cast<Real*>(gradient_.partials) + blocks.begin * entries,
-                  blocks.size() * entries, 0);
+      std::fill_n(static_cast<Real*>(gradient_.partials) + steps.begin * entries,
+                  steps.size() * entries, 0);
       return;
     }
     Real zero = 0;
-    for (int64_t index = blocks.begin; index < blocks.end; ++index) {
-      const Place place(problem_, index);
+    for (int64_t step = steps.begin; step < steps.end; ++step) {
+      const Place place(problem_, step);
       write_points<Real>({&zero, 0, 0}, gradient_.tensor, gradient_.data, place.item, place.run,
                          {0, rank});
     }
@@ -285,10 +285,10 @@ DType kernel_type(const Problem& problem) {
   return is_read_as_it_is ? problem.dtype : problem.real;
 }
 
-void grid_gradient_blocks(const Call& call, const GridGradient& gradient, Range blocks,
+void grid_gradient_blocks(const Call& call, const GridGradient& gradient, Range steps,
                           std::byte* memory) {
   visit_float(kernel_type(call.problem),
-              [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(blocks); });
+              [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(steps); });
 }
 
 void grid_gradient_bin(const Call& call, const GridGradient& gradient, const Bin& bin,
@@ -304,9 +304,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::sampling {
 
-void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range blocks,
+void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range steps,
                    std::byte* memory) {
-  VOXLANE_CHOOSE(isa, grid_gradient_blocks)(call, gradient, blocks, memory);
+  VOXLANE_CHOOSE(isa, grid_gradient_blocks)(call, gradient, steps, memory);
 }
 
 void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, const Bin& bin,

@@ -52,18 +52,18 @@ int64_t block_bytes(const Problem& problem);
 /// Copies part of the input to a dense box of the compute type.
 void pack_box(Isa isa, const Box& from, const Box& to);
 
-// `blocks` count through the batch: the output's in the first four, the grid's in `find_keys` and
-// `grid_gradient`.
-void blend(Isa isa, const Call& call, Range blocks, std::byte* memory);
-void blend_converted(Isa isa, const Call& call, Range blocks, std::byte* memory);
-void copy_nearest(Isa isa, const Call& call, Range blocks, std::byte* memory);
-void vote(Isa isa, const Call& call, Range blocks, std::byte* memory);
-void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range blocks,
+// Each step is one block, in the order of the strips. They count through the batch: the output's in
+// the first four, the grid's in `find_keys` and `grid_gradient`.
+void blend(Isa isa, const Call& call, Range steps, std::byte* memory);
+void blend_converted(Isa isa, const Call& call, Range steps, std::byte* memory);
+void copy_nearest(Isa isa, const Call& call, Range steps, std::byte* memory);
+void vote(Isa isa, const Call& call, Range steps, std::byte* memory);
+void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range steps,
                    std::byte* memory);
 void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, const Bin& bin,
                    std::byte* memory);
 void sum_theta_gradient(Isa isa, const Call& call, const GridGradient& gradient);
-void find_keys(Isa isa, const Call& call, const InputGradient& gradient, Range blocks,
+void find_keys(Isa isa, const Call& call, const InputGradient& gradient, Range steps,
                std::byte* memory);
 void scatter(Isa isa, const Call& call, const InputGradient& gradient, int64_t tile,
              std::byte* memory);

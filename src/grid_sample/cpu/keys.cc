@@ -15,7 +15,7 @@ namespace voxlane::sampling::HWY_NAMESPACE {
 namespace {
 
 template <class Real>
-void find_block_keys(const Call& call, const InputGradient& gradient, Range blocks,
+void find_block_keys(const Call& call, const InputGradient& gradient, Range steps,
                      std::byte* memory) {
   const Problem& problem = call.problem;
   const auto [axis, shift] = gradient.slabs.keying;
@@ -32,9 +32,9 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
   const int candidates = wanted.patches || wraps ? 1 : problem.filter.taps;
 
   const Locator<Real> locate(problem, wanted);
-  for (int64_t index = blocks.begin; index < blocks.end; ++index) {
-    const Place place(problem, index);
-    fetch(call, place.item, place.runs(), block);
+  for (int64_t step = steps.begin; step < steps.end; ++step) {
+    const Place place(problem, step);
+    fetch(call, place, block);
     locate(block);
     Key keys[block_points];
     auto least = hn::Set(di, std::numeric_limits<int32_t>::max());
@@ -54,15 +54,15 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range bloc
     }
     std::copy_n(keys, block.count,
                 gradient.keys.of_points + place.item * problem.point_count + place.run.first);
-    gradient.keys.of_blocks[index] = {hn::GetLane(hn::DemoteTo(dk, hn::MinOfLanes(di, least))),
-                                      hn::GetLane(hn::DemoteTo(dk, hn::MaxOfLanes(di, most)))};
+    gradient.keys.of_blocks[place.index] = {
+        hn::GetLane(hn::DemoteTo(dk, hn::MinOfLanes(di, least))),
+        hn::GetLane(hn::DemoteTo(dk, hn::MaxOfLanes(di, most)))};
   }
 }
 
-void find_keys_of(const Call& call, const InputGradient& gradient, Range blocks,
-                  std::byte* memory) {
+void find_keys_of(const Call& call, const InputGradient& gradient, Range steps, std::byte* memory) {
   visit_real(call.problem.real,
-             [&]<class Real>() HWY_ATTR { find_block_keys<Real>(call, gradient, blocks, memory); });
+             [&]<class Real>() HWY_ATTR { find_block_keys<Real>(call, gradient, steps, memory); });
 }
 
 }  // namespace
@@ -139,9 +139,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::sampling {
 
-void find_keys(Isa isa, const Call& call, const InputGradient& gradient, Range blocks,
+void find_keys(Isa isa, const Call& call, const InputGradient& gradient, Range steps,
                std::byte* memory) {
-  VOXLANE_CHOOSE(isa, find_keys_of)(call, gradient, blocks, memory);
+  VOXLANE_CHOOSE(isa, find_keys_of)(call, gradient, steps, memory);
 }
 
 }  // namespace voxlane::sampling

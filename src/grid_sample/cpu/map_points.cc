@@ -18,25 +18,32 @@ using V = hn::Vec<D>;
 using PerAxis = double[max_axes][pitch];
 
 /// B·index + c, summed in SciPy's order and with its roundings, which decide ties.
-template <int Rank>
+template <int Rank, int Inner>
 void map_indices(const Problem& problem, std::span<const PointRun> runs, PerAxis& positions) {
-  constexpr int last = Rank - 1;
   const auto map_stretch = [&](const auto& index, int first, int end) HWY_ATTR VOXLANE_INLINED {
     V starts[max_axes];
     V steps[max_axes];
+    V later[max_axes][Rank];
     VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis) {
       const PointMap::Row& row = problem.map.rows[axis];
+      const auto term = [&](int along) {
+        return static_cast<double>(index[along]) * row.per_index[along];
+      };
       double start = row.start;
-      VOXLANE_UNROLL for (int along = 0; along < last; ++along) start +=
-          static_cast<double>(index[along]) * row.per_index[along];
+      VOXLANE_UNROLL for (int along = 0; along < Inner; ++along) start += term(along);
       starts[axis] = splat<V>(start);
-      steps[axis] = splat<V>(row.per_index[last]);
+      steps[axis] = splat<V>(row.per_index[Inner]);
+      VOXLANE_UNROLL for (int along = Inner + 1; along < Rank; ++along) later[axis][along] =
+          splat<V>(term(along));
     }
     // Each turn waits for the sum that moves the columns on, so spare axes cost nothing.
-    V column = hn::Iota(D(), 0) + splat<V>(index[last]);
+    V column = hn::Iota(D(), 0) + splat<V>(index[Inner]);
     for (int at = first; at < end; at += lanes<D>, column += splat<V>(lanes<D>)) {
-      VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis)
-          hn::StoreU(starts[axis] + column * steps[axis], D(), positions[axis] + at);
+      VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis) {
+        V x = starts[axis] + column * steps[axis];
+        VOXLANE_UNROLL for (int along = Inner + 1; along < Rank; ++along) x += later[axis][along];
+        hn::StoreU(x, D(), positions[axis] + at);
+      }
     }
   };
   for_each_stretch<Rank>(problem, runs, map_stretch);
@@ -84,7 +91,7 @@ void split(const Problem& problem, int axis, const double* positions, Block<Real
     if (HWY_UNLIKELY(!hn::AllTrue(D(), hn::And(x >= low, x <= high))))
       x = folder.bring_near(x, boundary.domain);
     const V cell = hn::Floor(x + to_cell);
-    store(cell, D(), block.coordinate[axis] + at);
+    store(cell, D(), block.coordinate[problem.axes[axis].component] + at);
     store(x - cell, D(), block.fraction[axis] + at);
   }
   hn::StoreU(hn::Zero(Narrow<Real>()), Narrow<Real>(), block.fraction[axis] + block.count);
@@ -97,17 +104,18 @@ void map_points(const Call& call, int64_t item, std::span<const PointRun> runs,
                 Block<Real>& block) {
   const Problem& problem = call.problem;
   alignas(cache_line) PerAxis positions;
-  visit_among<1, 2, 3>(problem.output_rank,
-                       [&]<int Rank>() HWY_ATTR { map_indices<Rank>(problem, runs, positions); });
+  visit_rows(problem, [&]<int Rank, int Inner>()
+                          HWY_ATTR { map_indices<Rank, Inner>(problem, runs, positions); });
   alignas(cache_line) PerAxis staged;
   const Field<double> field = find_field(call, item, runs, staged[0]);
   for (int axis = 0; axis < problem.rank; ++axis) {
-    const PointMap::Row& row = problem.map.rows[axis];
-    hn::StoreU(hn::Zero(D()), D(), positions[axis] + block.count);
-    add_field(row, field, block.count, positions[axis]);
-    if (row.tolerance > 0) snap(row.tolerance, block.count, positions[axis]);
-    if (problem.margins[axis].exists()) round_as_in_margin(block.count, positions[axis]);
-    split(problem, axis, positions[axis], block);
+    const PointMap::Row& row = problem.map.rows[problem.axes[axis].index];
+    double* x = positions[problem.axes[axis].index];
+    hn::StoreU(hn::Zero(D()), D(), x + block.count);
+    add_field(row, field, block.count, x);
+    if (row.tolerance > 0) snap(row.tolerance, block.count, x);
+    if (problem.margins[axis].exists()) round_as_in_margin(block.count, x);
+    split(problem, axis, x, block);
   }
 }
 

@@ -19,10 +19,6 @@ namespace voxlane::sampling::HWY_NAMESPACE {
 /// vector's offsets and weights, and keep more misses in flight.
 inline constexpr int planes_at_once = 4;
 
-/// One point of each vector is prefetched. If the grid is turned, the others lie in other lines;
-/// but that point's own path crosses every line, so it also looks this far down the outermost axis.
-inline constexpr int slices_ahead = 6;
-
 /// A few channels of the input, and the memory to prefetch for the pass after theirs: the next
 /// channels of the same block, or the first of the next.
 template <class T>
@@ -34,6 +30,7 @@ struct Planes {
 
   /// From `first` to the next pass's.
   int64_t to_next;
+  int64_t ahead;
   const int32_t* next_origins;
   /// The output or its gradient, if planar.
   const T* next_output;
@@ -47,7 +44,7 @@ struct Planes {
     const T* plane = first + channel * stride;
     const int64_t next = next_origins[at] + to_next;
     prefetch(next_output, (channel * output_stride + at) * size);
-    prefetch(plane, (next + slices_ahead * strides[0]) * size);
+    prefetch(plane, (next + ahead) * size);
     return [=, steps = strides](int row) HWY_ATTR VOXLANE_INLINED {
       // Without `opaque`, GCC 12 runs a third more instructions for four trilinear channels.
       const T* start = opaque(plane + row_offset<Rank, Taps>(steps, row));
@@ -57,7 +54,20 @@ struct Planes {
     };
   }
 
-  /// The same prefetches for a table of taps, which has no origins: `last` are the offsets of the
+  /// The same prefetches where the channels lie side by side, so that a line holds fewer points.
+  template <int Rank, int Taps, int Lanes>
+  HWY_INLINE void prefetch_interleaved(int64_t at) const {
+    constexpr int64_t size = sizeof(T);
+    for (int c = 0; c < count; ++c) prefetch(next_output, (c * output_stride + at) * size);
+    VOXLANE_UNROLL for (int lane = 0; lane < Lanes; lane += 4) {
+      const int64_t next = next_origins[at + lane] + to_next;
+      prefetch(first, (next + ahead) * size);
+      prefetch(first,
+               (next + row_offset<Rank, Taps>(strides, stencil_size(Rank - 1, Taps) - 1)) * size);
+    }
+  }
+
+  /// The same for a table of taps, which has no origins: `last` are the offsets of the
   /// vector's last taps, and the points that follow are guessed to go on along the row.
   template <int Channels, int Lanes, class Index>
   HWY_INLINE void prefetch_taps(int channel, int64_t at, const Index* last) const {
@@ -67,7 +77,7 @@ struct Planes {
         prefetch(next_output, ((channel + c) * output_stride + at) * size);
     constexpr int per_line = Channels > 2 ? Lanes / 2 : Lanes;
     VOXLANE_UNROLL for (int lane = 0; lane < Lanes; lane += per_line) {
-      prefetch(plane, (last[lane] + slices_ahead * strides[0]) * size);
+      prefetch(plane, (last[lane] + ahead) * size);
       prefetch(plane, (last[lane] + to_next) * size + 1024);
     }
   }
@@ -97,6 +107,7 @@ struct BlockPair {
             static_cast<int>(channels.size()),
             problem.strides,
             offset(next.item, next_channel) - offset(item, channels.begin),
+            problem.ahead,
             more ? block.origin : next_block.origin,
             alike ? point_in<T>(output, call.output, next, next_channel)
                   : static_cast<const T*>(call.output),
@@ -168,21 +179,21 @@ HWY_INLINE std::array<int64_t, group<Real>> origins_at(const Block<Real>& block,
 
 /// Calls `finish(pair)` for each block, after fetching and locating the next.
 template <class Real, class Finish>
-HWY_INLINE void for_each_block(const Call& call, Range blocks, const Wanted& wanted,
+HWY_INLINE void for_each_block(const Call& call, Range steps, const Wanted& wanted,
                                const Scratch<Real>& scratch, const Finish& finish) {
   const Locator<Real> locate(call.problem, wanted);
-  const auto prepare = [&](int64_t index) HWY_ATTR {
-    const Place place(call.problem, index);
-    fetch(call, place.item, place.runs(), scratch.blocks[index % 2]);
-    locate(scratch.blocks[index % 2]);
+  const auto prepare = [&](int64_t step) HWY_ATTR {
+    const Place place(call.problem, step);
+    fetch(call, place, scratch.blocks[step % 2]);
+    locate(scratch.blocks[step % 2]);
     return place;
   };
-  Place place = prepare(blocks.begin);
-  for (int64_t index = blocks.begin; index < blocks.end; ++index) {
-    const bool more = index + 1 < blocks.end;
-    const Place next = more ? prepare(index + 1) : place;
-    Block<Real>& block = scratch.blocks[index % 2];
-    const Block<Real>& after = scratch.blocks[(index + 1) % 2];
+  Place place = prepare(steps.begin);
+  for (int64_t step = steps.begin; step < steps.end; ++step) {
+    const bool more = step + 1 < steps.end;
+    const Place next = more ? prepare(step + 1) : place;
+    Block<Real>& block = scratch.blocks[step % 2];
+    const Block<Real>& after = scratch.blocks[(step + 1) % 2];
     finish(BlockPair<Real>{place, block, next, more && after.count >= block.count ? after : block});
     place = next;
   }

@@ -108,7 +108,7 @@ class TileOwner {
 
   void add(int64_t item, std::span<const PointRun> runs) const {
     Block<Real>& block = *scratch_.blocks;
-    fetch(call_, item, runs, block);
+    fetch(call_, Place(item, runs), block);
     locate_(block);
     read_points(problem_.output, call_.output, item, runs, channels_,
                 Staging<Real>::by_point(scratch_.values, slabs_.width));

@@ -27,22 +27,33 @@ inline constexpr int group = lanes<Narrow<Real>>;
 
 /// A block, counted through the batch, with its batch item and its points.
 struct Place {
-  Place(const Problem& problem, int64_t block) : index(block), item(index / problem.blocks()) {
-    const Range points = piece(problem.point_count, block_points, index % problem.blocks());
+  Place(const Problem& problem, int64_t step) : item(step / problem.blocks()) {
+    const int64_t first = item * problem.blocks();
+    const Range blocks = problem.strips.blocks_from(step - first);
+    const Range points = piece(problem.point_count, block_points, blocks.begin);
+    index = first + blocks.begin;
     run = {points.begin, static_cast<int>(points.size())};
+    const bool jumps = blocks.size() == 1 && step + 1 < first + problem.blocks();
+    following =
+        jumps ? problem.strips.blocks_from(step + 1 - first).begin * block_points : points.end;
   }
 
   /// Points from anywhere in an item. `run` has their count, and only guides prefetches.
   Place(int64_t batch_item, std::span<const PointRun> points)
-      : index(0), item(batch_item), run{points[0].first, count_points(points)}, selected(points) {}
+      : item(batch_item),
+        run{points[0].first, count_points(points)},
+        following(points.back().first + points.back().count),
+        selected(points) {}
 
   std::span<const PointRun> runs() const {
     return selected.empty() ? std::span(&run, 1) : selected;
   }
 
-  int64_t index;
+  int64_t index = 0;
   int64_t item;
   PointRun run{};
+  /// The point that is expected after these.
+  int64_t following;
   std::span<const PointRun> selected;
 };
 
@@ -81,11 +92,10 @@ HWY_INLINE T* point_in(const PointTensor& tensor, void* data, const Place& place
          component * tensor.component_stride + place.run.first;
 }
 
-/// Where some components of a run's points lie, unless they are in several rows.
+/// Where some components of a run's points lie, if its first row goes on.
 HWY_INLINE Lookahead look_at(const PointTensor& tensor, const void* data, int64_t item,
                              PointRun run, Range components) {
-  if (tensor.rows.depth() > 0) return {};
-  const int64_t offset = item * tensor.batch_stride + run.first * tensor.row.from +
+  const int64_t offset = item * tensor.batch_stride + tensor.offset_of(run.first) +
                          components.begin * tensor.component_stride;
   return {data,
           tensor.dtype,
@@ -106,12 +116,15 @@ template <class Real>
 void find_positions(const Problem& problem, std::span<const PointRun> runs, Block<Real>& block);
 
 /// Calls `visit(index, at, end)` for each stretch of a block's points that lies in one row of the
-/// output, with the output's index of the first. The runs must ascend.
+/// visit, with the output's index of the first. The runs must ascend.
 template <int Rank, class Visit>
 HWY_INLINE void for_each_stretch(const Problem& problem, std::span<const PointRun> runs,
                                  const Visit& visit) {
   constexpr int last = Rank - 1;
-  const std::array size = problem.output_size;
+  const AxisOrder order = problem.visit;
+  std::array<int64_t, Rank> size;
+  VOXLANE_UNROLL for (int place = 0; place < Rank; ++place) size[place] =
+      problem.output_size[order[place]];
   std::array<int64_t, Rank> index{};
   int64_t point = 0;
   int at = 0;
@@ -125,7 +138,10 @@ HWY_INLINE void for_each_stretch(const Problem& problem, std::span<const PointRu
         index[axis - 1] += carry;
       }
       const auto count = static_cast<int>(std::min<int64_t>(end - at, size[last] - index[last]));
-      visit(index, at, at + count);
+      std::array<int64_t, Rank> by_axis;
+      VOXLANE_UNROLL for (int place = 0; place < Rank; ++place) by_axis[order[place]] =
+          index[place];
+      visit(by_axis, at, at + count);
       at += count;
       index[last] += count;
     }
@@ -148,7 +164,7 @@ void map_points(const Call& call, int64_t item, std::span<const PointRun> runs, 
 
 /// Fills `count`, `coordinate` and `next_grid`.
 template <class Real>
-void fetch(const Call& call, int64_t item, std::span<const PointRun> runs, Block<Real>& block);
+void fetch(const Call& call, const Place& place, Block<Real>& block);
 
 struct Wanted {
   /// `origin`, with the weights moved to their places in the patch. Otherwise `index`.
@@ -209,6 +225,16 @@ template <int... Choices, class Visit>
 HWY_INLINE void visit_among(int value, const Visit& visit) {
   const bool found = ((value == Choices && (visit.template operator()<Choices>(), true)) || ...);
   VOXLANE_ASSERT(found);
+}
+
+/// Calls `visit<Rank, Inner>()` with the output's rank, and the axis along which its rows run.
+template <class Visit>
+HWY_INLINE void visit_rows(const Problem& problem, const Visit& visit) {
+  visit_among<1, 2, 3>(problem.output_rank, [&]<int Rank>() HWY_ATTR {
+    visit_among<0, 1, 2>(problem.visit[Rank - 1], [&]<int Inner>() HWY_ATTR {
+      if constexpr (Inner < Rank) visit.template operator()<Rank, Inner>();
+    });
+  });
 }
 
 /// Calls `visit<Rank, Taps>()` for a problem whose filter has one of these numbers of taps.

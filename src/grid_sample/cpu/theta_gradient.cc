@@ -30,7 +30,7 @@ void sum_partials(const Problem& problem, const GridGradient& gradient) {
       double* row = sums.data() + axis.component * (rank + 1);
       for (int along = 0; along < rank; ++along) {
         const int64_t outputs = problem.output_size[along];
-        double& entry = row[problem.axes[along].component];
+        double& entry = row[points.component(along, problem.rank)];
         entry += points.affine_lever(row[rank], outputs);
         entry *= points.affine_rate(axis.size, outputs);
       }
@@ -71,7 +71,7 @@ void sum_moments(const Problem& problem, Block<Real>& block, Real* moments) {
       }
     }
     VOXLANE_UNROLL for (int axis = 0; axis < max_axes; ++axis) {
-      if (axis < rank) moments[problem.axes[axis].component] = sum_of_lanes(d, sums[axis]);
+      if (axis < rank) moments[problem.points.component(axis, rank)] = sum_of_lanes(d, sums[axis]);
     }
     moments[rank] = sum_of_lanes(d, sums[max_axes]);
   }

@@ -135,6 +135,7 @@ struct Plane {
   const std::byte* data;
   /// In bytes.
   std::array<int64_t, max_axes> strides;
+  int64_t ahead;
   uint64_t fill;
   std::byte* labels;
 };
@@ -153,14 +154,13 @@ int copy_uniform(const Plane plane, const Survey& survey, int32_t* mixed) {
   std::array strides = plane.strides;
   if (Pairs) std::swap(*std::ranges::find(strides, sizeof(Label)), strides[Rank - 1]);
   const auto words = corner_offsets<Rank - (Pairs ? 1 : 0)>(strides.data());
-  const int64_t ahead = slices_ahead * plane.strides[0];
   const auto needs_vote = [&](int64_t point) HWY_ATTR VOXLANE_INLINED {
     if (HWY_UNLIKELY(survey.zones[point] != interior)) {
       put<Label>(plane.labels, point, plane.fill);
       return survey.zones[point] == edge;
     }
     const std::byte* first = plane.data + survey.origins[point] * int64_t{sizeof(Label)};
-    prefetch(first, ahead);
+    prefetch(first, plane.ahead);
     const auto read = [&](int64_t offset) { return read_word<Word>(first + offset); };
     const Word word = read(0);
     auto bits = differences(words, read);
@@ -213,23 +213,24 @@ struct TypedLoops {
 };
 
 template <class Real>
-void vote_blocks(const Call& call, Range blocks, std::byte* memory, const TypedLoops& loops) {
+void vote_blocks(const Call& call, Range steps, std::byte* memory, const TypedLoops& loops) {
   const Problem& problem = call.problem;
   const PointTensor& output = problem.output;
   const int64_t size = size_of(problem.dtype);
   const Scratch<Real> scratch(problem, memory);
   Block<Real>& block = scratch.blocks[0];
   const Surveyor<Real> surveyor(problem);
-  Plane plane{nullptr, problem.strides, loops.fill, reinterpret_cast<std::byte*>(scratch.values)};
+  Plane plane{nullptr, problem.strides, problem.ahead * size, loops.fill,
+              reinterpret_cast<std::byte*>(scratch.values)};
   for (int64_t& stride : plane.strides) stride *= size;
   Survey survey;
   Stencils stencils;
   Ballots ballots;
   int32_t mixed[block_points];
 
-  for (int64_t index = blocks.begin; index < blocks.end; ++index) {
-    const Place place(problem, index);
-    fetch(call, place.item, place.runs(), block);
+  for (int64_t step = steps.begin; step < steps.end; ++step) {
+    const Place place(problem, step);
+    fetch(call, place, block);
     surveyor.survey(block, survey);
     for (int64_t c = 0; c < problem.channels; ++c) {
       plane.data = static_cast<const std::byte*>(call.input) +
@@ -248,7 +249,7 @@ void vote_blocks(const Call& call, Range blocks, std::byte* memory, const TypedL
   }
 }
 
-void vote_any_blocks(const Call& call, Range blocks, std::byte* memory) {
+void vote_any_blocks(const Call& call, Range steps, std::byte* memory) {
   const Problem& problem = call.problem;
   VOXLANE_ASSERT(problem.filter.taps == 2 && problem.output.dtype == problem.dtype);
   const Bytes<8> fill = encode(problem.output, problem.fill);
@@ -261,7 +262,7 @@ void vote_any_blocks(const Call& call, Range blocks, std::byte* memory) {
             vote_on<Rank, Label>, read_word<Label>(&fill)};
       });
   visit_real(problem.real,
-             [&]<class Real>() HWY_ATTR { vote_blocks<Real>(call, blocks, memory, loops); });
+             [&]<class Real>() HWY_ATTR { vote_blocks<Real>(call, steps, memory, loops); });
 }
 
 }  // namespace
@@ -271,8 +272,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::sampling {
 
-void vote(Isa isa, const Call& call, Range blocks, std::byte* memory) {
-  VOXLANE_CHOOSE(isa, vote_any_blocks)(call, blocks, memory);
+void vote(Isa isa, const Call& call, Range steps, std::byte* memory) {
+  VOXLANE_CHOOSE(isa, vote_any_blocks)(call, steps, memory);
 }
 
 }  // namespace voxlane::sampling

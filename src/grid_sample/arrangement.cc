@@ -1,0 +1,162 @@
+// Chooses the order in which the points are visited, and the order of a stencil's axes. Most maps
+// move little, so it is best if both are the order in which the input lies in memory.
+
+#include <cmath>
+
+#include "grid_sample/sampler.h"
+
+namespace voxlane::sampling {
+namespace {
+
+/// One point of each vector is prefetched. If the grid is turned, the others lie in other lines;
+/// but that point's own path crosses every line, so it also looks this many slices ahead.
+constexpr double slices_ahead = 6;
+
+/// With fewer points than this for each element, a copy of the input would be most of the work.
+constexpr double least_density = 0.25;
+
+/// A vector of points. Shorter rows cost more than reading the input across its own.
+constexpr int64_t least_row = 8;
+
+// A strip is as wide as leaves each of its points, in each channel, this many elements of the L2.
+constexpr int64_t cached_per_point = 16;
+constexpr int64_t least_strip_blocks = 4;
+
+// A tile's rows are its runs in the tensor. It has as many as fit its bytes, between these.
+constexpr Range tile_rows{4, 64};
+constexpr int64_t most_tile_bytes = 4 << 20;
+
+/// How many elements a step along an axis of the output is expected to move along one of the input.
+double rate_of(const Problem& p, int input_axis, int output_axis) {
+  const auto moves = [&](const PointMap::Row& row) {
+    return std::any_of(row.per_index.begin(), row.per_index.begin() + p.output_rank,
+                       [](double rate) { return rate != 0; });
+  };
+  if (p.is_mapped() && std::any_of(p.map.rows.begin(), p.map.rows.begin() + p.rank, moves))
+    return p.map.rows[input_axis].per_index[output_axis];
+  return p.output_rank == p.rank && input_axis == output_axis ? 1 : 0;
+}
+
+/// The outermost axis of the visit that has several slices, if any has.
+int sliced_axis(const Problem& p) {
+  return *std::find_if(p.visit.begin(), p.visit.begin() + p.output_rank - 1,
+                       [&](int axis) { return p.output_size[axis] > 1; });
+}
+
+/// The axis of the output that runs along the input's rows, or else that of the visit's.
+int axis_along(const Problem& p, const TensorDesc& input) {
+  const auto step_along = [&](int axis) {
+    double step = 0;
+    for (int moved = 0; moved < p.rank; ++moved)
+      step += std::abs(rate_of(p, moved, axis) * static_cast<double>(input.strides[2 + moved]));
+    return step;
+  };
+  int best = p.visit[p.output_rank - 1];
+  for (int axis = 0; axis < p.output_rank; ++axis) {
+    const double step = step_along(axis);
+    // Halved, so that a map which turns by about 45 degrees is left as it is.
+    if (p.output_size[axis] >= least_row && step > 0 && step < step_along(best) / 2) best = axis;
+  }
+  return best;
+}
+
+/// The input's axes, in the order in which the visit moves along them.
+AxisOrder order_to_read(const Problem& p) {
+  std::array<double, max_axes> steps{};
+  for (int axis = 0; axis < p.rank; ++axis) {
+    double fastest = 0;
+    for (int place = 0; place < p.output_rank; ++place) {
+      const double rate = std::abs(rate_of(p, axis, p.visit[place]));
+      if (rate > fastest) steps[axis] = max_axes - place;
+      fastest = std::max(fastest, rate);
+    }
+  }
+  return order_by(steps);
+}
+
+}  // namespace
+
+void Sampler::arrange(const TensorDesc& output, const TensorDesc& written) {
+  read_ = input_;
+  if (!on_cuda()) choose_orders(output, written);
+  // A vote's tie must not hang on the order of its sums.
+  read_axes(on_cuda() || problem_.votes ? row_major : order_in_memory(read_));
+  kernel_ = &choose_kernel(problem_);
+  problem_.reading = kernel_->reading;
+}
+
+void Sampler::choose_orders(const TensorDesc& output, const TensorDesc& written) {
+  Problem& p = problem_;
+  const int inner = p.output_rank - 1;
+  const TensorDesc& points = p.components > 0 ? grid_ : output;
+  p.visit = order_in_memory(points, order_in_memory(output));
+
+  // A grid or a gradient is several numbers for each point, so it is cheaper to bring the input to
+  // their order than them to the input's. A spline's coefficients are new anyway.
+  const bool is_across = axis_along(p, input_) != p.visit[inner];
+  const bool is_alone = p.is_backward || (p.components > 0 && !lies_across(written, p.visit));
+  const double reads = static_cast<double>(p.batch * p.channels * p.point_count);
+  copies_input_ = !prefilters() && (input_.strides[0] == 1 || (is_across && is_alone)) &&
+                  reads >= least_density * static_cast<double>(input_.elements());
+  if (copies_input_ || prefilters()) {
+    read_ = copy_desc(input_, order_to_read(p), p.dtype);
+  } else if (!p.is_backward) {
+    move_to(p.visit, axis_along(p, input_), inner);
+  }
+
+  // A tile is part of one slice, which must then have the rows of the tensor too.
+  for (const TensorDesc* tiled : {&written, &points}) {
+    if (lies_across(*tiled, p.visit)) move_to(p.visit, row_axis(*tiled, p.visit), inner - 1);
+  }
+}
+
+TensorDesc copy_desc(const TensorDesc& tensor, const AxisOrder& order, DType dtype) {
+  const bool over_channels = tensor.strides[1] == 1 && tensor.shape[1] >= min_channel_lanes;
+  return dense_in(order, dtype, tensor.shape,
+                  over_channels ? Layout::channels_last : Layout::channels_first);
+}
+
+void Sampler::read_axes(const AxisOrder& order) {
+  Problem& p = problem_;
+  for (int place = 0; place < p.rank; ++place) {
+    const int64_t size = read_.shape[2 + order[place]];
+    p.axes[place] = p.axis(order[place], p.rank, size);
+    if (has_margins_) p.margins[place] = Margin(p.filter, p.boundary, size);
+  }
+  set_strides(read_);
+  const Range plane = span_of(tail(read_.shape, 2), tail(read_.strides, 2)).value_or(Range{});
+  p.wide = plane.size() > std::numeric_limits<int32_t>::max();
+}
+
+void Sampler::set_strides(const TensorDesc& read) {
+  Problem& p = problem_;
+  p.batch_stride = p.input_batch == 1 ? 0 : read.strides[0];
+  p.channel_stride = read.strides[1];
+  p.ahead = 0;
+  for (int place = 0; place < p.rank; ++place) {
+    const Axis& axis = p.axes[place];
+    p.strides[place] = read.strides[2 + axis.index];
+    const double moved = std::round(slices_ahead * rate_of(p, axis.index, sliced_axis(p)));
+    if (std::abs(moved) < static_cast<double>(axis.size))
+      p.ahead += static_cast<int64_t>(moved) * p.strides[place];
+  }
+}
+
+void Sampler::cut_strips(int64_t tile_bytes) {
+  Problem& p = problem_;
+  const int64_t point_bytes = std::max<int64_t>(p.channels, 1) * size_of(p.real);
+  int64_t points = machine().cache_bytes / cached_per_point / point_bytes;
+  if (tile_bytes > 0) {
+    const int64_t row = p.output_size[p.visit[p.output_rank - 1]];
+    const int64_t rows = std::min(most_tile_bytes / tile_bytes / row, tile_rows.end);
+    p.has_tiles = rows >= tile_rows.begin;
+    if (p.has_tiles) points = std::min(std::max(points, rows * row), most_tile_bytes / tile_bytes);
+  }
+
+  const int64_t slice = p.point_count / std::max<int64_t>(p.output_size[sliced_axis(p)], 1);
+  const int64_t width = std::min(points / block_points, p.blocks());
+  p.strips = Strips(p.blocks(), (slice + block_points / 2) / block_points,
+                    std::max(width, p.has_tiles ? 1 : least_strip_blocks));
+}
+
+}  // namespace voxlane::sampling

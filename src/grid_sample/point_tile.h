@@ -1,0 +1,59 @@
+#pragma once
+
+#include "core/operation.h"
+#include "grid_sample/problem.h"
+
+namespace voxlane::sampling {
+
+/// Lets the kernels see a grid or a result in the order in which its points are visited. If it lies
+/// in another, the points of one strip in one slice are transposed to or from scratch memory.
+class PointTile {
+ public:
+  PointTile() = default;
+  /// Shows the tensor itself. `desc` is (N, components, points...).
+  PointTile(const TensorDesc& desc, const AxisOrder& visit)
+      : tensor_(PointTensor::of(desc, visit)) {}
+  /// With a tile, if it needs one and the problem has them.
+  PointTile(const TensorDesc& desc, const Problem& problem, const Machine& machine,
+            ScratchLayout& scratch);
+
+  /// 0 if it needs no tile.
+  static int64_t bytes_per_point(const TensorDesc& desc, const AxisOrder& visit) {
+    return lies_across(desc, visit) ? desc.shape[1] * size_of(desc.dtype) : 0;
+  }
+
+  /// What the kernels see, at the address that `data_for` gives.
+  const PointTensor& tensor() const { return tensor_; }
+  void* data_for(const void* data, Range points, std::byte* scratch) const;
+
+  void read(const void* data, int64_t item, Range points, std::byte* scratch) const;
+  void write(void* data, int64_t item, Range points, std::byte* scratch) const;
+
+ private:
+  bool is_used() const { return !desc_.shape.empty(); }
+  template <class Visit>
+  void for_each_box(Dims box, int axis, Range points, Offsets at, const Visit& visit) const;
+
+  PointTensor tensor_;
+  /// With the axes in the order of the visit. The tile's strides hold for any run of points.
+  TensorDesc desc_;
+  Dims tile_strides_;
+  Machine machine_{};
+  int64_t tile_at_ = 0;
+};
+
+/// Calls `visit(steps, item, points)` for each part of `steps` that the tiles hold at once.
+template <class Visit>
+void for_each_tile(const Problem& problem, Range steps, const Visit& visit) {
+  if (!problem.has_tiles) return visit(steps, 0, Range{});
+  while (!steps.empty()) {
+    const Range blocks = problem.strips.blocks_from(steps.begin % problem.blocks());
+    const int64_t count = std::min(blocks.size(), steps.size());
+    visit(Range{steps.begin, steps.begin + count}, steps.begin / problem.blocks(),
+          Range{blocks.begin * block_points,
+                std::min((blocks.begin + count) * block_points, problem.point_count)});
+    steps.begin += count;
+  }
+}
+
+}  // namespace voxlane::sampling
