@@ -111,7 +111,8 @@ nb::object Call::run(const Plan& plan) {
   if (unread_ > 0) fail(subject_, "there is no option ", options_[0].name);
   const int inputs = static_cast<int>(inputs_.size());
   const int device = operand(0).device;
-  std::array<const void*, std::tuple_size_v<decltype(operands_)>> data{};
+  std::array<const void*, max_operands> data{};
+  std::array<nb::handle, max_operands> objects{};
   for (int place = 0; place < operand_count_; ++place) {
     auto& [name, array] = operands_[place];
     const int index = place < inputs ? plan.operand_index(name) : place;
@@ -121,6 +122,12 @@ nb::object Call::run(const Plan& plan) {
       host_.allocate(array, *planned, device);
     }
     data[index] = array.data;
+    objects[index] = array.object;
+  }
+  if (Witness::innermost != nullptr) {
+    Witness::Run& seen = Witness::innermost->emplace_back(Witness::Run{plan, {}, inputs});
+    for (int index = 0; index < operand_count_; ++index)
+      seen.operands.push_back(nb::borrow(objects[index]));
   }
   host_.run(plan, std::span(data).first(operand_count_), device);
   if (operand_count_ == inputs + 1) return operand(inputs).object;

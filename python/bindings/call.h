@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <utility>
 
 #include "arguments.h"
 #include "host.h"
@@ -11,6 +12,33 @@ namespace voxlane::python {
 nb::handle error_type();
 /// Turns the exception that is being handled into Python's.
 void raise_in_python();
+
+inline constexpr int max_operands = 5;
+
+/// While it lives, it notes the plans that this thread's calls run.
+class Witness {
+ public:
+  struct Run {
+    Plan plan;
+    /// In the plan's order, which starts with the inputs. None for a result that is not computed.
+    std::vector<nb::object> operands;
+    int inputs;
+  };
+
+  Witness() = default;
+  Witness(const Witness&) = delete;
+  Witness& operator=(const Witness&) = delete;
+  ~Witness() { innermost = outer_; }
+
+  const std::vector<Run>& runs() const { return runs_; }
+
+ private:
+  friend class Call;
+  static inline thread_local std::vector<Run>* innermost = nullptr;
+
+  std::vector<Run> runs_;
+  std::vector<Run>* outer_ = std::exchange(innermost, &runs_);
+};
 
 /// One call of one operator, on the device of its first array. Python passes the inputs by
 /// position, and all else by name.
@@ -57,7 +85,7 @@ class Call {
   std::array<Option, 16> options_;
   int option_count_ = 0;
   int unread_ = 0;
-  std::array<Operand, 5> operands_;
+  std::array<Operand, max_operands> operands_;
   int operand_count_ = 0;
 };
 

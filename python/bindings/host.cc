@@ -94,14 +94,6 @@ nb::tuple call(const nb::callable& function, const Values&... values) {
 
 void* address_of(nb::handle value) { return PyLong_AsVoidPtr(value.ptr()); }
 
-nb::tuple tuple_of(const Dims& dims) {
-  auto values = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
-  if (!values.is_valid()) throw nb::python_error();
-  for (int axis = 0; axis < dims.size(); ++axis)
-    PyTuple_SET_ITEM(values.ptr(), axis, nb::int_(dims[axis]).release().ptr());
-  return values;
-}
-
 /// An ndarray through NumPy's array interface for C. The buffer protocol would rewrite the strides
 /// of axes of one element, by which plans choose a layout.
 class NumPyView {
@@ -155,6 +147,14 @@ class NumPyView {
 
 }  // namespace
 
+nb::tuple tuple_of(const Dims& dims) {
+  auto values = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
+  if (!values.is_valid()) throw nb::python_error();
+  for (int axis = 0; axis < dims.size(); ++axis)
+    PyTuple_SET_ITEM(values.ptr(), axis, nb::int_(dims[axis]).release().ptr());
+  return values;
+}
+
 Host::Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel_for,
            std::uintptr_t thread_count, nb::object enter, nb::object code_of, nb::object ndarray)
     : describe_(std::move(describe)),
@@ -195,11 +195,11 @@ void Host::allocate(Array& result, const TensorDesc& desc, int device) const {
 }
 
 void Host::run(const Plan& plan, std::span<const void* const> data, int device) const {
-  const auto run_in = [&](const RunContext& context) {
+  const auto run_in = [&](const RunContext& place) {
     const Unlocked unlocked;
-    plan.run_operands(data, context);
+    plan.run_operands(data, place);
   };
-  if (device == cpu_device) return run_in({.executor = executor_.get()});
+  if (device == cpu_device) return run_in(context());
 
   const std::size_t bytes = plan.workspace_bytes();
   const nb::object scope = enter_(device, bytes);

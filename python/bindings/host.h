@@ -22,6 +22,8 @@ struct Array {
   int device = cpu_device;
 };
 
+nb::tuple tuple_of(const Dims& dims);
+
 class Host {
  public:
   /// `describe(array, subject, name, writable)` returns (owner, address, type code, shape,
@@ -44,9 +46,8 @@ class Host {
   void allocate(Array& result, const TensorDesc& desc, int device) const;
   DType dtype(const Argument& type) const;
   /// Names the number of threads, so that a kept plan is not used once that has changed.
-  Tuning tuning() const {
-    return executor_ ? tuning_for({.executor = executor_.get()}) : Tuning{get_num_threads()};
-  }
+  Tuning tuning() const { return executor_ ? tuning_for(context()) : Tuning{get_num_threads()}; }
+  RunContext context() const { return {.executor = executor_.get()}; }
   /// Runs without the GIL.
   void run(const Plan& plan, std::span<const void* const> data, int device) const;
 

@@ -5,6 +5,7 @@
 
 #include "call.h"
 #include "plans.h"
+#include "replay.h"
 
 namespace voxlane::python {
 namespace {
@@ -73,6 +74,7 @@ NB_MODULE(_core, module) {
            nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("enter") = nb::none(),
            nb::arg("code_of") = nb::none(), nb::arg("ndarray") = nb::none());
   define_plans(module, host);
+  define_replayer(module);
 }
 
 }  // namespace voxlane::python

@@ -69,3 +69,19 @@ class Host(Generic[_Array]):
     argmax_window: _Operator[WindowPlan]
     affine_window: _Operator[WindowPlan]
     def run_window(self, plan: WindowPlan, source: object, /) -> _Array: ...
+
+class Replayer:
+    """python/bindings/replay.cc says what it asks of the function."""
+
+    def __init__(
+        self,
+        host: Host[_Array],
+        function: Callable[..., Any],
+        context: Callable[..., int | None] | None,
+        tensor_type: type[_Array],
+        empty: Callable[..., _Array],
+        handles: list[Any],
+        name: str,
+        /,
+    ) -> None: ...
+    def __call__(self, *arguments: object) -> Any: ...

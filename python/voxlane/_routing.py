@@ -9,7 +9,8 @@ from __future__ import annotations
 import inspect
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -65,34 +66,45 @@ class Router:
         self.library = library
         self._connect = connect
         self._lock = threading.RLock()
-        self._handles: tuple[Acceleration, ...] = ()
+        #: It stays the same list, so that native code can keep it.
+        self.handles: list[Acceleration] = []
 
     def open(self, groups: Iterable[str]) -> Acceleration:
         """Return a handle that keeps these groups open."""
         handle = Acceleration(self, frozenset(groups))
         with self._lock:
-            self._set_handles((*self._handles, handle))
+            self._set_handles((*self.handles, handle))
         return handle
 
     def close(self, handle: Acceleration) -> None:
         """Close the groups that no other handle asks for."""
         with self._lock:
-            self._set_handles(tuple(other for other in self._handles if other is not handle))
+            self._set_handles(tuple(other for other in self.handles if other is not handle))
+
+    @contextmanager
+    def groups(self) -> Iterator[set[str]]:
+        """Give the groups that the handles ask for, and keep the handles as they are meanwhile."""
+        with self._lock:
+            yield _groups_of(self.handles)
 
     def count_routed(self, name: str) -> None:
-        for handle in self._handles:
+        for handle in self.handles.copy():
             handle.routed[name] += 1
 
     def count_fallback(self, name: str, refusal: Exception) -> None:
-        for handle in self._handles:
+        for handle in self.handles.copy():
             key = name, str(refusal)
             if key not in handle.fallbacks and len(handle.fallbacks) >= _MAX_REASONS:
                 key = name, "further reasons"
             handle.fallbacks[key] += 1
 
     def _set_handles(self, handles: tuple[Acceleration, ...]) -> None:
-        self._connect({group for handle in handles for group in handle._groups})
-        self._handles = handles
+        self._connect(_groups_of(handles))
+        self.handles[:] = handles
+
+
+def _groups_of(handles: Iterable[Acceleration]) -> set[str]:
+    return {group for handle in handles for group in handle._groups}
 
 
 class Delegation:

@@ -32,6 +32,8 @@ def test_equal_results(make, dtype, operators):
     job = make((16, 24, 16), dtype)
     expected = job()
     with vt.accelerate() as handle:
+        if operators == WARPING:
+            job()  # Indexing is routed from the first gradient on.
         actual = job()
     tolerance = 1e-10 if dtype == torch.float64 else 1e-5
     torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance)

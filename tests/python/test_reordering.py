@@ -6,12 +6,25 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+import torch.nn.functional as F
 from cases import needs_accelerate, restride, seeded
 
 import voxlane.torch as vt
 
 pytestmark = needs_accelerate
 ROUTED = {"index.Tensor": 1, "_index_put_impl_": 1}
+
+
+def sample_a_reversed_grid(points=100):
+    grid = torch.zeros(1, points, points, 2, requires_grad=True)
+    F.grid_sample(torch.ones(1, 1, 2, 2), grid[..., [1, 0]], align_corners=True).sum().backward()
+
+
+def in_a_registration(**options):
+    handle = vt.accelerate(**options)
+    sample_a_reversed_grid()
+    handle.routed.clear()
+    return handle
 
 
 def with_gradient(grid, order, grad):
@@ -23,7 +36,7 @@ def with_gradient(grid, order, grad):
 def compare(grid, order, grad=None, **options):
     grad = torch.randn_like(grid[..., order]) if grad is None else grad
     expected = with_gradient(grid, order, grad)
-    with vt.accelerate(**options) as handle:
+    with in_a_registration(**options) as handle:
         actual = with_gradient(grid, order, grad)
     for ours, theirs in zip(actual, expected, strict=True):
         assert torch.equal(ours, theirs)
@@ -41,6 +54,24 @@ def test_a_reversal_is_routed(shape, dtype):
     assert compare(grid, order) == ROUTED
     assert compare(grid.contiguous(), order, grid.new_ones(1).expand_as(grid)) == ROUTED
     assert not compare(grid, order, indexing=False)
+
+
+def test_indexing_keeps_pytorchs_kernel_until_a_large_reversed_grid_is_differentiated():
+    def kernels():
+        return [torch._C._dispatch_dump_table(f"aten::{name}") for name in ROUTED]
+
+    before, grid = kernels(), torch.zeros(1, 100, 100, 2, requires_grad=True)
+    with vt.accelerate() as handle:
+        sample_a_reversed_grid(points=10)
+        F.grid_sample(torch.ones(1, 1, 2, 2), grid * 2, align_corners=True).sum().backward()
+        assert kernels() == before
+        sample_a_reversed_grid()
+        assert (handle.routed["index.Tensor"], handle.routed["_index_put_impl_"]) == (0, 1)
+        vt.accelerate(indexing=False).close()
+        sample_a_reversed_grid()
+        assert (handle.routed["index.Tensor"], handle.routed["_index_put_impl_"]) == (1, 2)
+    with vt.accelerate():
+        assert kernels() == before
 
 
 def test_any_strides_give_pytorchs_result():
@@ -62,7 +93,7 @@ def test_other_indexing_is_left_alone(order):
 
 def test_assignment_and_errors_are_pytorchs():
     grid, values = torch.ones(2, 14, 15, 16, 3), torch.randn(2, 14, 15, 16, 3)
-    with vt.accelerate() as handle:
+    with in_a_registration() as handle:
         grid[..., [2, 1, 0]] = values
         with pytest.raises(IndexError, match="index 3 is out of bounds"):
             grid[..., [3, 1, 0]]
@@ -82,7 +113,7 @@ def test_other_threads_may_index_while_handles_open_and_close():
         indexers = [pool.submit(index) for _ in range(2)]
         try:
             for _ in range(100):
-                with vt.accelerate():
+                with in_a_registration():
                     time.sleep(0.002)
         finally:
             stop.set()

@@ -217,3 +217,18 @@ def test_a_callback_sees_the_trace_and_can_guard_it():
     assert traces == [("placeholder", True, True)] * 2
     torch.compile(function, backend=lambda graph, _: graph, fullgraph=True)(torch.ones(2))
     assert traces[2:] == [("placeholder", True, False)]
+
+
+def test_observing():
+    assert seen_under(make_fx, lambda _: _internals.observing())
+    assert seen_under(torch.func.grad, lambda _: _internals.observing())
+    with forward_ad.dual_level():
+        assert _internals.observing()
+    assert not _internals.observing()
+
+
+@needs_accelerate
+def test_keys_of_call():
+    plain = torch.DispatchKeySet(torch.DispatchKey.CPU).add(torch.DispatchKey.AutogradCPU)
+    assert _internals.keys_of_call(torch.ones(2)).raw_repr() == plain.raw_repr()
+    assert seen_under(make_fx, _internals.keys_of_call).has(torch.DispatchKey.Python)

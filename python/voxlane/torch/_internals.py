@@ -6,6 +6,7 @@ import, so the functions that need it import it themselves.
 
 # ruff: noqa: PLC0415
 
+import functools
 import inspect
 import traceback
 from collections import OrderedDict
@@ -14,7 +15,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import DispatchKeySet, Tensor, UntypedStorage, _prims_common
+from torch import DispatchKey, DispatchKeySet, Tensor, UntypedStorage, _prims_common
 from torch._functorch import utils as _functorch
 from torch.autograd import forward_ad, function
 from torch.utils import _python_dispatch, _pytree
@@ -30,6 +31,11 @@ transforming = torch._C._are_functorch_transforms_active
 def in_dual_level() -> bool:
     """Whether Python has opened a level of forward-mode differentiation."""
     return forward_ad._current_level >= 0
+
+
+def observing() -> bool:
+    """Whether a dispatch mode, a transform or forward mode may act on a call."""
+    return dispatch_mode_count() > 0 or transforming() or forward_ad._current_level >= 0
 
 
 def lacks_memory(tensor: Tensor) -> bool:
@@ -95,6 +101,17 @@ def lifetime_token(tensor: Tensor) -> object:
 # The dispatcher.
 
 has_kernel = torch._C._dispatch_has_computed_kernel_for_dispatch_key
+_SKIPPED_KEYS = functools.reduce(
+    DispatchKeySet.add,
+    (DispatchKey.ADInplaceOrView, DispatchKey.AutocastCPU, DispatchKey.AutocastCUDA),
+    DispatchKeySet(DispatchKey.BackendSelect),
+)
+
+
+def keys_of_call(tensor: Tensor) -> DispatchKeySet:
+    """Return the keys that the tensor and the thread bring, but for those that plain calls skip."""
+    keys = torch._C._dispatch_keys(tensor) | torch._C._dispatch_tls_local_include_set()
+    return keys - _SKIPPED_KEYS
 
 
 def remove_kernels(library: torch.library.Library) -> None:

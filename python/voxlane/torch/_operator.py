@@ -12,11 +12,9 @@ from voxlane._core import Error
 from voxlane.torch._autograd import autograd_kernel, function_of
 from voxlane.torch._internals import (
     autocasting,
-    dispatch_mode_count,
-    in_dual_level,
     jit_tracing,
     lacks_memory,
-    transforming,
+    observing,
     tree_map,
 )
 from voxlane.torch._torchscript import traceable
@@ -33,15 +31,11 @@ _PLAIN = (Tensor, torch.nn.Parameter)
 
 
 def _is_watched(tensors: Tensors) -> bool:
-    return bool(
-        jit_tracing()
-        or dispatch_mode_count()
-        or transforming()
-        or any(
-            isinstance(tensor, Tensor) and (type(tensor) not in _PLAIN or tensor.is_meta)
-            for tensor in tensors
-        )
-    )
+    """Whether anything but a compiler, a trace or reverse mode would see a call."""
+    for tensor in tensors:
+        if tensor.is_meta if type(tensor) in _PLAIN else isinstance(tensor, Tensor):
+            return True
+    return observing()
 
 
 class Operator:
@@ -86,7 +80,7 @@ class Operator:
         """`call` for a result without a gradient. Where something is watching, it is a copy."""
         if out is None:
             return cls.call(*tensors, **options)
-        if not torch.compiler.is_compiling() and not _is_watched((*tensors, out)):
+        if not (torch.compiler.is_compiling() or jit_tracing() or _is_watched((*tensors, out))):
             cls.kernel(*tensors, **options, out=out)
             torch.autograd.graph.increment_version(out)
             return out
@@ -143,16 +137,12 @@ class Operator:
                 return registered(*tensors, **options)
             if jit_tracing():
                 return traced(*tensors, *(cls._defaults | options).values())
-            watched = dispatch_mode_count() or transforming() or in_dual_level()
             needs_grad = False
             for tensor in tensors:
-                if type(tensor) not in _PLAIN:
-                    if not isinstance(tensor, Tensor):
-                        return kernel(*tensors, **options)  # Which says what is wrong.
-                    watched = True
-                watched = watched or tensor.is_meta
+                if not isinstance(tensor, Tensor):
+                    return kernel(*tensors, **options)  # Which says what is wrong.
                 needs_grad = needs_grad or tensor.requires_grad
-            if watched:
+            if _is_watched(tensors):
                 return registered(*tensors, **options)
             try:
                 if needs_grad and torch.is_grad_enabled():

@@ -16,7 +16,13 @@ _Indices = Sequence[Tensor | None]
 _LEAST_ELEMENTS = 1 << 14
 
 
-def _reverses_a_grid(_keys: object, tensor: Tensor, indices: _Indices) -> bool:
+def came_from_indexing(grid: Tensor) -> bool:
+    """Return whether autograd shows that a large grid was made by such indexing."""
+    node = grid.grad_fn
+    return node is not None and node.name() == "IndexBackward0" and grid.numel() >= _LEAST_ELEMENTS
+
+
+def _reverses_a_grid(tensor: Tensor, indices: _Indices) -> bool:
     """Return whether the indices only reverse the components of a large 2D or 3D grid."""
     rank = len(indices) - 2
     if rank not in (2, 3) or tensor.numel() < _LEAST_ELEMENTS:
@@ -52,7 +58,6 @@ def _index(grid: Tensor, _indices: _Indices = ()) -> Tensor:
 
 
 def _adds_a_reversed_grid(
-    keys: object,
     target: Tensor,
     indices: _Indices,
     values: Tensor,
@@ -62,7 +67,7 @@ def _adds_a_reversed_grid(
     """Return whether the call is the gradient of such an indexing, as autograd makes it."""
     return (
         accumulate
-        and _reverses_a_grid(keys, target, indices)
+        and _reverses_a_grid(target, indices)
         and target.is_contiguous()
         and (values.shape, values.dtype, values.is_cpu) == (target.shape, target.dtype, True)
         and values.untyped_storage().data_ptr() != target.untyped_storage().data_ptr()
@@ -74,7 +79,7 @@ def _index_put(target: Tensor, _indices: _Indices, values: Tensor, *_: object) -
     return target.add_(_index(values))
 
 
-#: By aten operator: whether a call is one of these, given its dispatch keys too, and its route.
+#: By aten operator: whether a call is one of these, and its route.
 KERNELS: dict[str, tuple[Callable[..., bool], Callable[..., Tensor]]] = {
     "index.Tensor": (_reverses_a_grid, _index),
     "_index_put_impl_": (_adds_a_reversed_grid, _index_put),

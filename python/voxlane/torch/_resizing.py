@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from voxlane.torch._internals import autocasting
 from voxlane.torch._operator import (
     Operator,
     Options,
@@ -44,6 +45,14 @@ def _laid_out(tensor: Tensor, channels_last: bool) -> Tensor:
 def _joined(mode: str | Sequence[str]) -> str:
     """Return a mode for each axis as the one string that a schema has room for."""
     return mode if isinstance(mode, str) else ",".join(map(str, as_list(mode) or [mode]))
+
+
+def _autocast(input: Tensor, modes: set[str]) -> Tensor:
+    """Return the input as autocast hands it to PyTorch's operator for these modes."""
+    if not modes <= {"area", "inter-area", "lanczos"}:
+        return autocast_to_float(input, "cuda")
+    pools_a_volume = modes == {"area"} and getattr(input, "ndim", None) == 5
+    return autocast_to_float(input, "cpu") if pools_a_volume else input
 
 
 def _spatial_shape(input: Tensor, size: Sequence[int], scale: Sequence[float]) -> list[int]:
@@ -157,13 +166,10 @@ def interpolate(
     tensor([[[0., 1., 3., 4.]]])
     """
     mode = _joined(mode)
-    names = set(mode.split(","))
-    if "label" in names:
+    if "label" in mode:
         input = detached(input)
-    elif not names <= {"area", "inter-area", "lanczos"}:
-        input = autocast_to_float(input, "cuda")
-    elif names == {"area"} and getattr(input, "ndim", None) == 5:
-        input = autocast_to_float(input, "cpu")
+    elif autocasting():
+        input = _autocast(input, set(mode.split(",")))
     output: Tensor = _Interpolate.call(
         input,
         size=as_list(size),

@@ -192,10 +192,13 @@ def _as_strided_copy(
     input: Tensor, size: list[int], stride: list[int], offset: int | None = None
 ) -> Tensor:
     expect_forward_view(stride, offset)
-    storage, start = whole_storage(input)
-    return host.as_strided_copy(
-        storage, size=size, stride=stride, storage_offset=start if offset is None else offset
-    )
+    copy = partial(host.as_strided_copy, size=size, stride=stride)
+    start = 0 if offset is None else offset - input.storage_offset()
+    try:
+        return copy(input, storage_offset=start)  # Only a plan of the input itself is replayed.
+    except Error:  # The view may show more of the storage than the input spans.
+        storage, first = whole_storage(input)
+        return copy(storage, storage_offset=first + start)
 
 
 _UPSAMPLES = {

@@ -1,0 +1,286 @@
+#include "replay.h"
+
+#include <nanobind/ndarray.h>
+
+#include <deque>
+
+#include "call.h"
+#include "gil.h"
+
+namespace voxlane::python {
+namespace {
+
+/// DLPack's table of C functions, by which an array library shows its tensors without Python.
+struct Exchange {
+  std::uint32_t major_version;
+  std::uint32_t minor_version;
+  std::array<const void*, 4> unused;
+  int (*view)(void* object, nb::dlpack::dltensor* tensor);
+};
+
+/// The table of a type, or null if it has none that we know.
+const Exchange* exchange_of(nb::handle type) {
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return nullptr;
+  const auto* table = static_cast<const Exchange*>(nb::borrow<nb::capsule>(capsule).data());
+  return table->major_version == 1 && table->view != nullptr ? table : nullptr;
+}
+
+/// A call's tensors, and as a key, all that a plan can know of the call.
+class Signature {
+ public:
+  std::array<nb::handle, max_operands> objects{};
+  std::array<const void*, max_operands> data{};
+  int tensors = 0;
+  bool is_complete = true;
+
+  std::span<const std::int64_t> key() const { return {words_.data(), length_}; }
+
+  [[gnu::always_inline]] void add(std::initializer_list<std::int64_t> words) {
+    is_complete &= length_ + words.size() <= words_.size();
+    if (!is_complete) return;
+    for (const std::int64_t word : words) words_[length_++] = word;
+  }
+
+ private:
+  std::array<std::int64_t, 128> words_;
+  std::size_t length_ = 0;
+};
+
+/// How to run a plan again for other tensors.
+struct Recording {
+  struct Source {
+    /// Of an input: its place among the function's tensors.
+    int tensor = -1;
+    /// Of a result that is computed: the arguments that allocate it.
+    nb::object allocation{};
+  };
+
+  std::vector<std::int64_t> key;
+  Plan plan;
+  int inputs;
+  /// One for each of the plan's operands.
+  std::vector<Source> sources;
+  /// Of all operands together.
+  std::int64_t elements = 0;
+};
+
+class Replayer {
+ public:
+  /// `function` takes tensors of `tensor_type`, numbers and lists of numbers, by position. What it
+  /// does may depend on the tensors' data only through its plan. Whatever else it depends on,
+  /// arguments of other kinds included, `context` must sum up as a number, given the same
+  /// arguments; or it returns None, for a call that is not to be replayed. `empty(shape, strides,
+  /// dtype)` allocates a result. Each replay adds 1 to `handle.routed[name]`, for each of
+  /// `handles`.
+  Replayer(nb::object host, nb::callable function, nb::object context, nb::object tensor_type,
+           nb::callable empty, nb::list handles, nb::str name)
+      : host_object_(std::move(host)),
+        host_(nb::cast<const Host&>(host_object_)),
+        function_(std::move(function)),
+        context_(std::move(context)),
+        tensor_type_(std::move(tensor_type)),
+        empty_(std::move(empty)),
+        handles_(std::move(handles)),
+        name_(std::move(name)),
+        exchange_(exchange_of(tensor_type_)) {}
+
+  nb::object operator()(nb::handle arguments) {
+    Signature call;
+    if (!read_call(arguments, call)) return apply(function_, arguments);
+    const auto found = std::ranges::find_if(recordings_, [&](const auto& recording) {
+      return std::ranges::equal(recording->key, call.key());
+    });
+    if (found == recordings_.end()) return record(call, arguments);
+    try {
+      return replay(*std::shared_ptr(*found), call);  // Another thread may drop it meanwhile.
+    } catch (const Error&) {                          // The function knows what to do on bad data.
+      return apply(function_, arguments);
+    }
+  }
+
+ private:
+  static constexpr std::size_t most_recordings = 32;
+  static constexpr std::size_t most_table_bytes = 64 << 10;
+  /// Larger results are worth the host's own allocator, and hide the time of the function.
+  static constexpr std::int64_t most_result_bytes = 1 << 20;
+  /// So few take a microsecond or two, which no other thread could make use of.
+  static constexpr std::int64_t most_elements_under_gil = 1024;
+
+  static nb::object apply(nb::handle function, nb::handle arguments) {
+    PyObject* result =
+        parking_at_exit([&] { return PyObject_Call(function.ptr(), arguments.ptr(), nullptr); });
+    if (result == nullptr) throw nb::python_error();
+    return nb::steal(result);
+  }
+
+  static const void* data_of(const nb::dlpack::dltensor& tensor) {
+    return static_cast<const std::byte*>(tensor.data) + tensor.byte_offset;
+  }
+
+  bool read_call(nb::handle arguments, Signature& call) const {
+    if (exchange_ == nullptr) return false;
+    if (!context_.is_none()) {
+      const nb::object context = apply(context_, arguments);
+      if (context.is_none()) return false;
+      read(context, call);
+    }
+    for (const nb::handle argument : nb::borrow<nb::tuple>(arguments)) read(argument, call);
+    return call.is_complete;
+  }
+
+  /// Each value follows a letter for its kind.
+  void read(nb::handle value, Signature& call) const {
+    PyObject* object = value.ptr();
+    if (PyLong_CheckExact(object)) {
+      int overflow = 0;
+      call.add({'i', PyLong_AsLongLongAndOverflow(object, &overflow)});
+      call.is_complete &= overflow == 0;
+    } else if (value.is_none() || PyBool_Check(object)) {
+      call.add({value.is_none() ? 'N' : (object == Py_True ? 'T' : 'F')});
+    } else if (PyFloat_CheckExact(object)) {
+      call.add({'f', std::bit_cast<std::int64_t>(PyFloat_AsDouble(object))});
+    } else if (PyList_CheckExact(object)) {
+      call.add({'l', PyList_Size(object)});
+      for (const nb::handle item : nb::borrow<nb::list>(value)) read(item, call);
+    } else if (PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(tensor_type_.ptr()))) {
+      read_tensor(value, call);
+    } else {
+      call.is_complete &= !context_.is_none() && call.tensors == 0;
+    }
+  }
+
+  void read_tensor(nb::handle value, Signature& call) const {
+    nb::dlpack::dltensor tensor;
+    if (call.tensors == max_operands || exchange_->view(value.ptr(), &tensor) != 0 ||
+        tensor.device.device_type != nb::device::cpu::value || tensor.data == nullptr) {
+      PyErr_Clear();
+      call.is_complete = false;
+      return;
+    }
+    call.add({'t', std::bit_cast<std::int32_t>(tensor.dtype), tensor.ndim});
+    for (int axis = 0; axis < tensor.ndim; ++axis)
+      call.add({tensor.shape[axis], tensor.strides[axis]});
+    call.objects[call.tensors] = value;
+    call.data[call.tensors++] = data_of(tensor);
+  }
+
+  nb::object record(const Signature& call, nb::handle arguments) {
+    Witness witness;  // NOLINT(misc-const-correctness): calls write to it.
+    nb::object result = apply(function_, arguments);
+    if (witness.runs().size() != 1) return result;
+    if (std::optional recording = recording_of(witness.runs()[0], call, result)) {
+      if (recordings_.size() == most_recordings) recordings_.pop_back();
+      recordings_.push_front(std::make_shared<const Recording>(*std::move(recording)));
+    }
+    return result;
+  }
+
+  /// Nothing unless the run read the function's own tensors, and made just what it returned.
+  static std::optional<Recording> recording_of(const Witness::Run& run, const Signature& call,
+                                               nb::handle result) {
+    if (run.plan.table_bytes() > most_table_bytes) return {};
+    const int results = static_cast<int>(run.operands.size()) - run.inputs;
+    const nb::tuple returned =
+        PyTuple_Check(result.ptr()) ? nb::borrow<nb::tuple>(result) : nb::make_tuple(result);
+    if (static_cast<int>(returned.size()) != results) return {};
+
+    Recording recording{{call.key().begin(), call.key().end()}, run.plan, run.inputs, {}};
+    const auto given = std::span(call.objects).first(call.tensors);
+    for (int index = 0; index < std::ssize(run.operands); ++index) {
+      const nb::handle operand = run.operands[index];
+      const auto is_operand = [&](nb::handle tensor) { return tensor.is(operand); };
+      Recording::Source& source = recording.sources.emplace_back();
+      const TensorDesc* desc = run.plan.operand_desc(index);
+      if (desc != nullptr) recording.elements += desc->elements();
+      if (index < run.inputs) {
+        if (std::ranges::count_if(given, is_operand) != 1) return {};
+        source.tensor = static_cast<int>(std::ranges::find_if(given, is_operand) - given.begin());
+        continue;
+      }
+      if (!is_operand(returned[index - run.inputs]) || std::ranges::any_of(given, is_operand))
+        return {};
+      if (desc == nullptr) continue;
+      if (desc->elements() * size_of(desc->dtype) > most_result_bytes) return {};
+      source.allocation =
+          nb::make_tuple(tuple_of(desc->shape), tuple_of(desc->strides), operand.attr("dtype"));
+    }
+    return recording;
+  }
+
+  nb::object replay(const Recording& recording, const Signature& call) const {
+    std::array<const void*, max_operands> data{};
+    std::array<nb::object, 2> results{nb::none(), nb::none()};
+    const int count = static_cast<int>(recording.sources.size());
+    for (int index = 0; index < count; ++index) {
+      const Recording::Source& source = recording.sources[index];
+      if (source.tensor >= 0) data[index] = call.data[source.tensor];
+      if (!source.allocation.is_valid()) continue;
+      nb::object& result = results.at(index - recording.inputs);
+      result = apply(empty_, source.allocation);
+      nb::dlpack::dltensor tensor;
+      if (exchange_->view(result.ptr(), &tensor) != 0) throw nb::python_error();
+      data[index] = data_of(tensor);
+    }
+    if (recording.elements <= most_elements_under_gil) {
+      recording.plan.run_operands(std::span(data).first(count), host_.context());
+    } else {
+      host_.run(recording.plan, std::span(data).first(count), cpu_device);
+    }
+    count_replay();
+    if (count == recording.inputs + 1) return results[0];
+    return nb::make_tuple(results[0], results[1]);
+  }
+
+  void count_replay() const {
+    static PyObject* const routed = PyUnicode_InternFromString("routed");
+    // By index, since a counter of the program's own may let another thread close a handle.
+    for (std::size_t index = 0; index < handles_.size(); ++index) {
+      const nb::object counter = nb::getattr(handles_[index], routed);
+      if (!counter.type().is(counter_type_)) {
+        counter[name_] = nb::cast<std::int64_t>(counter[name_]) + 1;
+        continue;
+      }
+      // A Counter's own subscript takes a twentieth of a small call's time.
+      PyObject* before = PyDict_GetItem(counter.ptr(), name_.ptr());
+      const nb::int_ after(before != nullptr ? nb::cast<std::int64_t>(nb::handle(before)) + 1 : 1);
+      if (PyDict_SetItem(counter.ptr(), name_.ptr(), after.ptr()) != 0) throw nb::python_error();
+    }
+  }
+
+  nb::object host_object_;
+  const Host& host_;
+  nb::callable function_;
+  nb::object context_;
+  nb::object tensor_type_;
+  nb::callable empty_;
+  nb::list handles_;
+  nb::str name_;
+  nb::object counter_type_ = nb::module_::import_("collections").attr("Counter");
+  const Exchange* exchange_;
+  std::deque<std::shared_ptr<const Recording>> recordings_;
+};
+
+/// As a slot, which takes the tuple of arguments as it is.
+PyObject* call_replayer(PyObject* self, PyObject* arguments, PyObject* options) {
+  try {
+    if (options != nullptr && PyDict_Size(options) > 0) fail("Replayer", "it takes no names");
+    return nb::cast<Replayer&>(nb::handle(self))(arguments).release().ptr();
+  } catch (const std::exception&) {
+    raise_in_python();
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+void define_replayer(nb::module_& module) {
+  static const std::array<PyType_Slot, 2> slots{
+      {{Py_tp_call, std::bit_cast<void*>(&call_replayer)}}};
+  nb::class_<Replayer>(module, "Replayer", nb::type_slots(slots.data()))
+      .def(nb::init<nb::object, nb::callable, nb::object, nb::object, nb::callable, nb::list,
+                    nb::str>(),
+           nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+}
+
+}  // namespace voxlane::python

@@ -1,0 +1,122 @@
+"""Under `accelerate`, a small call runs the plan of an earlier one only if that is its own too."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+import torch.nn.functional as F
+from cases import assert_same_layout, needs_accelerate, restride, seeded
+from test_accelerate import outcome, pooling, resizing, sampling, striding
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import voxlane.torch as vt
+
+pytestmark = needs_accelerate
+GRID = torch.linspace(-1, 1, 8).view(1, 2, 2, 2)
+CALLS = {
+    "grid_sampler_2d": lambda x: F.grid_sample(x, GRID, align_corners=True),
+    "upsample_bilinear2d": lambda x: F.interpolate(x, scale_factor=1.5, mode="bilinear"),
+    "max_pool2d": lambda x: F.max_pool2d(x, 2),
+    "max_pool2d_with_indices": lambda x: F.max_pool2d(x, 3, 1, return_indices=True)[1],
+    "as_strided_copy": lambda x: torch.as_strided_copy(x, (2, 2), (4, 1), 5),
+}
+
+
+@pytest.mark.skipif(not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"), reason="too old")
+@pytest.mark.parametrize("name", CALLS)
+def test_a_repeated_call_skips_its_route_and_is_counted(name):
+    first, second = torch.randn(1, 1, 4, 4), torch.randn(1, 1, 4, 4)
+    expected, files = CALLS[name](second), set()
+    with vt.accelerate() as outer:
+        CALLS[name](first)
+        with vt.accelerate() as inner:
+            sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+            actual = CALLS[name](second)
+            sys.setprofile(None)
+    torch.testing.assert_close(actual, expected)
+    assert not any(file.endswith("_routes.py") for file in files)
+    assert (outer.routed, inner.routed) == ({name: 2}, {name: 1})
+
+
+def test_a_replay_gives_what_the_route_would():
+    for seed in range(200):
+        rng = seeded(seed)
+        function, shapes = [sampling, resizing, pooling, striding][seed % 4](rng)
+        inputs = [restride(rng, torch.randn(shape)).detach().requires_grad_() for shape in shapes]
+        with vt.accelerate() as first:
+            expected = outcome(function, inputs, seed)
+            counts = first.routed.copy(), first.fallbacks.copy()
+            outcome(function, [x.detach().clone().normal_().requires_grad_() for x in inputs], seed)
+            with vt.accelerate() as second:
+                actual = outcome(function, inputs, seed)
+        assert (second.routed, second.fallbacks) == counts
+        if isinstance(expected, str):
+            assert actual == expected
+            continue
+        for ours, theirs in zip(actual, expected, strict=True):
+            assert (ours.requires_grad, ours.dtype) == (theirs.requires_grad, theirs.dtype)
+            assert torch.equal(ours, theirs)
+            assert_same_layout(ours, theirs)
+
+
+def with_tangent(function, x):
+    with forward_ad.dual_level():
+        return tuple(forward_ad.unpack_dual(function(forward_ad.make_dual(x, 2 * x))))
+
+
+@pytest.mark.parametrize("name", ["upsample_bilinear2d", "max_pool2d", "as_strided_copy"])
+@pytest.mark.parametrize(
+    "lookalike",
+    [
+        lambda f, x: f(x.view(torch.int32).float()),
+        lambda f, x: f(x.mT),
+        lambda f, x: f(x.double()),
+        lambda f, x: f(torch.cat([x, -x])[1:]),
+        lambda f, x: f(torch._neg_view(x)),
+        lambda f, x: f(x.to("meta")).shape,
+        lambda f, x: torch.autograd.grad(f(x.requires_grad_()).sum(), x),
+        lambda f, x: make_fx(f)(x)(-x),
+        lambda f, x: torch.func.functionalize(f)(x),
+        lambda f, x: torch.inference_mode()(f)(x),
+        with_tangent,
+    ],
+)
+def test_a_call_that_only_looks_alike_is_not_replayed(name, lookalike):
+    seeded(0)
+    x = torch.rand(1, 1, 4, 4)
+    expected = lookalike(CALLS[name], x.clone())
+    with vt.accelerate():
+        CALLS[name](-x)
+        for _ in range(2):
+            torch.testing.assert_close(lookalike(CALLS[name], x.clone()), expected)
+
+
+def test_one_tensor_in_two_places_is_no_pattern():
+    seeded(0)
+    x, grid = torch.randn(2, 1, 2, 2, 2).unbind()
+    expected = F.grid_sample(x, grid, align_corners=True)
+    with vt.accelerate():
+        F.grid_sample(x, x, align_corners=True)
+        torch.testing.assert_close(F.grid_sample(x, grid, align_corners=True), expected)
+
+
+def test_bad_data_in_a_replay_still_goes_to_pytorch():
+    x, good = torch.ones(1, 1, 2, 2), torch.tensor([[[[0]]]])
+    backward = torch.ops.aten.max_pool2d_with_indices_backward
+    with vt.accelerate() as handle:
+        for indices in good, good - 1:  # PyTorch skips an index of -1.
+            grad = backward(torch.ones(1, 1, 1, 1), x, [2], [2], [0], [1], False, indices)
+    assert not grad.any()
+    assert handle.routed.total() == handle.fallbacks.total() == 1
+
+
+def test_threads_may_crowd_each_others_plans_out():
+    def resize(width):
+        x = torch.arange(float(width)).expand(1, 20, width)
+        return all(F.interpolate(x, scale_factor=2)[..., ::2].equal(x) for _ in range(5))
+
+    with vt.accelerate() as handle, ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(resize, range(1, 100)))
+    assert handle.routed == {"upsample_nearest1d": 5 * 99}
