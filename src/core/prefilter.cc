@@ -4,8 +4,7 @@ namespace voxlane {
 namespace {
 
 bool has_margin(Boundary boundary) {
-  return boundary == Boundary::fill || boundary == Boundary::clamp ||
-         boundary == Boundary::fill_past_edge;
+  return boundary == Boundary::fill || boundary == Boundary::clamp;
 }
 
 /// Gauss and Jordan's elimination, for `count` equations whose right-hand sides follow their
@@ -64,8 +63,7 @@ Boundary periodic(Boundary boundary) {
   switch (boundary) {
     case Boundary::wrap: return boundary;
     case Boundary::clamp:
-    case Boundary::mirror_edge:
-    case Boundary::fill_past_edge: return Boundary::mirror_edge;
+    case Boundary::mirror_edge: return Boundary::mirror_edge;
     default: return Boundary::mirror_centre;
   }
 }

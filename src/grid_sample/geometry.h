@@ -2,8 +2,8 @@
 
 // The points, the filter and the boundary on one axis, as the numbers that `locate-body.h` needs.
 
-#include "core/boundary.h"
 #include "core/filter.h"
+#include "core/point_boundary.h"
 #include "grid_sample/points.h"
 
 namespace voxlane::sampling {
@@ -43,7 +43,7 @@ struct Method {
 
   constexpr Axis axis(int index, int rank, int64_t size) const {
     Axis result{index, size, points.component(index, rank), points.units(rank, size),
-                boundary_of(boundary, size, filter.folds_point)};
+                point_boundary(boundary, size, filter, filter.folds_point)};
     // A cell that is the nearest element may be clamped, and then a lone tap needs nothing more.
     double overhang = filter.taps % 2 == 0 ? 0 : 0.5;
     if (!filter.blends() && result.boundary.clamps())

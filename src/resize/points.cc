@@ -4,6 +4,7 @@
 #include <new>
 #include <numeric>
 
+#include "core/point_boundary.h"
 #include "core/prefilter.h"
 
 namespace voxlane::resizing {
@@ -25,7 +26,7 @@ class AxisSampler {
         taps_(sampling.filter.taps),
         to_cell_(sampling.filter.cell == Cell::below ? 0 : 0.5),
         inputs_(inputs),
-        boundary_(boundary_of(sampling.boundary, inputs)),
+        boundary_(point_boundary(sampling.boundary, inputs, sampling.filter)),
         margin_(sampling.has_margin ? Margin(sampling.filter, sampling.boundary, inputs)
                                     : Margin()),
         inside_{0, points.size} {

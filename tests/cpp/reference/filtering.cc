@@ -103,7 +103,7 @@ Values points_matrix(int64_t inputs, const AxisPoints& points, const AxisSampleO
   const int order = mode < Mode::spline2 ? int(mode) : int(mode) - int(Mode::spline2) + 2;
   const bool filters = mode >= Mode::spline2 && options.prefilter;
   Boundary taps = options.boundary;
-  if (taps == fill_past_edge) taps = clamp;
+  if (taps == fill_past_edge) taps = mode >= Mode::spline2 ? mirror_centre : clamp;
   if (taps == fill_past_centre || taps == wrap_centre) taps = mirror_centre;
   const int margin = filters && (taps == fill || taps == clamp) ? 12 : 0;
   const int64_t extended = inputs + 2 * margin;

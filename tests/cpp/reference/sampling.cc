@@ -187,13 +187,15 @@ Values mapped_sample(const Values& input, const Values& grid, const MappedSample
     if (boundary == wrap_centre && last > 0 && x < 0) x = std::fmod(x, last) + last;
     if (options.mode == Mode::nearest) x = std::floor(x + 0.5);
   });
+  const bool is_spline = options.mode >= Mode::spline2 && options.mode <= Mode::spline5;
   const std::array paddings{Padding::constant,   Padding::border,    Padding::reflection,
                             Padding::reflection, Padding::wrap,      Padding::border,
                             Padding::reflection, Padding::reflection};
   const Values unused(join(slice(input.shape, 0, 2), slice(grid.shape, 1, rank + 1)));
   return grid_sample(input, points, unused,
                      {.mode = options.mode,
-                      .padding = paddings[int(boundary)],
+                      .padding = boundary == fill_past_edge && is_spline ? Padding::reflection
+                                                                         : paddings[int(boundary)],
                       .align_corners = boundary != mirror_edge,
                       .coords = Coords::pixel,
                       .indexing = Indexing::ij,
