@@ -22,7 +22,8 @@ from scipy import ndimage  # type: ignore[import-untyped]
 import voxlane
 from bench.timing import race
 from voxlane._arrays import Array
-from voxlane.cli import _arguments, _commands, _files
+from voxlane.cli import _arguments, _jobs
+from voxlane.images import _formats
 
 SCANS = Path("/usr/share/mricron/templates")
 THREADS = (1, 2)
@@ -57,7 +58,7 @@ class Problem:
 
 def write_transforms(folder: Path) -> None:
     """Write the reference, the matrix and the smooth field that the rows name."""
-    head = _files.read(SCANS / "ch2.nii.gz", None, header_only=True).grid
+    head = _formats.read(SCANS / "ch2.nii.gz", None, header_only=True).grid
     oblique = TURN @ head.affine @ np.diag([0.9, 0.9, 1.1, 1])
     nibabel.save(
         nibabel.Nifti1Image(np.zeros((200, 240, 170), np.uint8), oblique), folder / "oblique.nii"
@@ -138,13 +139,14 @@ def measure(row: str, folder: Path) -> list[str]:
     value = value if option == "--spacing" else str(folder / value)
     argv = [command, str(SCANS / scan), str(folder / "out.nii.gz"), option, value, *rest, "--force"]
     args = _arguments.parse(argv)
-    volume = _files.read(args.input, None)
-    grid, job = _commands.plan(args, volume.grid)
+    volume = _formats.read(args.inputs[0], None)
+    job = _jobs.Planner(args).plan(args.inputs[0], volume.grid)
+    grid = job.grid
 
     matrix = volume.grid.indices_of(TURN @ grid.affine if option == "--affine" else grid.affine)
     field = None
     if option == "--displacement":  # On this scan's grid, a millimetre is a voxel.
-        field = np.moveaxis(_files.read(args.displacement, None).data.T[::-1], 0, -1)
+        field = np.moveaxis(_formats.read(args.displacement, None).data.T[::-1], 0, -1)
     axes = np.ix_([2, 1, 0, 3], [2, 1, 0, 3])
     problem = Problem(
         volume.data.T, grid.shape[::-1], int(args.mode == "linear"), matrix[axes], field
@@ -152,7 +154,7 @@ def measure(row: str, folder: Path) -> list[str]:
 
     def with_voxlane(threads: int) -> Array:
         voxlane.set_num_threads(threads)
-        return job(volume).data.T
+        return job.run(volume).data.T
 
     peers: dict[str, Callable[[], Any]] = {"SciPy 1": with_scipy(problem)}
     if importlib.util.find_spec("SimpleITK"):

@@ -9,11 +9,12 @@ import pdoc.render
 
 import voxlane
 import voxlane.dask
+import voxlane.images
 import voxlane.ndimage
 import voxlane.nnunet
 import voxlane.torch
 
-MODULES = (voxlane, voxlane.torch, voxlane.ndimage, voxlane.nnunet, voxlane.dask)
+MODULES = (voxlane, voxlane.torch, voxlane.ndimage, voxlane.nnunet, voxlane.dask, voxlane.images)
 
 
 def main(folder: Path) -> None:

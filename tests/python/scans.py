@@ -1,5 +1,8 @@
 """Made-up scans for the tests of the `voxlane` command, and a way to run it on them."""
 
+import shlex
+from pathlib import Path
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -56,3 +59,21 @@ def assert_shows(image, points):
 
 def save_ramp():
     return save("scan.nii", ramp(world_of(SHAPE, OBLIQUE)).astype(np.float32))
+
+
+def contents():
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+def assert_fails(command, message, capfd):
+    """The command says one line, and leaves the files as they were."""
+    before = contents()
+    try:
+        status = main(shlex.split(command))
+    except SystemExit as exit:
+        status = exit.code
+    assert status != 0
+    (line,) = capfd.readouterr().err.splitlines()
+    assert message in line
+    assert contents() == before
+    return line

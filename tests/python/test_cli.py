@@ -269,7 +269,7 @@ def test_slope_and_intercept():
 
 @pytest.mark.parametrize("series", [(5,), (1,), (2, 3)])
 def test_each_volume_of_a_series_is_resampled_alike(series, monkeypatch):
-    monkeypatch.setattr("voxlane.cli._resampling._BATCH_VOXELS", 2 * 7**3)
+    monkeypatch.setattr("voxlane.images._resampling._BATCH_VOXELS", 2 * 7**3)
     data = np.random.default_rng(0).random((4, 5, 6, *series))
     ends = range(-len(series), 0), range(len(series))
     first = np.moveaxis(data, *ends)

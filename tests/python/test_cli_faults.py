@@ -14,6 +14,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+from scans import assert_fails
 
 import voxlane
 from voxlane.cli import main
@@ -75,22 +76,6 @@ def _files(tmp_path, monkeypatch):
         Path(name).write_bytes(content)
 
 
-def contents():
-    return {path.name: path.read_bytes() for path in Path().iterdir()}
-
-
-def assert_fails(command, message, capfd):
-    before = contents()
-    try:
-        status = main(shlex.split(command))
-    except SystemExit as exit:
-        status = exit.code
-    assert status != 0
-    (line,) = capfd.readouterr().err.splitlines()
-    assert message in line
-    assert contents() == before
-
-
 @pytest.mark.parametrize(
     ("name", "message"),
     [
@@ -118,7 +103,7 @@ def assert_fails(command, message, capfd):
         ("none.npy", "expected at least one voxel"),
         ("archive.npy", "not a .npy file"),
         ("four.npy", "ambiguous; give --series"),
-        ("scan.mha", "unknown format"),
+        ("scan.dcm", "unknown format"),
     ],
 )
 def test_bad_input(name, message, capfd):
@@ -185,7 +170,7 @@ def test_the_first_of_several_arrays_in_a_file_is_read():
         ("resize in.nii old.nii --scale 2", "old.nii: it exists; give --force"),
         ("resize in.nii out.nii --scale 2 --preview old.png", "old.png: it exists"),
         ("resize in.nii no/out.nii --scale 2 --preview new.png", "there is no folder no"),
-        ("resize in.nii out.img --scale 2", "out.img: unknown format"),
+        ("resize in.nii out.tif --scale 2", "out.tif: unknown format"),
         ("resize in.nii out.nii --size 30000", "30000 x 30000 x 30000 voxels needs 50,291.4 GiB"),
         ("resize rotten.nii.gz out.nii --size 30000", "GiB of memory"),  # Before it is read.
         ("resize in.nii out.nii --spacing 1e-9", "GiB of memory"),
@@ -216,7 +201,10 @@ def test_the_first_of_several_arrays_in_a_file_is_read():
         ("warp in.nii out.nii --displacement itk.nii", "give --vectors lps"),
         ("warp in.nii out.nii --displacement in.nii", "expected i x j x k x 3"),
         ("warp in.npy out.npy --displacement four.npy", "expected 8 x 8 x 8 x 3"),
-        ("warp in.npy out.npy --displacement itk.nii", "in.npy: a .npy file has no affine"),
+        (
+            "warp in.npy out.npy --displacement itk.nii --vectors lps",
+            "in.npy: a .npy file has no affine",
+        ),
     ],
 )
 def test_bad_request(command, message, capfd):
@@ -235,7 +223,7 @@ def test_bad_request(command, message, capfd):
         (IDENTITY.replace("0 1 0 0", "0 1 0 nan"), "line 2: 'nan' is not a finite number"),
         (IDENTITY.replace("1 0 0 0", "1e300 0 0 0"), "line 1: 1e300 is too large"),
         (IDENTITY.replace("0 0 0 1", "5 6 7 1"), "is the matrix transposed?"),
-        ("#Insight Transform File V1.0\nTransform: Affine", "line 2: 'Transform:' is not"),
+        ("#Insight Transform File V1.0\nTransform: Affine", "give a registration's files with -t"),
     ],
 )
 def test_bad_matrix(text, message, capfd):

@@ -82,8 +82,8 @@ def test_the_limit_of_any_enclosing_cgroup_counts(
     membership, mount, file, unlimited, held, limited, monkeypatch, capfd
 ):
     Path("membership").write_text(membership)
-    monkeypatch.setattr("voxlane.cli._memory._MEMBERSHIP", Path("membership"))
-    monkeypatch.setattr("voxlane.cli._memory._CGROUPS", Path("cgroup"))
+    monkeypatch.setattr("voxlane.images._memory._MEMBERSHIP", Path("membership"))
+    monkeypatch.setattr("voxlane.images._memory._CGROUPS", Path("cgroup"))
     for group in ("", "slurm", "slurm/job_7", "slurm/job_7/step_0"):
         folder = Path("cgroup", mount, group)
         folder.mkdir(parents=True)

@@ -25,6 +25,7 @@ import torch
 
 import voxlane
 import voxlane.dask
+import voxlane.images
 import voxlane.ndimage
 import voxlane.nnunet
 import voxlane.torch
@@ -212,7 +213,14 @@ def test_the_readme_lists_each_page_and_each_picture_is_shown():
 def public_functions():
     return {
         f"{module.__name__}.{name}": getattr(module, name)
-        for module in (voxlane, voxlane.torch, voxlane.ndimage, voxlane.nnunet, voxlane.dask)
+        for module in (
+            voxlane,
+            voxlane.torch,
+            voxlane.ndimage,
+            voxlane.nnunet,
+            voxlane.dask,
+            voxlane.images,
+        )
         for name in module.__all__
         if not inspect.isclass(getattr(module, name))
     }

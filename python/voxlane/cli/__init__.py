@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import voxlane
 from voxlane import _children
 from voxlane.cli._arguments import parse
-from voxlane.cli._failure import Failure, print_message
 from voxlane.cli._launch import launch
+from voxlane.cli._messages import describe, print_message
 
 __all__ = ["main"]
 
@@ -29,7 +29,7 @@ def _run(args: Namespace) -> None:
         package = str(error.name).partition(".")[0]
         if package not in _EXTRA:
             raise
-        raise Failure(f"{package} is missing; run: pip install 'voxlane[cli]'") from error
+        raise voxlane.Error(f"{package} is missing; run: pip install 'voxlane[cli]'") from error
 
 
 @contextmanager
@@ -59,10 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with _stopping_as_by_ctrl_c():
             _run(args)
-    except (Failure, voxlane.Error) as error:
-        return _fail(error)
-    except MemoryError as error:
-        return _fail(f"out of memory. {error}".strip())
+    except (voxlane.Error, MemoryError) as error:
+        return _fail(describe(error))
     except KeyboardInterrupt:
         return _fail("interrupted", 128 + signal.SIGINT)
     return 0

@@ -17,28 +17,35 @@ from typing import Any, NoReturn
 import voxlane
 
 _FILES = """\
-Files are NIfTI (.nii, .nii.gz) or NumPy (.npy). Axes are in the file's order: i j k for
-NIfTI, 0 1 2 for NumPy. Further axes are a series, whose volumes are resampled alike.
-The element type is kept."""
+Files are NIfTI (.nii, .nii.gz, .hdr and .img), NRRD (.nrrd, .nhdr), MetaImage (.mha, .mhd),
+MGH (.mgz, .mgh), OME-Zarr (.zarr) or NumPy (.npy). Axes are in the file's order: i j k,
+or 0 1 2 for NumPy. Further axes are a series, whose volumes are resampled alike.
+If OUT is a folder, each IN is written there under its own name."""
 
 _RESIZING = "The affine of OUT keeps the anatomy at the same place in the world."
 
 _TRANSFORMS = """\
-Both transforms pull: they lead from a point x of OUT to the point of IN that it shows.
+Transforms pull: they lead from a point x of OUT to the point of IN that it shows.
 
---affine        OUT(x) = IN(MATRIX x), on the grid of IN.
+-t, --inverse   A registration's files, in ANTs' order: the first is applied to x first.
+                They may be ITK's and ANTs' (.tfm, .txt, .mat, .h5, fields), FLIRT's matrices,
+                FNIRT's fields, FreeSurfer's .lta, AFNI's .1D, and SPM's or NiftyReg's fields.
+                IN is interpolated once. For example:
+                  voxlane warp t1.nii.gz out.nii.gz --like mni.nii.gz \\
+                      -t 1Warp.nii.gz -t 0GenericAffine.mat
+
+--affine        OUT(x) = IN(MATRIX x), on the grid of IN or of --like.
                 MATRIX is 4 lines of 4 numbers, with the translation in the last column;
                 the last line, 0 0 0 1, may be left out. For a 2D image it may be 3 by 3.
                 For NIfTI, x is (x, y, z, 1) in millimetres in the world, RAS+: x grows to
                 the right, y to the front and z upwards. For .npy, x is in voxels, along
                 axes 0 1 2, from the centre of the first voxel.
 
---displacement  OUT(x) = IN(x + FIELD(x)), on the grid of FIELD.
+--displacement  OUT(x) = IN(x + FIELD(x)), on the grid of FIELD or of --like.
                 FIELD has the shape (i, j, k, 3) or (i, j, k, 1, 3). In a NIfTI field, the
                 vectors are (x, y, z) in millimetres, RAS+. In a .npy field, they are in
                 voxels along the axes of IN, in that order, and its grid is that of IN.
-                A field of positions is known only by its header's name: NiftyReg's
-                NREG_TRANS or SPM's Mapping."""
+                A field of positions is known by its header, if NiftyReg or SPM wrote it."""
 
 _RUNNING = """\
 Run COMMAND with accelerate() in force in every Python process that it starts. A library's
@@ -47,6 +54,12 @@ the exit status is its own."""
 
 
 _MODES = ("nearest", "linear", "cubic", "spline2", "spline3", "spline4", "spline5", "label")
+_FORMATS = ("fsl", "fsl-abs", "fsl-rel", "afni", "itk", "ras", "spm", "voxels")
+_DTYPES = (
+    *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", "")),
+    "float32",
+    "float64",
+)
 
 
 class _Once(Action):
@@ -56,11 +69,18 @@ class _Once(Action):
 
     def __call__(self, _: ArgumentParser, args: Namespace, value: Any, __: Any = None) -> None:
         if self.given and self.dest in ("affine", "displacement"):
-            raise ArgumentError(self, "given twice; compose the transforms, or warp twice")
+            raise ArgumentError(self, "given twice; a chain of transforms takes -t")
         if self.given and str(value) != str(getattr(args, self.dest)):  # As text, NaN is itself.
             raise ArgumentError(self, "given twice, with different values")
         self.given = True
         setattr(args, self.dest, value)
+
+
+class _Link(Action):
+    """Adds a file to the chain, with the option that it came by."""
+
+    def __call__(self, _: ArgumentParser, args: Namespace, path: Any, option: Any = None) -> None:
+        args.chain = [*args.chain, (option, path)]
 
 
 class _Parser(ArgumentParser):
@@ -76,7 +96,7 @@ class _Parser(ArgumentParser):
 
 def _positive(kind: Callable[[str], float], name: str) -> Callable[[str], float]:
     def convert(text: str) -> float:
-        if re.search(r"\.(nii|npy)", text, re.IGNORECASE):
+        if re.search(r"\.[a-z]{3}|/", text, re.IGNORECASE):
             raise ArgumentTypeError(f"{text!r} is not a {name}; give IN and OUT before this option")
         try:
             value = kind(text)
@@ -102,8 +122,8 @@ def _mode(text: str) -> str:
 
 
 def _add_shared_options(parser: ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, metavar="IN")
-    parser.add_argument("output", type=Path, metavar="OUT")
+    parser.add_argument("inputs", type=Path, nargs="+", metavar="IN")
+    parser.add_argument("output", metavar="OUT")  # As text, which keeps a folder's last slash.
     parser.add_argument(
         "--mode",
         type=_mode,
@@ -123,12 +143,21 @@ def _add_shared_options(parser: ArgumentParser) -> None:
         help="the constant, after slope and intercept; 0 by default, or the nearest value IN holds",
     )
     parser.add_argument(
+        "--dtype",
+        choices=_DTYPES,
+        metavar="TYPE",
+        help="the type of OUT, such as uint8, int16 or float32; that of IN by default",
+    )
+    parser.add_argument(
         "--series",
         choices=["first", "last"],
         help="where a .npy file has its channels or time points; needed with over 3 axes",
     )
     parser.add_argument(
-        "--preview", type=Path, metavar="FILE.png", help="draw three slices, before and after"
+        "--preview",
+        type=Path,
+        metavar="FILE.png",
+        help="draw three slices before and after, with the outline of --like",
     )
     parser.add_argument("--force", action="store_true", help="replace files that exist")
 
@@ -161,14 +190,35 @@ def _add_resize_options(parser: ArgumentParser) -> None:
         "--like",
         type=Path,
         metavar="REF",
-        help="the grid of this NIfTI file, through both affines; takes --padding and --fill",
+        help="the grid of this file, through both affines; takes --padding and --fill",
     )
+    parser.add_argument(
+        "--cover", action="store_true", help="round sizes up, so that no voxel is cut off"
+    )
+    parser.set_defaults(chain=[], affine=None, displacement=None, vectors=None, format=None)
     parser.add_argument("--antialias", action="store_true", help="smooth the axes that shrink")
     _add_shared_options(parser)
 
 
 def _add_warp_options(parser: ArgumentParser) -> None:
-    transform = parser.add_mutually_exclusive_group(required=True)
+    parser.set_defaults(chain=[], antialias=False)
+    parser.add_argument("--like", type=Path, metavar="REF", help="gives OUT its grid")
+    link: dict[str, Any] = {"action": _Link, "type": Path, "dest": "chain"}
+    parser.add_argument("-t", "--transform", metavar="FILE", help="see above", **link)
+    parser.add_argument("--inverse", metavar="FILE", help="the inverse of a matrix", **link)
+    parser.add_argument(
+        "--via",
+        metavar="IMAGE",
+        help="the image between a transform of FSL's and another program's, in that place",
+        **link,
+    )
+    parser.add_argument(
+        "--format",
+        choices=_FORMATS,
+        metavar="NAME",
+        help=f"whose the files are that do not say: {', '.join(_FORMATS)}",
+    )
+    transform = parser.add_mutually_exclusive_group()
     transform.add_argument("--affine", type=Path, metavar="MATRIX.txt", help="see above")
     transform.add_argument("--displacement", type=Path, metavar="FIELD", help="see above")
     parser.add_argument(
@@ -179,6 +229,19 @@ def _add_warp_options(parser: ArgumentParser) -> None:
     _add_shared_options(parser)
 
 
+def _warp_conflict(args: Namespace) -> str | None:
+    alone = args.affine or args.displacement
+    if not (alone or args.chain or args.like):
+        return "one of -t, --inverse, --affine, --displacement and --like is required"
+    if alone and args.chain:
+        return "--affine and --displacement stand alone; in a chain, use -t with --format ras"
+    if args.format and not args.chain:
+        return "--format goes with -t or --inverse"
+    if args.vectors and not args.displacement:
+        return "--vectors goes with --displacement" + (", and --format with -t" * bool(args.chain))
+    return None
+
+
 def _conflict(args: Namespace) -> str | None:
     if args.fill is not None and args.padding not in (None, "constant"):
         return f"--fill goes with --padding constant, not {args.padding}"
@@ -187,7 +250,9 @@ def _conflict(args: Namespace) -> str | None:
     if "," in args.mode and (args.command == "warp" or args.like):
         return "a --mode for each axis goes with --size, --scale or --spacing"
     if args.command == "warp":
-        return "--vectors goes with --displacement" if args.vectors and args.affine else None
+        return _warp_conflict(args)
+    if args.cover and not (args.scale or args.spacing):
+        return "--cover goes with --scale or --spacing"
     if args.antialias and not {"linear", "cubic"} & {*args.mode.split(",")}:
         return "--antialias goes with --mode linear or cubic"
     if not args.like and (args.padding or args.fill is not None):
@@ -204,7 +269,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     def add_command(name: str, choices: str, summary: str, details: str) -> ArgumentParser:
         return commands.add_parser(
             name,
-            usage=f"%(prog)s IN OUT ({choices}) [options]",
+            usage=f"%(prog)s IN... OUT ({choices}) [options]",
             help=summary,
             description=f"{summary.capitalize()}.\n\n{details}",
             epilog=_FILES,
@@ -214,7 +279,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
 
     grids = "--size N | --scale FACTOR | --spacing MM | --like REF"
     _add_resize_options(add_command("resize", grids, "put a volume on another grid", _RESIZING))
-    transforms = "--affine MATRIX.txt | --displacement FIELD"
+    transforms = "--like REF -t FILE... | --affine MATRIX.txt | --displacement FIELD"
     _add_warp_options(add_command("warp", transforms, "move a volume", _TRANSFORMS))
     run = commands.add_parser(
         "run",

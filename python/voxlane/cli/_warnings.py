@@ -6,47 +6,69 @@ from pathlib import Path
 
 import numpy as np
 
-from voxlane.cli import _fields, _files, _nifti, _placement
-from voxlane.cli._failure import print_message
-from voxlane.cli._volume import Grid, Volume
+from voxlane.cli._jobs import Planner
+from voxlane.images import _formats
+from voxlane.images._chain import Field
+from voxlane.images._formats import itk, nifti, ome_zarr, placement
+from voxlane.images._volume import Grid, Volume, integer_limits
 
 
 def _of_placement(grid: Grid) -> Iterator[str]:
     if np.linalg.det(grid.affine) * np.linalg.det(grid.qform) < 0:
         yield "its qform mirrors its sform, which is used; check left and right"
-    elif apart := _placement.disagreement(grid):
+    elif apart := placement.disagreement(grid):
         yield (
             f"its qform is up to {apart:.3g} mm from its sform, which is used; "
             "other programs may use the qform"
         )
 
 
-def _of_input(args: Namespace, volume: Volume, grid: Grid) -> Iterator[str]:
+def _of_range(volume: Volume, dtype: np.dtype[np.generic]) -> Iterator[str]:
+    if dtype.kind == "f" or volume.is_lazy:
+        return
+    low, high = integer_limits(dtype)
+    stored = np.array([np.fmin.reduce(volume.data, None), np.fmax.reduce(volume.data, None)])
+    least, most = np.sort(volume.values_of(stored)).tolist()
+    if least < low - 0.5 or most > high + 0.5:
+        yield f"its values of {least:g} to {most:g} do not fit {dtype}, and are cut off"
+
+
+def _of_input(args: Namespace, target: Path, volume: Volume, grid: Grid) -> Iterator[str]:
     yield from _of_placement(volume.grid)
-    if {*args.mode.split(",")} - {"nearest", "label"} and _nifti.holds_labels(volume):
+    if {*args.mode.split(",")} - {"nearest", "label"} and volume.is_labels:
         yield "it holds labels, which only --mode label and --mode nearest keep"
-    if not _files.is_npy(args.output) and (stale := _nifti.stale_extensions(volume, grid)):
+    if args.dtype:
+        yield from _of_range(volume, np.dtype(args.dtype))
+    if _formats.is_nifti(target) and (stale := nifti.stale_extensions(volume, grid)):
         names = ", ".join(dict.fromkeys(stale.values()))
         yield f"its header's extension for {names} describes the old grid, and is left out"
+    if any(map(itk.is_diffusion_key, volume.notes)):
+        yield "its diffusion gradients are left out"
+    if (store := ome_zarr.store_of(volume)) and store.has_labels:
+        yield "its labels are left out; each is an image of its own, for --mode label"
 
 
-def _of_field(args: Namespace, grid: Grid) -> Iterator[str]:
-    assert grid.header is not None
-    yield from _of_placement(grid)
-    if not args.vectors and _fields.is_undeclared(grid.header):
-        yield (
+def _lines(path: object, doubts: Iterator[str] | list[str]) -> list[str]:
+    return [f"{path}: warning: {doubt}" for doubt in doubts]
+
+
+def of_input(args: Namespace, source: Path, target: Path, volume: Volume, grid: Grid) -> list[str]:
+    """Return a line for each doubt about putting the input, `volume`, on `grid`."""
+    return _lines(source, _of_input(args, target, volume, grid))
+
+
+def of_shared_files(planner: Planner) -> list[str]:
+    """Return a line for each doubt about the reference and the fields."""
+    args = planner.args
+    lines = _lines(args.like, _of_placement(planner.like)) if planner.like else []
+    for transform in planner.chain:
+        for step in transform._steps:
+            if isinstance(step, Field):
+                lines += _lines(transform._name, _of_placement(step.grid))
+    if planner.assumes_ras:
+        doubt = (
             "it has no intent, so its vectors are taken as millimetres in RAS+; "
             "--vectors says otherwise (VoxelMorph writes voxels, and AFNI lps)"
         )
-
-
-def warn(args: Namespace, volume: Volume, grid: Grid) -> None:
-    """Print a line for each doubt about putting the input, `volume`, on `grid`."""
-    doubts: list[tuple[Path, Iterator[str]]] = [(args.input, _of_input(args, volume, grid))]
-    if args.command == "resize" and args.like:
-        doubts.append((args.like, _of_placement(grid)))
-    if args.command == "warp" and args.displacement and not _files.is_npy(args.displacement):
-        doubts.append((args.displacement, _of_field(args, grid)))
-    lines = [f"{path}: warning: {doubt}" for path, each in doubts for doubt in each]
-    for line in dict.fromkeys(lines):  # A file may have two roles.
-        print_message(line)
+        lines += _lines(args.displacement, [doubt])
+    return list(dict.fromkeys(lines))  # A file may have two roles.

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.lib import format as npy
 
 from voxlane._arrays import Array
-from voxlane.cli._failure import Failure, errors_about, format_sizes
-from voxlane.cli._streams import (
+from voxlane.images._failure import Failure, errors_about, format_sizes
+from voxlane.images._streams import (
     in_native_order,
     pieces,
     read_array,
     refuse_surplus_slices,
     surplus_failure,
 )
-from voxlane.cli._volume import Grid, Volume, in_3d
+from voxlane.images._volume import Grid, Volume, in_3d
 
 
 def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], np.dtype[Any]]:
@@ -57,7 +57,7 @@ def read_values(path: Path, header_only: bool = False) -> Array:
         return outline if header_only else np.ascontiguousarray(in_native_order(np.load(path)))
 
 
-def read(path: Path, series: str | None, header_only: bool) -> Volume:
+def read(path: Path, header_only: bool = False, series: str | None = None) -> Volume:
     """Return a file's volume. `series` is the end at which it has axes that are not space."""
     array = read_values(path, header_only)
     if array.ndim > 3 and not series:
@@ -72,7 +72,11 @@ def read(path: Path, series: str | None, header_only: bool) -> Volume:
     return Volume(data, Grid(in_3d(array.shape[:rank]), rank))
 
 
-def write(file: BinaryIO, volume: Volume, series: str | None) -> None:
+def require_capacity(_volume: Volume, _grid: Grid) -> None:
+    """Any array fits."""
+
+
+def write(path: Path, volume: Volume, series: str | None = None) -> None:
     """Write a volume's values, which are floats if it has a slope or an intercept."""
     rank = volume.grid.rank
     array = volume.data.squeeze(tuple(range(rank, 3)))
@@ -80,6 +84,7 @@ def write(file: BinaryIO, volume: Volume, series: str | None) -> None:
         array = np.moveaxis(array, range(rank), range(-rank, 0))
     description = npy.header_data_from_array_1_0(array)
     description["descr"] = npy.dtype_to_descr(volume.values_of(array[:0]).dtype)
-    npy.write_array_header_1_0(file, description)
     stored = array.T if description["fortran_order"] else array
-    file.writelines(pieces("writing", stored, volume.values_of))
+    with path.open("xb") as file:
+        npy.write_array_header_1_0(file, description)
+        file.writelines(pieces("writing", stored, volume.values_of))

@@ -1,5 +1,6 @@
 """Where a NIfTI header puts its voxels in the world: its sform, its qform and their unit."""
 
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
@@ -7,11 +8,12 @@ import numpy as np
 from nibabel.nifti1 import Nifti1Header
 
 from voxlane._arrays import Array
-from voxlane.cli._failure import Failure
-from voxlane.cli._volume import Grid, in_3d
+from voxlane.images._failure import Failure
+from voxlane.images._volume import Grid, in_3d
 
 _SPACE_UNIT_BITS = 0b111
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # By the unit's code. Any other is taken as a millimetre.
+_SECONDS = {16: 1e-3, 24: 1e-6}
 _FARTHEST = 1e15  # Leaves room to scale an affine within float32.
 _QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 #: Near a half turn, the float32 of a qform holds its angle only to about this many radians.
@@ -33,26 +35,60 @@ def undo_rounding(header: Nifti1Header) -> None:
             header[name] = value
 
 
+def _require_sound(shape: Sequence[int], *affines: Array) -> None:
+    if min(shape, default=0) < 1:
+        raise Failure(f"its shape is {tuple(shape)}, expected at least one voxel on each axis")
+    if not all(np.abs(m).max() < _FARTHEST and np.linalg.det(m) != 0 for m in affines):
+        raise Failure("its affine is singular, huge or not finite")
+
+
 def grid_of(header: Nifti1Header) -> Grid:
     """Return a header's grid."""
     shape = header.get_data_shape()[:3]
-    if min(shape, default=0) < 1:
-        raise Failure(f"its shape is {shape}, expected at least one voxel on each axis")
     affine = header.get_best_affine()
     qform = header.get_qform() if header["qform_code"] else affine
     if len(shape) < 3 and not affine[:3, 2].any():  # An image need not say how thick it is.
         affine[:3, 2] = np.cross(affine[:3, 0], affine[:3, 1])
-    if not all(np.abs(m).max() < _FARTHEST and np.linalg.det(m) != 0 for m in (affine, qform)):
-        raise Failure("its affine is singular, huge or not finite")
+    _require_sound(shape, affine, qform)
     unit = to_millimetres(header)
     return Grid(in_3d(shape), len(shape), unit @ affine, unit @ qform, header)
+
+
+def grid_at(shape: Sequence[int], affine: Array) -> Grid:
+    """Return the grid of another format, which has one affine: into the scanner's millimetres."""
+    _require_sound(shape, affine)
+    affine, header = affine.astype(float), Nifti1Header()
+    header.set_qform(affine, "scanner")
+    header.set_sform(affine, "scanner")
+    header.set_xyzt_units("mm")
+    return Grid(in_3d([*map(int, shape)]), len(shape), affine, affine, header)
+
+
+def header_of_series(
+    step: float, is_vector: bool = False, in_seconds: bool = False
+) -> Nifti1Header:
+    """Return a header for what another format says of the axes that are not space."""
+    header = Nifti1Header()
+    header["pixdim"][4] = step
+    header.set_xyzt_units(t="sec" if in_seconds else None)
+    header.set_intent("vector" if is_vector else "none")
+    return header
+
+
+def step_of_series(header: Nifti1Header | None) -> float:
+    """Return the seconds between the volumes of a series, or 0 if they are unknown."""
+    if header is None:
+        return 0
+    unit = _SECONDS.get(int(header["xyzt_units"]) & ~_SPACE_UNIT_BITS, 1.0)
+    step = float(header["pixdim"][4]) * unit
+    return step if 0 < step < _FARTHEST else 0
 
 
 def _is_placed(header: Nifti1Header) -> bool:
     return bool(header["sform_code"] or header["qform_code"])
 
 
-def require_orientation(grid: Grid, path: Path) -> None:
+def require_orientation(grid: Grid, path: Path | str) -> None:
     """Fail unless the file says where its voxels lie in the world."""
     assert grid.header is not None
     if not _is_placed(grid.header):

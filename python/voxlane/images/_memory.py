@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from voxlane.cli._failure import Failure
+from voxlane.images._failure import Failure
 
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -35,7 +35,8 @@ def _cgroup_room() -> Iterator[int]:
                 yield _room_in(_CGROUPS / controllers / group, 1 if controllers else 2)
 
 
-def _available_bytes() -> int:
+def available_bytes() -> int:
+    """Return how much more memory this process may use."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # In some sandboxes psutil misses counters that we ignore.
         limits: list[int] = [psutil.virtual_memory().available + psutil.swap_memory().free]
@@ -46,7 +47,7 @@ def _available_bytes() -> int:
 
 def require_memory(subject: str, size: int) -> None:
     """Fail now: Linux would grant the memory, and kill the process once it was used."""
-    available = _available_bytes()
+    available = available_bytes()
     if size > available:
         raise Failure(
             f"{subject} needs {size / 2**30:,.1f} GiB of memory, and {available / 2**30:,.1f} GiB "

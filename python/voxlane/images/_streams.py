@@ -1,30 +1,61 @@
-"""Moves bytes in pieces, for the progress bar, and lets no half-written file be seen."""
+"""Moves bytes in pieces, for the progress bar, and through gzip."""
 
 import math
-import os
-import secrets
-import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from io import BufferedIOBase
+from contextlib import contextmanager, nullcontext
+from io import SEEK_END, BufferedIOBase
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
-from tqdm import tqdm
+from isal import igzip, isal_zlib
 
 from voxlane._arrays import Array
-from voxlane.cli._failure import Failure, errors_about, format_sizes
-from voxlane.cli._memory import require_memory
+from voxlane.images._failure import Failure, format_sizes
+from voxlane.images._memory import require_memory
+from voxlane.images._progress import progress
 
 _PIECE_BYTES = 1 << 20
+_GZIP_MAGIC = b"\x1f\x8b"
+_BEST_DEFLATE_RATIO = 1032
 
 
-def progress(verb: str, size: int) -> "tqdm[Any]":
-    """Return a bar over some bytes, which shows only on a terminal and for a step that lasts."""
-    return tqdm(
-        desc=verb, total=size, unit="B", unit_scale=True, leave=False, disable=None, delay=0.2
-    )
+def verified_length(stream: BufferedIOBase) -> int:
+    """gzip verifies its checksum only at the very end, and damage may add bytes before that."""
+    return stream.seek(0, SEEK_END)
+
+
+def is_packed(stream: BufferedIOBase) -> bool:
+    """Whether the stream has a checksum."""
+    return isinstance(stream, igzip.IGzipFile)
+
+
+@contextmanager
+def unpacking(path: Path) -> Iterator[tuple[BufferedIOBase, int]]:
+    """Yield a stream of a file's content, and a bound on its length."""
+    with path.open("rb") as file:
+        # By content, since browsers unpack files and keep their names.
+        packed = file.peek().startswith(_GZIP_MAGIC)
+        stream = igzip.IGzipFile(fileobj=file) if packed else file
+        try:
+            yield stream, path.stat().st_size * (_BEST_DEFLATE_RATIO if packed else 1)
+        except EOFError as error:
+            # ISA-L takes bytes after the last gzip stream for the start of one more.
+            raise Failure(
+                "its compressed data is truncated, or has other bytes after it"
+            ) from error
+        except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
+            raise Failure(f"its compressed data is damaged: {error}") from error
+
+
+@contextmanager
+def packing(path: Path, packed: bool) -> Iterator[BufferedIOBase]:
+    """Yield a stream into a new file."""
+    with path.open("xb") as file:
+        # With no name and no time, the same volume makes the same file.
+        opened = igzip.IGzipFile("", "wb", fileobj=file, mtime=0) if packed else nullcontext(file)
+        with opened as stream:
+            yield stream
 
 
 def _parts(array: Array) -> Iterator[Array]:
@@ -43,10 +74,10 @@ def pieces(
     verb: str, array: Array, convert: Callable[[Array], Array] = np.asarray
 ) -> Iterator[memoryview]:
     """Yield an array's bytes in C order. Only a piece at a time is converted or reordered."""
-    with progress(verb, array.nbytes) as bar:
+    with progress(verb, array.nbytes) as advance:
         for part in _parts(array):
             yield np.ascontiguousarray(convert(part)).reshape(-1).view(np.uint8).data
-            bar.update(part.nbytes)
+            advance(part.nbytes)
 
 
 def require_voxels(shape: Sequence[int], dtype: np.dtype[Any], bytes_left: int) -> int:
@@ -104,34 +135,3 @@ def read_array(
         if stream.readinto(piece) != len(piece):
             raise _truncated(size)
     return in_native_order(array)
-
-
-def _require_room(path: Path, force: bool) -> None:
-    if path.is_dir():
-        raise Failure("it is a folder, expected the name of a file")
-    if not path.parent.is_dir():
-        raise Failure(f"there is no folder {path.parent}")
-    if os.path.lexists(path) and not force:
-        raise Failure("it exists; give --force to replace it")
-
-
-@contextmanager
-def replacing(path: Path, force: bool) -> Iterator[BinaryIO]:
-    """Open a temporary file, which takes the place of `path` if the block succeeds."""
-    temporary = path.parent / f".voxlane-{secrets.token_hex(8)}.part"
-    with errors_about(path):
-        _require_room(path, force)
-        file = temporary.open("xb")
-    try:
-        with suppress(OSError):  # A private scan stays private. Not every file system has modes.
-            shutil.copymode(path, temporary)
-        yield file
-        with errors_about(path):
-            file.flush()
-            os.fsync(file.fileno())
-            file.close()
-            _require_room(path, force)  # It may have appeared meanwhile.
-            temporary.replace(path)
-    finally:
-        file.raw.close()  # Drops what is buffered, which a full disk would refuse again.
-        temporary.unlink(missing_ok=True)

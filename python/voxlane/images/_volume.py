@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from nibabel.affines import from_matvec, voxel_sizes
 
-from voxlane.cli._failure import format_sizes
+from voxlane.images._failure import format_sizes
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     from nibabel.nifti1 import Nifti1Header
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 AFFINE_ERROR = 2.0**-23
 #: After a few resizes, a ratio of spacings that should be whole may miss by this much.
 _HEADER_ERROR = 1e-6
+#: Between NIfTI's world, RAS+, and that of ITK and DICOM, either way.
+LPS = np.diag([-1.0, -1, 1, 1])
 
 
 def in_3d(values: Sequence[int]) -> tuple[int, ...]:
@@ -63,6 +65,10 @@ class Grid:
         to_old = from_matvec(np.diag(1 / scales), (1 / scales - 1) / 2)
         return replace(self, shape=shape, affine=self.affine @ to_old, qform=self.qform @ to_old)
 
+    def covering(self, scales: Array) -> tuple[int, ...]:
+        """Return the least shape that holds the whole field of view at `scales`."""
+        return tuple(math.ceil(n) for n in self.shape * np.nextafter(self.snapped(scales), 0))
+
     def indices_of(self, affine: Array) -> Array:
         """Return the map to this grid's indices from those that `affine` places in the world."""
         return np.linalg.solve(self.affine, affine)
@@ -70,7 +76,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Volume:
-    """Voxels as they are stored, in the shape (*grid.shape, *series)."""
+    """Voxels as they are stored, in the shape (*grid.shape, *series). Dask may hold them."""
 
     data: Array
     grid: Grid
@@ -78,6 +84,18 @@ class Volume:
     intercept: float = 0.0
     #: The source of all that a NIfTI file says besides the grid.
     header: Nifti1Header | None = None
+    is_labels: bool = False
+    #: What another format says, for a file of the same format to repeat.
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the data is Dask's, and so may be larger than memory."""
+        return not isinstance(self.data, np.ndarray)
+
+    def computed(self) -> Volume:
+        """Return the volume with its voxels in memory."""
+        return replace(self, data=np.asarray(self.data.T).T) if self.is_lazy else self
 
     @property
     def series(self) -> tuple[int, ...]:

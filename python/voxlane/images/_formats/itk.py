@@ -1,0 +1,100 @@
+"""NRRD and MetaImage files, which SimpleITK reads and writes."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from isal import isal_zlib
+
+from voxlane.images import _itk
+from voxlane.images._failure import Failure, format_sizes, optional
+from voxlane.images._memory import require_memory
+from voxlane.images._volume import Grid, Volume, components
+
+#: ITK's own keys, and those of 3D Slicer that describe the old grid.
+_NOT_CARRIED = re.compile("^(ITK|NRRD)_|^Modality$|Extent|ConversionParameters")
+_PACKED = re.compile(rb"(?mi)^(encoding: gz|CompressedData = True)")
+#: The voxels are in a file that the header names, or come after its last line.
+_VOXELS = re.compile(rb"(?m)^(?:(?:data ?file:|ElementDataFile =) *(.+?))?\r?\n")
+_GZIP_OR_ZLIB, _PIECE_BYTES = 47, 1 << 20
+
+
+def _verify(path: Path) -> None:
+    """Both libraries stop unpacking when they have enough voxels, and so miss the checksum."""
+    with path.open("rb") as file:
+        start = file.read(_PIECE_BYTES)
+    if not (voxels := _VOXELS.search(start)) or not _PACKED.search(start, 0, voxels.start()):
+        return
+    is_inside = voxels[1] in (None, b"LOCAL")
+    source = path if is_inside else path.parent / os.fsdecode(voxels[1])
+    if not source.is_file():  # It is a list of slices.
+        return
+    unpacker = isal_zlib.decompressobj(_GZIP_OR_ZLIB)
+    with source.open("rb") as file:
+        file.seek(voxels.end() * is_inside)
+        try:
+            while not unpacker.eof and (
+                piece := unpacker.unconsumed_tail or file.read(_PIECE_BYTES)
+            ):
+                unpacker.decompress(piece, 16 * _PIECE_BYTES)
+            unpacker.flush()
+        except isal_zlib.error as error:  # type: ignore[misc]
+            raise Failure(f"its compressed data is damaged: {error}") from error
+    if not unpacker.eof:
+        raise Failure("its compressed data is truncated or damaged")
+
+
+def _outline(reader: Any, sitk: Any) -> Volume:
+    voxel = sitk.Image([1, 1], reader.GetPixelID(), reader.GetNumberOfComponents())
+    zero = sitk.GetArrayFromImage(voxel)[0, 0]
+    return _itk.volume_of(reader, np.broadcast_to(zero, (*reader.GetSize()[::-1], *zero.shape)))
+
+
+def read(path: Path, header_only: bool = False) -> Volume:
+    """Return a file's volume."""
+    path.open("rb").close()  # The system says best why it cannot.
+    with _itk.calling() as sitk:
+        reader = sitk.ImageFileReader()
+        reader.SetFileName(str(path))
+        reader.ReadImageInformation()
+        volume = _outline(reader, sitk)
+        require_memory(f"its data of {format_sizes(volume.data.shape)} voxels", volume.data.nbytes)
+        if not header_only:
+            volume = _itk.volume_of(reader.Execute())
+    if not header_only:
+        _verify(path)
+    keys = [key for key in reader.GetMetaDataKeys() if not _NOT_CARRIED.search(key)]
+    return replace(volume, notes={key: reader.GetMetaData(key) for key in keys})
+
+
+def is_diffusion_key(key: str) -> bool:
+    """Whether a note is about gradients, which ITK would write without their frame."""
+    return key.startswith("DWMRI") or key == "modality"
+
+
+def require_capacity(volume: Volume, _: Grid) -> None:
+    """Fail unless ITK has the volume's type and number of axes."""
+    optional("SimpleITK")
+    dtype = components(volume.data)[0].dtype
+    if dtype.char in "?eg" or len(volume.series) > 2:
+        raise Failure(
+            f"ITK cannot hold a series of {format_sizes(volume.series)}"
+            if len(volume.series) > 2
+            else f"ITK cannot hold voxels of {dtype}; give --dtype"
+        )
+
+
+def write(path: Path, volume: Volume) -> None:
+    """Write a volume's values, which are floats if it has a slope or an intercept."""
+    with _itk.calling() as sitk:
+        image = _itk.image_of(volume)
+        for key, value in volume.notes.items():
+            if isinstance(value, str) and not is_diffusion_key(key):
+                image.SetMetaData(key, value)
+        sitk.WriteImage(image, str(path))
+    # Neither library notices each write that a full disk refuses.
+    if sum(file.stat().st_size for file in path.parent.iterdir()) <= volume.data.nbytes:
+        raise Failure("it was cut short; is the disk full?")
