@@ -135,7 +135,7 @@ void Sampler::set_strides(const TensorDesc& read) {
   p.ahead = 0;
   for (int place = 0; place < p.rank; ++place) {
     const Axis& axis = p.axes[place];
-    p.strides[place] = read.strides[2 + axis.index];
+    p.strides[place] = axis.size == 1 ? 0 : read.strides[2 + axis.index];
     const double moved = std::round(slices_ahead * rate_of(p, axis.index, sliced_axis(p)));
     if (std::abs(moved) < static_cast<double>(axis.size))
       p.ahead += static_cast<int64_t>(moved) * p.strides[place];

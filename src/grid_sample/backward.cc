@@ -105,13 +105,17 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   s.cut(p, voxels, voxel_bytes, machine().cache_bytes,
         {per_plane(machine().threads), per_plane(slabs_per_thread * machine().threads)});
   const int64_t size = p.axes[s.keying.axis].size;
-  const int64_t tile_voxels =
-      std::min(size, s.thickness + 2 * s.margin(p.filter.taps)) * (voxels / size) + p.stencil();
+  // The grid's gradient takes about as long, and occupies the other threads.
+  const int64_t owners = wants_grid_ ? ceil_div(machine().threads, 2) : machine().threads;
+  thick_slabs_ =
+      s.for_scattered(size, voxels * voxel_bytes, machine().cache_bytes, per_plane(owners));
+  const int64_t slices = thick_slabs_.thickness + 2 * s.margin(p.filter.taps);
+  const int64_t tile_voxels = std::min(size, slices) * (voxels / size) + p.stencil();
   if (tile_voxels > std::numeric_limits<int32_t>::max() / s.width) {
     refuse("input has shape ", gradient.shape,
            ", expected a slab of it to hold fewer than 2^31 sums");
   }
-  reserve(slab_tasks(), block_bytes(p) + tile_voxels * voxel_bytes);
+  reserve(tasks_of(s), block_bytes(p) + tile_voxels * voxel_bytes);
 
   if (s.count == 1) return;
   const int64_t blocks = p.grid_batch * p.blocks();
@@ -165,13 +169,13 @@ bool Backward::is_scattered(const Keys& keys) const {
 std::string Backward::choices() const {
   std::string line = wants_grid_ ? describe_kernel(grid_tasks_) : "";
   if (bins_ > 0) line += text(" bins=", bins_);
-  if (slab_tasks() == 0) return line;
+  if (tasks_of(slabs_) == 0) return line;
   Dims tile{slabs_.width};
   for (int axis = 0; axis < problem().rank; ++axis) {
     tile.push_back(axis == slabs_.keying.axis ? slabs_.thickness : problem().axes[axis].size);
   }
-  return text(line, wants_grid_ ? " and " : "", "kernel=slabs tile=", tile, " tasks=", slab_tasks(),
-              " index=32");
+  return text(line, wants_grid_ ? " and " : "", "kernel=slabs tile=", tile,
+              " tasks=", tasks_of(slabs_), " index=32");
 }
 
 void Backward::execute(const Pointers& data, const Team& team) const {
@@ -187,22 +191,24 @@ void Backward::find_gradients(const Call& call, void* of_read, void* of_points,
   const Isa isa = machine().isa;
   const int64_t blocks = problem().grid_batch * problem().blocks();
 
-  InputGradient of_input{slabs_, of_read, {}};
+  Keys keys;
   if (key_tasks_ > 0) {
-    of_input.keys = {buffer_at<Key>(team.shared(), keys_at_),
-                     buffer_at<KeyRange>(team.shared(), key_ranges_at_)};
+    keys = {buffer_at<Key>(team.shared(), keys_at_),
+            buffer_at<KeyRange>(team.shared(), key_ranges_at_)};
   }
   team.for_each(key_tasks_, [&](int64_t task, std::byte* scratch) {
-    find_keys(isa, call, of_input, share(blocks, key_tasks_, task), scratch);
+    find_keys(isa, call, {slabs_, of_read, keys}, share(blocks, key_tasks_, task), scratch);
   });
+  const bool scattered = key_tasks_ > 0 && is_scattered(keys);
 
   // Neither gradient needs the other, so the grid's fills the time that the slabs leave idle.
+  const InputGradient of_input{scattered ? thick_slabs_ : slabs_, of_read, keys};
   const auto sum_slab = [&](int64_t task, std::byte* scratch) {
     scatter(isa, call, of_input, task, scratch);
   };
-  const Tasks slabs(slab_tasks(), sum_slab);
+  const Tasks slabs(tasks_of(of_input.slabs), sum_slab);
   const GridGradient of_grid{grad_grid_.tensor(), of_points, team.shared() + partials_at_};
-  if (bins_ > 0 && is_scattered(of_input.keys)) {
+  if (bins_ > 0 && scattered) {
     const auto visit_bin = [&](int64_t task, std::byte* scratch) {
       const Range own = share(key_count(), bins_, task % bins_);
       const KeyRange range{static_cast<Key>(own.begin == 0 ? -1 : own.begin),

@@ -5,8 +5,12 @@
 namespace voxlane::sampling {
 namespace {
 
-/// The threads share the tile, so it is sized for the last-level cache.
+/// The threads share the tile, so it is sized for the last-level cache: it takes as many items as
+/// fit a part of that, or one that fits the whole.
 constexpr int64_t tile_bytes = 4 << 20;
+constexpr int64_t most_item_bytes = 24 << 20;
+/// For a list of points: what offsets of 32 bits reach.
+constexpr int64_t most_list_bytes = int64_t{4} << 30;
 /// Two vectors, so that a tap's offset and weight are loaded once for several.
 constexpr int64_t least_channels = 16;
 /// An element is copied by a load and a store, which the taps that read it must win back.
@@ -18,24 +22,31 @@ int64_t voxels_of(const Problem& problem) {
   return voxels;
 }
 
-int64_t items_per_tile(const Problem& problem) {
-  const int64_t fitting = tile_bytes / size_of(problem.real) / problem.channels;
-  return std::min(problem.batch, fitting / voxels_of(problem));
+int64_t fitting_items(const Problem& problem, int64_t bytes) {
+  return bytes / size_of(problem.real) / problem.channels / voxels_of(problem);
+}
+
+/// The points of a list seldom share a cache line, so each would miss in every plane.
+bool is_list(const Problem& problem) {
+  return problem.rank > 1 && std::ranges::max(problem.output_size) == problem.point_count;
 }
 
 }  // namespace
 
 bool Packing::pays(const Problem& problem) {
+  const bool suits =
+      is_list(problem)
+          ? problem.channels >= min_channel_lanes && fitting_items(problem, most_list_bytes) > 0
+          : problem.channels >= least_channels && fitting_items(problem, most_item_bytes) > 0;
   // A window of an affine map has to sum as the whole does, whatever their sizes.
-  return !problem.is_affine() && problem.channels >= least_channels &&
+  return suits && !problem.is_affine() && problem.batch > 0 &&
          problem.input_batch == problem.batch && problem.grid_batch == problem.batch &&
-         items_per_tile(problem) > 0 &&
          problem.point_count >= voxels_of(problem) * least_reads_per_voxel / problem.stencil();
 }
 
 Packing::Packing(const Problem& problem, ScratchLayout& shared) {
   if (problem.reading != Reading::packed) return;
-  items_ = items_per_tile(problem);
+  items_ = std::clamp<int64_t>(fitting_items(problem, tile_bytes), 1, problem.batch);
   packed_ = problem;
   packed_.dtype = real_for(problem.dtype);
   packed_.reading = Reading::channels;
@@ -43,7 +54,7 @@ Packing::Packing(const Problem& problem, ScratchLayout& shared) {
   packed_.channel_stride = 1;
   packed_.batch_stride = problem.channels;
   for (int axis = problem.rank - 1; axis >= 0; --axis) {
-    packed_.strides[axis] = packed_.batch_stride;
+    packed_.strides[axis] = problem.axes[axis].size == 1 ? 0 : packed_.batch_stride;
     packed_.batch_stride *= problem.axes[axis].size;
   }
   tile_at_ = shared.add(items_ * packed_.batch_stride * size_of(packed_.dtype));
@@ -69,7 +80,7 @@ Call Packing::pack(const Machine& machine, const Team& team, const Call& call, R
     return Range{0, extent};
   });
   all[0] = items;
-  const int cut = items.size() >= machine.threads ? 0 : 1;
+  const int cut = items.size() >= machine.threads ? 0 : 1 + problem.flat_axes();
   const int64_t tasks = std::min(
       all[cut].size(), machine.tasks_for(static_cast<double>(items.size() * packed_.batch_stride)));
   team.for_each(tasks, [&](int64_t task, std::byte* /*scratch*/) {

@@ -116,14 +116,24 @@ struct Problem : Method {
 
   bool is_affine() const { return points.source == Source::theta; }
   bool is_mapped() const { return points.source == Source::map; }
+  /// The leading axes of one element. A patch has its taps on those in the first slot, and steps by
+  /// 0 along them, so only its first rows count.
+  int flat_axes() const {
+    int count = 0;
+    while (count < rank - 1 && axes[count].size == 1) ++count;
+    return count;
+  }
   /// Whether the boundary leaves each stencil's taps within some patch.
   bool has_patches() const {
-    return std::all_of(axes.begin(), axes.begin() + rank, [&](const Axis& axis) {
-      return axis.size >= filter.taps && (!filter.blends() || axis.boundary.taps != Fold::wrap);
-    });
+    return (!filter.blends() || axes[0].boundary.taps != Fold::wrap) &&
+           std::all_of(axes.begin() + flat_axes(), axes.begin() + rank,
+                       [&](const Axis& axis) { return axis.size >= filter.taps; });
   }
+  bool has_table() const { return reading != Reading::patches && reading != Reading::interleaved; }
+  /// Whether points are located as patches for reading. A table of taps is made from those too if
+  /// they are linear, for which they have the shortest way at an edge.
   bool reads_patches() const {
-    return reading == Reading::patches || reading == Reading::interleaved;
+    return !has_table() || (filter.taps == 2 && has_patches() && !wide);
   }
   int stencil() const { return stencil_size(rank, filter.taps); }
   int64_t blocks() const { return ceil_div(point_count, block_points); }

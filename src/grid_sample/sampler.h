@@ -155,11 +155,13 @@ class Backward final : public Sampler {
   int64_t key_count() const {
     return slabs_.keying.key_of(problem().axes[slabs_.keying.axis].size - 1) + 1;
   }
-  int64_t slab_tasks() const {
-    return problem().input_batch * slabs_.channel_groups * slabs_.count;
+  int64_t tasks_of(const Slabs& slabs) const {
+    return problem().input_batch * slabs.channel_groups * slabs.count;
   }
 
+  /// Which of these is used depends on the points, and changes no bit.
   Slabs slabs_;
+  Slabs thick_slabs_;
   /// From the gradient of the coefficients, which the slabs then sum, to that of the input.
   std::optional<SplineFilterBackward> transposed_prefilter_;
   int64_t key_tasks_ = 0;

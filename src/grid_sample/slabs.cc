@@ -28,7 +28,7 @@ void Slabs::cut(const Problem& problem, int64_t voxels, int64_t voxel_bytes, int
   const int64_t most_voxels = shared_cache_factor / cached_tile_factor * cached_voxels;
   const int64_t thin = std::max<int64_t>(1, least_overlaps * (taps - 1));
   int64_t least_cost = std::numeric_limits<int64_t>::max();
-  for (int axis = 0; axis < problem.rank; ++axis) {
+  for (int axis = problem.flat_axes(); axis < problem.rank; ++axis) {
     const int64_t size = problem.axes[axis].size;
     const bool too_short = size < counts.needed * taps;
     const int64_t cost =
@@ -48,6 +48,15 @@ void Slabs::cut(const Problem& problem, int64_t voxels, int64_t voxel_bytes, int
   thickness = ceil_div(size, count);
   count = ceil_div(size, thickness);
   while ((size - 1) >> keying.shift >= std::numeric_limits<Key>::max()) ++keying.shift;
+}
+
+Slabs Slabs::for_scattered(int64_t size, int64_t plane_bytes, int64_t cache_bytes,
+                           int64_t needed) const {
+  Slabs thick = *this;
+  const int64_t fewest = std::max(needed, ceil_div(plane_bytes, shared_cache_factor * cache_bytes));
+  thick.thickness = std::max(thickness, ceil_div(size, fewest));
+  thick.count = ceil_div(size, thick.thickness);
+  return thick;
 }
 
 }  // namespace voxlane::sampling

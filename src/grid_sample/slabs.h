@@ -57,6 +57,10 @@ struct Slabs {
   void cut(const Problem& problem, int64_t voxels, int64_t voxel_bytes, int64_t cache_bytes,
            Counts counts);
 
+  /// Each slab of scattered points reads all of the output's gradient, and visits its tile in no
+  /// order. So these are the fewest that fit the last-level cache, but at least `needed`.
+  Slabs for_scattered(int64_t size, int64_t plane_bytes, int64_t cache_bytes, int64_t needed) const;
+
   /// How far beyond its slab, on either side, the patch of a point with one of its keys can reach.
   int64_t margin(int taps) const { return patches ? taps - 2 + (int64_t{1} << keying.shift) : 0; }
 };

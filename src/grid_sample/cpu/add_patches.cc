@@ -38,7 +38,7 @@ struct Addends {
 
 template <int Rank, int Taps, class Real>
 HWY_NOINLINE void weigh_patches(const TileView& tile, Block<Real>& block, Real* row_weights,
-                                Real* tap_weights, Lookahead next) {
+                                Real* tap_weights, Lookahead next, const Real* sums) {
   const Narrow<Real> d;
   const hn::Rebind<int32_t, Narrow<Real>> di;
   constexpr int rows = stencil_size(Rank - 1, Taps);
@@ -70,6 +70,12 @@ HWY_NOINLINE void weigh_patches(const TileView& tile, Block<Real>& block, Real* 
     }
     hn::Store(origin, di, block.origin + at);
     next.step<2>();
+    // Neighbours share their lines of a narrow tile, so one of them asks for those.
+    VOXLANE_UNROLL for (int row = 0; row < rows; ++row) {
+      if (tile.width <= 4)
+        prefetch(sums + row_offset<Rank, Taps>(tile.strides, row),
+                 hn::GetLane(origin) * int64_t{sizeof(Real)});
+    }
 
     VOXLANE_UNROLL for (int row = 0; row < rows; ++row) {
       auto weight = Rank == 1 ? hn::Set(d, 1) : weights[0][Rank == 2 ? row : row / Taps];
@@ -223,22 +229,17 @@ HWY_NOINLINE void add_unsafe(const Problem& problem, const TileView& tile, const
 
 template <class Real>
 struct Adder {
-  void (*weigh)(const TileView&, Block<Real>&, Real*, Real*, Lookahead);
+  void (*weigh)(const TileView&, Block<Real>&, Real*, Real*, Lookahead, const Real*);
   void (*add)(const Addends<Real>&, std::span<const Stretch>, Lookahead, Real*);
   int step;
 
-  template <int Width, int Rank, int Taps>
-  static Adder of() {
-    constexpr int rank = Taps == 1 ? std::min(Rank, 1) : Rank;  // One tap is one row in any rank.
-    return {weigh_patches<Rank, Taps, Real>, add_points<Width, rank, Taps, Real>,
-            Row<Width, Taps, Real>::step};
-  }
-
   template <int Rank, int Taps>
-  static Adder of(int width) {
-    if (width == 1) return of<1, Rank, Taps>();
-    if (width == 4) return of<4, Rank, Taps>();
-    return width == 8 ? of<8, Rank, Taps>() : of<16, Rank, Taps>();
+  void choose_add(int width) {
+    visit_among<1, 4, 8, 16>(width, [&]<int Width>() HWY_ATTR {
+      add = add_points < Width, Taps == 1 ? 1 : Rank, Taps,
+      Real > ;  // One tap is one row in any rank.
+      step = Row<Width, Taps, Real>::step;
+    });
   }
 };
 
@@ -248,14 +249,19 @@ template <class Real>
 void add_patches(const Problem& problem, const TileView& tile, std::span<const PointRun> runs,
                  Block<Real>& block, const Scratch<Real>& scratch, Lookahead next, Real* sums) {
   VOXLANE_ASSERT(problem.has_patches() && tile.strides[problem.rank - 1] == tile.width);
+  const int flat = problem.flat_axes();
   Adder<Real> adder{};
   visit_stencil<1, 2, 4>(problem, [&]<int Rank, int Taps>() HWY_ATTR {
-    adder = Adder<Real>::template of<Rank, Taps>(tile.width);
+    adder.weigh = weigh_patches<Rank, Taps, Real>;
+    visit_among<1, 2, 3>(Rank - flat, [&]<int Live>() HWY_ATTR {
+      adder.template choose_add<Live, Taps>(tile.width);
+    });
   });
   // The next gradients are prefetched by whichever loop has a step to spare for each line.
-  adder.weigh(tile, block, scratch.weights, scratch.dots, tile.width > 4 ? Lookahead() : next);
-  const Addends<Real> addends{block.origin, scratch.weights, scratch.dots, scratch.values,
-                              tile.strides};
+  adder.weigh(tile, block, scratch.weights, scratch.dots, tile.width > 4 ? Lookahead() : next,
+              sums);
+  Addends<Real> addends{block.origin, scratch.weights, scratch.dots, scratch.values, tile.strides};
+  std::shift_left(addends.strides.begin(), addends.strides.end(), flat);
   std::array<Stretch, block_points + 1> stretches;
   const auto order = stagger(runs, adder.step, stretches.data());
   if (are_safe(scratch.values, block.count * tile.width))

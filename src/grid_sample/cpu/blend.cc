@@ -102,7 +102,7 @@ class Blender {
                         .inside = filled_,
                         .exact = problem_.skips_zero_weights};
     for_each_block(call_, steps, wanted, scratch_, [&](const BlockPair<Real>& pair) HWY_ATTR {
-      if (!wanted.patches) expand(problem_, pair.block, scratch_);
+      if (problem_.has_table()) expand(problem_, pair.block, scratch_);
       if (filled_) find_bias(problem_, -1, pair.block);
       if (problem_.reading == Reading::channels) return run_over_channels(pair);
       run_over_points(pair);

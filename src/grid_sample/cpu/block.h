@@ -84,7 +84,7 @@ struct Scratch {
     /// One is located while the other waits, so that its input can be prefetched.
     Block<Real> blocks[2];
     Real values[staged_channels * pitch];
-    PointRun runs[block_points];
+    PointRun runs[2][block_points];
   };
 
   static int64_t table_bytes(const Problem& problem) {
@@ -107,7 +107,7 @@ struct Scratch {
   Block<Real>* blocks;
   /// Some channels of the output, or of its gradient.
   Real* values;
-  PointRun* runs;
+  PointRun (*runs)[block_points];
 
   // Tables with an entry for each tap of each point: by vector of points, then tap, then lane.
   /// Of int32 or int64.

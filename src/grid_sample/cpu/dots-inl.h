@@ -96,18 +96,21 @@ void dot_converted(const void* plane, int stencil, const Block<Real>& block, con
 /// `gradients` holds `Vectors` of channels for each point, of which the first `repeated` have been
 /// counted before.
 template <int Vectors, class Index, class T, class Real>
-HWY_NOINLINE void dot_channels(const T* channels, int stencil, const Block<Real>& block,
+HWY_NOINLINE void dot_channels(const T* channels, const Problem& problem, const Block<Real>& block,
                                const Real* gradients, int repeated, bool first,
                                Lookahead next_gradients, const Scratch<Real>& scratch) {
   const Narrow<Real> d;
   constexpr int width = group<Real>;
+  const int stencil = problem.stencil();
+  const int live =
+      problem.reads_patches() ? stencil_size(problem.rank - problem.flat_axes(), 2) : stencil;
   const auto counted = hn::FirstN(d, repeated);
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   Real* dots = scratch.dots;
   for (int at = 0, count = block.count; at < count; at += width) {
     if (block.masking[at / width] == Masking::all) continue;
     const int ahead = at + width < count ? width * stencil : 0;
-    for (int entry = at * stencil; entry < (at + width) * stencil; entry += width) {
+    for (int entry = at * stencil; entry < at * stencil + live * width; entry += width) {
       next_gradients.step<Vectors>();
       hn::Vec<Narrow<Real>> sums[width];
       VOXLANE_UNROLL for (int lane = 0; lane < width; ++lane) {

@@ -26,8 +26,8 @@ class Expansion {
 
  public:
   Expansion(const Block<Real>& block, const std::array<int64_t, max_axes>& strides,
-            const TileView* tile)
-      : block_(block), strides_(strides), tile_(tile) {}
+            const TileView* tile, bool patches = false)
+      : block_(block), strides_(strides), tile_(tile), patches_(patches) {}
 
   /// `Known` is the number of taps, or 0 where a row is long enough to pay for a loop.
   template <int Rank, int Known, bool IntoTile>
@@ -80,6 +80,13 @@ class Expansion {
   HWY_INLINE void load_tap(int axis, int k, int at, hn::Vec<D>& weight, Offset& offset) const {
     const D d;
     weight = hn::Load(d, block_.weight[axis][k] + at);
+    if constexpr (narrow && !IntoTile) {
+      if (patches_) {
+        offset = hn::Set(DI(), static_cast<int32_t>(k * strides_[axis]));
+        if (axis == 0) offset = hn::Add(offset, hn::Load(DI(), block_.origin + at));
+        return;
+      }
+    }
     auto index = hn::Load(DI(), block_.index[axis][k] + at);
     if (IntoTile && axis == tile_->axis) {
       index = hn::Sub(index, hn::Set(DI(), static_cast<int32_t>(tile_->range.begin)));
@@ -130,6 +137,7 @@ class Expansion {
   const Block<Real>& block_;
   std::array<int64_t, max_axes> strides_;
   const TileView* tile_;
+  bool patches_;
 };
 
 template <bool IntoTile, class Real, class Index>
@@ -153,8 +161,9 @@ void expand(const Problem& problem, const Block<Real>& block, const Scratch<Real
     write_tables<false>(problem, Expansion<Real, int64_t>(block, problem.strides, nullptr),
                         scratch);
   } else {
-    write_tables<false>(problem, Expansion<Real, int32_t>(block, problem.strides, nullptr),
-                        scratch);
+    write_tables<false>(
+        problem, Expansion<Real, int32_t>(block, problem.strides, nullptr, problem.reads_patches()),
+        scratch);
   }
 }
 

@@ -105,9 +105,9 @@ class Differentiator {
   void run(const Bin& bin) {
     const Locator<Real> locate(problem_, wanted());
     Block<Real>& block = *scratch_.blocks;
-    Selection selection(problem_, bin.keys, bin.item, {.range = bin.range, .strict = true},
-                        scratch_.runs);
-    for (auto runs = selection.next(); !runs.empty(); runs = selection.next()) {
+    Selection selection(problem_, bin.keys, bin.item, {.range = bin.range, .strict = true});
+    const auto next = [&] { return selection.next(scratch_.runs[0]); };
+    for (auto runs = next(); !runs.empty(); runs = next()) {
       const Place place(bin.item, runs);
       fetch(call_, place, block);
       locate(block);
@@ -118,7 +118,7 @@ class Differentiator {
 
  private:
   Wanted wanted() const {
-    return {.patches = problem_.reading == Reading::patches, .slopes = true, .inside = filled_};
+    return {.patches = problem_.reads_patches(), .slopes = true, .inside = filled_};
   }
 
   void write(const Place& place, Block<Real>& block) const {
@@ -149,7 +149,7 @@ class Differentiator {
   void differentiate(const BlockPair<Real>& pair) {
     const Place& place = pair.place;
     VOXLANE_ASSERT(problem_.reading != Reading::packed);
-    if (problem_.reading != Reading::patches) expand(problem_, pair.block, scratch_);
+    if (problem_.has_table()) expand(problem_, pair.block, scratch_);
     // A grid that the batch shares takes the other items as more channels.
     const Range items =
         problem_.grid_batch == 1 ? Range{0, problem_.batch} : Range{place.item, place.item + 1};
@@ -186,7 +186,7 @@ class Differentiator {
               : look_at(problem_.output, call_.output, item, pair.next_place.run, {0, width});
       const auto dot = problem_.wide ? dot_channels<Vectors, int64_t, T, Real>
                                      : dot_channels<Vectors, int32_t, T, Real>;
-      dot(input + first, problem_.stencil(), pair.block, scratch_.values, repeated,
+      dot(input + first, problem_, pair.block, scratch_.values, repeated,
           std::exchange(first_, false), next, scratch_);
     };
     for_each_channel_chunk<Real>(problem_.channels, chunk);

@@ -67,9 +67,8 @@ void find_keys_of(const Call& call, const InputGradient& gradient, Range steps, 
 
 }  // namespace
 
-Selection::Selection(const Problem& problem, const Keys& keys, int64_t item, Test test,
-                     PointRun* runs)
-    : points_(problem.point_count), test_(test), runs_(runs) {
+Selection::Selection(const Problem& problem, const Keys& keys, int64_t item, Test test)
+    : points_(problem.point_count), test_(test) {
   if (keys.of_points == nullptr) return;
   if (problem.grid_batch == 1) item = 0;
   keys_ = keys.of_points + item * problem.point_count;
@@ -95,9 +94,9 @@ Selection::Bits Selection::test_keys(Range points) const {
   return words;
 }
 
-std::span<const PointRun> Selection::next() {
+std::span<const PointRun> Selection::next(PointRun* runs) {
   const auto [least, most] = test_.range;
-  PointRun* end = runs_;
+  PointRun* end = runs;
   for (int64_t room = block_points; room > 0 && block_ * block_points < points_; ++block_) {
     // A block's range leaves its negative keys out.
     const KeyRange keys = keys_ == nullptr ? test_.range : ranges_[block_];
@@ -130,7 +129,7 @@ std::span<const PointRun> Selection::next() {
       first += 64;
     }
   }
-  return {runs_, end};
+  return {runs, end};
 }
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE

@@ -32,6 +32,27 @@ HWY_NOINLINE void locate_any(const VectorLocator<Taps, Real>* locators, int axes
   }
 }
 
+template <int Axes, bool Folds, bool Slopes, class Real>
+HWY_NOINLINE void locate_tents(const VectorLocator<2, Real>* locators, Block<Real>& block, int at) {
+  const Narrow<Real> d;
+  const hn::Rebind<int32_t, Narrow<Real>> di;
+  auto origin = hn::Zero(di);
+  auto some = hn::Not(hn::FirstN(d, 0));
+  auto all = some;
+  VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+    const auto& locator = locators[axis];
+    const auto touch = locator.template place_tents<Folds, Slopes>(
+        hn::Load(d, locator.coordinate(block) + at), block, Axes > 1 ? axis : locator.index(), at,
+        origin);
+    some = hn::And(some, touch.some);
+    all = hn::And(all, touch.all);
+  }
+  hn::Store(origin, di, block.origin + at);
+  // Summed, since scattered points would make branches unpredictable.
+  block.masking[at / group<Real>] =
+      static_cast<Masking>(int{!hn::AllTrue(d, all)} + int{hn::AllFalse(d, some)});
+}
+
 /// Where a boundary cuts points off, most vectors at its edge hold only those and interior ones.
 /// The former have the fraction NaN, which masks their taps, so all they need is a cell in the
 /// interior.
@@ -73,14 +94,10 @@ HWY_NOINLINE void locate_vectors(const std::byte* memory, int given_axes, Block<
     }
     auto origin = hn::Zero(di);
     if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
-      if constexpr (Taps == 2 && Patches && (K == Kind::plain || K == Kind::in_pixels)) {
-        if (locators[0].has_tents()) {
-          auto live = hn::Not(hn::FirstN(d, 0));
-          VOXLANE_UNROLL for (int axis = 0; axis < axes; ++axis) live =
-              hn::And(live, locators[axis].template place_tents<Slopes>(
-                                positions[axis], block, first_axis + axis, at, origin));
-          hn::Store(origin, di, block.origin + at);
-          block.masking[at / group<Real>] = hn::AllFalse(d, live) ? Masking::all : Masking::some;
+      if constexpr (Taps == 2 && Patches && K != Kind::split) {
+        if (const Edge edge = locators[0].edge(); edge != Edge::any) {
+          edge == Edge::tents ? locate_tents<Axes, false, Slopes>(locators, block, at)
+                              : locate_tents<Axes, true, Slopes>(locators, block, at);
           continue;
         }
       }

@@ -42,6 +42,26 @@ HWY_NOINLINE void add_taps(int stencil, const Block<Real>& block, const Scratch<
   }
 }
 
+/// Leaves short runs to `read_points`, which has many of them in flight anyway. Unless this is
+/// inlined, GCC 12 finds that it has no effect, and drops its calls.
+HWY_INLINE void prefetch_runs(const PointTensor& tensor, const void* data, int64_t item,
+                              std::span<const PointRun> runs, Range components) {
+  constexpr size_t most_runs = 32;
+  if (runs.size() > most_runs) return;
+  const int64_t size = size_of(tensor.dtype);
+  const int64_t planes = tensor.component_stride == 1 ? 1 : components.size();
+  const int64_t step = std::max(std::abs(tensor.row.from) * size, cache_line);
+  const int64_t start = item * tensor.batch_stride + components.begin * tensor.component_stride;
+  for (const PointRun& run : runs) {
+    int64_t first = (start + tensor.offset_of(run.first)) * size;
+    const int64_t bytes = run.count * tensor.row.from * size;
+    for (int64_t plane = 0; plane < planes; ++plane, first += tensor.component_stride * size) {
+      for (int64_t at = 0; at < bytes; at += step) prefetch(data, first + at);
+      prefetch(data, first + bytes - 1);
+    }
+  }
+}
+
 /// Sums one tile and writes its slab out.
 template <class Real>
 class TileOwner {
@@ -73,8 +93,14 @@ class TileOwner {
     const Range items =
         problem_.input_batch == 1 ? Range{0, problem_.batch} : Range{owned_item_, owned_item_ + 1};
     for (int64_t item = items.begin; item < items.end; ++item) {
-      Selection selection(problem_, gradient_.keys, item, key_test(), scratch_.runs);
-      for (auto runs = selection.next(); !runs.empty(); runs = selection.next()) add(item, runs);
+      // One selection ahead, whose points are prefetched.
+      Selection selection(problem_, gradient_.keys, item, key_test());
+      auto runs = selection.next(scratch_.runs[0]);
+      for (int turn = 1; !runs.empty(); turn = 1 - turn) {
+        const auto later = selection.next(scratch_.runs[turn]);
+        add(item, runs, later);
+        runs = later;
+      }
     }
     write_slab();
   }
@@ -90,7 +116,7 @@ class TileOwner {
                   .dump = slabs_.width,
                   .width = slabs_.width};
     for (int axis = problem_.rank - 1; axis >= 0; --axis) {
-      tile.strides[axis] = tile.dump;
+      tile.strides[axis] = axis < problem_.flat_axes() ? 0 : tile.dump;
       tile.dump *= axis == cut ? tile.range.size() : problem_.axes[axis].size;
     }
     return tile;
@@ -106,16 +132,24 @@ class TileOwner {
     return test;
   }
 
-  void add(int64_t item, std::span<const PointRun> runs) const {
+  void add(int64_t item, std::span<const PointRun> runs, std::span<const PointRun> later) const {
     Block<Real>& block = *scratch_.blocks;
-    fetch(call_, Place(item, runs), block);
+    Place place(item, runs);
+    // A whole block is prefetched as the stages go. Runs need more streams than they have.
+    const bool is_broken = later.size() > 1;
+    if (!later.empty()) place.following = is_broken ? problem_.point_count : later[0].first;
+    fetch(call_, place, block);
+    if (is_broken && !problem_.is_affine())
+      prefetch_runs(problem_.grid, call_.grid, item, later, {0, problem_.rank});
     locate_(block);
     read_points(problem_.output, call_.output, item, runs, channels_,
                 Staging<Real>::by_point(scratch_.values, slabs_.width));
+    if (is_broken) prefetch_runs(problem_.output, call_.output, item, later, channels_);
     if (slabs_.patches) {
-      const PointRun after{runs.back().first + runs.back().count, block_points};
-      return add_patches(problem_, tile_, runs, block, scratch_,
-                         look_at(problem_.output, call_.output, item, after, channels_), sums_);
+      const Lookahead next = later.size() == 1
+                                 ? look_at(problem_.output, call_.output, item, later[0], channels_)
+                                 : Lookahead();
+      return add_patches(problem_, tile_, runs, block, scratch_, next, sums_);
     }
     expand_into_tile(problem_, tile_, block, scratch_);
     visit_among<1, 4, 8, 16>(slabs_.width, [&]<int Width>() HWY_ATTR {

@@ -46,10 +46,10 @@ class Selection {
   };
 
   /// Without keys, every point passes.
-  Selection(const Problem& problem, const Keys& keys, int64_t item, Test test, PointRun* runs);
+  Selection(const Problem& problem, const Keys& keys, int64_t item, Test test);
 
   /// Empty at the end. No run goes from one block into the next.
-  std::span<const PointRun> next();
+  std::span<const PointRun> next(PointRun* runs);
 
  private:
   /// A bit for each point of a block.
@@ -60,7 +60,6 @@ class Selection {
   const Key* keys_ = nullptr;
   const KeyRange* ranges_ = nullptr;
   Test test_;
-  PointRun* runs_;
   int64_t block_ = 0;
 };
 

@@ -32,6 +32,9 @@ enum class Kind {
   split,      ///< Plain, with whole cells and their fractions.
 };
 
+/// How a patch is found for points that are not all in the interior.
+enum class Edge : std::uint8_t { any, tents, folded_tents };
+
 template <int Taps, class Real>
 class VectorLocator {
   using D = Narrow<Real>;
@@ -45,19 +48,24 @@ class VectorLocator {
         stride_(
             hn::Set(DI(), static_cast<int32_t>(wanted.strides != nullptr ? wanted.strides[axis]
                                                                          : problem.strides[axis]))),
+        tent_end_(splat<V>(problem.axes[axis].size > 1 ? 2 : 0)),
         axis_(problem.axes[axis]),
         margin_(problem.margins[axis]),
         index_(axis),
         wants_slopes_(wanted.slopes),
         sums_inside_(wanted.inside),
-        split_(problem.is_mapped()) {}
-
-  bool is_plain() const {
-    constexpr Filter linear = *filter_of(Mode::linear);
-    return !axis_.boundary.rounds_inside() && (Taps != 2 || axis_.weights == linear.weights);
+        split_(problem.is_mapped()) {
+    if (is_linear() && axis_.boundary.taps == Fold::none && !sums_inside_ && !split_)
+      edge_ = axis_.boundary.masks() ? Edge::tents : Edge::folded_tents;
   }
+
+  bool is_linear() const {
+    constexpr Filter linear = *filter_of(Mode::linear);
+    return axis_.weights == linear.weights;
+  }
+  bool is_plain() const { return !axis_.boundary.rounds_inside() && (Taps != 2 || is_linear()); }
   bool sums_inside() const { return sums_inside_; }
-  bool has_tents() const { return axis_.boundary.masks() && !sums_inside_; }
+  Edge edge() const { return edge_; }
   int index() const { return index_; }
   const Real* coordinate(const Block<Real>& block) const {
     return block.coordinate[axis_.component];
@@ -100,27 +108,42 @@ class VectorLocator {
     return first * stride_;
   }
 
-  /// What `place` comes to for plain patches of two taps with nothing outside, which scattered
-  /// points need for most of their vectors: each slot has a tent around it. Returns which points
-  /// touch any.
-  template <bool Slopes>
-  HWY_INLINE M place_tents(V x, Block<Real>& block, int axis, int at, hn::Vec<DI>& origin) const {
+  /// Which points touch some slot of their patches, and which touch all.
+  struct Touch {
+    M some;
+    M all;
+  };
+
+  /// What `place` comes to for linear patches, which scattered points need for most of their
+  /// vectors: once the boundary has moved a point, each slot has a tent around it.
+  template <bool Folds, bool Slopes>
+  HWY_INLINE Touch place_tents(V given, Block<Real>& block, int axis, int at,
+                               hn::Vec<DI>& origin) const {
     const V one = splat<V>(1);
-    const auto first = truncate(d, hn::Min(hn::IfThenElseZero(x > hn::Zero(d), x), last() - one));
+    V x = locator_.in_elements(given);
+    V direction = one;
+    if constexpr (Folds) {
+      const auto point = locator_.folder().fold_point(x);
+      x = blend_lanes(locator_.folder().has_place(given), point.x, hn::NaN(d));
+      direction = point.direction;
+    }
+    const V below = hn::Min(x, last() - one);
+    const auto first =
+        truncate(d, hn::IfThenElseZero(hn::And(x > hn::Zero(d), below > hn::Zero(d)), below));
     origin = origin + first * stride_;
     const V t = x - from_int32(d, first);
     const V weights[] = {one - hn::Abs(t), hn::Min(t, splat<V>(2) - t)};
-    M live[2];
+    const M live[] = {hn::And(t >= hn::Neg(one), t < one),
+                      hn::And(t >= hn::Zero(d), t < tent_end_)};
     VOXLANE_UNROLL for (int k = 0; k < 2; ++k) {
-      live[k] = hn::And(t >= splat<V>(k - 1), t < splat<V>(k + 1));
       hn::Store(blend_lanes(live[k], weights[k], hn::NaN(d)), d, block.weight[axis][k] + at);
       if constexpr (Slopes) {
-        hn::Store(blend_lanes(t < splat<V>(k), locator_.template slope<2>(1, t),
-                              locator_.template slope<2>(0, t)),
-                  d, block.slope[axis][k] + at);
+        const V slope = blend_lanes(t < splat<V>(k), locator_.template slope<2>(1, t),
+                                    locator_.template slope<2>(0, t));
+        hn::Store(Folds ? slope * direction : slope, d, block.slope[axis][k] + at);
       }
     }
-    return hn::Or(live[0], live[1]);
+    return {hn::Or(live[0], live[1]), hn::And(live[0], live[1])};
   }
 
   /// For any points.
@@ -230,7 +253,7 @@ class VectorLocator {
   /// all. Each slot of it takes the weights of the taps that fell there, and is masked if none did.
   HWY_INLINE void move_into_patch(AxisTaps<V, Taps>& slots, Block<Real>& block, int at) const {
     const AxisTaps<V, Taps> taps = slots;
-    V first = last() - splat<V>(Taps - 1);
+    V first = hn::Max(last() - splat<V>(Taps - 1), hn::Zero(d));
     VOXLANE_UNROLL for (const V& index : taps.index) first = hn::Min(first, index);
     add_to_origin(to_index(d, first) * stride_, block, at);
     if constexpr (Taps > 1) {
@@ -249,12 +272,15 @@ class VectorLocator {
 
   AxisLocator<V, Taps> locator_;
   hn::Vec<DI> stride_;
+  /// Where the second slot stops being live.
+  V tent_end_;
   const Axis& axis_;
   const Margin& margin_;
   int index_;
   bool wants_slopes_;
   bool sums_inside_;
   bool split_;
+  Edge edge_ = Edge::any;
 };
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE
