@@ -18,6 +18,9 @@ constexpr double least_density = 0.25;
 /// A vector of points. Shorter rows cost more than reading the input across its own.
 constexpr int64_t least_row = 8;
 
+/// The gradient of joined items is summed in whole items. One of this size outweighs its setup.
+constexpr int64_t most_joined_voxels = 4096;
+
 // A strip is as wide as leaves each of its points, in each channel, this many elements of the L2.
 constexpr int64_t cached_per_point = 16;
 constexpr int64_t least_strip_blocks = 4;
@@ -83,6 +86,21 @@ void Sampler::arrange(const TensorDesc& output, const TensorDesc& written) {
   read_axes(on_cuda() || problem_.votes ? row_major : order_in_memory(read_));
   kernel_ = &choose_kernel(problem_);
   problem_.reading = kernel_->reading;
+  if (!on_cuda()) join_items();
+}
+
+void Sampler::join_items() {
+  Problem& p = problem_;
+  const Range span = span_of(read_.shape, read_.strides).value_or(Range{0, max_elements});
+  if (p.points.source != Source::grid || p.votes || p.reading == Reading::packed || p.batch < 2 ||
+      p.grid_batch != p.batch || p.point_count > few_points ||
+      span.size() > std::numeric_limits<int32_t>::max() ||
+      (p.is_backward && p.voxels() > most_joined_voxels)) {
+    return;
+  }
+  p.item_points = p.point_count;
+  p.point_count *= p.batch;
+  p.batch = p.grid_batch = 1;
 }
 
 void Sampler::choose_orders(const TensorDesc& output, const TensorDesc& written) {
@@ -146,14 +164,15 @@ void Sampler::cut_strips(int64_t tile_bytes) {
   Problem& p = problem_;
   const int64_t point_bytes = std::max<int64_t>(p.channels, 1) * size_of(p.real);
   int64_t points = machine().cache_bytes / cached_per_point / point_bytes;
-  if (tile_bytes > 0) {
+  if (tile_bytes > 0 && !p.joins_items()) {
     const int64_t row = p.output_size[p.visit[p.output_rank - 1]];
     const int64_t rows = std::min(most_tile_bytes / tile_bytes / row, tile_rows.end);
     p.has_tiles = rows >= tile_rows.begin;
     if (p.has_tiles) points = std::min(std::max(points, rows * row), most_tile_bytes / tile_bytes);
   }
 
-  const int64_t slice = p.point_count / std::max<int64_t>(p.output_size[sliced_axis(p)], 1);
+  const int64_t slice =
+      p.joins_items() ? 0 : p.point_count / std::max<int64_t>(p.output_size[sliced_axis(p)], 1);
   const int64_t width = std::min(points / block_points, p.blocks());
   p.strips = Strips(p.blocks(), (slice + block_points / 2) / block_points,
                     std::max(width, p.has_tiles ? 1 : least_strip_blocks));

@@ -13,6 +13,8 @@ namespace {
 constexpr std::array tile_widths{1, 4, 8, 16};
 /// The fewest with which a thread that is done early can take over part of another's work.
 constexpr int64_t slabs_per_thread = 2;
+/// A tile of joined items is zeroed, summed and written at once, so it is kept near L1.
+constexpr int64_t joined_tiles_per_cache = 16;
 /// Keys are tested a word of bits at a time.
 constexpr int64_t keys_per_test = 64;
 /// Each channel's plane holds part of a cache line of each scattered point. With fewer planes or
@@ -50,7 +52,8 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
     return;
   }
   wants_grid_ = grid_gradient.wanted && of_grid.elements() > 0;
-  if (!problem().is_affine()) set_grid(PointTensor::of(grid_desc(), problem().visit));
+  if (!problem().is_affine())
+    set_grid(PointTensor::of(grid_desc(), problem().visit, problem().joins_items()));
   plan_grad_output(given);
   const TensorDesc by_point = components_first(of_grid);
   const bool has_points = wants_grid_ && !problem().is_affine();
@@ -71,7 +74,7 @@ void Backward::plan_grad_output(const TensorDesc& given) {
     read = copy_desc(given, visit, given.dtype);
     grad_output_copy_ = plan_copy(given, read, shared_);
   }
-  set_output(PointTensor::of(read, visit));
+  set_output(PointTensor::of(read, visit, problem().joins_items()));
 }
 
 void Backward::plan_input_gradient(const TensorDesc& gradient) {
@@ -93,7 +96,6 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   s.patches = p.has_patches() && fits_one_load(p.filter.taps);
   s.channel_groups = ceil_div(p.channels, s.width);
 
-  const int64_t voxels = gradient.elements() / p.input_batch / p.channels;
   const int64_t voxel_bytes = int64_t{s.width} * size_of(p.real);
   const int64_t planes = p.input_batch * s.channel_groups;
   const double work = static_cast<double>(p.batch) * static_cast<double>(p.point_count) *
@@ -102,15 +104,23 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   const auto per_plane = [&](int64_t tasks) {
     return planes % machine().threads == 0 ? 1 : ceil_div(std::min(worthwhile, tasks), planes);
   };
-  s.cut(p, voxels, voxel_bytes, machine().cache_bytes,
-        {per_plane(machine().threads), per_plane(slabs_per_thread * machine().threads)});
-  const int64_t size = p.axes[s.keying.axis].size;
+  if (p.joins_items() && p.input_batch > 1) {
+    s.keying.axis = p.flat_axes();
+    s.thickness = p.axes[s.keying.axis].size;
+    s.count = 1;
+    s.items = std::clamp<int64_t>(
+        machine().cache_bytes / joined_tiles_per_cache / voxel_bytes / p.voxels(), 1,
+        ceil_div(p.input_batch, worthwhile));
+  } else {
+    s.cut(p, machine().cache_bytes,
+          {per_plane(machine().threads), per_plane(slabs_per_thread * machine().threads)});
+  }
   // The grid's gradient takes about as long, and occupies the other threads.
   const int64_t owners = wants_grid_ ? ceil_div(machine().threads, 2) : machine().threads;
-  thick_slabs_ =
-      s.for_scattered(size, voxels * voxel_bytes, machine().cache_bytes, per_plane(owners));
+  thick_slabs_ = s.for_scattered(p, machine().cache_bytes, per_plane(owners));
+  const int64_t size = p.axes[s.keying.axis].size;
   const int64_t slices = thick_slabs_.thickness + 2 * s.margin(p.filter.taps);
-  const int64_t tile_voxels = std::min(size, slices) * (voxels / size) + p.stencil();
+  const int64_t tile_voxels = s.items * std::min(size, slices) * (p.voxels() / size) + p.stencil();
   if (tile_voxels > std::numeric_limits<int32_t>::max() / s.width) {
     refuse("input has shape ", gradient.shape,
            ", expected a slab of it to hold fewer than 2^31 sums");
@@ -129,8 +139,8 @@ void Backward::plan_grid_gradient(const TensorDesc& gradient) {
   const Problem& p = problem();
   ScratchLayout scratch;
   scratch.add(block_bytes(p));
-  grad_grid_ =
-      p.is_affine() ? PointTile(gradient, row_major) : PointTile(gradient, p, machine(), scratch);
+  grad_grid_ = p.is_affine() ? PointTile(PointTensor::of(gradient, row_major))
+                             : PointTile(gradient, p, machine(), scratch);
   packing_ = Packing(p, shared_);
   const int64_t blocks = p.grid_batch * p.blocks();
   grid_tasks_ = tasks_for(blocks, p.channels * (p.batch / p.grid_batch));

@@ -16,14 +16,8 @@ constexpr int64_t least_channels = 16;
 /// An element is copied by a load and a store, which the taps that read it must win back.
 constexpr int64_t least_reads_per_voxel = 2;
 
-int64_t voxels_of(const Problem& problem) {
-  int64_t voxels = 1;
-  for (int axis = 0; axis < problem.rank; ++axis) voxels *= problem.axes[axis].size;
-  return voxels;
-}
-
 int64_t fitting_items(const Problem& problem, int64_t bytes) {
-  return bytes / size_of(problem.real) / problem.channels / voxels_of(problem);
+  return bytes / size_of(problem.real) / problem.channels / problem.voxels();
 }
 
 /// The points of a list seldom share a cache line, so each would miss in every plane.
@@ -34,14 +28,12 @@ bool is_list(const Problem& problem) {
 }  // namespace
 
 bool Packing::pays(const Problem& problem) {
-  const bool suits =
-      is_list(problem)
-          ? problem.channels >= min_channel_lanes && fitting_items(problem, most_list_bytes) > 0
-          : problem.channels >= least_channels && fitting_items(problem, most_item_bytes) > 0;
+  const int64_t most_bytes = is_list(problem) ? most_list_bytes : most_item_bytes;
   // A window of an affine map has to sum as the whole does, whatever their sizes.
-  return suits && !problem.is_affine() && problem.batch > 0 &&
-         problem.input_batch == problem.batch && problem.grid_batch == problem.batch &&
-         problem.point_count >= voxels_of(problem) * least_reads_per_voxel / problem.stencil();
+  return problem.channels >= least_channels && fitting_items(problem, most_bytes) > 0 &&
+         !problem.is_affine() && problem.batch > 0 && problem.input_batch == problem.batch &&
+         problem.grid_batch == problem.batch &&
+         problem.point_count >= problem.voxels() * least_reads_per_voxel / problem.stencil();
 }
 
 Packing::Packing(const Problem& problem, ScratchLayout& shared) {

@@ -7,7 +7,7 @@ namespace voxlane::sampling {
 
 PointTile::PointTile(const TensorDesc& desc, const Problem& problem, const Machine& machine,
                      ScratchLayout& scratch)
-    : PointTile(desc, problem.visit) {
+    : PointTile(PointTensor::of(desc, problem.visit, problem.joins_items())) {
   if (!problem.has_tiles || bytes_per_point(desc, problem.visit) == 0) return;
   machine_ = machine;
   machine_.threads = 1;

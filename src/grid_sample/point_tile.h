@@ -10,10 +10,9 @@ namespace voxlane::sampling {
 class PointTile {
  public:
   PointTile() = default;
-  /// Shows the tensor itself. `desc` is (N, components, points...).
-  PointTile(const TensorDesc& desc, const AxisOrder& visit)
-      : tensor_(PointTensor::of(desc, visit)) {}
-  /// With a tile, if it needs one and the problem has them.
+  /// Shows the tensor itself.
+  explicit PointTile(const PointTensor& tensor) : tensor_(tensor) {}
+  /// With a tile, if it needs one and the problem has them. `desc` is (N, components, points...).
   PointTile(const TensorDesc& desc, const Problem& problem, const Machine& machine,
             ScratchLayout& scratch);
 

@@ -17,6 +17,9 @@ namespace voxlane::sampling {
 /// Points go through each stage in blocks of this many, so that a block's data stays in L1.
 inline constexpr int block_points = 256;
 
+/// The most points of a batch item that shares its blocks.
+inline constexpr int few_points = block_points / 2;
+
 /// Locating a point on one axis takes about as many instructions as reading this many taps.
 inline constexpr int taps_per_locate = 4;
 
@@ -36,7 +39,7 @@ struct PointTensor {
   Rounding rounding = Rounding::half_even;
 
   /// `desc` is (N, components, points...).
-  static PointTensor of(const TensorDesc& desc, const AxisOrder& visit);
+  static PointTensor of(const TensorDesc& desc, const AxisOrder& visit, bool joins_items = false);
 
   int64_t offset_of(int64_t point) const {
     if (rows.depth() == 0) return point * row.from;
@@ -80,6 +83,9 @@ struct Problem : Method {
   int64_t batch = 0;
   int64_t channels = 0;
   int64_t point_count = 0;
+  /// Unless this is 0, the batch's items have so few points each that they are joined: `batch` is
+  /// then 1, and a block has the points of several.
+  int64_t item_points = 0;
   int output_rank = 0;
   std::array<int64_t, max_axes> output_size{};
   /// Of an affine problem: the output may be a window of the one that theta maps.
@@ -114,6 +120,7 @@ struct Problem : Method {
   /// The output, or its gradient.
   PointTensor output;
 
+  bool joins_items() const { return item_points > 0; }
   bool is_affine() const { return points.source == Source::theta; }
   bool is_mapped() const { return points.source == Source::map; }
   /// The leading axes of one element. A patch has its taps on those in the first slot, and steps by
@@ -135,6 +142,7 @@ struct Problem : Method {
   bool reads_patches() const {
     return !has_table() || (filter.taps == 2 && has_patches() && !wide);
   }
+  int64_t voxels() const { return axes[0].size * axes[1].size * axes[2].size; }
   int stencil() const { return stencil_size(rank, filter.taps); }
   int64_t blocks() const { return ceil_div(point_count, block_points); }
 };

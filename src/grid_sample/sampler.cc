@@ -25,8 +25,9 @@ GridSampleOptions as_grid_options(const AffineSampleOptions& options) {
           .prefilter = options.prefilter};
 }
 
-PointTensor PointTensor::of(const TensorDesc& desc, const AxisOrder& visit) {
+PointTensor PointTensor::of(const TensorDesc& desc, const AxisOrder& visit, bool joins_items) {
   PointTensor tensor{desc.dtype, desc.strides[0], desc.strides[1], {}, {}};
+  if (joins_items) tensor.rows.push({desc.shape[0], desc.strides[0], 0});
   for (const int axis : std::span(visit).first(desc.rank() - 2))
     tensor.rows.push({desc.shape[2 + axis], desc.strides[2 + axis], 0});
   tensor.row = tensor.rows.pop();

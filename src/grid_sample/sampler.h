@@ -87,6 +87,7 @@ class Sampler : public Operation {
   void choose_real(const TensorDesc& input);
   void read_input(const TensorDesc& input);
   void choose_orders(const TensorDesc& output, const TensorDesc& written);
+  void join_items();
   void read_axes(const AxisOrder& order);
   void set_strides(const TensorDesc& read);
   void read_grid(const char* name, const TensorDesc& grid);
@@ -156,7 +157,7 @@ class Backward final : public Sampler {
     return slabs_.keying.key_of(problem().axes[slabs_.keying.axis].size - 1) + 1;
   }
   int64_t tasks_of(const Slabs& slabs) const {
-    return problem().input_batch * slabs.channel_groups * slabs.count;
+    return ceil_div(problem().input_batch, slabs.items) * slabs.channel_groups * slabs.count;
   }
 
   /// Which of these is used depends on the points, and changes no bit.

@@ -2,8 +2,6 @@
 
 #include <limits>
 
-#include "core/layout.h"
-
 namespace voxlane::sampling {
 namespace {
 
@@ -18,42 +16,54 @@ constexpr int64_t most_overlaps = 16;
 /// Points sweep through a tile, so one of this many L2 caches still has its busy part in L2.
 constexpr int64_t cached_tile_factor = 2;
 
-}  // namespace
+constexpr double outer_axis_cost = 0.15;
 
-// Slabs cut the outermost axis that allows it, since that leaves the longest runs of points.
-void Slabs::cut(const Problem& problem, int64_t voxels, int64_t voxel_bytes, int64_t cache_bytes,
-                Counts counts) {
-  const int taps = problem.filter.taps;
-  const int64_t cached_voxels = cached_tile_factor * cache_bytes / voxel_bytes;
-  const int64_t most_voxels = shared_cache_factor / cached_tile_factor * cached_voxels;
-  const int64_t thin = std::max<int64_t>(1, least_overlaps * (taps - 1));
-  int64_t least_cost = std::numeric_limits<int64_t>::max();
-  for (int axis = problem.flat_axes(); axis < problem.rank; ++axis) {
-    const int64_t size = problem.axes[axis].size;
-    const bool too_short = size < counts.needed * taps;
-    const int64_t cost =
-        too_short ? max_elements - size : std::max(voxels / size * thin, most_voxels) * (1 + axis);
-    if (cost < least_cost) keying.axis = axis;
-    least_cost = std::min(cost, least_cost);
-  }
-
-  const int64_t size = problem.axes[keying.axis].size;
-  const int64_t slice = voxels / size;
-  const int64_t thick =
-      std::clamp(most_voxels / slice, thin, most_overlaps / least_overlaps * thin);
-  const bool has_spare = size >= counts.wanted * 2 * taps;  // Two stencils to a slab.
-  count = std::max(has_spare ? counts.wanted : counts.needed,
-                   ceil_div(size, std::max(thick, cached_voxels / slice)));
-  if (count > 1) count = round_up(count, counts.needed);
-  thickness = ceil_div(size, count);
-  count = ceil_div(size, thickness);
-  while ((size - 1) >> keying.shift >= std::numeric_limits<Key>::max()) ++keying.shift;
+double ratio(int64_t a, int64_t b) {
+  return static_cast<double>(a) / static_cast<double>(std::max<int64_t>(b, 1));
 }
 
-Slabs Slabs::for_scattered(int64_t size, int64_t plane_bytes, int64_t cache_bytes,
-                           int64_t needed) const {
+}  // namespace
+
+void Slabs::cut(const Problem& problem, int64_t cache_bytes, Counts counts) {
+  const int overlap = problem.filter.taps - 1;
+  const int64_t cached_voxels = cached_tile_factor * cache_bytes / size_of(problem.real) / width;
+  const int64_t most_voxels = shared_cache_factor / cached_tile_factor * cached_voxels;
+  const int64_t thin = std::max<int64_t>(1, least_overlaps * overlap);
+  double least_cost = std::numeric_limits<double>::infinity();
+  for (int axis = problem.flat_axes(); axis < problem.rank; ++axis) {
+    const int64_t size = problem.axes[axis].size;
+    const int64_t slice = problem.voxels() / size;
+    const int64_t thick =
+        std::clamp(most_voxels / slice, thin, most_overlaps / least_overlaps * thin);
+    const bool has_spare = size >= counts.wanted * 2 * problem.filter.taps;  // Two stencils each.
+    int64_t slabs = std::max(has_spare ? counts.wanted : counts.needed,
+                             ceil_div(size, std::max(thick, cached_voxels / slice)));
+    if (slabs > 1) slabs = round_up(slabs, counts.needed);
+    const int64_t own = ceil_div(size, slabs);
+    slabs = ceil_div(size, own);
+
+    // The share of the points that the busiest thread locates. Outer axes leave longer runs of
+    // them, and the innermost very short ones.
+    const int64_t located = ceil_div(slabs, counts.needed) * (own + (slabs > 1 ? overlap : 0));
+    const double runs = 1 + axis * (axis == problem.rank - 1 ? 1 : outer_axis_cost);
+    const double spilled = std::max(1.0, ratio(slice * thin, most_voxels));
+    const double cost = ratio(located, size) * runs * spilled;
+    if (cost >= least_cost) continue;
+    least_cost = cost;
+    keying.axis = axis;
+    thickness = own;
+    count = slabs;
+  }
+  const int64_t last = problem.axes[keying.axis].size - 1;
+  while (last >> keying.shift >= std::numeric_limits<Key>::max()) ++keying.shift;
+}
+
+Slabs Slabs::for_scattered(const Problem& problem, int64_t cache_bytes, int64_t needed) const {
   Slabs thick = *this;
-  const int64_t fewest = std::max(needed, ceil_div(plane_bytes, shared_cache_factor * cache_bytes));
+  if (width < min_channel_lanes) return thick;  // So few gradients are quickly gathered.
+  const int64_t size = problem.axes[keying.axis].size;
+  const int64_t bytes = problem.voxels() * width * size_of(problem.real);
+  const int64_t fewest = std::max(needed, ceil_div(bytes, shared_cache_factor * cache_bytes));
   thick.thickness = std::max(thickness, ceil_div(size, fewest));
   thick.count = ceil_div(size, thick.thickness);
   return thick;

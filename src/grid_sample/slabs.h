@@ -48,18 +48,19 @@ struct Slabs {
   int64_t thickness = 0;
   int64_t count = 0;
   int64_t channel_groups = 0;
+  /// Per tile. Only joined items share one, and those are not cut.
+  int64_t items = 1;
   /// The gradient's strides.
   int64_t batch_stride = 0;
   int64_t channel_stride = 0;
   std::array<int64_t, max_axes> strides{};
 
-  /// Sets `keying`, `thickness` and `count`, for planes of so many voxels.
-  void cut(const Problem& problem, int64_t voxels, int64_t voxel_bytes, int64_t cache_bytes,
-           Counts counts);
+  /// Sets `keying`, `thickness` and `count`.
+  void cut(const Problem& problem, int64_t cache_bytes, Counts counts);
 
   /// Each slab of scattered points reads all of the output's gradient, and visits its tile in no
   /// order. So these are the fewest that fit the last-level cache, but at least `needed`.
-  Slabs for_scattered(int64_t size, int64_t plane_bytes, int64_t cache_bytes, int64_t needed) const;
+  Slabs for_scattered(const Problem& problem, int64_t cache_bytes, int64_t needed) const;
 
   /// How far beyond its slab, on either side, the patch of a point with one of its keys can reach.
   int64_t margin(int taps) const { return patches ? taps - 2 + (int64_t{1} << keying.shift) : 0; }

@@ -34,6 +34,8 @@ struct Addends {
   /// By point, then channel.
   const Real* gradients;
   std::array<int64_t, max_axes> strides;
+  /// Within a stretch.
+  int step;
 };
 
 template <int Rank, int Taps, class Real>
@@ -155,14 +157,14 @@ HWY_NOINLINE void add_points(const Addends<Real>& addends, std::span<const Stret
   constexpr int rows = stencil_size(Rank - 1, Taps);
   // As many rows as have a register each. A cubic volume's others follow by its outermost axis.
   constexpr int held = std::min(rows, 4);
-  const auto [origins, row_weights, tap_weights, gradients, strides] = addends;
+  const auto [origins, row_weights, tap_weights, gradients, strides, step] = addends;
   // Without `opaque`, GCC 12 runs 7% more instructions for a trilinear point.
   Real* starts[held];
   VOXLANE_UNROLL for (int row = 0; row < held; ++row) starts[row] =
       opaque(sums + row_offset<Rank, Taps>(strides, row));
 
   for (const auto [first, end] : order) {
-    for (int64_t point = first; point < end; point += Shape::step) {
+    for (int64_t point = first; point < end; point += step) {
       int64_t origin = origins[point];
       if constexpr (Width > 4) {
         next.step();
@@ -260,15 +262,18 @@ void add_patches(const Problem& problem, const TileView& tile, std::span<const P
   // The next gradients are prefetched by whichever loop has a step to spare for each line.
   adder.weigh(tile, block, scratch.weights, scratch.dots, tile.width > 4 ? Lookahead() : next,
               sums);
-  Addends<Real> addends{block.origin, scratch.weights, scratch.dots, scratch.values, tile.strides};
+  // Few points are taken in order, so that an item's sums are the same if it is joined with others.
+  const int step = problem.joins_items() || problem.point_count <= few_points ? 1 : adder.step;
+  Addends<Real> addends{block.origin,   scratch.weights, scratch.dots,
+                        scratch.values, tile.strides,    step};
   std::shift_left(addends.strides.begin(), addends.strides.end(), flat);
   std::array<Stretch, block_points + 1> stretches;
-  const auto order = stagger(runs, adder.step, stretches.data());
+  const auto order = stagger(runs, step, stretches.data());
   if (are_safe(scratch.values, block.count * tile.width))
     return adder.add(addends, order, next, sums);
 
   for (const Stretch stretch : order) {
-    for (int point = stretch.first; point < stretch.end; point += adder.step) {
+    for (int point = stretch.first; point < stretch.end; point += step) {
       add_unsafe(problem, tile, block, point, scratch.values + point * tile.width, sums);
       const Stretch alone{point, point + 1};
       adder.add(addends, {&alone, 1}, {}, sums);

@@ -61,8 +61,10 @@ struct alignas(cache_line) Block {
   PerTap<Real> slope;
   /// Without patches: each tap's index on its axis.
   PerTap<int32_t> index;
-  /// With patches: the offset of each point's first tap.
+  /// With patches: the offset of each point's first tap. Otherwise that of its joined item.
   int32_t origin[pitch];
+  /// Of joined items: each point's.
+  int32_t item[pitch];
   /// With a fill: the sums of the weights and slopes of the taps that are inside.
   PerAxis<Real> inside_weight;
   PerAxis<Real> inside_slope;

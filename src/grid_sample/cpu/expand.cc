@@ -25,9 +25,12 @@ class Expansion {
   using Offset = std::conditional_t<narrow, hn::Vec<DI>, std::array<int64_t, width>>;
 
  public:
-  Expansion(const Block<Real>& block, const std::array<int64_t, max_axes>& strides,
-            const TileView* tile, bool patches = false)
-      : block_(block), strides_(strides), tile_(tile), patches_(patches) {}
+  Expansion(const Problem& problem, const Block<Real>& block, const TileView* tile)
+      : block_(block),
+        strides_(tile != nullptr ? tile->strides : problem.strides),
+        tile_(tile),
+        patches_(tile == nullptr && problem.reads_patches()),
+        has_origins_(patches_ || problem.joins_items()) {}
 
   /// `Known` is the number of taps, or 0 where a row is long enough to pay for a loop.
   template <int Rank, int Known, bool IntoTile>
@@ -80,14 +83,7 @@ class Expansion {
   HWY_INLINE void load_tap(int axis, int k, int at, hn::Vec<D>& weight, Offset& offset) const {
     const D d;
     weight = hn::Load(d, block_.weight[axis][k] + at);
-    if constexpr (narrow && !IntoTile) {
-      if (patches_) {
-        offset = hn::Set(DI(), static_cast<int32_t>(k * strides_[axis]));
-        if (axis == 0) offset = hn::Add(offset, hn::Load(DI(), block_.origin + at));
-        return;
-      }
-    }
-    auto index = hn::Load(DI(), block_.index[axis][k] + at);
+    auto index = patches_ ? hn::Set(DI(), k) : hn::Load(DI(), block_.index[axis][k] + at);
     if (IntoTile && axis == tile_->axis) {
       index = hn::Sub(index, hn::Set(DI(), static_cast<int32_t>(tile_->range.begin)));
       const auto position = from_int32(d, index);
@@ -97,6 +93,7 @@ class Expansion {
     }
     if constexpr (narrow) {
       offset = hn::Mul(index, hn::Set(DI(), static_cast<int32_t>(strides_[axis])));
+      if (axis == 0 && has_origins_) offset += hn::Load(DI(), block_.origin + at);
     } else {
       int32_t indices[width];
       hn::StoreU(index, DI(), indices);
@@ -138,6 +135,7 @@ class Expansion {
   std::array<int64_t, max_axes> strides_;
   const TileView* tile_;
   bool patches_;
+  bool has_origins_;
 };
 
 template <bool IntoTile, class Real, class Index>
@@ -158,19 +156,16 @@ void write_tables(const Problem& problem, const Expansion<Real, Index>& expansio
 template <class Real>
 void expand(const Problem& problem, const Block<Real>& block, const Scratch<Real>& scratch) {
   if (problem.wide) {
-    write_tables<false>(problem, Expansion<Real, int64_t>(block, problem.strides, nullptr),
-                        scratch);
+    write_tables<false>(problem, Expansion<Real, int64_t>(problem, block, nullptr), scratch);
   } else {
-    write_tables<false>(
-        problem, Expansion<Real, int32_t>(block, problem.strides, nullptr, problem.reads_patches()),
-        scratch);
+    write_tables<false>(problem, Expansion<Real, int32_t>(problem, block, nullptr), scratch);
   }
 }
 
 template <class Real>
 void expand_into_tile(const Problem& problem, const TileView& tile, const Block<Real>& block,
                       const Scratch<Real>& scratch) {
-  write_tables<true>(problem, Expansion<Real, int32_t>(block, tile.strides, &tile), scratch);
+  write_tables<true>(problem, Expansion<Real, int32_t>(problem, block, &tile), scratch);
 }
 
 template void expand(const Problem&, const Block<float>&, const Scratch<float>&);

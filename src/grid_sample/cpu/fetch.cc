@@ -184,6 +184,22 @@ void look_past(const Call& call, const Place& place, Block<Real>& block) {
   }
 }
 
+template <class Real>
+void number_items(int64_t item_points, std::span<const PointRun> runs, Block<Real>& block) {
+  const hn::Rebind<int32_t, Narrow<Real>> di;
+  int32_t* next = block.item;
+  for (const PointRun& run : runs) {
+    auto item = static_cast<int32_t>(run.first / item_points);
+    int64_t end = item_points - run.first % item_points;
+    for (int64_t at = 0; at < run.count; at = std::exchange(end, end + item_points), ++item) {
+      for (; at < std::min<int64_t>(end, run.count); at += group<Real>)
+        hn::StoreU(hn::Set(di, item), di, next + at);
+    }
+    next += run.count;
+  }
+  hn::StoreU(hn::Set(di, next[-1]), di, next);
+}
+
 void read_any_box(const Box& from, const Box& to) {
   visit_real(to.dtype, [&]<class Real>() HWY_ATTR { read_box<Real>(from, to); });
 }
@@ -282,6 +298,7 @@ void fetch(const Call& call, const Place& place, Block<Real>& block) {
     read_points(problem.grid, call.grid, item, runs, {0, problem.rank},
                 Staging<Real>::by_component(block.coordinate[0]));
   }
+  if (problem.joins_items()) number_items(problem.item_points, runs, block);
   look_past(call, place, block);
   // The last vector's spare lanes repeat the last point, so that they never force a slower path.
   const Narrow<Real> d;

@@ -159,6 +159,18 @@ auto prepare_axes(const Problem& problem, const Wanted& wanted, int axes,
   return choose.template operator()<false, false>();
 }
 
+template <class Real>
+void add_items(const Problem& problem, const Wanted& wanted, Block<Real>& block) {
+  const hn::Rebind<int32_t, Narrow<Real>> di;
+  const int64_t stride = wanted.strides != nullptr ? wanted.item_stride : problem.batch_stride;
+  for (int at = 0; at < block.count; at += group<Real>) {
+    const auto item =
+        hn::Load(di, block.item + at) - hn::Set(di, static_cast<int32_t>(wanted.first_item));
+    const auto origin = wanted.patches ? hn::Load(di, block.origin + at) : hn::Zero(di);
+    hn::Store(origin + item * hn::Set(di, static_cast<int32_t>(stride)), di, block.origin + at);
+  }
+}
+
 template <int Rank, int Taps, class Real>
 HWY_NOINLINE void mask_zero_weights(Block<Real>& block) {
   const Narrow<Real> d;
@@ -203,6 +215,7 @@ void Locator<Real>::operator()(Block<Real>& block) const {
     std::fill_n(block.inside_slope[axis], points, 0);
   }
   locate_(axes_.data(), axis_count_, block);
+  if (problem_.joins_items()) add_items(problem_, wanted_, block);
   if (!wanted_.exact || (problem_.is_affine() && !block.on_elements)) return;
   visit_stencil<2, 4>(problem_,
                       [&]<int Rank, int Taps>() HWY_ATTR { mask_zero_weights<Rank, Taps>(block); });

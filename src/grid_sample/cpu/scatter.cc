@@ -73,12 +73,16 @@ class TileOwner {
         slabs_(gradient.slabs),
         scratch_(problem_, memory),
         sums_(reinterpret_cast<Real*>(memory + block_bytes(problem_))),
-        owned_item_(tile / slabs_.count / slabs_.channel_groups),
+        items_(
+            piece(problem_.input_batch, slabs_.items, tile / slabs_.count / slabs_.channel_groups)),
         channels_(
             piece(problem_.channels, slabs_.width, tile / slabs_.count % slabs_.channel_groups)),
         slab_(piece(problem_.axes[slabs_.keying.axis].size, slabs_.thickness, tile % slabs_.count)),
         tile_(view_tile()),
-        locate_(problem_, {.patches = slabs_.patches, .strides = tile_.strides.data()}) {}
+        locate_(problem_, {.patches = slabs_.patches,
+                           .strides = tile_.strides.data(),
+                           .item_stride = problem_.input_batch > 1 ? tile_.dump / items_.size() : 0,
+                           .first_item = items_.begin}) {}
 
   void run() const {
     VOXLANE_ASSERT(!slab_.empty() && tile_.dump <= std::numeric_limits<int32_t>::max());
@@ -90,22 +94,37 @@ class TileOwner {
       std::fill_n(scratch_.values,
                   std::min<int64_t>(problem_.point_count, block_points) * slabs_.width, 0);
     }
-    const Range items =
-        problem_.input_batch == 1 ? Range{0, problem_.batch} : Range{owned_item_, owned_item_ + 1};
-    for (int64_t item = items.begin; item < items.end; ++item) {
-      // One selection ahead, whose points are prefetched.
-      Selection selection(problem_, gradient_.keys, item, key_test());
-      auto runs = selection.next(scratch_.runs[0]);
-      for (int turn = 1; !runs.empty(); turn = 1 - turn) {
-        const auto later = selection.next(scratch_.runs[turn]);
-        add(item, runs, later);
-        runs = later;
-      }
+    if (problem_.input_batch == 1) {
+      for (int64_t item = 0; item < problem_.batch; ++item) add_selected(item);
+    } else if (problem_.joins_items()) {
+      add_joined();
+    } else {
+      add_selected(items_.begin);
     }
     write_slab();
   }
 
  private:
+  /// One selection ahead, whose points are prefetched.
+  void add_selected(int64_t item) const {
+    Selection selection(problem_, gradient_.keys, item, key_test());
+    auto runs = selection.next(scratch_.runs[0]);
+    for (int turn = 1; !runs.empty(); turn = 1 - turn) {
+      const auto later = selection.next(scratch_.runs[turn]);
+      add(item, runs, later);
+      runs = later;
+    }
+  }
+
+  void add_joined() const {
+    const int64_t end = items_.end * problem_.item_points;
+    for (int64_t first = items_.begin * problem_.item_points; first < end; first += block_points) {
+      const PointRun run{first, static_cast<int>(std::min<int64_t>(end - first, block_points))};
+      const PointRun later{first + run.count, block_points};
+      add(0, {&run, 1}, {&later, 1});
+    }
+  }
+
   TileView view_tile() const {
     const int cut = slabs_.keying.axis;
     const int64_t margin = slabs_.margin(problem_.filter.taps);
@@ -119,6 +138,7 @@ class TileOwner {
       tile.strides[axis] = axis < problem_.flat_axes() ? 0 : tile.dump;
       tile.dump *= axis == cut ? tile.range.size() : problem_.axes[axis].size;
     }
+    tile.dump *= items_.size();
     return tile;
   }
 
@@ -159,21 +179,21 @@ class TileOwner {
 
   void write_slab() const {
     const int cut = tile_.axis;
-    const int64_t offset = owned_item_ * slabs_.batch_stride +
+    const int64_t offset = items_.begin * slabs_.batch_stride +
                            channels_.begin * slabs_.channel_stride +
                            slab_.begin * slabs_.strides[cut];
     Box from{sums_ + (slab_.begin - tile_.range.begin) * tile_.strides[cut],
              dtype_of<Real>,
-             {1, 1, 1, 1, channels_.size()},
-             {0, 0, 0, 0, 1}};
+             {items_.size(), 1, 1, 1, channels_.size()},
+             {tile_.dump / items_.size(), 0, 0, 0, 1}};
     Box to{advance(gradient_.data, problem_.dtype, offset),
            problem_.dtype,
            {},
-           {0, 0, 0, 0, slabs_.channel_stride}};
+           {slabs_.batch_stride, 0, 0, 0, slabs_.channel_stride}};
     for (int axis = 0; axis < problem_.rank; ++axis) {
-      from.extents[axis] = axis == cut ? slab_.size() : problem_.axes[axis].size;
-      from.strides[axis] = tile_.strides[axis];
-      to.strides[axis] = slabs_.strides[axis];
+      from.extents[1 + axis] = axis == cut ? slab_.size() : problem_.axes[axis].size;
+      from.strides[1 + axis] = tile_.strides[axis];
+      to.strides[1 + axis] = slabs_.strides[axis];
     }
     to.extents = from.extents;
     write_box<Real>(from, to);
@@ -185,7 +205,7 @@ class TileOwner {
   const Slabs& slabs_;
   Scratch<Real> scratch_;
   Real* sums_;
-  int64_t owned_item_;
+  Range items_;
   Range channels_;
   Range slab_;
   TileView tile_;

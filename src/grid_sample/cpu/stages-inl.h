@@ -180,6 +180,9 @@ struct Wanted {
   int only_axis = -1;
   /// What `origin` counts in, if not the input's strides. It may wrap around.
   const int64_t* strides = nullptr;
+  /// With those: what it gains with each joined item after `first_item`.
+  int64_t item_stride = 0;
+  int64_t first_item = 0;
 };
 
 /// Fills a block's `weight`, `masking` and what is wanted. Where the masking is `all`, each point's
