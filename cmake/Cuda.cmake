@@ -11,7 +11,7 @@ set(cuda_works OFF)
 if(VOXLANE_NVCC AND NOT DEFINED VOXLANE_CUDA)
   set(probe "${PROJECT_BINARY_DIR}/CMakeFiles/probe.cu")
   file(WRITE "${probe}" "#include <cuda_bf16.h>\n#include <span>\nstatic_assert(CUDART_VERSION >= 12010);\n")
-  execute_process(COMMAND "${VOXLANE_NVCC}" -std=c++20 -arch=sm_80 -ptx "${probe}" -o "${probe}.ptx"
+  execute_process(COMMAND "${VOXLANE_NVCC}" -std=c++20 -arch=sm_75 -ptx "${probe}" -o "${probe}.ptx"
                   RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
   if(failed)
     message(STATUS "No CUDA library: ${VOXLANE_NVCC} cannot compile ${probe}")
@@ -53,9 +53,10 @@ endif()
 if(VOXLANE_NVCC AND NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER "${VOXLANE_NVCC}")
 endif()
-# OFF stands for our own choice: one PTX, kept and assembled for both, where CMake would make two.
+# OFF stands for our own choice. sm_80 and sm_90 share one PTX, where CMake would make two. That of
+# sm_75 would not do for them: it has no instruction that rounds to bfloat16.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES OFF CACHE STRING "CUDA architectures; OFF is sm_80, sm_90 and PTX")
+  set(CMAKE_CUDA_ARCHITECTURES OFF CACHE STRING "CUDA architectures; OFF is sm_75, sm_80, sm_90 and PTX")
 endif()
 enable_language(CUDA)
 
@@ -67,7 +68,8 @@ target_link_options(voxlane_cuda PRIVATE LINKER:--no-undefined)
 set(flags -std=c++20 --expt-relaxed-constexpr --fmad=false -Xcompiler=-Wall,-Wextra
           -Xptxas=--warn-on-spills)
 if(NOT CMAKE_CUDA_ARCHITECTURES)
-  list(APPEND flags "--generate-code=arch=compute_80,code=[compute_80,sm_80,sm_90]")
+  list(APPEND flags --generate-code=arch=compute_75,code=sm_75
+       "--generate-code=arch=compute_80,code=[compute_80,sm_80,sm_90]")
 endif()
 if(VOXLANE_WERROR)
   list(APPEND flags --Werror=all-warnings -Xptxas=--warning-as-error)

@@ -40,7 +40,7 @@ VOXLANE_BODY T read(const T* from) {
 }
 
 template <class T>
-VOXLANE_BODY void write(const T& value, T* to) {
+VOXLANE_BODY void write(T value, T* to) {
   using Unit = Word<alignof(T)>;
   constexpr int count = sizeof(T) / alignof(T);  // NOLINT(misc-redundant-expression): may be 1
   Unit words[count];
@@ -114,7 +114,7 @@ VOXLANE_BODY void add_product(Real weight, const Pack<Value, Width>& values,
   }
 }
 
-/// Elements of any float type that Real holds. Outside a hot loop, a branch that all threads take
+/// Elements of any float type, seen as Real. Outside a hot loop, a branch that all threads take
 /// alike is a fair price for a third of the kernels.
 template <class Real>
 struct Floats {
@@ -124,10 +124,8 @@ struct Floats {
   /// Calls `visit(elements)` with a pointer of the right type.
   template <class Visit>
   VOXLANE_BODY void visit(const Visit& visit) const {
-    if constexpr (std::is_same_v<Real, double>) {
-      if (dtype == DType::float64) return visit(static_cast<double*>(data));
-    }
     if (dtype == DType::float32) return visit(static_cast<float*>(data));
+    if (dtype == DType::float64) return visit(static_cast<double*>(data));
     if (dtype == DType::float16) return visit(static_cast<Float16*>(data));
     visit(static_cast<BFloat16*>(data));
   }
@@ -135,7 +133,7 @@ struct Floats {
   template <class Index>
   VOXLANE_BODY Real load(Index at) const {
     Real value = 0;
-    visit([&](const auto* elements) { value = widen(read(elements + at)); });
+    visit([&](const auto* elements) { value = static_cast<Real>(widen(read(elements + at))); });
     return value;
   }
 

@@ -30,6 +30,13 @@ using std::uint16_t;
 using std::uint32_t;
 using std::uint64_t;
 
+/// Whether this is the code for sm_75.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+constexpr bool for_turing = true;
+#else
+constexpr bool for_turing = false;
+#endif
+
 /// What one instruction loads or stores.
 template <int Size>
 struct alignas(Size) Word {
@@ -69,6 +76,15 @@ VOXLANE_BODY uint64_t high_product(uint64_t a, uint64_t b) {
   return __umul64hi(a, b);
 #else
   return static_cast<uint64_t>(__uint128_t{a} * b >> 64);
+#endif
+}
+
+/// Of a word that is not 0.
+VOXLANE_BODY int lowest_bit(uint64_t word) {
+#ifdef __CUDA_ARCH__
+  return __ffsll(static_cast<long long>(word)) - 1;
+#else
+  return std::countr_zero(word);
 #endif
 }
 

@@ -1,5 +1,6 @@
 #include "cuda/runtime.cuh"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "core/text.h"
@@ -25,7 +26,8 @@ std::string describe_device() {
   cudaError_t status = cudaGetDevice(&device);
   if (status == cudaSuccess) status = cudaGetDeviceProperties(&properties, device);
   if (status != cudaSuccess) return text("no device (", cudaGetErrorString(status), ')');
-  return text(properties.name, " (sm_", properties.major, properties.minor, ')');
+  return describe_gpu(properties.name, 10 * properties.major + properties.minor,
+                      std::min({__CUDA_ARCH_LIST__}) / 10);
 }
 
 void clear_bytes(void* data, int64_t bytes, void* stream) {

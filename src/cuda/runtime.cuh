@@ -11,9 +11,16 @@ namespace voxlane::cuda {
 /// Throws unless a call succeeded.
 void check(cudaError_t status, const char* call);
 
-// Without the second bound, ptxas would spill a few registers to fit one more block.
+/// The blocks that must fit a multiprocessor's 65536 registers. Without any such bound, ptxas would
+/// spill a few registers to fit one more.
+template <class Kernel>
+inline constexpr int least_blocks = 1;
+template <class Kernel>
+requires(Kernel::Lean::value) inline constexpr int least_blocks<Kernel> = 65536 /
+                                                                          64 / block_threads;
+
 template <class Kernel, class Index>
-__global__ void __launch_bounds__(block_threads, 1)
+__global__ void __launch_bounds__(block_threads, least_blocks<Kernel>)
     run_kernel(const __grid_constant__ Kernel kernel, Index first_block, Index threads) {
   const Index block = first_block + static_cast<Index>(blockIdx.x);
   const auto thread = static_cast<int>(threadIdx.x);

@@ -14,6 +14,11 @@ template <class Index>
 using Point = std::array<Index, 3>;
 
 template <class Index>
+Point<Index> point_as(const Point<int64_t>& point) {
+  return {static_cast<Index>(point[0]), static_cast<Index>(point[1]), static_cast<Index>(point[2])};
+}
+
+template <class Index>
 struct Strides {
   Index batch;
   Index channel;
@@ -41,6 +46,9 @@ struct Volume {
     }
   }
 
+  Point<int64_t> space() const {
+    return {extents[depth_axis], extents[height_axis], extents[width_axis]};
+  }
   int64_t plane() const { return extents[depth_axis] * extents[height_axis] * extents[width_axis]; }
 
   bool is_channels_last() const {

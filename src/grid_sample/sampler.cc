@@ -63,7 +63,6 @@ void Sampler::read_method(const PointOperand& points) {
            ", expected nearest, linear, cubic, a spline or label");
   }
   if (filter->degree > 0) expect_cpu("a spline");
-  if (problem_.votes) expect_cpu("the label mode");
   const auto expect_named = [&](const char* option, auto value, const char* type) {
     if (name_of(value) == invalid_name) refuse(option, " is ", int(value), ", expected ", type);
   };
@@ -206,8 +205,6 @@ void Sampler::check_point_type(const char* name, DType dtype) const {
     refuse(name, " has type ", dtype, ", expected a float type",
            in_elements ? ", a signed integer, uint8 or uint16" : "");
   }
-  if (dtype == DType::float64 && p.real != dtype && !p.is_affine())
-    expect_cpu("a float64 grid for narrower data");
 }
 
 void Sampler::read_batch_and_size(const char* name, const TensorDesc& points) {
@@ -260,9 +257,9 @@ void Sampler::crop(const Window& window, const Window& source, const TensorDesc&
 }
 
 cuda::Sampling Sampler::for_cuda(const TensorDesc& output) const {
-  expect_cuda_type("input", desc(0).dtype);
+  if (!problem_.votes) expect_cuda_type("input", desc(0).dtype);
   expect_cuda_type("grid", desc(1).dtype);
-  return {problem_, desc(0), desc(1), output};
+  return {problem_, problem_.votes, desc(0), desc(1), output};
 }
 
 Dims Sampler::output_shape() const {

@@ -16,7 +16,6 @@ class ArgmaxResizer final : public Resizer {
   ArgmaxResizer(const TensorDesc& input, const ResizeOptions& options, const OutputDesc& output,
                 const Tuning& tuning)
       : Resizer(options, tuning, "resize_argmax") {
-    expect_cpu("an argmax");
     const TensorDesc from = add_input("input", input);
     const TensorDesc resized = read_input(input, from.dtype);
     check_shape("the resized input", resized.shape);
@@ -31,6 +30,11 @@ class ArgmaxResizer final : public Resizer {
     for (int axis = 1; axis < to.rank(); ++axis) {
       one_channel.shape.push_back(to.shape[axis]);
       one_channel.strides.push_back(to.strides[axis]);
+    }
+    if (on_cuda()) {
+      plan_for_cuda({cuda::Resizing::Sink::argmax, false, from, one_channel},
+                    method_for(from, from.dtype));
+      return;
     }
     add_step(argmax_of(problem_for(order_for(from, resized), from, resized,
                                    method_for(from, from.dtype), prefilter_for(from.shape), false),

@@ -61,7 +61,9 @@ class TapMaker {
     if (const auto [inputs, outputs] = axis_.exact_step; outputs > 0)
       return std::min((2 * output + 1) * inputs / (2 * outputs), last_);
     const bool exact = method_.mode == Mode::nearest_exact;
-    if (method_.vectorised_nearest && !exact) {
+    if (method_.cuda_nearest) {
+      if (method_.is_image && axis_.outputs == axis_.inputs) return output;
+    } else if (method_.vectorised_nearest && !exact) {
       if (axis_.outputs == axis_.inputs) return output;
       if (axis_.outputs == 2 * axis_.inputs) return output / 2;
     }

@@ -43,6 +43,10 @@ struct Method {
   /// finds indices in float32 whatever the data, and ignores the scale when an axis keeps or
   /// doubles its size.
   bool vectorised_nearest = false;
+  /// Its CUDA kernels find them as the vectorised one does, but follow the scale, except on an axis
+  /// of an image that keeps its size.
+  bool cuda_nearest = false;
+  bool is_image = false;
   /// In which the other kernel finds them.
   DType index_type = DType::float32;
   DType real = DType::float32;

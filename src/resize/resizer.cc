@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "resize/cuda/problem.h"
-
 namespace voxlane::resizing {
 namespace {
 
@@ -68,9 +66,7 @@ void Resizer::check_modes() const {
       refuse("mode is ", mode_names(), ", expected only nearest or nearest-exact beside label");
     if (is_spline(mode) && filter_of(mode)->degree != spline().degree)
       refuse("mode is ", mode_names(), ", expected splines of one degree");
-    if (mode != modes()[0]) expect_cpu("a different mode on each axis");
   }
-  if (votes()) expect_cpu("the label mode");
 }
 
 void Resizer::check_options() const {
@@ -164,7 +160,9 @@ Method Resizer::method_for(const TensorDesc& input, DType other) const {
   return {.align_corners = options_.align_corners.value_or(false),
           .antialias = options_.antialias,
           .two_tap_area = area_grows,
-          .vectorised_nearest = many_channels_last || small_image,
+          .vectorised_nearest = many_channels_last || small_image || on_cuda(),
+          .cuda_nearest = on_cuda(),
+          .is_image = axes_.size() == 2,
           .index_type = real_for(input.dtype),
           .real = prefilter_for(input.shape).real(least_real)};
 }
@@ -237,7 +235,11 @@ Problem Resizer::problem_for(const BoxOrder& order, const TensorDesc& from, cons
 
 void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Method& method,
                    bool transposed) {
-  if (on_cuda()) return plan_for_cuda(from, to, method, transposed);
+  if (on_cuda()) {
+    if (from.dtype != to.dtype) expect_cpu("a result of another type");
+    using enum cuda::Resizing::Sink;
+    return plan_for_cuda({votes() ? vote : blend, transposed, from, to}, method);
+  }
   if (to.elements() == 0) return;
   const BoxOrder order = order_for(from, to);
   const Dims& input_shape = transposed ? to.shape : from.shape;
@@ -256,16 +258,14 @@ void Resizer::plan(const TensorDesc& from, const TensorDesc& to, const Method& m
   add_step(SplineFilterBackward(coefficients, prefilter.options(), to, tuning()));
 }
 
-void Resizer::plan_for_cuda(const TensorDesc& from, const TensorDesc& to, const Method& method,
-                            bool transposed) {
+void Resizer::plan_for_cuda(cuda::Resizing resizing, const Method& method) {
+  const TensorDesc& from = resizing.source;
   if (spline().degree > 0) expect_cpu("a spline mode");
-  if (from.dtype != to.dtype) expect_cpu("a result of another type");
-  expect_cuda_type("input", from.dtype);
-  if (to.elements() == 0) return;
+  if (!votes()) expect_cuda_type("input", from.dtype);
+  if (resizing.target.elements() == 0) return;
   // In this order, the last three axes are depth, height and width.
   Tables tables = make_tables({from.rank() - 2, Layout::channels_first}, method,
-                              prefilter_for(from.shape), transposed);
-  cuda::Resizing resizing{transposed, from, to, {}};
+                              prefilter_for(from.shape), resizing.backward);
   std::move(tables.begin() + 2, tables.end(), resizing.tables.begin());
   offload(resizing);
 }

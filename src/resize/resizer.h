@@ -1,5 +1,6 @@
 #pragma once
 
+#include "resize/cuda/problem.h"
 #include "resize/geometry.h"
 #include "resize/pipeline.h"
 #include "resize/prefilter.h"
@@ -38,6 +39,8 @@ class Resizer : public Pipeline {
   Problem problem_for(const BoxOrder& order, const TensorDesc& from, const TensorDesc& to,
                       const Method& method, const Prefilter& prefilter, bool transposed) const;
   void plan(const TensorDesc& from, const TensorDesc& to, const Method& method, bool transposed);
+  /// Adds the tables.
+  void plan_for_cuda(cuda::Resizing resizing, const Method& method);
 
  private:
   std::string options() const override;
@@ -56,8 +59,6 @@ class Resizer : public Pipeline {
   Tables make_tables(const BoxOrder& order, const Method& method, const Prefilter& prefilter,
                      bool transposed) const;
   Layout layout_like(const TensorDesc& desc) const;
-  void plan_for_cuda(const TensorDesc& from, const TensorDesc& to, const Method& method,
-                     bool transposed);
 
   ResizeOptions options_;
   std::vector<Axis> axes_;

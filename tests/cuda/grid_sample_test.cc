@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "core/dtype.h"
 #include "reference/reference.h"
 #include "trials.h"
 
@@ -29,7 +30,7 @@ struct Problem {
 
   /// Multiples of a power of two, which float32 locates exactly, and a few that are not finite.
   Tensor grid(Random& random) const {
-    const DType dtype = size_of(draw.dtype()) == 2 && random.chance(0.5) ? f32 : draw.dtype();
+    const DType dtype = random.pick({draw.dtype(), real_for(draw.dtype()), DType::float64});
     const double grain = random.pick({0.5, 0x1p-6, 0x1p-6});
     const double reach =
         random.pick({1.1, 1.1, 5.0}) * (options.coords == Coords::normalized ? 1 : longest());
@@ -66,7 +67,10 @@ void check_grid_sample(const Problem& p, const Tensor& grid, const reference::Sa
   const Gradient of_grid{random.chance(0.9), dgrid.desc()};
   std::vector<Expected> wanted;
   if (of_input.wanted) wanted.push_back({p.dx, expected.grad_input, 8 * roundings});
-  if (of_grid.wanted) wanted.push_back({dgrid, expected.grad_grid, 4 * roundings * p.longest()});
+  // A float64 grid's gradient is computed in the data's type.
+  const double widening = real_for(grid.desc().dtype) == real_for(p.draw.dtype()) ? 1 : 0x1p29;
+  if (of_grid.wanted)
+    wanted.push_back({dgrid, expected.grad_grid, 4 * roundings * p.longest() * widening});
   check_emulated(
       [&] {
         const GridSampleBackward plan(p.dy.desc(), p.x.desc(), grid.desc(), p.options, of_input,
@@ -105,6 +109,8 @@ TEST(GridSample, DerivativesTiesAndHugePointsFallAsOnTheCpu) {
     if (size_of(p.draw.dtype()) == 2) return;
     for (int axis = 0; axis < p.rank; ++axis)
       p.options.derivative[axis] = random.pick({0, 0, 1, 2});
+    // Nearest rounds a normalized position in the device's own way, unless the data is an image.
+    if (p.options.mode == Mode::nearest && p.rank != 2) p.options.coords = Coords::pixel;
     const Tensor grid = p.grid(random);
     const double unit = p.options.coords == Coords::normalized ? 1 / p.longest() : 0.5;
     grid.generate([&] {
@@ -112,6 +118,82 @@ TEST(GridSample, DerivativesTiesAndHugePointsFallAsOnTheCpu) {
       return unit * static_cast<double>(random.between(-20, 20));
     });
     check_grid_sample(p, grid, on_cpu(p, grid), 64, random);
+  });
+}
+
+/// The element that PyTorch's CUDA kernels pick, without `align_corners`.
+double picked_by_pytorch(float coordinate, int64_t size, Padding padding) {
+  const auto n = static_cast<float>(size);
+  float x = std::fma(coordinate + 1, n, -1.0F) / 2;
+  if (padding == Padding::reflection) {
+    const float distance = std::abs(x + 0.5F);
+    const float rest = std::fmod(distance, n);
+    x = (static_cast<int>(distance / n) % 2 == 0 ? rest : n - rest) - 0.5F;
+  }
+  return std::nearbyint(padding == Padding::zeros ? x : std::clamp(x, 0.0F, n - 1));
+}
+
+TEST(GridSample, NearestSettlesTiesAsPyTorchsCudaKernels) {
+  int unlike_the_cpu = 0;
+  for (int64_t size = 2; size < 24; ++size) {
+    const Tensor x(TensorDesc::dense(f32, {1, 1, 1, 1, size}));
+    x.generate([count = 0]() mutable { return ++count; });
+    // On and just beside each border between two elements, and between their reflections.
+    std::vector<double> points;
+    for (int64_t i = -2 * size; i < 2 * size; ++i) {
+      for (const double off : {-0x1p-24, 0.0, 0x1p-24}) {
+        points.insert(points.end(),
+                      {static_cast<double>(i) / static_cast<double>(size) * 2 - 1 + off, 0, 0});
+      }
+    }
+    const Tensor grid(f32, {1, 1, 1, 12 * size, 3}, points);
+    Values expected({1, 1, 1, 1, 12 * size});
+    const Tensor y(TensorDesc::dense(f32, expected.shape));
+    for (const Padding padding : {Padding::zeros, Padding::border, Padding::reflection}) {
+      for (int64_t i = 0; i < 12 * size; ++i) {
+        const double index = picked_by_pytorch(static_cast<float>(points[3 * i]), size, padding);
+        expected.data[i] = index >= 0 && index < static_cast<double>(size) ? index + 1 : 0;
+      }
+      const GridSampleOptions options{.mode = Mode::nearest, .padding = padding};
+      grid_sample(x, grid, y, options);
+      unlike_the_cpu += y.values().data != expected.data ? 1 : 0;
+      run_emulated(planned(GridSample(x.desc(), grid.desc(), options, {}, on_cuda), x.data(),
+                           grid.data(), y.data()));
+      expect_close({y, expected});
+    }
+  }
+  EXPECT_GT(unlike_the_cpu, 0);
+}
+
+TEST(GridSample, AScansGradientIsSummedWithinTheCache) {
+  const TensorDesc x = TensorDesc::dense(f32, {1, 4, 256, 256, 256});
+  const TensorDesc grid = TensorDesc::dense(f32, {1, 256, 256, 256, 3});
+  const GridSampleBackward plan(x, x, grid, {}, {}, {.wanted = false}, on_cuda);
+  const int64_t magnitudes = x.elements() / 8;
+  EXPECT_LE(plan.workspace_bytes(), cuda::Limits{}.cached_bytes + magnitudes + (1 << 20));
+}
+
+// Unlike random points, these leave each box most bricks to skip, and the words hold all 64 marks.
+TEST(GridSample, SmoothWarpsReachEveryBoxThatTheyTouch) {
+  for_each_seed(6, [](Random& random) {
+    const Dims shape{random.between(1, 2), 1, 12, 19, 21};
+    const Tensor dy = random.input(f32, shape);
+    const Tensor x = random.input(f32, {1, 1, 13, 14, 35});
+    const Tensor theta(f32, {shape[0], 3, 4}, {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0});
+    for_each_index(theta.desc().shape, [&](const Dims& index) {
+      theta.set(index, theta.get(index) + random.real(-0.4, 0.4));
+    });
+    const AffineSampleOptions options{.mode = random.pick({Mode::linear, Mode::cubic}),
+                                      .padding = static_cast<Padding>(random.between(0, 3))};
+    const Tensor dx = random.output(f32, x.desc().shape);
+    check_emulated(
+        [&] {
+          const AffineSampleBackward plan(dy.desc(), x.desc(), theta.desc(), options,
+                                          {.desc = dx.desc()}, {.wanted = false}, on_cuda);
+          return planned(plan, dy.data(), x.data(), theta.data(), dx.data(), nullptr);
+        },
+        {{dx, reference::affine_sample(x.values(), theta.values(), dy.values(), options).grad_input,
+          1024}});
   });
 }
 

@@ -76,6 +76,12 @@ TEST(Plan, RunsOnTheCallersStreamAndWorkspace) {
   EXPECT_THAT(y.values().data, ::testing::ElementsAre(0, 1, 3, 4));
 }
 
+TEST(Plan, NamesAGpuThatItHasNoCodeFor) {
+  EXPECT_EQ(cuda::describe_gpu("Tesla T4", 75, 75), "Tesla T4 (sm_75)");
+  EXPECT_EQ(cuda::describe_gpu("Tesla V100", 70, 75),
+            "unsupported (Tesla V100 is sm_70, expected sm_75 or later)");
+}
+
 TEST(Plan, RefusesWhatTheCpuDoesAndWhatOnlyTheCpuHas) {
   const TensorDesc x = TensorDesc::dense(f32, {1, 1, 4});
   const TensorDesc bytes = TensorDesc::dense(DType::uint8, {1, 1, 4});
@@ -86,11 +92,7 @@ TEST(Plan, RefusesWhatTheCpuDoesAndWhatOnlyTheCpuHas) {
   const auto only_cpu = refuses("the device is cuda, expected cpu");
   EXPECT_THAT([&] { Resize(x, {.size = {2}, .mode = Mode::spline3}, {}, on_cuda); }, only_cpu);
   EXPECT_THAT([&] { Resize(bytes, {.scale = {1}}, x, on_cuda); }, only_cpu);
-  EXPECT_THAT([&] { Resize(x, {.size = {2}, .mode = Mode::label}, {}, on_cuda); }, only_cpu);
-  const ResizeOptions per_axis{.size = {2}, .modes = {Mode::nearest, Mode::linear}};
-  EXPECT_THAT([&] { Resize(x, per_axis, {}, on_cuda); }, only_cpu);
-  EXPECT_THAT([&] { ResizeArgmax(x, {.size = {2}}, {}, on_cuda); }, only_cpu);
-  EXPECT_THAT([&] { GridSample(x, grid, {.mode = Mode::label}, {}, on_cuda); }, only_cpu);
+  EXPECT_THAT([&] { ResizeArgmax(bytes, {.size = {2}}, {}, on_cuda); }, only_floats);
   EXPECT_THAT([&] { AxisSample(x, {.axes = {{}}}, {}, on_cuda); }, only_cpu);
   EXPECT_THAT([&] { GaussianFilter(x, {.sigma = {1}}, {}, on_cuda); }, only_cpu);
   EXPECT_THAT([&] { Resize(bytes, {.size = {2}}, {}, on_cuda); }, only_floats);

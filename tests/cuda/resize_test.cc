@@ -58,6 +58,47 @@ TEST(Resize, MatchesTheReference) {
   });
 }
 
+/// The element that PyTorch's CUDA kernels pick, for data of any type.
+double picked_by_pytorch(int64_t output, float step, int64_t inputs, Mode mode) {
+  const float place = static_cast<float>(output) + (mode == Mode::nearest_exact ? 0.5F : 0);
+  return std::min<double>(std::floor(place * step), static_cast<double>(inputs - 1));
+}
+
+TEST(Resize, NearestPicksAsPyTorchsCudaKernels) {
+  int unlike_the_cpu = 0;
+  for_each_seed(300, [&](Random& random) {
+    const int64_t inputs = random.between(2, 60);
+    const double scale = random.pick({0.0, 0.0, 1.04, 2.04, 0.7});
+    const int64_t outputs = scale > 0 ? static_cast<int64_t>(static_cast<double>(inputs) * scale)
+                                      : random.between(1, 200);
+    const Dims planes = random.pick<Dims>({{1, 1}, {1, 1, 1}, {1, 1, 1, 1}});
+    ResizeOptions options{.mode = random.pick({Mode::nearest, Mode::nearest_exact})};
+    if (scale > 0) {
+      options.scale.assign(planes.size() - 2, 1);
+      options.scale.push_back(scale);
+    } else {
+      options.size = join(slice(planes, 2), {outputs});
+    }
+    const Tensor x(TensorDesc::dense(random.float_type(), join(planes, {inputs})));
+    x.generate([count = 0]() mutable { return count++; });
+
+    const bool copies = planes.size() == 3 && inputs == outputs;
+    const float step = scale > 0 && !copies
+                           ? static_cast<float>(1 / scale)
+                           : static_cast<float>(inputs) / static_cast<float>(outputs);
+    Values expected(join(planes, {outputs}));
+    for (int64_t i = 0; i < outputs; ++i) {
+      expected.data[i] = picked_by_pytorch(i, step, inputs, options.mode);
+    }
+    const Tensor y(TensorDesc::dense(x.desc().dtype, expected.shape));
+    resize(x, y, options);
+    unlike_the_cpu += y.values().data != expected.data ? 1 : 0;
+    run_emulated(planned(Resize(x.desc(), options, y.desc(), on_cuda), x.data(), y.data()));
+    expect_close({y, expected});
+  });
+  EXPECT_GT(unlike_the_cpu, 0);
+}
+
 TEST(Resize, TakesLongSums) {
   for_each_seed(24, [](Random& random) {
     Drawer draw(random);
@@ -92,8 +133,8 @@ TEST(Resize, ANanReachesOnlyTheOutputsThatReadIt) {
     Drawer draw(random);
     const Tensor x = draw.input(join({1, 8}, draw.spatial(2)));
     x.generate([&] { return random.chance(0.05) ? NAN : 0; });
-    const ResizeOptions options{.size = draw.spatial(2),
-                                .mode = random.pick({Mode::nearest, Mode::linear, Mode::cubic})};
+    const auto mode = [&] { return random.pick({Mode::nearest, Mode::linear, Mode::cubic}); };
+    const ResizeOptions options{.size = draw.spatial(2), .modes = {mode(), mode()}};
     const Tensor y = draw.output(draw.dtype(), join({1, 8}, options.size));
     resize(x, y, options);
     const Values expected = y.values();

@@ -35,8 +35,11 @@ void run_emulated(const Planned& planned) {
 }
 
 void check_emulated(const std::function<Planned()>& make, const std::vector<Expected>& results) {
+  // A cache holds a few of the smaller planes, and a part of the others.
   const std::array<cuda::Limits, 3> splits{
-      {{}, {.blocks_per_launch = 2, .cached_bytes = 8192}, {.narrow_index = 0}}};
+      {{},
+       {.blocks_per_launch = 2, .cached_bytes = 2048, .busy_blocks = 3, .brick_points = 24},
+       {.narrow_index = 0, .cached_bytes = 4096}}};
   std::vector<std::vector<std::byte>> first_bits;
   for (const cuda::Limits& limits : splits) {
     emulation().limits = limits;

@@ -254,8 +254,6 @@ def grid_sample(
     tensor([[[15., 30., 40.]]])
     """
     input, grid = operands_for(mode, input, grid)
-    if isinstance(input, Tensor) and isinstance(grid, Tensor) and grid.is_cuda:
-        grid = _no_wider_than(input, grid)  # Only the CPU's kernels round it as they read.
     output: Tensor = _GridSample.call(
         input,
         grid,

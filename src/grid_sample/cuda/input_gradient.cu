@@ -8,7 +8,10 @@ namespace {
 /// atomics coalesce however scattered the points are.
 constexpr int max_lanes = 4;
 
-/// Some batch items and groups of channels, and their sums: by item, group, cell and lane.
+/// Boxes take this many groups together, whose halves fill a sector of a channels-last gradient.
+constexpr int groups_per_box = 4;
+
+/// A box of some batch items and groups of channels, and its sums: by item, group, cell and lane.
 template <class Real, class Index>
 struct Part {
   FixedPoint<Real, Index> sums;
@@ -18,6 +21,8 @@ struct Part {
   Index first_item;
   Index first_channel;
   Index end_channel;
+  Point<Index> origin;
+  Point<Index> extents;
   /// The sum of |gradient| by item and channel.
   const double* magnitudes;
   Index magnitudes_stride;
@@ -28,31 +33,57 @@ struct Part {
   VOXLANE_BODY int exponent(Index item, Index c) const {
     return sums.exponent(read(magnitudes + item * magnitudes_stride + c));
   }
+
+  /// Turns the indices of taps into offsets among the sums. Those outside the box are not live.
+  template <int Count>
+  VOXLANE_BODY void confine(Taps<Real, Index, Count>& taps, int axis) const {
+    VOXLANE_UNROLLED for (auto& tap : taps.taps) {
+      const Index index = tap.offset - origin[axis];
+      tap.live &= index >= 0 && index < extents[axis];
+      tap.offset = (tap.live ? index : 0) * strides.spatial[axis];
+    }
+  }
 };
 
-/// A thread locates one point, and adds its terms for one lane of a few groups.
+/// A thread takes one point of each brick that its word marks. It locates the point, and adds its
+/// terms for one lane of a few groups.
 template <class Real, class I, class S>
 struct Scatter {
   using Index = I;
+  using Lean = std::bool_constant<is_narrow<Index> && S::taps * sizeof(Real) <= 8>;
 
+  /// The word stands in place of the batch item.
   Sites<Index> sites;
+  Bricks<Index> bricks;
+  const int64_t* marks;
   Locator<Real, Index> locator;
   Part<Real, Index> part;
   Floats<Real> grad_output;
   Strides<Index> output_strides;
 
   VOXLANE_BODY void operator()(Index thread) const {
-    const auto [own_item, outer, z, y, x, lane] = sites[thread];
-    const Index item = part.first_item + own_item;
-    const auto s = locator.template locate<S>(item, {z, y, x}, part.strides.spatial);
+    const auto [word, outer, z, y, x, lane] = sites[thread];
+    auto bits = static_cast<uint64_t>(marks != nullptr ? read(marks + word) : 1);
+    for (; bits != 0; bits &= bits - 1) {
+      const auto place = bricks.place(word + lowest_bit(bits) * bricks.words.divisor(), {z, y, x});
+      if (place.exists) add_point(place.item, place.point, outer, lane);
+    }
+  }
+
+  VOXLANE_BODY void add_point(Index item, const Point<Index>& point, Index outer,
+                              Index lane) const {
+    auto s = locator.template locate<S>(item, point, {1, 1, 1});
+    if constexpr (S::rank == 3) part.confine(s.z, 0);
+    part.confine(s.y, 1);
+    part.confine(s.x, 2);
     VOXLANE_ASSERT(lane < part.lanes && part.lanes <= max_lanes);
     if (!s.any_live()) return;
     VOXLANE_UNROLLED_BY(1) for (int step = 0; step < channel_steps; ++step) {
       const Index group = outer * channel_steps + step;
       const Index c = part.channel(group, lane);
       if (c >= part.end_channel) return;
-      const Real gradient = grad_output.load(output_strides.at(item, c, {z, y, x}));
-      const Index first = part.strides.at(own_item, group) + lane;
+      const Real gradient = grad_output.load(output_strides.at(item, c, point));
+      const Index first = part.strides.at(item - part.first_item, group) + lane;
       if (std::isfinite(gradient)) {
         for_each_term<S::taps>(s, std::ldexp(gradient, part.exponent(item, c)),
                                [&](Real term, Index at) { part.sums.add(term, first + at); });
@@ -95,7 +126,8 @@ struct Round {
     const Index c = part.channel(group, lane);
     if (c >= part.end_channel) return;
     const Index at = part.strides.at(own_item, group, {z, y, x}) + lane;
-    gradient.store(part.sums.take(at, part.exponent(item, c)), strides.at(item, c, {z, y, x}));
+    const Point<Index> cell{part.origin[0] + z, part.origin[1] + y, part.origin[2] + x};
+    gradient.store(part.sums.take(at, part.exponent(item, c)), strides.at(item, c, cell));
   }
 };
 
@@ -126,6 +158,14 @@ Sums magnitudes_of(const Volume& grad_output, bool shared_input, Needs& needs) {
   return {grad_output.dtype, kept, summed, Sums::Of::finite_magnitudes, needs};
 }
 
+/// Atomics are fast only while their sums stay in the cache.
+int64_t cached_sums() { return limits().cached_bytes / int64_t{sizeof(int64_t)}; }
+
+/// The groups to sum at a time, if the cache holds `cached` whole ones.
+int64_t groups_per_part(int64_t groups, int64_t cached) {
+  return std::min(groups, cached > 0 ? cached : groups_per_box);
+}
+
 }  // namespace
 
 InputGradient::InputGradient(const Points& points, Needs& needs)
@@ -133,7 +173,12 @@ InputGradient::InputGradient(const Points& points, Needs& needs)
       magnitudes_(magnitudes_of(points.output(), gradient_.extents[batch_axis] == 1, needs)),
       gain_bits_(gain_bits(points)),
       lanes_(std::min<int64_t>(gradient_.extents[channel_axis], max_lanes)),
-      groups_(ceil_div(gradient_.extents[channel_axis], lanes_)) {
+      groups_(ceil_div(gradient_.extents[channel_axis], lanes_)),
+      part_groups_(groups_per_part(groups_, cached_sums() / group_words() / gradient_.plane())),
+      part_items_(std::clamp<int64_t>(cached_sums() / group_words() / gradient_.plane() / groups_,
+                                      1, gradient_.extents[batch_axis])),
+      partition_(points, std::max<int64_t>(cached_sums() / group_words() / part_groups_, 1),
+                 senders_to({0, part_items_}, points).size(), needs) {
   needs.index(*points.problem().grad_input);
   const int64_t items = gradient_.extents[batch_axis];
   // Each of a sum's terms leaves at most a half to the second word.
@@ -141,14 +186,18 @@ InputGradient::InputGradient(const Points& points, Needs& needs)
                         sampling::stencil_size(3 - points.first_axis(), points.taps());
   fine_bits_ = std::max(62 - static_cast<int>(std::bit_width(static_cast<uint64_t>(terms))), 0);
 
-  // Atomics are fast only while their sums stay in the cache.
-  const int words = gradient_.dtype == DType::float64 ? 2 : 1;
-  const int64_t group_sums = gradient_.plane() * lanes_ * words;
-  const int64_t cached_groups = limits().cached_bytes / int64_t{sizeof(int64_t)} / group_sums;
-  part_groups_ = std::clamp<int64_t>(cached_groups, 1, groups_);
-  part_items_ = std::clamp<int64_t>(cached_groups / groups_, 1, items);
-  sum_count_ = part_items_ * part_groups_ * group_sums;
+  const auto [depth, height, width] = partition_.largest_box();
+  sum_count_ = part_items_ * part_groups_ * depth * height * width * group_words();
   sums_ = needs.buffer(sum_count_, sizeof(int64_t));
+  needs.index(partition_
+                  .sites<int64_t>(senders_to({0, part_items_}, points),
+                                  ceil_div(part_groups_, channel_steps), lanes_)
+                  .count());
+}
+
+// An input that the batch shares collects from all of its items.
+Range InputGradient::senders_to(Range items, const Points& points) const {
+  return gradient_.extents[batch_axis] == 1 ? Range{0, points.output().extents[batch_axis]} : items;
 }
 
 void InputGradient::run(const Points& points, const Run& run, const Needs& needs) const {
@@ -157,9 +206,12 @@ void InputGradient::run(const Points& points, const Run& run, const Needs& needs
   const int64_t items = gradient_.extents[batch_axis];
   needs.visit_reals(gradient_.dtype, [&]<class Real, class Index>() {
     for (int64_t i = 0; i < ceil_div(items, part_items_); ++i) {
+      const Range own = piece(items, part_items_, i);
+      partition_.survey(points, senders_to(own, points), run, needs);
       for (int64_t g = 0; g < ceil_div(groups_, part_groups_); ++g) {
-        run_part<Real, Index>(points, run, magnitudes, piece(items, part_items_, i),
-                              piece(groups_, part_groups_, g));
+        for (int64_t box = 0; box < partition_.boxes(); ++box) {
+          run_part<Real, Index>(points, run, magnitudes, own, piece(groups_, part_groups_, g), box);
+        }
       }
     }
   });
@@ -167,12 +219,12 @@ void InputGradient::run(const Points& points, const Run& run, const Needs& needs
 
 template <class Real, class Index>
 void InputGradient::run_part(const Points& points, const Run& run, const double* magnitudes,
-                             Range items, Range groups) const {
-  const auto [batch, channels, depth, height, width] = gradient_.extents;
-  // An input that the batch shares collects from all of its items.
-  const bool shared = batch == 1;
-  const int64_t senders = shared ? points.output().extents[batch_axis] : items.size();
-  const int64_t group_stride = gradient_.plane() * lanes_;
+                             Range items, Range groups, int64_t box) const {
+  const int64_t channels = gradient_.extents[channel_axis];
+  const bool shared = gradient_.extents[batch_axis] == 1;
+  const auto [z, y, x] = partition_.box(box);
+  const auto [depth, height, width] = partition_.largest_box();
+  const int64_t group_stride = depth * height * width * lanes_;
   const auto index = [](int64_t value) { return static_cast<Index>(value); };
   const Part<Real, Index> part{
       {sums_.in<int64_t>(run), index(sum_count_ / 2), gain_bits_, fine_bits_},
@@ -183,14 +235,19 @@ void InputGradient::run_part(const Points& points, const Run& run, const double*
       index(items.begin),
       index(groups.begin * lanes_),
       index(std::min(groups.end * lanes_, channels)),
+      point_as<Index>({z.begin, y.begin, x.begin}),
+      point_as<Index>({z.size(), y.size(), x.size()}),
       magnitudes,
       index(shared ? 0 : channels)};
 
   const Stream stream(run.stream);
+  const Range senders = senders_to(items, points);
   const auto senders_sites =
-      points.sites<Index>(senders, ceil_div(groups.size(), channel_steps), lanes_);
+      partition_.sites<Index>(senders, ceil_div(groups.size(), channel_steps), lanes_);
   points.visit_shape<Index>([&]<class S>() {
     stream.launch(Scatter<Real, Index, S>{senders_sites,
+                                          partition_.bricks<Index>(senders),
+                                          partition_.marks(box, run),
                                           points.locator<Real, Index>(run),
                                           part,
                                           {run.data[output_data], gradient_.dtype},
@@ -198,7 +255,7 @@ void InputGradient::run_part(const Points& points, const Run& run, const double*
                   senders_sites.count());
   });
   const Round<Real, Index> round{
-      Sites<Index>({items.size(), groups.size(), depth, height, width, lanes_}),
+      Sites<Index>({items.size(), groups.size(), z.size(), y.size(), x.size(), lanes_}),
       part,
       {run.data[grad_input_data], gradient_.dtype},
       gradient_.strides_as<Index>()};

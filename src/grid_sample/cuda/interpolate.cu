@@ -12,6 +12,8 @@ struct Interpolate {
   using Index = I;
   using Real = RealFor<T>;
   using Values = Pack<Real, Width>;
+  /// A cubic stencil in float64 would take more than half of the registers.
+  using Lean = std::bool_constant<is_narrow<Index> && S::taps * sizeof(Real) <= 16>;
 
   Sites<Index> sites;
   Locator<Real, Index> locator;
@@ -47,10 +49,16 @@ struct Interpolate {
 
   VOXLANE_BODY Values blend(const Stencil<Real, Index, S>& s, Index plane, Real bias) const {
     auto sums = Values::of(bias);
-    VOXLANE_UNROLLED_BY(S::unrolled_slices) for (int k = 0; k < S::slices; ++k) {
+    // With all its loads in flight, a cubic stencil or one of wide packs outgrows the registers.
+    // On sm_75 even one slice of a cubic stencil does.
+    constexpr bool wide = Width == 8 || (Width > 1 && std::is_same_v<Real, double>);
+    [[maybe_unused]] constexpr int slices = S::taps == 4 || wide ? 1 : S::slices;
+    [[maybe_unused]] constexpr int rows = S::taps == 4 && for_turing ? 1 : S::taps;
+    VOXLANE_UNROLLED_BY(slices) for (int k = 0; k < S::slices; ++k) {
       const auto z = s.z[k];
       auto slice = Values::of(-0.0F);
-      VOXLANE_UNROLLED for (const auto& y : s.y.taps) {
+      VOXLANE_UNROLLED_BY(rows) for (int j = 0; j < S::taps; ++j) {
+        const auto y = s.y[j];
         auto row = Values::of(-0.0F);
         VOXLANE_UNROLLED for (const auto& x : s.x.taps) {
           add_product(x.weight, load_tap<Width>(input, plane, z, y, x), row);

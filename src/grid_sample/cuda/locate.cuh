@@ -88,8 +88,6 @@ struct StencilShape {
   static constexpr int rank = Rank;
   static constexpr int taps = Count;
   static constexpr int slices = Rank == 3 ? Count : 1;  // NOLINT(bugprone-branch-clone): may be 1
-  /// Tricubic's 64 taps would outgrow the registers.
-  static constexpr int unrolled_slices = Count == 4 ? 1 : slices;
 };
 
 template <class Real, class Index, class S>
@@ -146,8 +144,7 @@ struct Locator {
   template <class S>
   VOXLANE_BODY Stencil<Real, Index, S> locate(Index item, const Point<Index>& point,
                                               const Point<Index>& strides) const {
-    const Point<Real> given =
-        maps != nullptr ? mapped<S::rank>(item, point) : from_grid<S::rank>(item, point);
+    const Point<Real> given = coordinates<S::rank>(item, point);
     const auto on = [&](int axis) {
       using Found = Taps<Real, Index, S::taps>;
       if (axis < 2 && axis < first_axis) return Found::absent();
@@ -161,12 +158,17 @@ struct Locator {
   }
 
   template <int Rank>
+  VOXLANE_BODY Point<Real> coordinates(Index item, const Point<Index>& point) const {
+    return maps != nullptr ? mapped<Rank>(item, point) : from_grid<Rank>(item, point);
+  }
+
+  template <int Rank>
   VOXLANE_BODY Point<Real> from_grid(Index item, const Point<Index>& point) const {
     const Index first = grid.strides.at(item, 0, point);
     Point<Real> given{};
     grid.values.visit([&](const auto* values) {
       VOXLANE_UNROLLED for (int axis = 3 - Rank; axis < 3; ++axis) {
-        given[axis] = widen(read(values + (first + grid.components[axis])));
+        given[axis] = static_cast<Real>(widen(read(values + (first + grid.components[axis]))));
       }
     });
     VOXLANE_UNROLLED for (int axis = 3 - Rank; axis < 3; ++axis) {

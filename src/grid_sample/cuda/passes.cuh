@@ -1,11 +1,12 @@
 #pragma once
 
 #include "cuda/sums.cuh"
-#include "grid_sample/cuda/points.cuh"
+#include "grid_sample/cuda/partition.cuh"
 
 namespace voxlane::cuda {
 
 void interpolate(const Points& points, const Run& run, const Needs& needs);
+void sample_labels(const Points& points, const Run& run, const Needs& needs);
 
 /// The gradient of the grid. Theta's is a sum over that of the grid which it stands for.
 class GridGradient {
@@ -33,7 +34,11 @@ class InputGradient {
  private:
   template <class Real, class Index>
   void run_part(const Points& points, const Run& run, const double* magnitudes, Range items,
-                Range groups) const;
+                Range groups, int64_t box) const;
+  /// The output's batch items that add to some of the input's.
+  Range senders_to(Range items, const Points& points) const;
+  /// The sums that a cell has in one group.
+  int64_t group_words() const { return lanes_ * (gradient_.dtype == DType::float64 ? 2 : 1); }
 
   Volume gradient_;
   Sums magnitudes_;
@@ -45,6 +50,7 @@ class InputGradient {
   /// The part of the gradient that is summed at a time.
   int64_t part_groups_;
   int64_t part_items_;
+  Partition partition_;
   int64_t sum_count_;
   Buffer sums_;
 };

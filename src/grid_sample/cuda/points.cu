@@ -35,6 +35,8 @@ Points::Points(const Sampling& problem, Needs& needs)
   for (int index = first_axis(); index < 3; ++index) {
     axes_[index] =
         problem.method.axis(index - first_axis(), 3 - first_axis(), input_.extents[2 + index]);
+    // PyTorch's CUDA kernels round a position at every rank as its CPU kernel does for images.
+    if (taps() == 1) axes_[index].units = problem.method.points.units(2, axes_[index].size);
   }
   for (const TensorDesc* desc : {&problem.input, &problem.grid, &problem.output}) {
     needs.index(*desc);

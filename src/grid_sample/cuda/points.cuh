@@ -71,20 +71,31 @@ class Points {
     return result;
   }
 
-  /// Calls `visit.template operator()<StencilShape>()`. To keep the kernels few, all problems with
-  /// 64-bit indices take those of rank 3.
+  /// Calls `visit.template operator()<Rank>()`. To keep the kernels few, all problems with 64-bit
+  /// indices take those of rank 3.
+  template <class Index, class Visitor>
+  void visit_rank(const Visitor& visit) const {
+    if constexpr (is_narrow<Index>) {
+      if (first_axis() > 0) return visit.template operator()<2>();
+    }
+    visit.template operator()<3>();
+  }
+
+  /// Calls `visit.template operator()<Taps>()`.
+  template <class Visitor>
+  void visit_taps(const Visitor& visit) const {
+    VOXLANE_ASSERT(taps() == 1 || taps() == 2 || taps() == max_device_taps);
+    if (taps() == 1) return visit.template operator()<1>();
+    if (taps() == 2) return visit.template operator()<2>();
+    visit.template operator()<max_device_taps>();
+  }
+
+  /// Calls `visit.template operator()<StencilShape>()`.
   template <class Index, class Visitor>
   void visit_shape(const Visitor& visit) const {
-    VOXLANE_ASSERT(taps() == 1 || taps() == 2 || taps() == max_device_taps);
-    const auto of_rank = [&]<int Rank>() {
-      if (taps() == 1) return visit.template operator()<StencilShape<Rank, 1>>();
-      if (taps() == 2) return visit.template operator()<StencilShape<Rank, 2>>();
-      visit.template operator()<StencilShape<Rank, 4>>();
-    };
-    if constexpr (is_narrow<Index>) {
-      if (first_axis() > 0) return of_rank.template operator()<2>();
-    }
-    of_rank.template operator()<3>();
+    visit_rank<Index>([&]<int Rank>() {
+      visit_taps([&]<int Count>() { visit.template operator()<StencilShape<Rank, Count>>(); });
+    });
   }
 
   /// Calls `visit.template operator()<T, Index, StencilShape, Width>()` for a kernel that reads the
@@ -93,7 +104,8 @@ class Points {
   void visit_reading(const Run& run, const Needs& needs, const Visitor& visit) const {
     needs.visit_types(input_.dtype, [&]<class T, class Index>() {
       visit_shape<Index>([&]<class S>() {
-        constexpr int width = pack_width<T>;
+        // Sixteen taps of eight halves would outgrow the registers.
+        constexpr int width = S::taps == 4 ? pack_width<RealFor<T>> : pack_width<T>;
         if constexpr (is_narrow<Index> && S::taps > 1 && S::slices < 4) {
           if (input_.has_packs(channel_axis, width, run.data[input_data])) {
             return visit.template operator()<T, Index, S, width>();

@@ -10,6 +10,8 @@ namespace voxlane::cuda {
 /// With a gradient it is the backward pass, and `output` is the output's gradient.
 struct Sampling {
   sampling::Method method;
+  /// Whether the elements are labels, among which the weights are votes.
+  bool votes = false;
   TensorDesc input;
   /// Or theta.
   TensorDesc grid;

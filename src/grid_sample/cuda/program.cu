@@ -9,11 +9,11 @@ class Forward final : public BasicProgram {
 
   void run(const Run& run) const override {
     points_.prepare(run);
-    interpolate(points_, run, needs());
+    (points_.problem().votes ? sample_labels : interpolate)(points_, run, needs());
   }
 
  private:
-  std::string kernel() const override { return "interpolate"; }
+  std::string kernel() const override { return points_.problem().votes ? "vote" : "interpolate"; }
 
   Points points_;
 };

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/scalar.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -17,6 +18,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::resizing::HWY_NAMESPACE {
 namespace {
+
+#include "resize/argmax-body.h"
 
 constexpr int channel_axis = 1;
 
@@ -112,8 +115,8 @@ struct Leaders {
   int64_t count;
 };
 
-/// Lets one channel's blends compete, once they are rounded to T. A NaN beats any number, and a tie
-/// goes to the lower channel. Returns the least of the leading values, if none is NaN.
+/// Lets one channel's blends compete, once they are rounded to T. Returns the least of the leading
+/// values, if none is NaN.
 template <class T, class Real>
 Real compete(const Real* blends, Real channel, bool is_first, Leaders<Real> leaders) {
   const Wide<Real> d;
@@ -145,9 +148,7 @@ Real compete(const Real* blends, Real channel, bool is_first, Leaders<Real> lead
       VOXLANE_UNROLL for (int i = 0; i < vectors; ++i) {
         const auto lead = hn::Load(d, leads + i * width);
         const auto leader = hn::Load(d, channels + i * width);
-        const auto at_least = hn::Or(values[i] >= lead, hn::IsNaN(values[i]));
-        const auto no_more = hn::Or(values[i] <= lead, hn::IsNaN(lead));
-        const auto wins = hn::Or(hn::And(at_least, own < leader), hn::Not(no_more));
+        const auto wins = takes_lead(values[i], own, lead, leader);
         hn::Store(blend_lanes(wins, values[i], lead), d, leads + i * width);
         hn::Store(blend_lanes(wins, own, leader), d, channels + i * width);
       }

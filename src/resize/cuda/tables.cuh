@@ -6,34 +6,43 @@
 #include <vector>
 
 #include "cuda/program.cuh"
-#include "resize/cuda/kernel.cuh"
-#include "resize/tap_table.h"
+#include "resize/cuda/band_filter.cuh"
+#include "resize/cuda/problem.h"
 
 namespace voxlane::cuda {
 
-template <class Real>
+template <class T>
 class Tables {
+  using Real = RealFor<T>;
+
  public:
-  Tables(const std::array<resizing::TapTable, 3>& tables, const Volume& target)
-      : depth_(add_axis({tables[0], target.extents[depth_axis]})),
-        height_(add_bands({tables[1], target.extents[height_axis]})),
-        width_(add_axis({tables[2], target.extents[width_axis]})) {}
-
-  std::span<const Word<16>> words() const { return words_; }
-
-  // Each takes the address of the uploaded block.
-  template <class Index>
-  AxisTaps<Real, Index> depth(const Word<16>* block) const {
-    return taps<Index>(depth_, block);
+  Tables(const Resizing& problem, Needs& needs)
+      : backward_(problem.backward),
+        source_(problem.source),
+        depth_(add_axis(source_of(problem, depth_axis))),
+        height_(add_bands(source_of(problem, height_axis))),
+        width_(add_axis(source_of(problem, width_axis))),
+        block_(needs.buffer(std::ssize(words_) * 4, 4)) {
+    needs.index(problem.source);
+    needs.index(problem.target);
   }
-  template <class Index>
-  AxisTaps<Real, Index> width(const Word<16>* block) const {
-    return taps<Index>(width_, block);
-  }
-  Bands<Real> height(const Word<16>* block) const {
-    return {reinterpret_cast<const TapSpan*>(block + height_.spans),
-            reinterpret_cast<const int32_t*>(block + height_.rows),
-            reinterpret_cast<const Pack<Real, band_rows>*>(block + height_.weights)};
+
+  size_t bytes() const { return std::span(words_).size_bytes(); }
+  void upload(const Run& run) const { Stream(run.stream).upload(words_, block_.in(run)); }
+
+  /// A BandFilter over the run's source.
+  template <class Filter>
+  Filter filter(const Run& run) const {
+    using Index = typename Filter::Index;
+    const auto* block = block_.in<Word<16>>(run);
+    return {taps<Index>(depth_, block),
+            {reinterpret_cast<const TapSpan*>(block + height_.spans),
+             reinterpret_cast<const int32_t*>(block + height_.rows),
+             reinterpret_cast<const Pack<Real, band_rows>*>(block + height_.weights)},
+            taps<Index>(width_, block),
+            backward_ ? 0.0F : -0.0F,
+            static_cast<const T*>(run.data[0]),
+            source_.strides_as<Index>()};
   }
 
  private:
@@ -51,6 +60,10 @@ class Tables {
     }
   };
 
+  static Source source_of(const Resizing& problem, Axis axis) {
+    return {problem.tables[axis - depth_axis], Volume(problem.target).extents[axis]};
+  }
+
   /// Where an axis's arrays start, in words.
   struct Placed {
     int64_t outputs;
@@ -65,10 +78,10 @@ class Tables {
             reinterpret_cast<const Real*>(block + axis.weights), static_cast<Index>(axis.outputs)};
   }
 
-  template <class T>
-  int64_t add(const std::vector<T>& values) {
+  template <class Entry>
+  int64_t add(const std::vector<Entry>& values) {
     const int64_t start = std::ssize(words_);
-    const int64_t bytes = std::ssize(values) * sizeof(T);
+    const int64_t bytes = std::ssize(values) * sizeof(Entry);
     words_.resize(start + ceil_div(bytes, 16));
     if (bytes > 0) memcpy(words_.data() + start, values.data(), bytes);
     return start;
@@ -116,10 +129,13 @@ class Tables {
     return {axis.outputs, add(spans), add(weights), add(rows)};
   }
 
+  bool backward_;
+  Volume source_;
   std::vector<Word<16>> words_;
   Placed depth_;
   Placed height_;
   Placed width_;
+  Buffer block_;
 };
 
 }  // namespace voxlane::cuda

@@ -48,6 +48,41 @@ def test_contended_gradients_repeat_and_match_pytorch(channels, dtype):
     assert (runs[0] - exact).norm() <= max(torch.finfo(dtype).eps * 16, 1e-13) * exact.norm()
 
 
+def test_a_scans_gradient_matches_pytorch():
+    torch.manual_seed(0)
+    x = torch.randn(1, 4, 160, 192, 224, device="cuda", requires_grad=True)
+    theta = torch.eye(3, 4, device="cuda") + 0.2 * torch.randn(1, 3, 4, device="cuda")
+    grid = F.affine_grid(theta, x.shape, align_corners=True)
+    grad = torch.randn_like(x)
+    ours, theirs = (
+        torch.autograd.grad(sample(x, grid, align_corners=True), x, grad)[0]
+        for sample in (vt.grid_sample, F.grid_sample)
+    )
+    assert (ours - theirs).norm() <= 1e-5 * theirs.norm()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.float64], ids=str)
+@pytest.mark.parametrize("rank", [2, 3])
+def test_routed_nearest_picks_what_pytorch_picks(rank, dtype):
+    x = torch.randn(1, 2, *[14, 23, 46][:rank], device="cuda").to(dtype)
+    # Halving an axis puts every point on a tie.
+    half = (1, 2, *[7, 46, 23][:rank])
+    theta = torch.eye(rank, rank + 1, device="cuda")[None]
+    grid = 3 * F.affine_grid(theta, half, align_corners=False).to(dtype)
+
+    def picks():
+        for padding in ("zeros", "border", "reflection"):
+            yield F.grid_sample(x, grid, "nearest", padding, align_corners=False)
+        for mode in ("nearest", "nearest-exact"):
+            yield from (F.interpolate(x, size, mode=mode) for size in range(1, 100))
+            yield from (F.interpolate(x, None, scale, mode=mode) for scale in (1.04, 2.04, 0.7))
+
+    expected = list(picks())
+    with vt.accelerate(cuda=True) as handle:
+        assert same(list(picks()), expected)
+    assert handle.routed.total() == len(expected)
+
+
 def test_work_goes_to_the_current_stream():
     x, grid = inputs()
     expected = step(x, grid)

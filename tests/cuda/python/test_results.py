@@ -48,6 +48,10 @@ def interpolate(rng, dtype):
     mode = rng.choice(["nearest", "nearest-exact", "linear", "linear", "cubic", "area", "lanczos"])
     antialias = mode in ("linear", "cubic", "lanczos") and rng.random() < 0.4
     size = _spatial(rng, rank)
+    if mode.startswith(
+        "nearest"
+    ):  # Steps that float32 holds, since each device rounds its own way.
+        size = [1 << (n.bit_length() - 1) for n in size]
     return lambda x: vt.interpolate(x, size, mode=mode, antialias=antialias), [x]
 
 
@@ -67,7 +71,7 @@ def as_strided_copy(rng, dtype):
 
 def passes(function, tensors, order):
     """Return the outputs, and the gradients up to some order, from seeded cotangents."""
-    leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+    leaves = [tensor.detach().requires_grad_(order > 0) for tensor in tensors]
     outputs = function(*leaves)
     results = list(outputs) if isinstance(outputs, tuple) else [outputs]
     latest = results[:1]
@@ -95,7 +99,7 @@ def compare(device, function, tensors, order):
 
 
 def test_a_device_is_in_use():
-    assert not voxlane.info()["cuda"].startswith("no")
+    assert not voxlane.info()["cuda"].startswith(("no", "unsupported"))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -111,6 +115,26 @@ def test_results_and_gradients(device, draw, dtype):
 def test_second_derivatives(device, draw):
     for seed in range(15):
         compare(device, *draw(seeded(seed), torch.float64), order=2)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.float16], ids=str)
+def test_label_maps(device, dtype):
+    torch.manual_seed(0)
+    labels = torch.randint(4, (2, 1, 4, 8, 8)).to(dtype)
+    grid = torch.randn(2, 5, 6, 7, 3)
+    compare(device, lambda x: vt.interpolate(x, (7, 5, 16), mode="label"), [labels], order=0)
+    compare(device, lambda x, grid: vt.grid_sample(x, grid, "label"), [labels, grid], order=0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_an_argmax_is_that_of_the_resize(device, dtype):
+    torch.manual_seed(0)
+    scores = device.put(torch.randn(2, 9, 5, 6, 7).to(dtype))
+    with device.active():
+        fused = vt.interpolate_argmax(scores, (9, 13, 8), dtype=torch.uint8)
+        resized = vt.interpolate(scores, (9, 13, 8), mode="linear")
+    assert fused.dtype == torch.uint8
+    assert torch.equal(fused.long(), resized.argmax(1))
 
 
 def test_large_tables(device):
