@@ -72,6 +72,8 @@ struct Box {
   int innermost() const;
   /// Whether the last axis of more than one element is contiguous.
   bool has_rows() const;
+  /// Whether another axis is.
+  bool is_transposed() const { return !has_rows() && std::abs(strides[innermost()]) == 1; }
 };
 
 /// Over two boxes of equal extents.

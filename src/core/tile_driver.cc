@@ -35,7 +35,7 @@ int64_t strip_overhang(const Separable& problem, const Tiling& tiling) {
 
 std::optional<int> transposed_axis(const Separable& problem) {
   for (const Box& box : {problem.input, problem.output}) {
-    if (!box.has_rows() && std::abs(box.strides[box.innermost()]) == 1) return box.innermost();
+    if (box.is_transposed()) return box.innermost();
   }
   return std::nullopt;
 }

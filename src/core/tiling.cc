@@ -8,7 +8,11 @@ namespace {
 // Measured over 23 resizes and pools, on one core of an AMD Zen 5 with AVX2.
 
 /// A last round of few tasks would leave most threads idle.
-constexpr double min_busy_share = 0.8;
+constexpr double min_busy_share = 0.9;
+/// What the tiles should read at most, over the size of the input.
+constexpr double max_reads = 4.0 / 3;
+/// No row is cut shorter to get there.
+constexpr int64_t min_cut_row = 96;
 /// The other half of the cache is for the input and output that stream through it. With all of
 /// it, halving a volume takes 1.3 times as long; with a quarter, a gradient takes 1.2 times.
 constexpr int64_t cache_shares = 2;
@@ -24,78 +28,161 @@ constexpr double across_gain = 16;
 
 }  // namespace
 
+bool leaves_idle(int64_t tasks, int64_t wanted, int threads) {
+  if (tasks <= threads) return tasks < std::min<int64_t>(wanted, threads);
+  return static_cast<double>(tasks) <
+         min_busy_share * static_cast<double>(round_up(tasks, threads));
+}
+
 Tiling::Tiling(const Extents& output, const Extents& tile) : output_(output), tile_(tile) {
   std::ranges::transform(output, tile, counts_.begin(), ceil_div);
 }
 
+class Tiling::Planner {
+ public:
+  Planner(const Extents& output, const BoxOrder& order, const Constraints& constraints,
+          const Machine& machine)
+      : order_(order), constraints_(constraints), machine_(machine) {
+    whole_.tiling.output_ = output;
+    for (int axis = 0; axis < box_rank; ++axis) halve(whole_, axis, 0);
+    const Tiling& all = whole_.tiling;
+    wanted_ =
+        machine.tasks_for(static_cast<double>(volume(all.footprint_) + volume(all.tile_)) / 2);
+  }
+
+  Tiling best() const {
+    Cut cut = whole_;
+    while (const std::optional<Cut> next = smaller(cut)) cut = *next;
+    std::optional<Cut> other = cut;
+    while (other && reads(*other) > max_reads) other = rounder(*other);
+    return other.value_or(cut).tiling;
+  }
+
+ private:
+  struct Cut {
+    Tiling tiling;
+    // By axis: how often it was halved, and the inputs that its pieces read in all.
+    std::array<int, box_rank> halvings{};
+    Extents reads{};
+  };
+
+  /// `times` may be negative.
+  void halve(Cut& cut, int axis, int times) const {
+    Tiling& t = cut.tiling;
+    const int64_t size = t.output_[axis];
+    const int64_t pieces =
+        ceil_div(size, ceil_div(size, int64_t{1} << (cut.halvings[axis] += times)));
+    t.tile_[axis] = std::min(round_up(ceil_div(size, pieces), constraints_.grain[axis]), size);
+    t.footprint_[axis] = t.tile_[axis];
+    t.counts_[axis] = ceil_div(size, t.tile_[axis]);
+    cut.reads[axis] = size;
+    // The batch and the channels are never filtered, and may have too many pieces to look at each.
+    if (axis == order_.batch_axis() || axis == order_.channel_axis()) return;
+    t.footprint_[axis] = cut.reads[axis] = 0;
+    for (int64_t i = 0; i < t.counts_[axis]; ++i) {
+      const int64_t inputs = constraints_.footprint(axis, piece(size, t.tile_[axis], i)).size();
+      t.footprint_[axis] = std::max(t.footprint_[axis], inputs);
+      cut.reads[axis] += inputs;
+    }
+  }
+
+  bool can_halve(const Cut& cut, int axis) const {
+    return cut.tiling.tile_[axis] >=
+           2 * std::max(constraints_.least[axis], constraints_.grain[axis]);
+  }
+
+  void keep_cheaper(std::optional<Cut>& best, const Cut& other) const {
+    if (!best || cost(other.tiling) < cost(best->tiling)) best = other;
+  }
+
+  std::optional<Cut> smaller(const Cut& cut) const {
+    const bool too_few = cut.tiling.tasks() < wanted_ || idles(cut);
+    if (!too_few && fits(cut)) return std::nullopt;
+    std::optional<Cut> best;
+    for (int axis = 0; axis < box_rank; ++axis) {
+      if (!can_halve(cut, axis)) continue;
+      Cut halved = cut;
+      halve(halved, axis, 1);
+      if (too_few || bytes(halved) < bytes(cut)) keep_cheaper(best, halved);
+    }
+    return best;
+  }
+
+  /// Doubles one axis, and perhaps halves another, so that less is read twice.
+  std::optional<Cut> rounder(const Cut& cut) const {
+    std::optional<Cut> best;
+    for (int longer = 0; longer < box_rank; ++longer) {
+      if (cut.reads[longer] <= whole_.reads[longer]) continue;
+      Cut doubled = cut;
+      halve(doubled, longer, -1);
+      for (int shorter = 0; shorter < box_rank; ++shorter) {
+        Cut other = doubled;
+        if (shorter != longer) {
+          const bool is_run = shorter == box_rank - 1 || shorter == constraints_.across;
+          if (!can_halve(other, shorter) ||
+              (is_run && other.tiling.tile_[shorter] < 2 * min_cut_row))
+            continue;
+          halve(other, shorter, 1);
+        }
+        if (reads(other) < reads(cut) && fits(other) && !idles(other)) keep_cheaper(best, other);
+      }
+    }
+    return best;
+  }
+
+  int64_t bytes(const Cut& cut) const {
+    return constraints_.bytes(cut.tiling.footprint_, cut.tiling.tile_);
+  }
+  bool fits(const Cut& cut) const { return bytes(cut) <= machine_.cache_bytes / cache_shares; }
+
+  bool idles(const Cut& cut) const {
+    return leaves_idle(cut.tiling.tasks(), wanted_, machine_.threads);
+  }
+
+  double reads(const Cut& cut) const {
+    double share = 1;
+    for (int axis = 0; axis < box_rank; ++axis) {
+      if (cut.reads[axis] > whole_.reads[axis])
+        share *= static_cast<double>(cut.reads[axis]) / static_cast<double>(whole_.reads[axis]);
+    }
+    return share;
+  }
+
+  // The input that all tiles read together, made dearer by short streams through memory and by too
+  // few lines to fill a transposed vector.
+  double cost(const Tiling& t) const {
+    double read = 1;
+    double stream = 1;
+    double lines = 1;
+    bool streaming = true;
+    const auto longer = [&](int axis) {
+      return static_cast<double>(std::max(t.footprint_[axis], t.tile_[axis]));
+    };
+    for (int axis = box_rank - 1; axis >= 0; --axis) {
+      read *= static_cast<double>(t.footprint_[axis]) * static_cast<double>(t.output_[axis]) /
+              static_cast<double>(t.tile_[axis]);
+      if (streaming) stream *= longer(axis);
+      streaming &= t.counts_[axis] == 1;
+      if (axis < order_.width_axis())
+        lines *= static_cast<double>(std::min(t.footprint_[axis], t.tile_[axis]));
+    }
+    if (const auto axis = constraints_.across)
+      stream = std::min(stream, across_gain * longer(*axis));
+    const bool transposes = order_.width_axis() == 4 || t.tile_[4] < Sweep::short_run;
+    return read * (1 + stream_start_cost / stream +
+                   (transposes ? strip_start_cost / std::max(lines, 1.0) : 0));
+  }
+
+  const BoxOrder& order_;
+  const Constraints& constraints_;
+  const Machine& machine_;
+  Cut whole_;
+  int64_t wanted_ = 1;
+};
+
 Tiling::Tiling(const Extents& output, const BoxOrder& order, const Constraints& constraints,
                const Machine& machine)
-    : output_(output) {
-  // The batch and the channels are never filtered, and may have too many pieces to look at each.
-  const auto cut_in = [&](Tiling& tiling, int axis, int64_t extent) {
-    if (axis != order.batch_axis() && axis != order.channel_axis())
-      return tiling.cut(axis, extent, constraints);
-    tiling.counts_[axis] = ceil_div(output[axis], extent);
-    tiling.tile_[axis] = tiling.footprint_[axis] = ceil_div(output[axis], tiling.counts_[axis]);
-  };
-  for (int axis = 0; axis < box_rank; ++axis) cut_in(*this, axis, output[axis]);
-  const int64_t wanted =
-      machine.tasks_for(static_cast<double>(volume(footprint_) + volume(tile_)) / 2);
-  const auto too_few = [&] {
-    const int64_t count = tasks();
-    const double busy =
-        static_cast<double>(count) / static_cast<double>(round_up(count, machine.threads));
-    return count < wanted || (count > machine.threads && busy < min_busy_share);
-  };
-  while (too_few() || constraints.bytes(footprint_, tile_) > machine.cache_bytes / cache_shares) {
-    std::optional<Tiling> best;
-    for (int axis = 0; axis < box_rank; ++axis) {
-      if (tile_[axis] == 1 || tile_[axis] < 2 * constraints.least[axis]) continue;
-      Tiling halved = *this;
-      cut_in(halved, axis, ceil_div(tile_[axis], 2));
-      const bool helps = too_few() || constraints.bytes(halved.footprint_, halved.tile_) <
-                                          constraints.bytes(footprint_, tile_);
-      if (helps && (!best || halved.cost(order, constraints) < best->cost(order, constraints)))
-        best = halved;
-    }
-    if (!best) return;
-    *this = *best;
-  }
-}
-
-void Tiling::cut(int axis, int64_t extent, const Constraints& constraints) {
-  counts_[axis] = ceil_div(output_[axis], extent);
-  tile_[axis] = ceil_div(output_[axis], counts_[axis]);
-  footprint_[axis] = 0;
-  for (int64_t i = 0; i < counts_[axis]; ++i) {
-    const Range footprint = constraints.footprint(axis, piece(output_[axis], tile_[axis], i));
-    footprint_[axis] = std::max(footprint_[axis], footprint.size());
-  }
-}
-
-// The input that all tiles read together, made dearer by short streams through memory and by too
-// few lines to fill a transposed vector.
-double Tiling::cost(const BoxOrder& order, const Constraints& constraints) const {
-  double reads = 1;
-  double stream = 1;
-  double lines = 1;
-  bool streaming = true;
-  for (int axis = box_rank - 1; axis >= 0; --axis) {
-    const auto longer = static_cast<double>(std::max(footprint_[axis], tile_[axis]));
-    reads *= static_cast<double>(footprint_[axis]) * static_cast<double>(output_[axis]) /
-             static_cast<double>(tile_[axis]);
-    if (streaming) stream *= longer;
-    streaming &= counts_[axis] == 1;
-    if (axis < order.width_axis())
-      lines *= static_cast<double>(std::min(footprint_[axis], tile_[axis]));
-  }
-  if (const auto axis = constraints.across)
-    stream = std::min(stream,
-                      across_gain * static_cast<double>(std::max(footprint_[*axis], tile_[*axis])));
-  const bool transposes = order.width_axis() == 4 || tile_[4] < Sweep::short_run;
-  return reads * (1 + stream_start_cost / stream +
-                  (transposes ? strip_start_cost / std::max(lines, 1.0) : 0));
-}
+    : Tiling(Planner(output, order, constraints, machine).best()) {}
 
 Region Tiling::region(int64_t task) const {
   Region region;

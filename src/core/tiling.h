@@ -15,6 +15,10 @@ constexpr DType working_type(DType from, DType to, Rounding rounding) {
   return truncates ? DType::float64 : real_for(from, to);
 }
 
+/// Whether there are too few tasks for the threads that `wanted` ones are worth, or too few in the
+/// last round.
+bool leaves_idle(int64_t tasks, int64_t wanted, int threads);
+
 /// The output of a separable operator, cut into equal boxes that are one task each.
 class Tiling {
  public:
@@ -27,6 +31,8 @@ class Tiling {
     Extents least{};
     /// The axis along which a tensor is contiguous, if that is not the last.
     std::optional<int> across{};
+    /// Cuts fall on multiples of these.
+    Extents grain{1, 1, 1, 1, 1};
   };
 
   Tiling() = default;
@@ -35,7 +41,7 @@ class Tiling {
   Tiling(const Extents& output, const Extents& tile);
 
   /// Halves the tile until it fits the cache and every thread has tasks, each time on the axis
-  /// where that costs least.
+  /// where that costs least. Then it tries for a shape whose neighbours overlap less.
   Tiling(const Extents& output, const BoxOrder& order, const Constraints& constraints,
          const Machine& machine);
 
@@ -46,8 +52,7 @@ class Tiling {
   Region region(int64_t task) const;
 
  private:
-  void cut(int axis, int64_t extent, const Constraints& constraints);
-  double cost(const BoxOrder& order, const Constraints& constraints) const;
+  class Planner;
 
   Extents output_{};
   Extents tile_{};

@@ -1,39 +1,17 @@
 #include <atomic>
 
-#include "core/kernel_list.h"
 #include "max_pool/pooler.h"
 
 namespace voxlane::pooling {
 
-/// They differ in where the sums are made.
-struct BackwardKernel {
-  const char* name;
-  bool (*applies)(const TensorDesc& gradient, const BoxOrder&, const Streaming&);
-  bool in_place = false;
-  bool streams = false;
-};
-
 namespace {
 
-/// A tile that is this many times as thick as the windows' overlap looks at an eighth twice. With
-/// 2, large volumes take 1.4 to 1.6 times as long, and with 32, 1.1 times.
-constexpr int64_t overlaps_per_tile = 8;
-/// A bound on the workspace: in halves of the L2 cache, which is what a tile should fill.
-constexpr int64_t max_staged_caches = 8;
-
-bool holds_sums(const TensorDesc& gradient, const BoxOrder& order, const Streaming& /*streaming*/) {
-  return gradient.dtype == real_for(gradient.dtype) && is_dense(gradient, order.layout());
-}
-
-// A slice of channels-last is too large to stage.
-bool streams(const TensorDesc& gradient, const BoxOrder& order, const Streaming& streaming) {
-  return holds_sums(gradient, order, streaming) && order.layout() == Layout::channels_first &&
-         streaming.is_used();
-}
-
-constexpr BackwardKernel backward_kernels[] = {{"stream-scatter", streams, true, true},
-                                               {"scatter", holds_sums, true},
-                                               {"scatter-staged", always}};
+// Both tiles look at a window that straddles them, so each is several times as thick as the windows
+// overlap. With 2 for a slab, large volumes take 1.4 to 1.6 times as long, and with 32, 1.1 times.
+constexpr int64_t overlaps_per_slab = 8;
+constexpr int64_t overlaps_per_box = 2;
+/// A bound on the workspace of a slab, in L2 caches.
+constexpr int64_t max_staged_caches = 4;
 
 }  // namespace
 
@@ -54,51 +32,76 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
   if (on_cuda() || to.elements() == 0) return;
 
   Scatter& p = problem_;
-  p.order = BoxOrder::of(to);
+  p.rank = rank();
+  p.order = BoxOrder(to, {});
   p.grad_output = Box::of(batched(from), p.order);
   p.indices = Box::of(batched(argmax), p.order);
   p.grad_input = Box::of(to, p.order);
   for (int index = 0; index < rank(); ++index) p.axes[p.order.spatial_axis(index)] = axis(index);
-  const Streaming streaming(machine(), to);
-  kernel_ = &first_that_applies(backward_kernels, to, p.order, streaming);
-  p.in_place = kernel_->in_place;
-  if (kernel_->streams) streaming_ = streaming;
-
-  tiling_ = Tiling(p.grad_input.extents, choose_tile());
-  reserve(tiling_.tasks(), !stages() ? 0 : volume(tiling_.tile()) * size_of(real_for(to.dtype)));
+  const Extents ranks =
+      Box::of(voxlane::dense_like(to.dtype, to.shape, batched(argmax)), p.order).strides;
+  std::ranges::stable_sort(p.walk, std::greater(), [&](int own) { return ranks[own]; });
+  plan_tiles();
 }
 
-// Cuts from the outside in, so that a tile of a dense gradient is contiguous.
-Extents Backward::choose_tile() const {
-  const Scatter& p = problem_;
-  Extents tile = p.grad_input.extents;
-  const int64_t elements = volume(tile);
-  const int64_t per_task = ceil_div(elements, machine().tasks_for(static_cast<double>(elements)));
-  const int64_t cached = machine().cache_bytes / 2 / size_of(real_for(p.grad_input.dtype));
-  // Windows that straddle tiles are looked at by both. To be several windows thick, a tile may
-  // outgrow the cache, but not a thread's share.
-  const int64_t share = machine().threads > 1 && per_task < elements
-                            ? ceil_div(elements, machine().threads)
-                            : elements;
-  const int64_t most = stages() ? std::min(share, max_staged_caches * cached) : share;
-  for (int index = 0; index <= p.order.width_axis(); ++index) {
-    const Axis& cut = p.axes[index];
-    const int64_t slice = volume(tile) / tile[index];
-    int64_t extent = std::min(per_task, cached) / slice;
-    if (cut.extent() > 1) {
-      const int64_t thick = std::max(overlaps_per_tile * (cut.extent() - cut.stride), cut.stride);
-      extent = std::max(extent, std::min(thick, most / slice));
-      if (extent > cut.stride) extent -= extent % cut.stride;
-    }
-    tile[index] = std::clamp<int64_t>(extent, 1, tile[index]);
-    if (extent >= 1) break;
+void Backward::plan_tiles() {
+  Scatter& p = problem_;
+  const Box& target = p.grad_input;
+  const bool crosses = p.indices.is_transposed();
+  const bool holds_sums = target.dtype == real_for(target.dtype) && target.has_rows();
+  // A slice of channels-last is too large to stage.
+  if (holds_sums && (p.order.channel_axis() != 4 || crosses))
+    streaming_ = Streaming(machine(), target.dtype, volume(target.extents));
+  p.in_place = holds_sums && !crosses;
+  const bool stages = !p.in_place || streaming_.is_used();
+
+  // Slabs are best, since each is one range of indices. They may outgrow the cache.
+  if (!crosses) tiling_ = tiling_with(slab_limits());
+  const int64_t wanted = machine().tasks_for(static_cast<double>(volume(target.extents)) / 2);
+  if (crosses || leaves_idle(tiling_.tasks(), wanted, machine().threads) ||
+      (stages && sum_bytes(tiling_.tile()) > max_staged_caches * machine().cache_bytes))
+    tiling_ = tiling_with(box_limits());
+  reserve(tiling_.tasks(), stages ? sum_bytes(p.padded(tiling_.tile())) : 0);
+}
+
+int64_t Backward::sum_bytes(const Extents& tile) const {
+  return volume(tile) * size_of(real_for(problem_.grad_input.dtype));
+}
+
+Extents Backward::box_limits() const {
+  Extents least{};
+  for (int index = 0; index < box_rank; ++index)
+    least[index] = overlaps_per_box * problem_.overlap(index);
+  return least;
+}
+
+Extents Backward::slab_limits() const {
+  Extents least = problem_.grad_input.extents;
+  for (int index = 0; index < box_rank; ++index) {
+    least[index] = overlaps_per_slab * problem_.overlap(index);
+    if (problem_.axes[index].size > 1) break;
   }
-  return tile;
+  return least;
+}
+
+Tiling Backward::tiling_with(const Extents& least) const {
+  const Scatter& p = problem_;
+  Tiling::Constraints constraints{
+      std::bind_front(&Scatter::readers, &p),
+      [&](const Extents& /*outputs*/, const Extents& tile) { return sum_bytes(tile); }, least};
+  if (p.indices.is_transposed()) constraints.across = p.indices.innermost();
+  std::ranges::transform(p.axes, constraints.grain.begin(),
+                         [](const Axis& cut) { return std::min(cut.stride, cut.extent()); });
+  return {p.grad_input.extents, p.order, constraints, machine()};
 }
 
 std::string Backward::choices() const {
-  return text("kernel=", kernel_->name, " tile=", problem_.order.restore(tiling_.tile()),
-              " tasks=", tiling_.tasks(), " index=64");
+  return text("kernel=",
+              streaming_.is_used() ? "stream-scatter"
+              : problem_.in_place  ? "scatter"
+                                   : "scatter-staged",
+              " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(),
+              " index=64");
 }
 
 // An argmax lies in its window, so at first each tile looks at those that reach it. If some are

@@ -8,7 +8,7 @@ namespace voxlane::pooling {
 struct Kernel {
   const char* name;
   bool (*applies)(const Reduction&);
-  TileDriver (*plan)(const Reduction&, const Machine&);
+  TileDriver (*plan)(Reduction&, const Machine&);
   void (*run)(Isa, const Reduction&, const TileTask&);
 };
 
@@ -36,15 +36,11 @@ double cost_of_passes(const Reduction& p) {
 }
 
 bool can_scan(const Reduction& p, Layout layout) {
-  const bool has_rows = p.input.strides[4] == 1 && p.output.strides[4] == 1 &&
-                        p.output.extents[4] >= Sweep::short_run;
-  const bool indices_fit = !p.carries_indices || (p.indices.strides[4] == 1 &&
-                                                  size_of(p.indices.dtype) >= size_of(p.real));
-  // The indices of the padding lie above a plane's, and still fit 32 bits.
-  const bool is_small = std::ranges::all_of(
-      p.axes, [](const Axis& axis) { return axis.size * axis.index_step <= int64_t{1} << 30; });
-  return p.is_row_major && p.order.layout() == layout && is_float(p.input.dtype) && has_rows &&
-         indices_fit && is_small && scanned_taps(p) <= max_scanned_taps;
+  const bool has_rows = p.input.strides[4] == 1 && p.output.extents[4] >= Sweep::short_run;
+  return p.order.layout() == layout && is_float(p.input.dtype) &&
+         p.real == real_for(p.input.dtype) && has_rows &&
+         std::ranges::count(p.passes, 0, &PassAxes::axis) == 0 &&
+         scanned_taps(p) <= max_scanned_taps;
 }
 
 bool scans_channels(const Reduction& p) {
@@ -52,24 +48,38 @@ bool scans_channels(const Reduction& p) {
 }
 
 // Columns come first, so it takes indices to tell which of two equal zeros is the earlier. Settling
-// such ties makes a tap on the width cost two.
+// such ties makes a tap on the width cost two. Passes that start along the rows need no indices.
 bool scans_columns(const Reduction& p) {
   const Axis& width = p.axes[4];
   const double cost =
       scanned_taps(p) * static_cast<double>(width.stride) + 2 * static_cast<double>(width.kernel);
-  return can_scan(p, Layout::channels_first) && p.carries_indices && width.stride <= 2 &&
-         width.extent() <= max_scanned_extent && cost <= cost_of_passes(p);
+  return can_scan(p, Layout::channels_first) && (p.carries_indices || p.passes[0].axis != 4) &&
+         width.stride <= 2 && width.extent() <= max_scanned_extent && cost <= cost_of_passes(p);
 }
 
-TileDriver plan_scan(const Reduction& p, const Machine& machine) {
+TileDriver plan_scan(Reduction& p, const Machine& machine) {
+  p.stages_output = p.output.strides[4] != 1 ||
+                    (p.carries_indices &&
+                     (p.indices.strides[4] != 1 || size_of(p.indices.dtype) < size_of(p.real)));
   return {p, machine, [&](const Extents& /*footprint*/, const Extents& tile) {
-            if (p.order.layout() == Layout::channels_last) return TileDriver::BufferBytes{};
-            const int64_t elements = std::max(scanned_pitch(p.axes[4], tile[4]), scanned_elements);
-            return TileDriver::BufferBytes{elements * size_of(p.real)};
+            const int64_t lines = p.order.layout() == Layout::channels_last
+                                      ? 0
+                                      : 2 * scanned_room(scanned_pitch(p.axes[4], tile[4]));
+            return TileDriver::BufferBytes{lines * size_of(p.real),
+                                           p.stages_output ? volume(tile) * size_of(p.real) : 0};
           }};
 }
 
-TileDriver plan_passes(const Reduction& p, const Machine& machine) { return {p, machine}; }
+// Narrow types are converted while they are transposed, which only a first pass along rows needs.
+TileDriver plan_passes(Reduction& p, const Machine& machine) {
+  const bool starts_along_rows =
+      p.passes[0].axis == 4 && p.order.layout() == Layout::channels_first;
+  p.stages_input = !p.input.has_rows() ||
+                   (p.input.dtype != p.real && (!starts_along_rows || p.input.extents[4] == 1));
+  p.stages_output = p.carries_indices || p.output.dtype != p.real || !p.output.has_rows();
+  p.strip_elements = strip_elements;
+  return {p, machine};
+}
 
 constexpr Kernel kernels[] = {{"scan", scans_channels, plan_scan, scan_tile},
                               {"scan", scans_columns, plan_scan, scan_tile},
@@ -106,18 +116,16 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
       pooled.push_back(index);
   }
   p.order = BoxOrder::for_filtering(from, pooled);
-  p.is_row_major = p.order == BoxOrder::of(from);
+  // Lanes fill better along the result's rows than along a few channels.
+  if (Box::of(from, p.order).extents[4] < Sweep::short_run &&
+      to.shape[rank() + 1] >= Sweep::short_run && to.strides[rank() + 1] == 1)
+    p.order = BoxOrder::of(to);
+  const bool is_row_major = p.order == BoxOrder::of(from) || p.order == BoxOrder::of(to);
   p.input = Box::of(from, p.order);
   p.output = Box::of(to, p.order);
   p.indices = Box::of(argmax, p.order);
   const bool wide = p.carries_indices && plane_size() - 1 > std::numeric_limits<int32_t>::max();
   p.real = wide ? DType::float64 : real_for(from.dtype);
-  // Narrow types are converted while they are transposed, which only channels-first needs.
-  p.stages_input = !p.input.has_rows() ||
-                   (from.dtype != p.real && p.order.layout() == Layout::channels_last) ||
-                   (from.dtype != p.real && (axis(rank() - 1).size == 1 || !p.is_row_major));
-  p.stages_output = p.carries_indices || to.dtype != p.real || !p.output.has_rows();
-  p.strip_elements = strip_elements;
 
   for (int index = 0; index < box_rank; ++index) p.axes[index].size = p.input.extents[index];
   for (int index = rank() - 1; index >= 0; --index) {
@@ -125,7 +133,7 @@ Forward::Forward(const TensorDesc& input_desc, const MaxPoolOptions& options,
     p.axes[place] = axis(index);
     p.widest[place] = axis(index).extent();
     if (std::ranges::count(pooled, index) > 0) p.passes.push_back({place});
-    if (p.passes.empty() && (p.is_row_major || pooled.empty())) p.passes.push_back({place});
+    if (p.passes.empty() && (is_row_major || pooled.empty())) p.passes.push_back({place});
   }
 
   kernel_ = &first_that_applies(kernels, p);

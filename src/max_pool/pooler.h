@@ -59,8 +59,6 @@ class Forward final : public Pooler {
   TileDriver driver_;
 };
 
-struct BackwardKernel;
-
 class Backward final : public Pooler {
  public:
   enum Operand : std::uint8_t { grad_output, indices, grad_input };
@@ -73,12 +71,15 @@ class Backward final : public Pooler {
   std::string choices() const override;
   void execute(const Pointers& data, const Team& team) const override;
 
-  bool stages() const { return !problem_.in_place || streaming_.is_used(); }
-  Extents choose_tile() const;
+  void plan_tiles();
+  int64_t sum_bytes(const Extents& tile) const;
+  // The least extents of a tile.
+  Extents slab_limits() const;
+  Extents box_limits() const;
+  Tiling tiling_with(const Extents& least) const;
   [[noreturn]] void report_bad_index(const void* data) const;
 
   Scatter problem_;
-  const BackwardKernel* kernel_ = nullptr;
   Streaming streaming_;
   Tiling tiling_;
 };

@@ -1,7 +1,5 @@
 #include "resize/resampler.h"
 
-#include <numeric>
-
 #include "core/assert.h"
 #include "core/kernel_list.h"
 #include "resize/cpu/label_rows.h"
@@ -27,45 +25,36 @@ bool only_copies(const Problem& p) {
                              [&](const PassAxes& pass) { return p.tables[pass.axis].copies(); });
 }
 
-/// Starting a row costs as much as some 16 elements, so short ones are joined with the axes outside
-/// them, up to a whole plane. That pays if a few planes share the list of offsets.
-void join_short_rows(Problem& p) {
-  constexpr int64_t min_sharing_rows = 4;
-  const Extents& extents = p.output.extents;
-  p.first_picked = p.order.width_axis();
+TileDriver::BufferBytes pick_buffers(const Problem& p, const Extents& footprint,
+                                     const Extents& tile) {
+  // A tile at the end of an axis is shorter, and may join more axes.
   int64_t row = 1;
-  for (int axis = row_axis; axis > 0; --axis) {
-    if (extents[axis] > 1 && p.output.strides[axis] != row) return;
-    if (axis < p.first_picked) {
-      if (row >= Sweep::short_run || axis == p.order.channel_axis() ||
-          volume(extents) < min_sharing_rows * row * extents[axis])
-        return;
-      p.first_picked = axis;
-      std::copy(extents.begin() + axis + 1, extents.end(), p.least_tile.begin() + axis + 1);
-    }
-    row *= extents[axis];
-  }
+  for (int64_t axis = row_axis, inner = 1; axis >= 0; inner *= tile[axis--])
+    row = std::max(row, std::min(inner, min_picked_row - 1) * tile[axis]);
+  const int64_t size = size_of(p.input.dtype);
+  const int64_t staged =
+      (p.stages_input ? volume(footprint) : 0) + (p.stages_output ? volume(tile) : 0);
+  return {row * (int64_t{sizeof(int64_t)} + 2 * size), staged * size};
 }
 
-TileDriver::BufferBytes pick_buffers(const Problem& p, const Extents& tile) {
-  const int64_t row =
-      std::reduce(tile.begin() + p.first_picked, tile.end(), int64_t{1}, std::multiplies());
-  return {row * int64_t{sizeof(int64_t)}, 2 * round_up(row * size_of(p.input.dtype), 16)};
+// An input that is merely sliced or broadcast is read where it is.
+void stage_picks(Problem& p) {
+  p.stages_input = p.input.is_transposed();
+  p.stages_output = !p.output.has_rows();
 }
 
 TileDriver plan_pick(Problem& p, const Machine& machine) {
-  join_short_rows(p);
-  return {p, machine,
-          [&](const Extents& /*footprint*/, const Extents& tile) { return pick_buffers(p, tile); }};
+  stage_picks(p);
+  return {p, machine, std::bind_front(pick_buffers, std::cref(p))};
 }
 
 // A tile's inputs and outputs are visited twice. Counting them as buffers keeps them in the cache.
 TileDriver plan_vote(Problem& p, const Machine& machine) {
-  join_short_rows(p);
+  stage_picks(p);
   p.streaming = {};
   return {p, machine, [&](const Extents& footprint, const Extents& tile) {
             const int64_t size = size_of(p.input.dtype);
-            const auto pick = pick_buffers(p, tile);
+            const auto pick = pick_buffers(p, footprint, tile);
             const auto vote = LabelRows::bytes(p, footprint, tile);
             return std::array{std::max({pick[0], vote[0], volume(tile) * size}),
                               std::max({pick[1], vote[1], volume(footprint) * size})};

@@ -61,6 +61,9 @@ TapTable TapTable::transposed() const {
   VOXLANE_ASSERT(unfolding_.empty());
   TapTable result(outputs(), inputs_, real_);
   result.reserve(inputs_, std::ssize(floats_) + std::ssize(doubles_));
+  // One tap on its own takes as long as a vector of outputs.
+  constexpr int64_t outputs_per_tap = 8;
+  const bool is_sparse = uniform_.empty() && taps_ * outputs_per_tap <= inputs_;
   std::vector<double> weights;
   int64_t first = 0;
   for (int64_t input = 0; input < inputs_; ++input) {
@@ -76,6 +79,7 @@ TapTable TapTable::transposed() const {
       weights.push_back(real_ == DType::float64 ? doubles_[at] : floats_[at]);
     }
     result.append(first, weights);
+    if (is_sparse && !weights.empty()) result.tapped_.push_back(static_cast<int32_t>(input));
   }
   return result;
 }

@@ -2,6 +2,7 @@
 
 // Which inputs each output of one axis reads, and with what weights.
 
+#include <algorithm>
 #include <vector>
 
 #include "core/passes.h"
@@ -47,10 +48,18 @@ class TapTable {
   Range uniform_among(Range outputs) const {
     return {std::max(uniform_.begin, outputs.begin), std::min(uniform_.end, outputs.end)};
   }
+  /// Whether few outputs have any tap, as in the gradient of an axis that shrinks a lot.
+  bool is_sparse() const { return !tapped_.empty(); }
+  /// Those few.
+  std::span<const int32_t> tapped_among(Range outputs) const {
+    return {std::ranges::lower_bound(tapped_, outputs.begin),
+            std::ranges::lower_bound(tapped_, outputs.end)};
+  }
   std::span<const int32_t> unfolding() const { return unfolding_; }
   size_t bytes() const {
     return spans_.size() * sizeof(Span) + floats_.size() * sizeof(float) +
-           doubles_.size() * sizeof(double) + unfolding_.size() * sizeof(int32_t);
+           doubles_.size() * sizeof(double) +
+           (unfolding_.size() + tapped_.size()) * sizeof(int32_t);
   }
   const Span* spans() const { return spans_.data(); }
 
@@ -86,6 +95,7 @@ class TapTable {
   DType real_ = DType::float32;
   std::vector<Span> spans_;
   std::vector<int32_t> unfolding_;
+  std::vector<int32_t> tapped_;
   // One of these holds the weights, in the type that is computed in.
   std::vector<float> floats_;
   std::vector<double> doubles_;

@@ -28,6 +28,11 @@ void read_box(const Box& tensor, const Box& scratch);
 template <class Real>
 void write_box(const Box& scratch, const Box& tensor, Rounding rounding = Rounding::half_even);
 
+// These keep every bit, of any type, and touch no gap. The types are equal, or int32 and int64.
+void move_matrix(const void* from, DType from_type, void* to, DType to_type, Loop rows,
+                 Loop columns);
+void move_box(const Box& from, const Box& to);
+
 }  // namespace voxlane::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,5 +1,7 @@
+#include <bit>
 #include <cstdlib>
 #include <limits>
+#include <tuple>
 #include <utility>
 
 #include "simd/targets.h"
@@ -15,7 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::simd::HWY_NAMESPACE {
 namespace {
 
-enum class Scratch { is_source, is_target };
+enum class Scratch { is_source, is_target, is_neither };
 
 template <class Real, class From, class To>
 void copy_rows(const From* from, To* to, Loop rows, int64_t columns) {
@@ -54,8 +56,8 @@ void copy_elements(const From* from, To* to, Loop rows, Loop columns) {
 
 template <int Pitch, class Real, class From, class To>
 void deinterleave(const From* from, To* to, Loop read, Loop written) {
-  const Narrow<Real> d;
-  constexpr int width = lanes<Narrow<Real>>;
+  const Square<Real> d;
+  constexpr int width = lanes<Square<Real>>;
   VOXLANE_ASSERT(written.extent >= width && written.from == Pitch && read.extent <= Pitch);
   for (int64_t next = 0; next < written.extent; next += width) {
     const int64_t at = std::min(next, written.extent - width);
@@ -68,7 +70,7 @@ void deinterleave(const From* from, To* to, Loop read, Loop written) {
         store(load(d, from + at * Pitch + i), d, converted + i);
       }
     }
-    hn::Vec<Narrow<Real>> v[Pitch];
+    hn::Vec<Square<Real>> v[Pitch];
     if constexpr (Pitch == 2) hn::LoadInterleaved2(d, source, v[0], v[1]);
     if constexpr (Pitch == 3) hn::LoadInterleaved3(d, source, v[0], v[1], v[2]);
     if constexpr (Pitch == 4) hn::LoadInterleaved4(d, source, v[0], v[1], v[2], v[3]);
@@ -80,12 +82,12 @@ void deinterleave(const From* from, To* to, Loop read, Loop written) {
 
 template <int Pitch, class Real, class From, class To>
 void interleave(const From* from, To* to, Loop read, Loop written) {
-  const Narrow<Real> d;
-  constexpr int width = lanes<Narrow<Real>>;
+  const Square<Real> d;
+  constexpr int width = lanes<Square<Real>>;
   VOXLANE_ASSERT(read.extent >= width && read.to == Pitch && written.extent <= Pitch);
   for (int64_t next = 0; next < read.extent; next += width) {
     const int64_t at = std::min(next, read.extent - width);
-    hn::Vec<Narrow<Real>> v[Pitch];
+    hn::Vec<Square<Real>> v[Pitch];
     VOXLANE_UNROLL for (int i = 0; i < Pitch; ++i) {
       v[i] = i < written.extent ? load(d, from + i * written.from + at) : hn::Zero(d);
     }
@@ -105,9 +107,17 @@ void interleave(const From* from, To* to, Loop read, Loop written) {
 
 template <class Real, class From, class To>
 void copy_across(const From* from, To* to, Loop read, Loop written, Scratch scratch) {
-  constexpr int width = lanes<Narrow<Real>>;
+  constexpr int width = lanes<Square<Real>>;
   const int64_t shorter = std::min(read.extent, written.extent);
-  if (shorter >= width) return transpose(Narrow<Real>(), from, to, read, written);
+  if (shorter >= width) {
+    // The processor does not foresee rows that are pages apart, so ask for the next few.
+    constexpr int64_t page = 4096;
+    const Offsets ahead{width * written.from, width * read.to};
+    const int64_t apart =
+        std::max(std::abs(written.from) * sizeof(From), std::abs(read.to) * sizeof(To));
+    if (apart >= page) return transpose<true>(Square<Real>(), from, to, read, written, ahead);
+    return transpose(Square<Real>(), from, to, read, written);
+  }
 
   if (written.extent >= width && (written.from == read.extent ||
                                   (scratch == Scratch::is_source && written.from > read.extent))) {
@@ -268,6 +278,14 @@ void write_staged(const Real* from, void* to, DType dtype, Loop all_rows, Loop a
       });
 }
 
+template <class From, class To>
+void assign_elements(const From* from, To* to, Loop rows, Loop columns) {
+  for (int64_t row = 0; row < rows.extent; ++row, from += rows.from, to += rows.to) {
+    for (int64_t i = 0; i < columns.extent; ++i)
+      to[i * columns.to] = static_cast<To>(from[i * columns.from]);
+  }
+}
+
 /// Calls `copy(offsets, rows, columns)` for matrices that hold the shortest strides of both boxes.
 template <class Copy>
 void for_each_matrix(const Box& from, const Box& to, int64_t Loop::*in_scratch, const Copy& copy) {
@@ -275,7 +293,8 @@ void for_each_matrix(const Box& from, const Box& to, int64_t Loop::*in_scratch, 
   const Loop columns = nest.pop();
   const Loop rows = nest.pop_least([&](const Loop& loop) {
     // A matrix may spill into short gaps, so no other loop may lie in them.
-    const bool straddles = loop.*in_scratch <= 4 && &loop != &nest[nest.depth() - 1];
+    const bool straddles =
+        in_scratch != nullptr && loop.*in_scratch <= 4 && &loop != &nest[nest.depth() - 1];
     return straddles ? std::numeric_limits<int64_t>::max()
                      : std::min(std::abs(loop.from), std::abs(loop.to));
   });
@@ -320,6 +339,37 @@ void write_box(const Box& scratch, const Box& tensor, Rounding rounding) {
   for_each_matrix(scratch, tensor, &Loop::from, [&](Offsets at, Loop rows, Loop columns) HWY_ATTR {
     write_matrix(static_cast<const Real*>(scratch.data) + at.from,
                  advance(tensor.data, tensor.dtype, at.to), tensor.dtype, rows, columns, rounding);
+  });
+}
+
+void move_matrix(const void* from, DType from_type, void* to, DType to_type, Loop rows,
+                 Loop columns) {
+  const auto move_as = [&]<class From, class To = From>() HWY_ATTR {
+    copy_matrix<From>(static_cast<const From*>(from), static_cast<To*>(to), rows, columns,
+                      Scratch::is_neither);
+  };
+  if (from_type != to_type) {
+    if (to_type == DType::int64) return move_as.operator()<int32_t, int64_t>();
+    return assign_elements(static_cast<const int64_t*>(from), static_cast<int32_t*>(to), rows,
+                           columns);
+  }
+  visit_size(from_type, [&]<class Element>() HWY_ATTR {
+    constexpr size_t size = sizeof(Element);
+    if constexpr (size < 16) {
+      // Floats are there already, and loading and storing them changes no bit.
+      using Word = std::tuple_element_t<std::countr_zero(size),
+                                        std::tuple<uint8_t, uint16_t, float, double>>;
+      if ((std::bit_cast<std::uintptr_t>(from) | std::bit_cast<std::uintptr_t>(to)) % size == 0)
+        return move_as.template operator()<Word>();
+    }
+    assign_elements(static_cast<const Element*>(from), static_cast<Element*>(to), rows, columns);
+  });
+}
+
+void move_box(const Box& from, const Box& to) {
+  for_each_matrix(from, to, nullptr, [&](Offsets at, Loop rows, Loop columns) HWY_ATTR {
+    move_matrix(advance(from.data, from.dtype, at.from), from.dtype,
+                advance(to.data, to.dtype, at.to), to.dtype, rows, columns);
   });
 }
 

@@ -180,6 +180,20 @@ HWY_INLINE hn::Vec<D> load(D d, const T* from) {
   }
 }
 
+template <class D>
+HWY_INLINE void store_as_int64(hn::Vec<D> value, D d, int64_t* to) {
+  if constexpr (std::is_same_v<hn::TFromD<D>, int64_t>) {
+    hn::StoreU(value, d, to);
+  } else if constexpr (lanes<D> == 1) {
+    *to = hn::GetLane(value);
+  } else {
+    const hn::Half<D> half;
+    const hn::Rebind<int64_t, hn::Half<D>> wide;
+    hn::StoreU(hn::PromoteTo(wide, hn::LowerHalf(half, value)), wide, to);
+    hn::StoreU(hn::PromoteTo(wide, hn::UpperHalf(half, value)), wide, to + lanes<D> / 2);
+  }
+}
+
 /// Rounds to nearest even, and saturates integers. Double lanes reach a narrower type by way of
 /// float.
 template <class D, class T>
@@ -187,6 +201,8 @@ HWY_INLINE void store(hn::Vec<D> value, D d, T* to) {
   using Lane = hn::TFromD<D>;
   if constexpr (std::is_same_v<T, Lane>) {
     hn::StoreU(value, d, to);
+  } else if constexpr (std::is_same_v<Lane, int32_t> && std::is_same_v<T, int64_t>) {
+    store_as_int64(value, d, to);
   } else if constexpr (std::is_same_v<Lane, double>) {
     const hn::Rebind<float, D> df;
     store(hn::DemoteTo(df, value), df, to);
@@ -283,20 +299,6 @@ HWY_INLINE void store_all(const hn::Vec<D>* values, D d, T* to) {
   }
 #endif
   VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) store(values[i], d, to + i * lanes<D>);
-}
-
-template <class D>
-HWY_INLINE void store_as_int64(hn::Vec<D> value, D d, int64_t* to) {
-  if constexpr (std::is_same_v<hn::TFromD<D>, int64_t>) {
-    hn::StoreU(value, d, to);
-  } else if constexpr (lanes<D> == 1) {
-    *to = hn::GetLane(value);
-  } else {
-    const hn::Half<D> half;
-    const hn::Rebind<int64_t, hn::Half<D>> wide;
-    hn::StoreU(hn::PromoteTo(wide, hn::LowerHalf(half, value)), wide, to);
-    hn::StoreU(hn::PromoteTo(wide, hn::UpperHalf(half, value)), wide, to + lanes<D> / 2);
-  }
 }
 
 template <class Real, class T>

@@ -20,6 +20,10 @@ namespace voxlane::simd::HWY_NAMESPACE {
 template <class D>
 inline constexpr int block_lanes = 16 / sizeof(hn::TFromD<D>);
 
+/// A square of 256-bit vectors of narrower elements would not fit the registers.
+template <class T>
+using Square = std::conditional_t<sizeof(T) >= 4, Narrow<T>, hn::Full128<T>>;
+
 /// Transposes the square that `rows[0, block_lanes)` form within each 128-bit block.
 template <class D>
 HWY_INLINE void transpose_blocks(D d, hn::Vec<D>* rows) {

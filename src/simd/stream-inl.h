@@ -67,7 +67,7 @@ HWY_INLINE void fill_bytes(D d, hn::Vec<D> value, uint8_t* to, int64_t bytes) {
 template <class Real>
 HWY_INLINE void fill_zeros(Real* to, int64_t count) {
   const Narrow<uint8_t> d;
-  if (count < long_fill_bytes / int64_t{sizeof(float)})
+  if (count < long_fill_bytes / int64_t{sizeof(Real)})
     return static_cast<void>(std::fill_n(to, count, 0));
   fill_bytes<1>(d, hn::Zero(d), reinterpret_cast<uint8_t*>(to), count * sizeof(Real));
 }

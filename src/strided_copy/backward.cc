@@ -89,13 +89,25 @@ void Backward::plan_sums(const TensorDesc& from, const Dims& to, int64_t offset,
     loops.push(
         ascending({from.shape[axis], from.strides[axis] * parts, to[axis] * parts}, s.start));
   }
-  if (loops[loops.depth() - 1].to == 0 && loops[loops.depth() - 1].extent >= min_summed_loop)
-    s.summed = loops.pop();
+  const auto can_sum = [&](int level) {
+    return level >= 0 && loops[level].to == 0 && loops[level].extent >= min_summed_loop;
+  };
+  if (can_sum(loops.depth() - 1)) s.summed = loops.pop();
   loops.push({parts, 1, 1});
-  // Innermost goes the loop that moves least among those long enough to pay for their set-up.
-  s.row = loops.pop_least([](const Loop& loop) {
-    return loop.extent >= min_row && loop.to != 0 ? loop.to : 4 * max_elements - loop.extent;
-  });
+  if (const int last = loops.depth() - 1; s.summed.extent == 1 && can_sum(last - 1)) {
+    const Loop& row = loops[last];
+    s.sums_rows =
+        row.extent <= max_summed_row && row.from == 1 && loops[last - 1].from == row.extent;
+  }
+  if (s.sums_rows) {
+    s.row = loops.pop();
+    s.summed = loops.pop();
+  } else {
+    // Innermost goes the loop that moves least among those long enough to pay for their set-up.
+    s.row = loops.pop_least([](const Loop& loop) {
+      return loop.extent >= min_row && loop.to != 0 ? loop.to : 4 * max_elements - loop.extent;
+    });
+  }
   s.outer = sorted_by(&Loop::to, loops);
   s.reach[s.outer.depth()] = (s.row.extent - 1) * s.row.to;
   for (int level = s.outer.depth() - 1; level >= 0; --level) {

@@ -14,6 +14,12 @@ struct Shape {
   int64_t element_bytes;
 
   bool is_long(const Loop& loop) const { return loop.extent * element_bytes >= min_row_bytes; }
+  /// Whether one side is a few planes, and the other has their elements side by side.
+  bool interleaves() const {
+    return row.to == 1 && across.from == 1 &&
+           ((row.extent <= 4 && across.to == row.extent) ||
+            (across.extent <= 4 && row.from == across.extent));
+  }
   bool writes_rows() const { return row.to == 1 && is_long(row); }
 };
 
@@ -25,6 +31,7 @@ struct Choice {
 constexpr Choice kernels[] = {
     {Kernel::fill, [](const Shape& s) { return s.writes_rows() && s.row.from == 0; }},
     {Kernel::rows, [](const Shape& s) { return s.writes_rows() && s.row.from == 1; }},
+    {Kernel::interleave, [](const Shape& s) { return s.interleaves(); }},
     {Kernel::transpose,
      [](const Shape& s) { return s.writes_rows() && s.across.from == 1 && s.is_long(s.across); }},
     {Kernel::gather, always}};
@@ -93,14 +100,18 @@ void Copy::cut_tile(const Machine& machine) {
   tiles_ = outer_.steps();
   for (int level = 2; level >= 0; --level) {
     const int64_t extent = inner_[level].extent;
-    const int64_t most =
-        crosses && level == 2 ? std::max(room / middle.extent, min_crossing_row) : room;
+    int64_t most = room;
+    if (crosses && level == 2) most = std::max(room / middle.extent, min_crossing_row);
+    // Where a short row goes on in the upper loop, leave that room to finish some cache lines.
+    if (crosses && level == 1 && upper.to == row.to * row.extent)
+      most = ceil_div(room, std::min(upper.extent, ceil_div(min_crossing_row, row.extent)));
     tile_[level] = std::min(extent, level > 0 && crosses ? round_up(most, square_side) : most);
     counts_[level] = ceil_div(extent, tile_[level]);
     tiles_ *= counts_[level];
     room = std::max<int64_t>(room / tile_[level], 1);
   }
   tasks_ = std::min(tiles_, wanted);
+  if (tasks_ > machine.threads) tasks_ -= tasks_ % machine.threads;
 }
 
 Offsets Copy::to_next_tile() const {
@@ -113,7 +124,7 @@ Offsets Copy::to_next_tile() const {
 
 std::string Copy::describe() const {
   return text("kernel=", streaming_.is_used() ? "stream-" : "",
-              name_in(std::array{"fill", "rows", "transpose", "gather"}, kernel_),
+              name_in(std::array{"fill", "rows", "interleave", "transpose", "gather"}, kernel_),
               " tile=", Dims(tile_), " tasks=", tasks_, " index=64");
 }
 

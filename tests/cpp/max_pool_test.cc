@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "reference/reference.h"
-#include "support/trials.h"
+#include "support/orders.h"
 
 namespace voxlane::testing {
 namespace {
@@ -109,6 +109,46 @@ TEST(MaxPool, SettlesTiesInSmallDenseWindows) {
   EXPECT_GT(scanned, 40);
 }
 
+TEST(MaxPool, TakesEachTensorInAnOrderOfItsOwn) {
+  int scanned = 0;
+  for_each_seed(60, [&](Random& random) {
+    const Dims shape{random.pick({1, 1, 2}), random.pick({1, 1, 3}), random.between(16, 20),
+                     random.between(3, 19), random.between(16, 23)};
+    const auto each = [](int64_t value) { return Dims{value, value, value}; };
+    const Dims padding = each(random.between(0, 1));
+    MaxPoolOptions options{.kernel = each(random.between(2, 3)),
+                           .stride = each(random.pick({1, 2, 2})),
+                           .padding = padding,
+                           .dilation = each(1),
+                           .padding_end = padding};
+    const DType dtype = random.float_type();
+    const Dims order = random_order(random, 5);
+    const auto tensor = [&](DType type, const Dims& own) {
+      return in_order(type, own, random.chance(0.5) ? order : random_order(random, 5));
+    };
+    const Tensor x = in_order(dtype, shape, order);
+    const auto special = random.pick<double>({NAN, -INFINITY, -0.0});
+    x.generate([&] { return random.chance(0.2) ? special : std::round(random.real(-2, 1)); });
+    const auto expected = reference::max_pool(x.values(), options);
+    if (!expected) FAIL();
+    const Tensor y = tensor(dtype, expected->output.shape);
+    const Tensor indices = tensor(random.pick({DType::int32, DType::int64}), y.desc().shape);
+    options.index_dtype = indices.desc().dtype;
+    const auto plan = [&](const Tuning& tuning) {
+      return planned(MaxPool(x.desc(), options, y.desc(), indices.desc(), tuning), x.data(),
+                     y.data(), indices.data());
+    };
+    scanned += static_cast<int>(plan({}).plan.describe().find("kernel=scan") != std::string::npos);
+    check(plan, {{y, expected->output}, {indices, expected->indices}});
+
+    indices.assign(expected->indices);
+    const Tensor dy = tensor(dtype, y.desc().shape);
+    dy.generate([&] { return random.real(-1, 1); });
+    check_gradient(dy, indices, options, tensor(dtype, shape));
+  });
+  EXPECT_GT(scanned, 10);
+}
+
 TEST(MaxPool, CountsPast32BitsInAWidePlane) {
   // One row stands for all 70,000, so the plane has 2.8 billion elements and takes no memory.
   const Tensor x(TensorDesc{DType::float32, {1, 1, 70000, 40000}, {0, 0, 0, 1}});
@@ -170,6 +210,13 @@ TEST(MaxPool, RefusesBadIndices) {
   EXPECT_THAT(backward({DType::int64, {2, 1, 2, 2}, {0, 2, 8, 16}}), refuses("indices holds 16"));
   EXPECT_THAT(backward({DType::int64, {2, 1, 2, 2}, {0x1p32}}),
               refuses("indices holds 4294967296"));
+  // For a permuted gradient they are decoded as doubles, where these would be 0, inf or NaN.
+  for (const double index : {0x1p52, 0x4338p48, -0x4338p48, 0x3cc0p48, -0x1p63}) {
+    const Tensor permuted = in_order(DType::float32, {2, 1, 4, 4}, {1, 2, 3, 4});
+    const Tensor indices(DType::int64, {2, 1, 2, 2}, {0, 2, 8, index});
+    EXPECT_THAT([&] { max_pool_backward(dy, indices, permuted, {.kernel = {2}}); },
+                refuses("indices holds"));
+  }
   EXPECT_THAT(backward({DType::int64, {1, 1, 2, 2}, {0}}),
               refuses("indices has shape (1, 1, 2, 2)"));
 }

@@ -3,7 +3,7 @@
 
 #include "core/dtype.h"
 #include "reference/reference.h"
-#include "support/trials.h"
+#include "support/orders.h"
 
 namespace voxlane::testing {
 namespace {
@@ -123,6 +123,42 @@ TEST(Resize, DenseImagesMatchTheReferenceAtRoundScales) {
       return tensor;
     };
     check_both_ways(dtype, shape, options, filled, poisoned);
+  });
+}
+
+TEST(Resize, PicksBetweenAnyTwoOrders) {
+  for_each_seed(60, [](Random& random) {
+    const DType dtype = random.pick({DType::uint8, DType::int16, DType::float32, DType::int64});
+    Dims shape{random.pick({1, 1, 5}), random.pick({1, 1, 3, 9})};
+    ResizeOptions options{.mode = Mode::nearest};
+    for (const int64_t longest : {20, 3, 20}) {
+      shape.push_back(2 * random.between(1, random.chance(0.3) ? 2 : longest));
+      options.scale.push_back(random.pick({0.5, 1.0, 2.0}));
+    }
+    const auto poisoned = [&](const Dims& own) {
+      return in_order(dtype, own, random_order(random, 5));
+    };
+    const auto filled = [&](const Dims& own) {
+      Tensor tensor = poisoned(own);
+      tensor.generate([&] { return random.real(0, 255); });
+      return tensor;
+    };
+    check_both_ways(dtype, shape, options, filled, poisoned);
+  });
+}
+
+// One way has few outputs with any tap, and the other has wide ones with few lanes to fill.
+TEST(Resize, LongThinLinesMatchTheReferenceAtExtremeRatios) {
+  for_each_seed(40, [](Random& random) {
+    const DType dtype = random.float_type();
+    Dims sizes{random.between(1000, 4000), random.between(5, 60)};
+    if (random.chance(0.5)) std::swap(sizes[0], sizes[1]);
+    const Dims shape{1, random.between(1, 3), sizes[0]};
+    check_both_ways(
+        dtype, shape,
+        {.size = {sizes[1]}, .mode = random.pick({Mode::linear, Mode::cubic, Mode::area})},
+        [&](const Dims& own) { return random.input(dtype, own); },
+        [&](const Dims& own) { return random.output(dtype, own); });
   });
 }
 

@@ -96,6 +96,28 @@ TEST(StridedCopy, BackwardMatchesTheReference) {
   });
 }
 
+TEST(StridedCopy, SumsShortRowsOverABroadcast) {
+  for_each_seed(30, [](Random& random) {
+    const int64_t length = random.pick({2, 3, 9, 32});
+    const StridedView view{{random.between(1, 3), random.between(8, 300), length},
+                           {1, 0, random.pick({1, 3})}};
+    const Tensor dy(TensorDesc::dense(random.float_type(), view.size));
+    dy.generate([&] { return random.real(-1, 1); });
+    const Values terms = dy.values();
+    Values expected({3 * length + 3});
+    for_each_index(view.size, [&](const Dims& index) {
+      expected.data[index[0] + index[2] * view.stride[2]] += terms[index];
+    });
+    const Tensor dx(TensorDesc::dense(dy.desc().dtype, expected.shape));
+    check(
+        [&](const Tuning& tuning) {
+          return planned(StridedCopyBackward(dy.desc(), expected.shape, view, dx.desc(), tuning),
+                         dy.data(), dx.data());
+        },
+        {{dx, expected, 256}});
+  });
+}
+
 TEST(StridedCopy, RefusesAViewThatLeavesTheStorage) {
   const auto plan = [](const StridedView& view) {
     return [=] { StridedCopy(TensorDesc::dense(DType::float32, {100}), view); };

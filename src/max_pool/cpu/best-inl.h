@@ -20,10 +20,14 @@ enum class Indices { none, start, carry };
 
 /// Indices travel as the bits of a Real, through the same shuffles as their values.
 template <class D>
+HWY_INLINE hn::Vec<D> add_index(D d, hn::Vec<D> bits, hn::Vec<hn::RebindToSigned<D>> amounts) {
+  return hn::BitCast(d, hn::Add(hn::BitCast(hn::RebindToSigned<D>(), bits), amounts));
+}
+
+template <class D>
 HWY_INLINE hn::Vec<D> add_index(D d, hn::Vec<D> bits, int64_t amount) {
   const hn::RebindToSigned<D> di;
-  using Index = hn::TFromD<decltype(di)>;
-  return hn::BitCast(d, hn::Add(hn::BitCast(di, bits), hn::Set(di, static_cast<Index>(amount))));
+  return add_index(d, bits, hn::Set(di, static_cast<hn::TFromD<decltype(di)>>(amount)));
 }
 
 /// Whether taps two apart are picked within each 128-bit block, which is cheaper but swaps the two
@@ -70,18 +74,12 @@ struct Best {
     index = blend_lanes(wins, other_index, index);
   }
 
-  /// For windows from `load_taps` whose indices count from their own starts, the first of which is
-  /// column `start`.
+  /// For windows from `load_taps`.
   template <int Stride>
-  HWY_INLINE Best finish_row(int64_t start) const {
-    const D d;
-    const hn::RebindToSigned<D> di;
-    Best row = *this;
+  HWY_INLINE Best in_order() const {
     if constexpr (swaps_pairs<Stride, D>)
-      row = {swap_middle_pairs(d, value), swap_middle_pairs(d, index)};
-    const auto starts = hn::ShiftLeft<Stride - 1>(hn::Iota(di, 0));
-    return {row.value,
-            add_index(d, hn::BitCast(d, hn::Add(hn::BitCast(di, row.index), starts)), start)};
+      return {swap_middle_pairs(D(), value), swap_middle_pairs(D(), index)};
+    return *this;
   }
 
   template <Indices Mode>

@@ -11,12 +11,11 @@ namespace voxlane::pooling {
 /// where a plane's indices need 64 bits, since values and indices share their lanes.
 struct Reduction final : Separable {
   Range footprint(int axis, Range outputs) const override { return axes[axis].footprint(outputs); }
+  DType lane_index_type() const { return real == DType::float64 ? DType::int64 : DType::int32; }
 
   /// By box axis.
   std::array<Axis, box_rank> axes;
   Box indices;
-  /// Whether the box has the spatial axes in their own order.
-  bool is_row_major = true;
 };
 
 /// How far the kernels prefetch what they read: 100 ns, the latency of memory, at 20 GB/s.
@@ -30,7 +29,7 @@ void reduce_tile(Isa isa, const Reduction& problem, const TileTask& task);
 
 /// Room for a window of 3x3x3 or 5x5. Passes are cheaper long before that.
 inline constexpr int max_scanned_taps = 32;
-/// The padding has an index that this many columns can be added to.
+/// Beyond this, the lines of a short row would be mostly padding.
 inline constexpr int max_scanned_extent = 64;
 /// As many values and as many indices take a quarter of an L1 of 32 KiB.
 inline constexpr int64_t scanned_elements = 1024;
@@ -39,19 +38,35 @@ inline constexpr int64_t scanned_elements = 1024;
 constexpr int64_t scanned_pitch(const Axis& width, int64_t outputs) {
   return (outputs - 1) * width.stride + std::max(width.extent(), width.stride);
 }
-constexpr int64_t scanned_lines(int64_t pitch) {
-  return std::max<int64_t>(scanned_elements / pitch, 1);
-}
+constexpr int64_t scanned_room(int64_t pitch) { return std::max(pitch, scanned_elements); }
+constexpr int64_t scanned_lines(int64_t pitch) { return scanned_room(pitch) / pitch; }
 
-/// Without passes, for small windows of a float type, and contiguous rows.
+/// Without passes, for small windows of a float type, and contiguous rows. Its second buffer
+/// takes a staged output.
 void scan_tile(Isa isa, const Reduction& problem, const TileTask& task);
 
-/// A task owns a tile of the gradient, zeroes it, and adds the outputs whose argmax lies in it in
-/// ascending order. A tile's part of each plane is one range of indices.
+/// The boxes have the order of `grad_input` in memory.
 struct Scatter {
+  Range readers(int axis, Range inputs) const {
+    return axes[axis].readers(inputs, indices.extents[axis]);
+  }
+  /// The inputs that neighbouring windows share, unless there are fewer windows than that.
+  int64_t overlap(int axis) const {
+    return std::min(axes[axis].extent() - axes[axis].stride, indices.extents[axis] - 1);
+  }
+  /// The room for a staged tile. A walk across its rows must not meet the same few sets of L1.
+  Extents padded(Extents tile) const {
+    constexpr int64_t line = cache_line / sizeof(float);
+    if (indices.is_transposed() && tile[4] % (4 * line) == 0) tile[4] += line;
+    return tile;
+  }
+
+  int rank = 0;
   BoxOrder order;
   /// By box axis.
   std::array<Axis, box_rank> axes;
+  /// The box axes in the order of `indices` in memory, which is the order of each sum.
+  std::array<int, box_rank> walk{0, 1, 2, 3, 4};
   Box grad_output;
   Box indices;
   Box grad_input;
@@ -63,7 +78,7 @@ struct ScatterData {
   void* grad_output;
   void* indices;
   void* grad_input;
-  /// Whether the sums are made in scratch memory all the same, to be written around the cache.
+  /// Whether the sums are made in scratch memory, to be written around the cache.
   bool streams;
 };
 

@@ -1,5 +1,3 @@
-#include <bit>
-
 #include "core/assert.h"
 #include "max_pool/cpu/kernels.h"
 #include "simd/targets.h"
@@ -95,8 +93,12 @@ HWY_NOINLINE void reduce_rows(const T* from, Real* to, int64_t gap, Loop rows, A
         index = add_index(d, index, axis.dilation);
         best.offer(load_taps<Stride, 1>(d, start + k - 1), index);
       }
-      best.template finish_row<Stride>(position).template save<Mode>(to + (output - outputs.begin),
-                                                                     gap);
+      // So far, an index counts columns from its window's start.
+      best = best.template in_order<Stride>();
+      const auto starts =
+          hn::ShiftLeft<Stride - 1>(hn::Iota(hn::RebindToSigned<Narrow<Real>>(), 0));
+      best.index = add_index(d, add_index(d, best.index, starts), position);
+      best.template save<Mode>(to + (output - outputs.begin), gap);
     }
     for (int64_t output = whole.end; output < outputs.end; ++output) cut_off(output);
   }
@@ -190,42 +192,13 @@ constexpr PassKernel<Reduction> pass_kernels[] = {{fills_row_vectors<Real>, pass
                                                   {has_real_runs, pass_along_runs<Real>},
                                                   {always, pass_by_strips<Real>}};
 
-template <class Real, class Index>
-void write_indices(const Box& from, const Box& to) {
-  using Lane = hwy::MakeSigned<Real>;
-  LoopNest nest = loops_over(from, to);
-  const Loop row = nest.pop();
-  for (const Offsets at : nest) {
-    const Real* source = static_cast<const Real*>(from.data) + at.from;
-    Index* target = static_cast<Index*>(to.data) + at.to;
-    if constexpr (sizeof(Index) >= sizeof(Lane)) {
-      if (row.to == 1) {
-        for_each_vector<1>(Wide<Real>(), row.extent, [=]<int, class D>(D d, int64_t i) HWY_ATTR {
-          const hn::RebindToSigned<D> di;
-          const auto bits = hn::BitCast(di, hn::LoadU(d, source + i));
-          if constexpr (std::is_same_v<Index, int64_t>) {
-            store_as_int64(bits, di, target + i);
-          } else {
-            hn::StoreU(bits, di, target + i);
-          }
-        });
-        continue;
-      }
-    }
-    for (int64_t i = 0; i < row.extent; ++i) {
-      target[i * row.to] = static_cast<Index>(std::bit_cast<Lane>(source[i]));
-    }
-  }
-}
-
 void reduce_any_tile(const Reduction& problem, const TileTask& task) {
   visit_real(problem.real, [&]<class Real>() HWY_ATTR {
     Box found = run_passes<Real, Reduction>(problem, task, pass_kernels<Real>);
     if (!problem.carries_indices) return;
     found.data = static_cast<std::byte*>(found.data) + task.index_gap;
-    const Box indices = problem.indices.at(task.indices, task.tile);
-    if (indices.dtype == DType::int32) return write_indices<Real, int32_t>(found, indices);
-    write_indices<Real, int64_t>(found, indices);
+    found.dtype = problem.lane_index_type();
+    move_box(found, problem.indices.at(task.indices, task.tile));
   });
 }
 

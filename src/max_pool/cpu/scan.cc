@@ -12,6 +12,7 @@
 #include <hwy/foreach_target.h>
 
 #include "max_pool/cpu/best-inl.h"
+#include "simd/convert-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::pooling::HWY_NAMESPACE {
@@ -30,7 +31,10 @@ class TapList {
   };
   static constexpr int axes = 3;
 
-  explicit TapList(const Reduction& problem) : problem_(problem) {}
+  explicit TapList(const Reduction& problem) : problem_(problem) {
+    std::ranges::sort(order_, std::greater(),
+                      [&](int axis) { return problem.axes[axis].index_step; });
+  }
 
   /// `lengths` are those of the window's ranges on box axes 1 to 3.
   HWY_INLINE std::span<const Tap> of(const std::array<int64_t, axes>& lengths) {
@@ -53,12 +57,15 @@ class TapList {
       taps_[count_++] = {offset, std::bit_cast<Real>(static_cast<hwy::MakeSigned<Real>>(index))};
       return;
     }
-    const Axis& axis = problem_.axes[level + 1];
-    for (int64_t at = 0; at < lengths_[level]; at += axis.dilation)
-      add(level + 1, offset + at * problem_.input.strides[level + 1], index + at * axis.index_step);
+    const int own = order_[level];
+    const Axis& axis = problem_.axes[own];
+    for (int64_t at = 0; at < lengths_[own - 1]; at += axis.dilation)
+      add(level + 1, offset + at * problem_.input.strides[own], index + at * axis.index_step);
   }
 
   const Reduction& problem_;
+  /// The box axes in row-major order.
+  std::array<int, axes> order_{1, 2, 3};
   std::array<int64_t, axes> lengths_{};
   std::array<Tap, max_scanned_taps> taps_{};
   size_t count_ = 0;
@@ -90,7 +97,7 @@ struct Target {
     constexpr int64_t ahead = bytes_ahead / 2;  // A pool writes less than it reads.
     prefetch(values + at, ahead);
     store(best.value, d, values + at);
-    if constexpr (Indexed) {
+    if (Indexed && indices != nullptr) {
       const hn::RebindToSigned<D> di;
       const auto index = hn::BitCast(di, best.index);
       if constexpr (sizeof(hn::TFromD<D>) == sizeof(int32_t)) {
@@ -108,18 +115,23 @@ class TileScanner {
   using Index = hwy::MakeSigned<Real>;
 
  public:
-  TileScanner(const Reduction& problem, const TileTask& task)
+  /// `values` and `indices` are the tile's.
+  TileScanner(const Reduction& problem, const TileTask& task, const Box& values, const Box& indices)
       : problem_(problem),
-        task_(task),
+        input_(static_cast<const T*>(task.input)),
         tile_(task.tile),
+        values_(values),
+        indices_(indices),
         list_(problem),
         lines_(reinterpret_cast<Real*>(task.buffers[0])),
-        gap_(task.index_gap / int64_t{sizeof(Real)}) {
-    VOXLANE_ASSERT(problem.input.strides[4] == 1 && problem.output.strides[4] == 1);
+        gap_(scanned_room(pitch())) {
+    VOXLANE_ASSERT(problem.input.strides[4] == 1 && values.strides[4] == 1);
+    for (size_t lane = 0; lane < columns_.size(); ++lane)
+      columns_[lane] = static_cast<Index>(lane * problem.axes[4].index_step);
   }
 
   void run() {
-    const bool over_channels = problem_.order.channel_axis() == 4;
+    const bool over_channels = problem_.order.layout() == Layout::channels_last;
     if (!over_channels) pad_lines();
     for (int64_t item = tile_[0].begin; item < tile_[0].end; ++item) {
       for (int64_t i = tile_[1].begin; i < tile_[1].end; ++i) {
@@ -148,30 +160,33 @@ class TileScanner {
   };
 
   Slice slice_at(int64_t item, int64_t i, int64_t j) const {
-    const auto offset = [item](const Box& box, int64_t a, int64_t b, int64_t last) {
-      return item * box.strides[0] + a * box.strides[1] + b * box.strides[2] + last;
+    const auto in_tile = [&](const Box& box) {
+      return (item - tile_[0].begin) * box.strides[0] + (i - tile_[1].begin) * box.strides[1] +
+             (j - tile_[2].begin) * box.strides[2] - tile_[3].begin * box.strides[3];
     };
     const auto& axes = problem_.axes;
+    const Extents& strides = problem_.input.strides;
     const Range a = axes[1].taps(i);
     const Range b = axes[2].taps(j);
-    return {static_cast<const T*>(task_.input) +
-                offset(problem_.input, a.begin, b.begin, axes[4].footprint(tile_[4]).begin),
-            a.begin * axes[1].index_step + b.begin * axes[2].index_step,
-            {a.size(), b.size()},
-            offset(problem_.output, i, j, tile_[4].begin),
-            offset(problem_.indices, i, j, tile_[4].begin)};
+    const int64_t column = axes[4].footprint(tile_[4]).begin;
+    return {
+        input_ + (item * strides[0] + a.begin * strides[1] + b.begin * strides[2] + column),
+        a.begin * axes[1].index_step + b.begin * axes[2].index_step + column * axes[4].index_step,
+        {a.size(), b.size()},
+        in_tile(values_),
+        in_tile(indices_)};
   }
 
   HWY_INLINE Target<T> target_at(const Slice& slice, int64_t k) const {
-    const Box& indices = problem_.indices;
-    return {static_cast<T*>(task_.output) + slice.values + k * problem_.output.strides[3],
+    return {static_cast<T*>(values_.data) + (slice.values + k * values_.strides[3]),
             problem_.carries_indices
-                ? advance(task_.indices, indices.dtype, slice.indices + k * indices.strides[3])
+                ? advance(indices_.data, indices_.dtype, slice.indices + k * indices_.strides[3])
                 : nullptr,
-            indices.dtype == DType::int64};
+            indices_.dtype == DType::int64};
   }
 
-  /// Calls `finish<Vectors>(d, best, at)` along the `run` at position `k` of a slice.
+  /// Calls `finish(d, best, at, first_index)` along the `run` at position `k` of a slice. The
+  /// indices in `best` count from the first tap's.
   template <class Finish>
   HWY_INLINE void scan_run(const Slice& slice, int64_t k, int64_t run, const Finish& finish) {
     const Axis& axis = problem_.axes[3];
@@ -179,22 +194,24 @@ class TileScanner {
     const auto taps = list_.of({slice.lengths[0], slice.lengths[1], range.size()});
     const T* first = slice.first + range.begin * problem_.input.strides[3];
     const int64_t first_index = slice.first_index + range.begin * axis.index_step;
-    for_each_vector_evenly<4>(
-        Wide<Real>(), run, [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-          Best<D> best[Vectors];
-          scan<Vectors>(d, first + at, taps, best);
-          VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i)
-              finish(d, Best<D>{best[i].value, add_index(d, best[i].index, first_index)},
-                     at + i * lanes<D>);
-        });
+    for_each_vector_evenly<4>(Wide<Real>(), run,
+                              [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                                Best<D> best[Vectors];
+                                scan<Vectors>(d, first + at, taps, best);
+                                VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i)
+                                    finish(d, best[i], at + i * lanes<D>, first_index);
+                              });
   }
 
   template <bool Indexed>
   HWY_NOINLINE void scan_channels(const Slice slice) {
     for (int64_t k = tile_[3].begin; k < tile_[3].end; ++k) {
       scan_run(slice, k, tile_[4].size(),
-               [target = target_at(slice, k)](auto d, const auto& best, int64_t at)
-                   HWY_ATTR VOXLANE_INLINED { target.template write<Indexed>(d, best, at); });
+               [target = target_at(slice, k)](auto d, auto best, int64_t at, int64_t first)
+                   HWY_ATTR VOXLANE_INLINED {
+                     best.index = add_index(d, best.index, first);
+                     target.template write<Indexed>(d, best, at);
+                   });
     }
   }
 
@@ -205,13 +222,10 @@ class TileScanner {
   int64_t lines() const { return std::min(scanned_lines(pitch()), tile_[3].size()); }
 
   void pad_lines() const {
-    const Axis& width = problem_.axes[4];
-    VOXLANE_ASSERT(problem_.carries_indices && width.stride <= 2 &&
-                   width.extent() <= max_scanned_extent);
+    VOXLANE_ASSERT(problem_.axes[4].stride <= 2);
     std::fill_n(lines_, lines() * pitch(), -std::numeric_limits<Real>::infinity());
     std::fill_n(lines_ + gap_, lines() * pitch(),
-                std::bit_cast<Real>(
-                    static_cast<Index>(std::numeric_limits<Index>::max() - max_scanned_extent)));
+                std::bit_cast<Real>(std::numeric_limits<Index>::max()));
   }
 
   void scan_rows(const Slice& slice) {
@@ -229,10 +243,14 @@ class TileScanner {
 
   HWY_NOINLINE void scan_columns(const Slice slice, Range rows, int64_t gap) {
     const Range columns = problem_.axes[4].footprint(tile_[4]);
+    const auto by_lane = columns_;
+    const int64_t index_step = problem_.axes[4].index_step;
     Real* line = lines_ + (columns.begin - problem_.axes[4].start(tile_[4].begin));
     for (int64_t k = rows.begin, step = pitch(); k < rows.end; ++k, line += step) {
       scan_run(slice, k, columns.size(),
-               [=]<class D>(D, const Best<D>& best, int64_t at) HWY_ATTR VOXLANE_INLINED {
+               [=]<class D>(D d, Best<D> best, int64_t at, int64_t first) HWY_ATTR VOXLANE_INLINED {
+                 const auto own = hn::LoadU(hn::RebindToSigned<D>(), by_lane.data());
+                 best.index = add_index(d, add_index(d, best.index, own), first + at * index_step);
                  best.template save<Indices::start>(line + at, gap);
                });
     }
@@ -249,31 +267,44 @@ class TileScanner {
           Narrow<Real>(), outputs.size(),
           [=]<int, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
             const Real* start = line + at * Stride;
-            // Until the end, an index counts columns from its window's start.
             Best<D> best{load_taps<Stride, 0>(d, start), load_taps<Stride, 0>(d, start + gap)};
             for (int64_t tap = axis.dilation; tap < axis.extent(); tap += axis.dilation) {
-              best.offer_unordered(
-                  load_taps<Stride, 1>(d, start + tap - 1),
-                  add_index(d, load_taps<Stride, 1>(d, start + gap + tap - 1), tap));
+              best.offer_unordered(load_taps<Stride, 1>(d, start + tap - 1),
+                                   load_taps<Stride, 1>(d, start + gap + tap - 1));
             }
-            target.template write<true>(
-                d, best.template finish_row<Stride>(axis.start(outputs.begin + at)), at);
+            target.template write<true>(d, best.template in_order<Stride>(), at);
           });
     }
   }
 
   const Reduction& problem_;
-  const TileTask& task_;
+  const T* input_;
   const Region& tile_;
+  Box values_;
+  Box indices_;
   TapList<Real> list_;
+  /// What each lane's column adds to an index.
+  std::array<Index, lanes<Wide<Real>>> columns_;
   Real* lines_;
   /// From a value there to its index.
   int64_t gap_;
 };
 
 void scan_any_tile(const Reduction& problem, const TileTask& task) {
-  visit_float(problem.input.dtype,
-              [&]<class T>() HWY_ATTR { TileScanner<T>(problem, task).run(); });
+  const Box values = problem.output.at(task.output, task.tile);
+  const Box indices = problem.carries_indices ? problem.indices.at(task.indices, task.tile) : Box{};
+  const auto scan_into = [&](const Box& own_values, const Box& own_indices) HWY_ATTR {
+    visit_float(values.dtype, [&]<class T>() HWY_ATTR {
+      TileScanner<T>(problem, task, own_values, own_indices).run();
+    });
+  };
+  if (!problem.stages_output) return scan_into(values, indices);
+  const Box staged_values = Box::dense(task.buffers[1], values.dtype, values.extents);
+  const Box staged_indices =
+      Box::dense(task.buffers[1] + task.index_gap, problem.lane_index_type(), values.extents);
+  scan_into(staged_values, staged_indices);
+  move_box(staged_values, values);
+  if (problem.carries_indices) move_box(staged_indices, indices);
 }
 
 }  // namespace

@@ -14,8 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::resizing::HWY_NAMESPACE {
 namespace {
 
-/// Beyond this many taps, a running sum would lose more than its terms' own rounding.
-constexpr int max_serial_taps = 64;
 /// Up to two chunks of four vectors, finding an output's span costs as much as its sums.
 constexpr int max_short_vectors = 8;
 /// Up to a chunk at each end of a run goes through the cache, which is then a quarter at most.
@@ -237,12 +235,18 @@ HWY_INLINE void blend(const From* from, To* to, Offsets step, int64_t run, const
 constexpr Range shifted(Range range, int64_t by) { return {range.begin + by, range.end + by}; }
 
 /// The outputs from `first` on whose lines fit a strip. One output always does.
-Range next_strip(const TapTable& table, int64_t first, int64_t end, int64_t run) {
+Range next_strip(const TapTable& table, int64_t first, int64_t end, const Sweep& sweep) {
   constexpr int64_t square = 8;  // The side of what is transposed in registers.
-  const int64_t most = std::max(strip_elements / run / square * square, square);
+  // Few lines may be longer, up to half the strip.
+  const int64_t elements =
+      strip_elements * std::max<int64_t>(Sweep::max_lines / 2 / sweep.lines.extent, 1);
+  const int64_t most = std::max(elements / sweep.run / square * square, square);
   Range strip{first, std::min(first + most, end)};
   const int64_t room = most + table.widest();
-  while (table.footprint(strip).size() > room) strip.end -= strip.size() > 2 * square ? square : 1;
+  for (int64_t inputs = 0; (inputs = table.footprint(strip).size()) > room;) {
+    const int64_t fewer = std::max<int64_t>(strip.size() * room / inputs, 1);
+    strip.end = first + (fewer > square ? fewer / square * square : fewer);
+  }
   return strip;
 }
 
@@ -252,16 +256,16 @@ void blend_strips_of(const TapTable& table, const Pass& pass) {
   auto* results = static_cast<Real*>(pass.strips.results);
   for_each_strip(
       pass.sweep, pass.outputs(),
-      [&](int64_t first) {
-        return next_strip(table, first, pass.outputs().end, pass.sweep.run).end;
-      },
+      [&](int64_t first) { return next_strip(table, first, pass.outputs().end, pass.sweep).end; },
       [&](Range own) { return table.footprint(own); },
       [&](const Strip& strip) HWY_ATTR {
         if (strip.read_along.extent > 0) {
           read_matrix(advance(pass.from.data, pass.from.dtype, strip.at.from), pass.from.dtype,
                       inputs, strip.read_lines, strip.read_along);
         }
-        blend<Real>(inputs, results, {strip.run, strip.run}, strip.run, table, strip.outputs, {});
+        // Part of a vector is padded. What that spills, the next output overwrites.
+        const int64_t padded = std::max<int64_t>(strip.run, std::min(4, lanes<Wide<Real>>));
+        blend<Real>(inputs, results, {strip.run, strip.run}, padded, table, strip.outputs, {});
         write_matrix(results, advance(pass.to.data, pass.to.dtype, strip.at.to), pass.to.dtype,
                      strip.written_lines, strip.written_along);
       });
@@ -310,6 +314,32 @@ void blend_uniform(const Problem& problem, const Pass& pass) {
     (sweep.transposes() ? blend_strips : blend_runs)(
         problem, {{pass.axis}, tile, from, to, sweep, {}, pass.is_first, pass.strips, 0});
   }
+}
+
+void blend_sparse(const Problem& problem, const Pass& pass) {
+  const TapTable& table = problem.tables[pass.axis];
+  const Range outputs = pass.outputs();
+  const auto tapped = table.tapped_among(outputs);
+  const int64_t origin = table.footprint(outputs).begin;
+  const int64_t run = pass.sweep.run;
+  VOXLANE_ASSERT(!pass.is_fused() && pass.sweep.step.from == run && pass.sweep.step.to == run);
+  LoopNest lines = pass.sweep.outer;
+  lines.push(pass.sweep.lines);
+  visit_types(problem, pass, [&]<class Real, class From, class To>() HWY_ATTR {
+    for (const Offsets at : lines) {
+      const From* from = static_cast<const From*>(pass.from.data) + at.from;
+      To* to = static_cast<To*>(pass.to.data) + at.to;
+      fill_zeros(reinterpret_cast<uint8_t*>(to), outputs.size() * run * int64_t{sizeof(To)});
+      for (const int64_t output : tapped) {
+        const Span span = table.spans()[output];
+        for (int64_t i = 0; i < run; ++i) {
+          sum_taps<1>(Single<Real>(), from + (span.first - origin) * run + i, run,
+                      table.weights<Real>() + span.weights, span.count,
+                      to + (output - outputs.begin) * run + i);
+        }
+      }
+    }
+  });
 }
 
 void blend_runs(const Problem& problem, const Pass& pass) {

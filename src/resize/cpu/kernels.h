@@ -53,14 +53,16 @@ struct Problem final : Separable {
   Tables tables;
   /// Of the row axis.
   LaneTable lane_table;
-  /// The outermost axis of the rows that `pick_tile` makes. It may lie outside the width.
-  int first_picked = row_axis;
 };
 
 void blend_tile(Isa isa, const Problem& problem, const TileTask& task);
 
+/// Starting a row costs as much as picking so many elements, so a shorter one is joined with the
+/// axes outside it.
+inline constexpr int64_t min_picked_row = 16;
+
 /// Moves each output's nearest element, of any type. For each element of a tile's row, it needs an
-/// offset in the first buffer and two elements in the second.
+/// offset and two elements in the first buffer. The second takes what is staged.
 void pick_tile(Isa isa, const Problem& problem, const TileTask& task);
 
 /// It needs the buffers of `pick_tile`, and those of LabelRows.

@@ -18,6 +18,9 @@ namespace voxlane::resizing::HWY_NAMESPACE {
 using namespace simd::HWY_NAMESPACE;
 using simd::prefetch;
 
+/// Beyond this many taps, a running sum would lose more than its terms' own rounding.
+inline constexpr int max_serial_taps = 64;
+
 /// Any table, with lanes along what is contiguous inside the axis.
 void blend_runs(const Problem& problem, const Pass& pass);
 
@@ -26,6 +29,9 @@ void blend_strips(const Problem& problem, const Pass& pass);
 
 /// Short runs, where many outputs share their weights: lanes go along those outputs.
 void blend_uniform(const Problem& problem, const Pass& pass);
+
+/// Short runs and a sparse table: zeros, and then the few outputs that have taps.
+void blend_sparse(const Problem& problem, const Pass& pass);
 
 /// At most two taps on the axis, and on a fused one.
 void blend_cells(const Problem& problem, const Pass& pass);

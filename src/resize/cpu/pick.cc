@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "resize/cpu/pick.cc"
 #include <hwy/foreach_target.h>
 
+#include "simd/convert-inl.h"
 #include "simd/stream-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -17,49 +18,113 @@ namespace {
 
 using namespace simd::HWY_NAMESPACE;
 
-/// Copies the rows of one tile: its width, its channels in channels-last, and any axes joined to
-/// them. All rows pick the same places, so these are worked out once.
+/// A tile as rows of pixels. A pixel is one element, or a long run of them that is copied whole.
+/// All rows pick the same places, so these are listed once.
+class PickedRows {
+ public:
+  /// `from` is the tile's `footprint`.
+  PickedRows(const Problem& problem, const Region& tile, const Region& footprint, const Box& from,
+             const Box& to, int64_t* list)
+      : offsets(list, 1) {
+    list[0] = 0;
+    for (int axis = 0; axis < box_rank; ++axis) {
+      const Axis own{&problem.tables[axis], tile[axis], from.strides[axis], to.strides[axis]};
+      list[0] -= footprint[axis].begin * own.from;
+      if (tile[axis].size() == 1) {
+        list[0] += own.source(tile[axis].begin);
+      } else {
+        axes_[depth_++] = own;
+      }
+    }
+    if (depth_ > 0 && last().is_copied() &&
+        last().outputs.size() * size_of(to.dtype) >= min_pixel_bytes) {
+      list[0] += last().outputs.begin;
+      pixel = axes_[--depth_].outputs.size();
+      if (depth_ > 0) step = last().to;
+    }
+    while (depth_ > 0 && std::ssize(offsets) < min_picked_row &&
+           last().to == step * std::ssize(offsets))
+      join(axes_[--depth_]);
+  }
+
+  /// Calls `visit(from, to)` with the offsets of each row.
+  template <class Visit>
+  void for_each(const Visit& visit, int level = 0, Offsets at = {}) const {
+    if (level == depth_) return visit(at);
+    const Axis axis = axes_[level];
+    for (int64_t i = axis.outputs.begin; i < axis.outputs.end; ++i, at.to += axis.to) {
+      const Offsets own{at.from + axis.source(i), at.to};
+      level + 1 == depth_ ? visit(own) : for_each(visit, level + 1, own);
+    }
+  }
+
+  // In elements: a pixel, and the step from one to the next in the output.
+  int64_t pixel = 1;
+  int64_t step = 1;
+  /// Of each pixel of a row, in the input.
+  std::span<int64_t> offsets;
+
+ private:
+  /// A shorter one is no faster than a shuffle for each 16 bytes.
+  static constexpr int64_t min_pixel_bytes = 32;
+
+  struct Axis {
+    const TapTable* table;
+    Range outputs;
+    int64_t from;
+    int64_t to;
+
+    int64_t source(int64_t output) const { return table->nearest(output) * from; }
+    bool is_copied() const { return table->is_identity() && from == 1 && to == 1; }
+  };
+
+  const Axis& last() const { return axes_[depth_ - 1]; }
+
+  // Backwards, since the first part of the new list overwrites the old one.
+  void join(const Axis outer) {
+    int64_t* list = offsets.data();
+    const int64_t inner = std::ssize(offsets);
+    const int64_t first = outer.outputs.begin;
+    if (inner == 1) {
+      for (int64_t i = 0, start = list[0]; i < outer.outputs.size(); ++i)
+        list[i] = start + outer.source(first + i);
+    } else {
+      for (int64_t i = outer.outputs.size() - 1; i >= 0; --i) {
+        const int64_t start = outer.source(first + i);
+        for (int64_t k = 0; k < inner; ++k) list[i * inner + k] = start + list[k];
+      }
+    }
+    offsets = {list, static_cast<size_t>(inner * outer.outputs.size())};
+  }
+
+  /// Those with several outputs that are outside the rows.
+  std::array<Axis, box_rank> axes_{};
+  int depth_ = 0;
+};
+
+/// For pixels of one element.
 template <class Element>
 class RowPicker {
   static constexpr int64_t size = sizeof(Element);
   static constexpr int64_t per_block = 16 / size;
-  // A call of `memcpy` pays for a pixel of a whole vector, or in place of a gather of 16 elements.
-  static constexpr int64_t min_pixel_bytes = 32;
+  /// A call of `memcpy` pays in place of a gather of so many elements.
   static constexpr int64_t min_repeated_row = 16;
   /// Finding the shuffles goes over a row's offsets four times, and each row saves about half.
   static constexpr int64_t min_shuffled_rows = 8;
 
  public:
-  RowPicker(const Problem& problem, const Region& tile, std::array<std::byte*, 2> buffers)
-      : offsets_(buffer_at<int64_t>(buffers[0], 0)),
-        shuffles_(buffer_at<uint8_t>(buffers[1], 0)),
-        width_(tile[problem.order.width_axis()].size()) {
-    const int axis = problem.order.width_axis();
-    if (axis == 3 && tile[4].size() > 1) {
-      channels_ = {tile[4].size(), problem.input.strides[4], problem.output.strides[4]};
-    }
-    count_ = width_ * channels_.extent;
-    for (int outer = problem.first_picked; outer < axis; ++outer) count_ *= tile[outer].size();
-    step_ = problem.output.strides[axis];
-    dense_ = channels_.to == 1 && (step_ == channels_.extent || width_ == 1);
-    const bool joined = problem.first_picked < axis;
-    VOXLANE_ASSERT(dense_ || !joined);
-    by_pixel_ =
-        !dense_ || (!joined && channels_.from == 1 && channels_.extent * size >= min_pixel_bytes);
-    if (dense_ && count_ * size >= min_streamed_bytes) {
-      streaming_ = problem.streaming;
-      stage_ = buffer_at<Element>(buffers[1], round_up(count_ * size, 16));
-    }
-
-    const int64_t first_channel = axis == 3 ? tile[4].begin * problem.input.strides[4] : 0;
-    list_offsets(problem, tile, problem.first_picked, first_channel, offsets_);
-    const bool worth_it = volume(extents_of(tile)) >= min_shuffled_rows * count_;
-    shuffled_ = worth_it && !by_pixel_ && find_shuffles();
-  }
+  /// It changes the offsets, and uses the memory after them.
+  RowPicker(std::span<int64_t> offsets, int64_t outputs, Streaming streaming)
+      : offsets_(offsets.data()),
+        count_(std::ssize(offsets)),
+        shuffles_(reinterpret_cast<uint8_t*>(offsets_ + count_)),
+        stage_(reinterpret_cast<Element*>(shuffles_) + count_),
+        streaming_(count_ * size >= min_streamed_bytes ? streaming : Streaming()),
+        shuffled_(outputs >= min_shuffled_rows * count_ && find_shuffles()) {}
 
   void pick(const Element* from, Element* to) {
     const bool streams = streaming_.includes(rows_++);
-    if (from != last_from_ || !dense_ || count_ < min_repeated_row) {
+    if (last_row_ == nullptr || from != last_from_ || count_ < min_repeated_row) {
       last_from_ = from;
       last_row_ = streams ? stage_ : to;
       gather(from, last_row_);
@@ -72,21 +137,6 @@ class RowPicker {
   }
 
  private:
-  /// Returns the end of the list.
-  int64_t* list_offsets(const Problem& problem, const Region& tile, int axis, int64_t start,
-                        int64_t* next) const {
-    const Loop listed = by_pixel_ ? Loop{} : channels_;
-    for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i) {
-      const int64_t own = start + problem.tables[axis].nearest(i) * problem.input.strides[axis];
-      if (axis < problem.order.width_axis()) {
-        next = list_offsets(problem, tile, axis + 1, own, next);
-      } else {
-        for (int64_t c = 0; c < listed.extent; ++c) *next++ = own + c * listed.from;
-      }
-    }
-    return next;
-  }
-
   /// Where each 16 bytes of the output come from 16 bytes of the input, one load and one shuffle
   /// make them. The first offset of each such block becomes that of its load.
   bool find_shuffles() {
@@ -113,72 +163,44 @@ class RowPicker {
   void gather(const Element* from, Element* to) const {
     const int64_t* offsets = offsets_;
     const int64_t count = count_;
-    if (by_pixel_) return gather_pixels(from, to);
     const int64_t blocks = shuffled_ ? count / per_block : 0;
     const hn::Full128<uint8_t> d;
     const uint8_t* shuffles = shuffles_;
     _Pragma("GCC unroll 4") for (int64_t block = 0; block < blocks; ++block) {
       const auto bytes = hn::LoadU(d, reinterpret_cast<const uint8_t*>(from + offsets[block]));
-      hn::StoreU(hn::TableLookupBytes(bytes, hn::Load(d, shuffles + 16 * block)), d,
+      hn::StoreU(hn::TableLookupBytes(bytes, hn::LoadU(d, shuffles + 16 * block)), d,
                  reinterpret_cast<uint8_t*>(to) + 16 * block);
     }
     _Pragma("GCC unroll 8") for (int64_t i = blocks * per_block; i < count; ++i) to[i] =
         from[offsets[i]];
   }
 
-  void gather_pixels(const Element* from, Element* to) const {
-    const Loop channels = channels_;
-    for (int64_t i = 0; i < width_; ++i, to += step_) {
-      const Element* pixel = from + offsets_[i];
-      if (channels.from == 1 && channels.to == 1) {
-        std::memcpy(to, pixel, channels.extent * size);
-      } else {
-        for (int64_t c = 0; c < channels.extent; ++c)
-          to[c * channels.to] = pixel[c * channels.from];
-      }
-    }
-  }
-
   int64_t* offsets_;
+  int64_t count_;
   uint8_t* shuffles_;
   /// Where a row that is to be streamed is put together.
-  Element* stage_ = nullptr;
+  Element* stage_;
   Streaming streaming_;
+  bool shuffled_;
   int64_t rows_ = 0;
-  int64_t width_;
-  Loop channels_{1, 1, 1};
-  int64_t count_ = 0;
-  int64_t step_ = 0;
-  bool dense_ = false;
-  bool by_pixel_ = false;
-  bool shuffled_ = false;
   /// The last row that was gathered: from where, and where it is in the cache.
   const Element* last_from_ = nullptr;
   Element* last_row_ = nullptr;
 };
 
-/// For pixels of at least a cache line. Four rows advance together, a pixel at a time, since it
+/// For pixels of at least 16 bytes. Four rows advance together, a pixel at a time, since it
 /// takes several streams of addresses to keep memory busy.
 class PixelPicker {
   using D = Wide<uint8_t>;
   static constexpr int64_t bytes_ahead = 32 * cache_line;
 
  public:
-  static bool suits(const Problem& problem, const Region& tile) {
-    return problem.first_picked == 3 && problem.order.width_axis() == 3 &&
-           problem.input.strides[4] == 1 && problem.output.strides[4] == 1 &&
-           tile[4].size() * size_of(problem.input.dtype) >= cache_line;
-  }
-
-  PixelPicker(const Problem& problem, const Region& tile, std::array<std::byte*, 2> buffers)
-      : streaming_(problem.streaming), offsets_(buffer_at<int64_t>(buffers[0], 0), tile[3].size()) {
-    const int64_t size = size_of(problem.input.dtype);
-    bytes_ = tile[4].size() * size;
-    step_ = problem.output.strides[3] * size;
-    for (int64_t i = tile[3].begin; int64_t & offset : offsets_) {
-      offset = (problem.tables[3].nearest(i) * problem.input.strides[3] + tile[4].begin) * size;
-      ++i;
-    }
+  PixelPicker(const PickedRows& rows, int64_t size, Streaming streaming)
+      : streaming_(streaming),
+        offsets_(rows.offsets),
+        bytes_(rows.pixel * size),
+        step_(rows.step * size) {
+    for (int64_t& offset : offsets_) offset *= size;
   }
 
   void pick(const void* from, void* to) {
@@ -210,6 +232,10 @@ class PixelPicker {
 
   /// The last line steps back to end with the pixel.
   static HWY_INLINE void copy_pixel(const uint8_t* from, uint8_t* to, int64_t bytes, bool streams) {
+    if (bytes < cache_line) {
+      for (int64_t at = 0; at < bytes - 16; at += 16) std::memcpy(to + at, from + at, 16);
+      return static_cast<void>(std::memcpy(to + bytes - 16, from + bytes - 16, 16));
+    }
     for (int64_t next = 0; next < bytes; next += cache_line) {
       const int64_t line = std::min(next, bytes - cache_line);
       simd::prefetch(from + line, bytes_ahead);
@@ -224,49 +250,52 @@ class PixelPicker {
   Streaming streaming_;
   /// In bytes, as are the next two.
   std::span<int64_t> offsets_;
-  int64_t bytes_ = 0;
-  int64_t step_ = 0;
+  int64_t bytes_;
+  int64_t step_;
   std::array<Row, 4> rows_{};
   int count_ = 0;
 };
 
-/// Goes through the tile's rows along `axes`, of which there is at least one.
-template <class Element, class Picker>
-void pick_rows(const Problem& problem, const Region& tile, std::span<const int64_t> axes,
-               const Element* from, Element* to, Picker& picker) {
-  const auto axis = static_cast<int>(axes[0]);
-  for (int64_t i = tile[axis].begin; i < tile[axis].end; ++i, to += problem.output.strides[axis]) {
-    const Element* source = from + problem.tables[axis].nearest(i) * problem.input.strides[axis];
-    if (axes.size() == 1) {
-      picker.pick(source, to);
+void pick_box(const PickedRows& rows, const Box& from, const Box& to, Streaming streaming) {
+  const int64_t size = size_of(to.dtype);
+  const auto pick_all = [&]<class Element>(auto& picker) HWY_ATTR {
+    rows.for_each([&](Offsets at) HWY_ATTR {
+      picker.pick(static_cast<const Element*>(simd::beyond(from.data, at.from * size)),
+                  static_cast<Element*>(to.data) + at.to);
+    });
+  };
+  visit_size(to.dtype, [&]<class Element>() HWY_ATTR {
+    if (rows.pixel > 1) {
+      PixelPicker picker(rows, size, streaming);
+      pick_all.template operator()<Element>(picker);
+      picker.finish();
     } else {
-      pick_rows(problem, tile, axes.subspan(1), source, to, picker);
+      RowPicker<Element> picker(rows.offsets, volume(to.extents), streaming);
+      pick_all.template operator()<Element>(picker);
     }
-  }
+  });
+  if (streaming.is_used()) hwy::FlushStream();
 }
 
 void pick_any_tile(const Problem& problem, const TileTask& task) {
-  VOXLANE_ASSERT(problem.input.dtype == problem.output.dtype);
-  Dims axes{0};
-  for (int axis = 1; axis < problem.first_picked; ++axis) {
-    if (problem.input.extents[axis] > 1 || problem.output.extents[axis] > 1) axes.push_back(axis);
-  }
-  visit_size(problem.input.dtype, [&]<class Element>() HWY_ATTR {
-    const auto pick_all = [&](auto& picker) HWY_ATTR {
-      pick_rows(problem, task.tile, {axes.begin(), axes.end()},
-                static_cast<const Element*>(task.input),
-                static_cast<Element*>(problem.output.at(task.output, task.tile).data), picker);
-    };
-    if (PixelPicker::suits(problem, task.tile)) {
-      PixelPicker picker(problem, task.tile, task.buffers);
-      pick_all(picker);
-      picker.finish();
-    } else {
-      RowPicker<Element> picker(problem, task.tile, task.buffers);
-      pick_all(picker);
-    }
-  });
-  if (problem.streaming.is_used()) hwy::FlushStream();
+  const DType dtype = problem.output.dtype;
+  VOXLANE_ASSERT(problem.input.dtype == dtype);
+  Region footprint;
+  for (int axis = 0; axis < box_rank; ++axis)
+    footprint[axis] = problem.footprint(axis, task.tile[axis]);
+  const Box source = problem.input.at(task.input, footprint);
+  const Box target = problem.output.at(task.output, task.tile);
+  void* stages = task.buffers[1];
+  const auto stage = [&](const Box& box) {
+    return Box::dense(std::exchange(stages, advance(stages, dtype, volume(box.extents))), dtype,
+                      box.extents);
+  };
+  const Box from = problem.stages_input ? stage(source) : source;
+  const Box to = problem.stages_output ? stage(target) : target;
+  if (problem.stages_input) move_box(source, from);
+  pick_box({problem, task.tile, footprint, from, to, buffer_at<int64_t>(task.buffers[0], 0)}, from,
+           to, problem.stages_output ? Streaming() : problem.streaming);
+  if (problem.stages_output) move_box(to, target);
 }
 
 }  // namespace

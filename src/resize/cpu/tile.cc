@@ -24,6 +24,16 @@ void write_zeros(const Problem& /*problem*/, const Pass& pass) {
     write_box<double>({&zero, DType::float64, pass.to.extents, {}}, pass.to);
 }
 
+/// Whether the runs are short, and follow each other along the axis.
+bool has_thin_lines(const Sweep& sweep) {
+  return sweep.run < Sweep::short_run && sweep.step.from == sweep.run && sweep.step.to == sweep.run;
+}
+
+bool is_sparse(const Problem& problem, const Pass& pass) {
+  const TapTable& table = problem.tables[pass.axis];
+  return table.is_sparse() && table.widest() <= max_serial_taps && has_thin_lines(pass.sweep);
+}
+
 bool fills_row_vectors(const Problem& problem, const Pass& pass) {
   return pass.axis == row_axis && problem.lane_table.slots() > 0 &&
          pass.outputs().size() >= lanes<Narrow<float>> && pass.from.strides[row_axis] == 1 &&
@@ -39,17 +49,18 @@ bool has_cells(const Problem& problem, const Pass& pass) {
 bool is_convolution(const Problem& problem, const Pass& pass) {
   const Sweep& sweep = pass.sweep;
   const int64_t outputs = problem.tables[pass.axis].uniform_among(pass.outputs()).size();
-  return sweep.run < Sweep::short_run && sweep.step.from == sweep.run &&
-         sweep.step.to == sweep.run && sweep.run * outputs >= lanes<Wide<float>>;
+  return has_thin_lines(sweep) && sweep.run * outputs >= lanes<Wide<float>>;
 }
 
+// In a strip, even a single line of two or three channels has a vector to itself.
 bool has_short_runs(const Problem& /*problem*/, const Pass& pass) {
-  return pass.sweep.transposes();
+  return pass.sweep.transposes() || (has_thin_lines(pass.sweep) && pass.sweep.run > 1);
 }
 
 constexpr PassKernel<Problem> pass_kernels[] = {
-    {reads_nothing, write_zeros},    {fills_row_vectors, blend_rows}, {has_cells, blend_cells},
-    {is_convolution, blend_uniform}, {has_short_runs, blend_strips},  {always, blend_runs}};
+    {reads_nothing, write_zeros}, {is_sparse, blend_sparse},       {fills_row_vectors, blend_rows},
+    {has_cells, blend_cells},     {is_convolution, blend_uniform}, {has_short_runs, blend_strips},
+    {always, blend_runs}};
 
 }  // namespace
 

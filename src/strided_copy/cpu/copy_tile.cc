@@ -7,6 +7,7 @@
 #define HWY_TARGET_INCLUDE "strided_copy/cpu/copy_tile.cc"
 #include <hwy/foreach_target.h>
 
+#include "simd/convert-inl.h"
 #include "simd/shuffle-inl.h"
 #include "simd/stream-inl.h"
 
@@ -133,8 +134,7 @@ void transpose_tile(const Element* from, Element* to, const Tile& tile, Offsets 
       reinterpret_cast<std::uintptr_t>(from) | reinterpret_cast<std::uintptr_t>(to);
   if constexpr (sizeof(Element) < 16) {
     using Word = hwy::UnsignedFromSize<sizeof(Element)>;
-    // A square of 256-bit vectors of narrower words would not fit the registers.
-    using Large = std::conditional_t<sizeof(Word) >= 4, Narrow<Word>, hn::Full128<Word>>;
+    using Large = Square<Word>;
     if (shorter >= lanes<hn::Full128<Word>> && address % sizeof(Word) == 0) {
       for (int64_t i = 0; i < upper.extent; ++i) {
         const auto* source = reinterpret_cast<const Word*>(from + i * upper.from);
@@ -160,7 +160,8 @@ void copy_any_tile(Kernel kernel, Traffic traffic, DType dtype, const void* from
     const auto* source = static_cast<const Element*>(from);
     auto* target = static_cast<Element*>(to);
     // A tile at the end of a loop can be narrower than its kernel needs.
-    if (tile[2].extent * int64_t{sizeof(Element)} < min_row_bytes) kernel = Kernel::gather;
+    if (kernel != Kernel::interleave && tile[2].extent * int64_t{sizeof(Element)} < min_row_bytes)
+      kernel = Kernel::gather;
     switch (kernel) {
       case Kernel::fill:
         return traffic.streams ? stream_rows<true>(source, target, tile)
@@ -168,6 +169,12 @@ void copy_any_tile(Kernel kernel, Traffic traffic, DType dtype, const void* from
       case Kernel::rows:
         return traffic.streams ? stream_rows<false>(source, target, tile)
                                : copy_rows<false>(source, target, tile);
+      case Kernel::interleave:
+        for (int64_t i = 0; i < tile[0].extent; ++i) {
+          move_matrix(source + i * tile[0].from, dtype, target + i * tile[0].to, dtype, tile[1],
+                      tile[2]);
+        }
+        return;
       case Kernel::transpose: return transpose_tile(source, target, tile, traffic.ahead);
       case Kernel::gather: return gather(source, target, tile);
     }

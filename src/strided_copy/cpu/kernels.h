@@ -6,7 +6,7 @@
 
 namespace voxlane::striding {
 
-enum class Kernel : std::uint8_t { fill, rows, transpose, gather };
+enum class Kernel : std::uint8_t { fill, rows, interleave, transpose, gather };
 
 /// A tile's loops, outermost first. Three, so that short rows cost no call each.
 using Tile = std::array<Loop, 3>;
@@ -25,6 +25,9 @@ struct Traffic {
 void copy_tile(Isa isa, Kernel kernel, Traffic traffic, DType dtype, const void* from, void* to,
                const Tile& tile);
 
+/// The longest row that `sum_range` sums several at a time.
+inline constexpr int64_t max_summed_row = 32;
+
 /// The gradient of a view whose elements repeat. A task owns a range of the storage and adds what
 /// lands there in the order of the loops, so the bits do not depend on the split.
 struct Summation {
@@ -36,6 +39,8 @@ struct Summation {
   Loop row;
   /// A loop of storage stride 0, whose steps are summed before they are added.
   Loop summed;
+  /// Whether `row` is short and contiguous, and each step of `summed` is the next such row.
+  bool sums_rows = false;
   /// How far the loops from each level of `outer` inwards move through the storage.
   std::array<int64_t, LoopNest::capacity + 1> reach{};
 };

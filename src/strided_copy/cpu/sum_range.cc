@@ -20,14 +20,39 @@ using Real = double;
 template <class T>
 Real sum_of(const T* from, int64_t count, int64_t stride) {
   const Narrow<Real> d;
-  auto sums = hn::Zero(d);
+  constexpr int width = lanes<Narrow<Real>>;
+  // Several sums hide the latency of an addition.
+  hn::Vec<Narrow<Real>> sums[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
   int64_t i = 0;
-  for (; stride == 1 && i + lanes<Narrow<Real>> <= count; i += lanes<Narrow<Real>>) {
-    sums = hn::Add(sums, load(d, from + i));
+  for (; stride == 1 && i + 4 * width <= count; i += 4 * width) {
+    VOXLANE_UNROLL for (int k = 0; k < 4; ++k) sums[k] += load(d, from + i + k * width);
   }
-  Real sum = sum_of_lanes(d, sums);
+  for (; stride == 1 && i + width <= count; i += width) sums[0] += load(d, from + i);
+  Real sum = sum_of_lanes(d, (sums[0] + sums[1]) + (sums[2] + sums[3]));
   for (; i < count; ++i) sum += load_one<Real>(from + i * stride);
   return sum;
+}
+
+/// Adds contiguous elements to as many sums.
+template <class T>
+HWY_INLINE void accumulate(const T* from, int64_t count, Real* sums) {
+  const Wide<Real> d;
+  int64_t i = 0;
+  for (; i + lanes<Wide<Real>> <= count; i += lanes<Wide<Real>>)
+    hn::StoreU(hn::LoadU(d, sums + i) + load(d, from + i), d, sums + i);
+  for (; i < count; ++i) sums[i] += load_one<Real>(from + i);
+}
+
+/// The sum of `count` short rows that follow each other. Some rows side by side fill whole vectors,
+/// and are folded at the end.
+template <class T>
+void sum_rows(const T* from, int64_t count, int64_t length, Real* sums) {
+  int64_t together = 4;
+  while (2 * together * length <= 2 * max_summed_row && 4 * together <= count) together *= 2;
+  std::fill_n(sums, together * length, 0);
+  for (int64_t row = 0; row < count; row += together)
+    accumulate(from + row * length, std::min(together, count - row) * length, sums);
+  while ((together /= 2) > 0) accumulate(sums + together * length, together * length, sums);
 }
 
 template <class T>
@@ -65,17 +90,19 @@ class RangeOwner {
     if (steps.empty()) return;
     const T* from = from_ + at.from + steps.begin * row.from;
     Real* sums = sums_ + (at.to + steps.begin * row.to - owned_.begin);
-    const Wide<Real> d;
-    int64_t i = 0;
-    if (summed.extent > 1) {
-      for (; i < steps.size(); ++i)
+    if (problem_.sums_rows) {
+      Real totals[4 * max_summed_row];
+      sum_rows(from_ + at.from, summed.extent, row.extent, totals);
+      for (int64_t i = 0; i < steps.size(); ++i) sums[i * row.to] += totals[steps.begin + i];
+    } else if (summed.extent > 1) {
+      for (int64_t i = 0; i < steps.size(); ++i)
         sums[i * row.to] += sum_of(from + i * row.from, summed.extent, summed.from);
     } else if (row.from == 1 && row.to == 1) {
-      for (; i + lanes<Wide<Real>> <= steps.size(); i += lanes<Wide<Real>>) {
-        hn::StoreU(hn::Add(hn::LoadU(d, sums + i), load(d, from + i)), d, sums + i);
-      }
+      accumulate(from, steps.size(), sums);
+    } else {
+      for (int64_t i = 0; i < steps.size(); ++i)
+        sums[i * row.to] += load_one<Real>(from + i * row.from);
     }
-    for (; i < steps.size(); ++i) sums[i * row.to] += load_one<Real>(from + i * row.from);
   }
 
   const Summation& problem_;
