@@ -111,14 +111,16 @@ void Sampler::choose_orders(const TensorDesc& output, const TensorDesc& written)
 
   // A grid or a gradient is several numbers for each point, so it is cheaper to bring the input to
   // their order than them to the input's. A spline's coefficients are new anyway.
-  const bool is_across = axis_along(p, input_) != p.visit[inner];
+  const bool fills_lines =
+      input_.strides[1] == 1 && p.channels * size_of(input_.dtype) >= cache_line;
+  const bool is_across = !fills_lines && axis_along(p, input_) != p.visit[inner];
   const bool is_alone = p.is_backward || (p.components > 0 && !lies_across(written, p.visit));
   const double reads = static_cast<double>(p.batch * p.channels * p.point_count);
   copies_input_ = !prefilters() && (input_.strides[0] == 1 || (is_across && is_alone)) &&
                   reads >= least_density * static_cast<double>(input_.elements());
   if (copies_input_ || prefilters()) {
     read_ = copy_desc(input_, order_to_read(p), p.dtype);
-  } else if (!p.is_backward) {
+  } else if (is_across && !p.is_backward) {
     move_to(p.visit, axis_along(p, input_), inner);
   }
 
@@ -129,7 +131,9 @@ void Sampler::choose_orders(const TensorDesc& output, const TensorDesc& written)
 }
 
 TensorDesc copy_desc(const TensorDesc& tensor, const AxisOrder& order, DType dtype) {
-  const bool over_channels = tensor.strides[1] == 1 && tensor.shape[1] >= min_channel_lanes;
+  const int64_t batch_inside = tensor.strides[0] == 1 ? tensor.shape[0] : 1;
+  const bool over_channels =
+      tensor.strides[1] == batch_inside && tensor.shape[1] >= min_channel_lanes;
   return dense_in(order, dtype, tensor.shape,
                   over_channels ? Layout::channels_last : Layout::channels_first);
 }

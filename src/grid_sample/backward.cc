@@ -60,7 +60,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   cut_strips(has_points ? PointTile::bytes_per_point(by_point, problem().visit) : 0);
   if (input_gradient.wanted && of_input.elements() > 0) plan_input_gradient(of_input);
   if (wants_grid_) {
-    plan_source(shared_);
+    if (problem().filter.blends()) plan_source(shared_);
     plan_grid_gradient(by_point);
   }
   reserve_shared(shared_.bytes());

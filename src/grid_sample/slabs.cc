@@ -60,10 +60,11 @@ void Slabs::cut(const Problem& problem, int64_t cache_bytes, Counts counts) {
 
 Slabs Slabs::for_scattered(const Problem& problem, int64_t cache_bytes, int64_t needed) const {
   Slabs thick = *this;
-  if (width < min_channel_lanes) return thick;  // So few gradients are quickly gathered.
   const int64_t size = problem.axes[keying.axis].size;
   const int64_t bytes = problem.voxels() * width * size_of(problem.real);
   const int64_t fewest = std::max(needed, ceil_div(bytes, shared_cache_factor * cache_bytes));
+  // A few channels are quickly gathered, and worth more memory only to spare that altogether.
+  if (width < min_channel_lanes && fewest > 1) return thick;
   thick.thickness = std::max(thickness, ceil_div(size, fewest));
   thick.count = ceil_div(size, thick.thickness);
   return thick;

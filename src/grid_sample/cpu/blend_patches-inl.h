@@ -139,10 +139,15 @@ HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, 
   }
 }
 
+/// Goes on while vectors are partly masked, and returns where the last one starts.
 template <int Rank, int Taps, class T, class Real>
-HWY_NOINLINE void blend_masked(const Planes<T>& planes, const Block<Real>& block, int64_t at,
-                               Real* out, int64_t out_stride) {
-  blend_vector<Rank, Taps, false, true>(planes, block, at, out, out_stride);
+HWY_NOINLINE int64_t blend_masked(const Planes<T>& planes, const Block<Real>& block, int64_t at,
+                                  Real* out, int64_t out_stride) {
+  for (;; at += group<Real>) {
+    blend_vector<Rank, Taps, false, true>(planes, block, at, out, out_stride);
+    const auto next = static_cast<uint64_t>(at) / group<Real> + 1;
+    if (at + group<Real> >= block.count || block.masking[next] != Masking::some) return at;
+  }
 }
 
 template <int Rank, int Taps, bool One, class T, class Real>
@@ -155,7 +160,7 @@ HWY_NOINLINE void blend_patches(const Planes<T>& given, const Block<Real>& block
     if (HWY_LIKELY(masking == Masking::none)) {
       blend_vector<Rank, Taps, One, false>(planes, block, at, out, out_stride);
     } else if (masking == Masking::some) {
-      blend_masked<Rank, Taps>(given, block, at, out, out_stride);
+      at = blend_masked<Rank, Taps>(given, block, at, out, out_stride);
     } else {
       for (int c = 0; c < (One ? 1 : planes.count); ++c) {
         prefetch(planes.next_output, (c * planes.output_stride + at) * int64_t{sizeof(T)});

@@ -32,26 +32,33 @@ HWY_NOINLINE void locate_any(const VectorLocator<Taps, Real>* locators, int axes
   }
 }
 
-template <int Axes, bool Folds, bool Slopes, class Real>
-HWY_NOINLINE void locate_tents(const VectorLocator<2, Real>* locators, Block<Real>& block, int at) {
+/// After a vector with a masked tap, the others count as such too, which spares the sinks from
+/// guessing.
+template <int Axes, bool Folds, bool Slopes, int Taps, class Real>
+HWY_NOINLINE void locate_direct(const VectorLocator<Taps, Real>* locators, Block<Real>& block,
+                                int first, int end) {
   const Narrow<Real> d;
   const hn::Rebind<int32_t, Narrow<Real>> di;
-  auto origin = hn::Zero(di);
-  auto some = hn::Not(hn::FirstN(d, 0));
-  auto all = some;
-  VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
-    const auto& locator = locators[axis];
-    const auto touch = locator.template place_tents<Folds, Slopes>(
-        hn::Load(d, locator.coordinate(block) + at), block, Axes > 1 ? axis : locator.index(), at,
-        origin);
-    some = hn::And(some, touch.some);
-    all = hn::And(all, touch.all);
+  auto all = hn::Not(hn::FirstN(d, 0));
+  for (int at = first; at < end; at += group<Real>) {
+    auto origin = hn::Zero(di);
+    auto some = hn::Not(hn::FirstN(d, 0));
+    VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+      prefetch(block.next_grid[axis], at * int64_t{block.next_grid_step});
+      const auto touch = locators[axis].template place_direct<Folds, Slopes>(
+          block, Axes > 1 ? axis : locators[0].index(), at, origin);
+      some = hn::And(some, touch.some);
+      all = hn::And(all, touch.all);
+    }
+    hn::Store(origin, di, block.origin + at);
+    block.masking[at / group<Real>] =
+        static_cast<Masking>(int{!hn::AllTrue(d, all)} + int{hn::AllFalse(d, some)});
   }
-  hn::Store(origin, di, block.origin + at);
-  // Summed, since scattered points would make branches unpredictable.
-  block.masking[at / group<Real>] =
-      static_cast<Masking>(int{!hn::AllTrue(d, all)} + int{hn::AllFalse(d, some)});
 }
+
+/// A block with more vectors at an edge than this likely has them anywhere. Its other vectors are
+/// taken to be such too, which costs less than the branches that would be mispredicted.
+constexpr int most_lone_edges = 4;
 
 /// Where a boundary cuts points off, most vectors at its edge hold only those and interior ones.
 /// The former have the fraction NaN, which masks their taps, so all they need is a cell in the
@@ -83,6 +90,7 @@ HWY_NOINLINE void locate_vectors(const std::byte* memory, int given_axes, Block<
   for (int axis = 0; axis < axes; ++axis) coordinates[axis] = locators[axis].coordinate(block);
   const auto next_grid = std::to_array(block.next_grid);
   const int64_t step = block.next_grid_step;
+  [[maybe_unused]] int edges = 0;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     hn::Vec<Narrow<Real>> positions[max_axes]{};
     auto inside = hn::Not(hn::FirstN(d, 0));
@@ -94,10 +102,12 @@ HWY_NOINLINE void locate_vectors(const std::byte* memory, int given_axes, Block<
     }
     auto origin = hn::Zero(di);
     if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
-      if constexpr (Taps == 2 && Patches && K != Kind::split) {
+      if constexpr (Taps <= 2 && Patches && K != Kind::split) {
         if (const Edge edge = locators[0].edge(); edge != Edge::any) {
-          edge == Edge::tents ? locate_tents<Axes, false, Slopes>(locators, block, at)
-                              : locate_tents<Axes, true, Slopes>(locators, block, at);
+          const int end = ++edges > most_lone_edges ? count : at + group<Real>;
+          edge == Edge::direct ? locate_direct<Axes, false, Slopes>(locators, block, at, end)
+                               : locate_direct<Axes, true, Slopes>(locators, block, at, end);
+          if (end == count) return;
           continue;
         }
       }

@@ -32,8 +32,12 @@ enum class Kind {
   split,      ///< Plain, with whole cells and their fractions.
 };
 
-/// How a patch is found for points that are not all in the interior.
-enum class Edge : std::uint8_t { any, tents, folded_tents };
+/// How patches are found for points that are not all in the interior.
+enum class Edge : std::uint8_t {
+  any,
+  direct,  ///< By `place_direct`.
+  folded,  ///< Likewise, where the boundary moves the points.
+};
 
 template <int Taps, class Real>
 class VectorLocator {
@@ -55,8 +59,9 @@ class VectorLocator {
         wants_slopes_(wanted.slopes),
         sums_inside_(wanted.inside),
         split_(problem.is_mapped()) {
-    if (is_linear() && axis_.boundary.taps == Fold::none && !sums_inside_ && !split_)
-      edge_ = axis_.boundary.masks() ? Edge::tents : Edge::folded_tents;
+    const bool is_short = Taps == 1 || (is_linear() && axis_.boundary.taps == Fold::none);
+    if (is_short && !sums_inside_ && !split_)
+      edge_ = axis_.boundary.masks() ? Edge::direct : Edge::folded;
   }
 
   bool is_linear() const {
@@ -114,8 +119,22 @@ class VectorLocator {
     M all;
   };
 
-  /// What `place` comes to for linear patches, which scattered points need for most of their
-  /// vectors: once the boundary has moved a point, each slot has a tent around it.
+  /// What `place` comes to for patches of one or two taps, without its branches.
+  template <bool Folds, bool Slopes>
+  HWY_INLINE Touch place_direct(Block<Real>& block, int axis, int at, hn::Vec<DI>& origin) const {
+    const V given = hn::Load(d, coordinate(block) + at);
+    if constexpr (Taps == 2) {
+      return place_tents<Folds, Slopes>(given, block, axis, at, origin);
+    } else {
+      const auto taps = locator_.template taps_at<1>(locator_.template place<1>(given));
+      origin += truncate(d, taps.index[0]) * stride_;
+      hn::Store(blend_lanes(taps.live[0], taps.weight[0], hn::NaN(d)), d,
+                block.weight[axis][0] + at);
+      return {taps.live[0], taps.live[0]};
+    }
+  }
+
+  /// Once the boundary has moved a point, each slot of a linear patch has a tent around it.
   template <bool Folds, bool Slopes>
   HWY_INLINE Touch place_tents(V given, Block<Real>& block, int axis, int at,
                                hn::Vec<DI>& origin) const {
