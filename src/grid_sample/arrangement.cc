@@ -93,7 +93,7 @@ void Sampler::join_items() {
   Problem& p = problem_;
   const Range span = span_of(read_.shape, read_.strides).value_or(Range{0, max_elements});
   if (p.points.source != Source::grid || p.votes || p.reading == Reading::packed || p.batch < 2 ||
-      p.grid_batch != p.batch || p.point_count > few_points ||
+      p.grid_batch != p.batch || p.point_count == 0 || p.point_count > few_points ||
       span.size() > std::numeric_limits<int32_t>::max() ||
       (p.is_backward && p.voxels() > most_joined_voxels)) {
     return;
@@ -109,8 +109,8 @@ void Sampler::choose_orders(const TensorDesc& output, const TensorDesc& written)
   const TensorDesc& points = p.components > 0 ? grid_ : output;
   p.visit = order_in_memory(points, order_in_memory(output));
 
-  // A grid or a gradient is several numbers for each point, so it is cheaper to bring the input to
-  // their order than them to the input's. A spline's coefficients are new anyway.
+  // A grid or a gradient is several numbers for each point. If the input alone lies across them, or
+  // has its batch innermost, it is the cheapest to copy. A spline's coefficients are new anyway.
   const bool fills_lines =
       input_.strides[1] == 1 && p.channels * size_of(input_.dtype) >= cache_line;
   const bool is_across = !fills_lines && axis_along(p, input_) != p.visit[inner];

@@ -20,15 +20,10 @@ int64_t fitting_items(const Problem& problem, int64_t bytes) {
   return bytes / size_of(problem.real) / problem.channels / problem.voxels();
 }
 
-/// The points of a list seldom share a cache line, so each would miss in every plane.
-bool is_list(const Problem& problem) {
-  return problem.rank > 1 && std::ranges::max(problem.output_size) == problem.point_count;
-}
-
 }  // namespace
 
 bool Packing::pays(const Problem& problem) {
-  const int64_t most_bytes = is_list(problem) ? most_list_bytes : most_item_bytes;
+  const int64_t most_bytes = problem.is_list() ? most_list_bytes : most_item_bytes;
   // A window of an affine map has to sum as the whole does, whatever their sizes.
   return problem.channels >= least_channels && fitting_items(problem, most_bytes) > 0 &&
          !problem.is_affine() && problem.batch > 0 && problem.input_batch == problem.batch &&

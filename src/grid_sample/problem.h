@@ -120,6 +120,8 @@ struct Problem : Method {
   /// The output, or its gradient.
   PointTensor output;
 
+  /// The points of a list, unlike those of an image, seldom lie near their neighbours.
+  bool is_list() const { return rank > 1 && std::ranges::max(output_size) == point_count; }
   bool joins_items() const { return item_points > 0; }
   bool is_affine() const { return points.source == Source::theta; }
   bool is_mapped() const { return points.source == Source::map; }
@@ -136,7 +138,12 @@ struct Problem : Method {
            std::all_of(axes.begin() + flat_axes(), axes.begin() + rank,
                        [&](const Axis& axis) { return axis.size >= filter.taps; });
   }
-  bool has_table() const { return reading != Reading::patches && reading != Reading::interleaved; }
+  bool has_table() const {
+    if (reading != Reading::channels)
+      return reading != Reading::patches && reading != Reading::interleaved;
+    // Over channels, a cubic patch is blended one axis after another.
+    return is_backward || filter.taps != 4 || rank == 1 || wide || !has_patches();
+  }
   /// Whether points are located as patches for reading. A table of taps is made from those too if
   /// they are linear, for which they have the shortest way at an edge.
   bool reads_patches() const {

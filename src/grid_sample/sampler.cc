@@ -279,8 +279,9 @@ int64_t Sampler::tasks_for(int64_t blocks, int64_t channels) const {
 
 std::string Sampler::describe_kernel(int64_t tasks) const {
   return text("kernel=", kernel_->name, copies_input_ ? " input=copied" : "",
-              problem_.has_tiles ? " points=tiled" : "", " tile=", block_points, " tasks=", tasks,
-              " index=", problem_.wide ? 64 : 32);
+              problem_.has_tiles ? " points=tiled" : "",
+              problem_.joins_items() ? " items=joined" : "", " tile=", block_points,
+              " tasks=", tasks, " index=", problem_.wide ? 64 : 32);
 }
 
 std::string Sampler::options() const {

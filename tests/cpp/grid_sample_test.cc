@@ -1,4 +1,6 @@
 #include <cmath>
+#include <numeric>
+#include <utility>
 
 #include "core/dtype.h"
 #include "reference/reference.h"
@@ -127,6 +129,127 @@ TEST(GridSample, MatchesTheReference) {
   for_each_seed(300, [](Random& random) {
     const Shapes shapes(random);
     check_both_passes(random, shapes, random_options(random));
+  });
+}
+
+/// Dense, with its axes in any order in memory.
+Tensor permuted(Random& random, const Tensor& tensor) {
+  TensorDesc desc = tensor.desc();
+  std::vector<int> left(desc.rank());
+  std::iota(left.begin(), left.end(), 0);
+  for (int64_t stride = 1; !left.empty();) {
+    std::swap(left[random.between(0, std::ssize(left) - 1)], left.back());
+    desc.strides[left.back()] = std::exchange(stride, stride * desc.shape[left.back()]);
+    left.pop_back();
+  }
+  Tensor result(desc);
+  result.assign(tensor.values());
+  return result;
+}
+
+TEST(GridSample, TakesAxesInAnyOrder) {
+  std::string plans;
+  for_each_seed(30, [&](Random& random) {
+    // Several blocks to a slice, and sizes that let no tile end with a row.
+    const Dims spatial = random.pick<Dims>({{9, 21, 27}, {37, 53}, {1, 35, 41}});
+    const Dims shape = join({random.between(1, 2), random.pick({1, 1, 3})}, spatial);
+    const Dims points = join(join({shape[0]}, spatial), {spatial.size()});
+    const GridSampleOptions options = random_options(random);
+    const Tensor x = permuted(random, random.input(f32, shape));
+    const Tensor grid = permuted(random, random_grid(random, f32, points, spatial, options));
+    const Tensor dy = permuted(random, random.input(f32, shape));
+    const auto expected = reference::grid_sample(x.values(), grid.values(), dy.values(), options);
+    const Tensor y = permuted(random, x);
+    const Tensor dgrid = permuted(random, grid);
+    const auto noted = [&](Planned made) {
+      plans += made.plan.describe();
+      return made;
+    };
+    check(
+        [&](const Tuning& tuning) {
+          return noted(planned(GridSample(x.desc(), grid.desc(), options, y.desc(), tuning),
+                               x.data(), grid.data(), y.data()));
+        },
+        {{y, expected.output, 16}});
+    check(
+        [&](const Tuning& tuning) {
+          return noted(
+              planned(GridSampleBackward(dy.desc(), x.desc(), grid.desc(), options,
+                                         {.desc = y.desc()}, {.desc = dgrid.desc()}, tuning),
+                      dy.data(), x.data(), grid.data(), y.data(), dgrid.data()));
+        },
+        {{y, expected.grad_input, 128}, {dgrid, expected.grad_grid, 64 * 53}});
+  });
+  for (const char* way : {"input=copied", "points=tiled", "kernel=interleaved"})
+    EXPECT_NE(plans.find(way), std::string::npos) << way;
+}
+
+TEST(GridSample, NoOrderOfAxesMovesAPoint) {
+  for_each_seed(20, [](Random& random) {
+    const Dims shape{1, 1, 19, 23, 29};
+    const Tensor x = random.input(DType::int16, shape);
+    // Tenths put many points on a tie, to within the rounding of their sums.
+    const Tensor theta(TensorDesc::dense(f32, {1, 3, 4}));
+    theta.generate([&] { return static_cast<double>(random.between(-2, 7)) / 10; });
+    PointMap map;
+    for (int64_t axis = 0; axis < 3; ++axis) {
+      for (int64_t along = 0; along < 3; ++along)
+        map.rows[axis].per_index[along] = std::round(10 * theta.get({0, axis, along})) / 10;
+    }
+    const Mode mode = random.pick({Mode::nearest, Mode::label});
+    const auto sample = [&](const Tensor& input, const Tensor& output) {
+      affine_sample(input, theta, output, {.mode = mode, .coords = Coords::pixel});
+      const auto by_theta = output.bits();
+      MappedSample(input.desc(), TensorDesc::dense(f32, join(slice(shape, 1), {0})), map,
+                   {.mode = mode}, output.desc())
+          .run(input.data(), nullptr, output.data());
+      return std::pair(by_theta, output.bits());
+    };
+    const TensorDesc dense = TensorDesc::dense(DType::int16, shape);
+    const Tensor in_c_order(dense);
+    in_c_order.assign(x.values());
+    EXPECT_TRUE(sample(permuted(random, x), permuted(random, x)) ==
+                sample(in_c_order, Tensor(dense)));
+  });
+}
+
+TEST(GridSample, AJoinedItemHasTheBitsThatItHasAlone) {
+  for_each_seed(20, [](Random& random) {
+    GridSampleOptions options = random_options(random);
+    options.coords = Coords::normalized;
+    const int64_t channels = random.pick({1, 3, 9});
+    const Dims spatial = random.spatial(2);
+    const Dims points{random.between(1, 9), random.between(1, 9)};
+    constexpr int64_t batch = 23;
+    const auto dense = [&](const Dims& shape, const Tensor& values) {
+      return Tensor(f32, shape, values.values().data);
+    };
+    const Dims x_shape = join({batch, channels}, spatial);
+    const Dims y_shape = join({batch, channels}, points);
+    const Dims grid_shape = join(join({batch}, points), {2});
+    const Tensor x = dense(x_shape, random.input(f32, x_shape));
+    const Tensor dy = dense(y_shape, random.input(f32, y_shape));
+    const Tensor grid = dense(grid_shape, random_grid(random, f32, grid_shape, spatial, options));
+    EXPECT_THAT(GridSample(x.desc(), grid.desc(), options).describe(),
+                ::testing::HasSubstr("items=joined"));
+
+    const auto sample = [&](int64_t at_once) {
+      const Tensor y(dy.desc());
+      const Tensor dx(x.desc());
+      const Tensor dgrid(grid.desc());
+      for (int64_t first = 0; first < batch; first += at_once) {
+        const auto part = [&](const Tensor& tensor) {
+          TensorView view{static_cast<float*>(tensor.data()) + first * tensor.desc().strides[0],
+                          tensor.desc()};
+          view.desc.shape[0] = at_once;
+          return view;
+        };
+        grid_sample(part(x), part(grid), part(y), options);
+        grid_sample_backward(part(dy), part(x), part(grid), part(dx), part(dgrid), options);
+      }
+      return std::array{y.bits(), dx.bits(), dgrid.bits()};
+    };
+    EXPECT_TRUE(sample(batch) == sample(1));
   });
 }
 

@@ -86,6 +86,61 @@ HWY_NOINLINE void blend_channels(const T* channels, const Problem& problem,
   }
 }
 
+/// Sums one plane of a point's cubic patch, whose taps lie `steps` apart on its two axes.
+template <int Vectors, bool Masked, class T, class Real>
+HWY_INLINE void add_cubic_plane(const T* first, const int64_t* steps, const Real* weights,
+                                Real factor, hn::Vec<Narrow<Real>>* sums) {
+  const Narrow<Real> d;
+  hn::Vec<Narrow<Real>> along[4];
+  VOXLANE_UNROLL for (int k = 0; k < 4; ++k) along[k] = hn::Set(d, weights[(max_taps + k) * pitch]);
+  // Without `opaque`, GCC 12 keeps the offsets of all taps, on the stack.
+  VOXLANE_UNROLL for (int row = 0; row < 4; ++row, first = opaque(first + steps[0])) {
+    if (Masked && std::isnan(weights[row * pitch])) continue;
+    hn::Vec<Narrow<Real>> own[Vectors];
+    const T* tap = first;
+    VOXLANE_UNROLL for (int k = 0; k < 4; ++k, tap = opaque(tap + steps[1])) {
+      VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) own[i] = add_tap<Masked>(
+          k == 0 ? hn::Zero(d) : own[i], load(d, tap + i * group<Real>), along[k], along[k]);
+    }
+    const auto weight = hn::Set(d, weights[row * pitch]) * hn::Set(d, factor);
+    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) sums[i] = hn::MulAdd(own[i], weight, sums[i]);
+  }
+}
+
+/// As `blend_channels`, with no table: the weights along a row serve all rows.
+template <int Vectors, class T, class Real>
+HWY_NOINLINE void blend_cubic_channels(const T* channels, const Problem& problem,
+                                       const Block<Real>& block, const Scratch<Real>& /*scratch*/,
+                                       const Real* bias, Lookahead target, Real* out) {
+  const Narrow<Real> d;
+  constexpr int width = group<Real>;
+  const int outer = problem.rank - 2;
+  const int64_t steps[] = {problem.strides[outer], problem.strides[outer + 1]};
+  const int64_t apart = outer * problem.strides[0];
+  for (int64_t point = 0, count = block.count; point < count; ++point, out += Vectors * width) {
+    target.step<(Vectors + 1) / 2>();
+    if (point + 2 * width < count) {
+      const T* last_row = channels + block.origin[point + 2 * width] + 3 * (apart + steps[0]);
+      prefetch_channels<Vectors>(last_row);
+      prefetch_channels<Vectors>(last_row + 3 * steps[1]);
+    }
+    hn::Vec<Narrow<Real>> sums[Vectors];
+    VOXLANE_UNROLL for (auto& sum : sums) sum = hn::Set(d, bias != nullptr ? bias[point] : 0);
+    const Masking masking = block.masking[static_cast<uint64_t>(point) / width];
+    const T* first = channels + block.origin[point];
+    const Real* weights = block.weight[outer][0] + point;
+    for (int plane = 0; masking != Masking::all && plane <= 3 * outer; ++plane, first += apart) {
+      const Real factor = outer > 0 ? block.weight[0][plane][point] : 1;
+      if (HWY_LIKELY(masking == Masking::none)) {
+        add_cubic_plane<Vectors, false>(first, steps, weights, factor, sums);
+      } else if (!std::isnan(factor)) {
+        add_cubic_plane<Vectors, true>(first, steps, weights, factor, sums);
+      }
+    }
+    VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) hn::Store(sums[i], d, out + i * width);
+  }
+}
+
 template <class T>
 class Blender {
   using Real = RealFor<T>;
@@ -116,8 +171,9 @@ class Blender {
     const Real* bias = filled_ ? pair.block.bias : nullptr;
     for_each_channel_chunk<Real>(problem_.channels, [&]<int Vectors>(int64_t first, int) HWY_ATTR {
       const Range channels{first, first + Vectors * group<Real>};
-      const auto kernel = problem_.wide ? blend_channels<Vectors, int64_t, T, Real>
-                                        : blend_channels<Vectors, int32_t, T, Real>;
+      const auto kernel = !problem_.has_table() ? blend_cubic_channels<Vectors, T, Real>
+                          : problem_.wide       ? blend_channels<Vectors, int64_t, T, Real>
+                                                : blend_channels<Vectors, int32_t, T, Real>;
       kernel(input + first, problem_, pair.block, scratch_, bias,
              look_at(problem_.output, call_.output, place.item, place.run, channels),
              scratch_.values);

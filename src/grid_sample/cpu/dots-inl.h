@@ -109,7 +109,7 @@ HWY_NOINLINE void dot_channels(const T* channels, const Problem& problem, const 
   Real* dots = scratch.dots;
   for (int at = 0, count = block.count; at < count; at += width) {
     if (block.masking[at / width] == Masking::all) continue;
-    const int ahead = std::min(3, (count - 1 - at) / width) * width * stencil;
+    const int ahead = std::min(2, (count - 1 - at) / width) * width * stencil;
     for (int entry = at * stencil; entry < at * stencil + live * width; entry += width) {
       next_gradients.step<Vectors>();
       hn::Vec<Narrow<Real>> sums[width];

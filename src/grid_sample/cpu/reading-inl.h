@@ -182,18 +182,18 @@ template <class Real, class Finish>
 HWY_INLINE void for_each_block(const Call& call, Range steps, const Wanted& wanted,
                                const Scratch<Real>& scratch, const Finish& finish) {
   const Locator<Real> locate(call.problem, wanted);
-  const auto prepare = [&](int64_t step) HWY_ATTR {
-    const Place place(call.problem, step);
-    fetch(call, place, scratch.blocks[step % 2]);
-    locate(scratch.blocks[step % 2]);
-    return place;
+  const auto prepare = [&](const Place& place, Block<Real>& block) HWY_ATTR {
+    fetch(call, place, block);
+    locate(block);
   };
-  Place place = prepare(steps.begin);
+  Place place(call.problem, steps.begin);
+  prepare(place, scratch.blocks[steps.begin % 2]);
   for (int64_t step = steps.begin; step < steps.end; ++step) {
-    const bool more = step + 1 < steps.end;
-    const Place next = more ? prepare(step + 1) : place;
     Block<Real>& block = scratch.blocks[step % 2];
-    const Block<Real>& after = scratch.blocks[(step + 1) % 2];
+    Block<Real>& after = scratch.blocks[(step + 1) % 2];
+    const bool more = step + 1 < steps.end;
+    const Place next = more ? place.next(call.problem) : place;
+    if (more) prepare(next, after);
     finish(BlockPair<Real>{place, block, next, more && after.count >= block.count ? after : block});
     place = next;
   }

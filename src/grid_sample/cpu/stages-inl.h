@@ -27,16 +27,9 @@ inline constexpr int group = lanes<Narrow<Real>>;
 
 /// A block, counted through the batch, with its batch item and its points.
 struct Place {
-  Place(const Problem& problem, int64_t step) : item(step / problem.blocks()) {
-    const int64_t first = item * problem.blocks();
-    const Range blocks = problem.strips.blocks_from(step - first);
-    const Range points = piece(problem.point_count, block_points, blocks.begin);
-    index = first + blocks.begin;
-    run = {points.begin, static_cast<int>(points.size())};
-    const bool jumps = blocks.size() == 1 && step + 1 < first + problem.blocks();
-    following =
-        jumps ? problem.strips.blocks_from(step + 1 - first).begin * block_points : points.end;
-  }
+  Place(const Problem& problem, int64_t step)
+      : Place(problem, step, step / problem.blocks(),
+              problem.strips.blocks_from(step % problem.blocks())) {}
 
   /// Points from anywhere in an item. `run` has their count, and only guides prefetches.
   Place(int64_t batch_item, std::span<const PointRun> points)
@@ -44,6 +37,11 @@ struct Place {
         run{points[0].first, count_points(points)},
         following(points.back().first + points.back().count),
         selected(points) {}
+
+  Place next(const Problem& problem) const {
+    if (blocks_.size() == 1) return {problem, step_ + 1};
+    return {problem, step_ + 1, item, {blocks_.begin + 1, blocks_.end}};
+  }
 
   std::span<const PointRun> runs() const {
     return selected.empty() ? std::span(&run, 1) : selected;
@@ -55,6 +53,23 @@ struct Place {
   /// The point that is expected after these.
   int64_t following;
   std::span<const PointRun> selected;
+
+ private:
+  /// Within a slice of a strip, each place follows from the last without a division.
+  Place(const Problem& problem, int64_t step, int64_t batch_item, Range blocks)
+      : index(batch_item * problem.blocks() + blocks.begin),
+        item(batch_item),
+        step_(step),
+        blocks_(blocks) {
+    const Range points = piece(problem.point_count, block_points, blocks.begin);
+    run = {points.begin, static_cast<int>(points.size())};
+    const int64_t later = step + 1 - item * problem.blocks();
+    const bool jumps = blocks.size() == 1 && later < problem.blocks();
+    following = jumps ? problem.strips.blocks_from(later).begin * block_points : points.end;
+  }
+
+  int64_t step_ = 0;
+  Range blocks_;
 };
 
 /// Scratch memory for some components of each point.
