@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import re
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -23,7 +24,7 @@ SUITES = {
 #: Modules that print tables of their own, and take no option.
 SCRIPTS = ["scaling", "models", "volumes", "chunks"]
 #: Those that take --only.
-TABLES = ["labels", "ndimage", "nnunet", "orders"]
+TABLES = ["against", "labels", "ndimage", "nnunet", "orders"]
 
 
 def measure(work: Workload, args: argparse.Namespace) -> report.Result:
@@ -46,11 +47,11 @@ def measure(work: Workload, args: argparse.Namespace) -> report.Result:
         "PyTorch": problem.call(theirs),
         "copy": lambda: target.copy_(source),
     }
-    times = (
-        sweep.race(rivals, args.seconds) if args.suite == "sweep" else race(rivals, args.seconds)
-    )
+    # The best turns, since a busy host slows PyTorch more, and so would flatter voxlane.
+    run = sweep.race if args.suite == "sweep" else partial(race, pick=min)
+    times = run(rivals, args.seconds)
     if others:
-        times |= race(others, args.seconds, pools=True)
+        times |= race(others, args.seconds, pools=True, pick=min)
     return report.Result(work, times, wrong)
 
 

@@ -110,9 +110,9 @@ def problems() -> list[Workload]:
 
 def race(rivals: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, float]:
     """Return the times of a single turn, or if voxlane seems to lose that, of a proper race."""
-    times = timing.race(rivals, seconds, least_turns=1)
+    times = timing.race(rivals, seconds, least_turns=1, pick=min)
     if SHORTEST < times["PyTorch"] < times["voxlane"]:
-        return timing.race(rivals, max(seconds, 0.2))
+        return timing.race(rivals, max(seconds, 0.2), pick=min)
     return times
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 
 
-def _settle() -> None:
+def settle() -> None:
     """Wait until no thread spins for more work, and so takes a core from another library's pool."""
     for _ in range(100):
         busy = time.process_time()
@@ -21,8 +21,9 @@ def race(
     *,
     pools: bool = False,
     least_turns: int = 5,
+    pick: Callable[[list[float]], float] = statistics.median,
 ) -> dict[str, float]:
-    """Return each rival's median time in milliseconds, over at least `least_turns` turns.
+    """Return the `pick` of each rival's times in milliseconds, over at least `least_turns` turns.
 
     `pools` says that the rivals do not all use the same threads.
     """
@@ -35,7 +36,7 @@ def race(
         # In a fixed order, one rival would always inherit the output buffer that another warmed.
         for name, call in order.sample(list(rivals.items()), len(rivals)):
             if pools:
-                _settle()
+                settle()
                 warm = time.perf_counter() + 0.01
                 while time.perf_counter() < warm:
                     call()
@@ -48,4 +49,4 @@ def race(
                     times[name].append(elapsed)
                 if elapsed > 0.1:
                     break
-    return {name: 1e3 * statistics.median(values) for name, values in times.items()}
+    return {name: 1e3 * pick(values) for name, values in times.items()}

@@ -8,6 +8,17 @@ need_onednn() {
   export VOXLANE_ONEDNN=$prefix/lib/libdnnl.so LD_PRELOAD=$prefix/lib/libstdc++.so.6
 }
 
+# The Python package as a commit has it, built in the cache.
+need_rival() {
+  local commit
+  commit=$(git rev-parse --verify "$1^{commit}")
+  export VOXLANE_RIVAL=$cache/rival-$commit
+  [ ! -d "$VOXLANE_RIVAL" ] || return 0
+  need package
+  "$venv/bin/python" -m pip install -q --no-deps --no-build-isolation --target "$VOXLANE_RIVAL" \
+    "git+file://$root@$commit" >&2
+}
+
 task_bench() {
   need bench
   build python >&2
@@ -15,6 +26,10 @@ task_bench() {
     " plans ")
       cmake --build build/dev --target voxlane_plans -j "$jobs" >&2
       exec build/dev/voxlane_plans
+      ;;
+    " against "*)
+      need_rival "${2:?bench against needs a commit}"
+      set -- against "${@:3}"
       ;;
     *" --peers "*) need peers && need_onednn ;;&
     *" volumes "* | *" ndimage "*) need peers && need_scans ;;

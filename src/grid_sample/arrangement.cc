@@ -109,14 +109,14 @@ void Sampler::choose_orders(const TensorDesc& output, const TensorDesc& written)
   const TensorDesc& points = p.components > 0 ? grid_ : output;
   p.visit = order_in_memory(points, order_in_memory(output));
 
-  // A grid or a gradient is several numbers for each point. If the input alone lies across them, or
+  // A grid or a gradient is several numbers for each point. If the input lies across them, or
   // has its batch innermost, it is the cheapest to copy. A spline's coefficients are new anyway.
   const bool fills_lines =
       input_.strides[1] == 1 && p.channels * size_of(input_.dtype) >= cache_line;
   const bool is_across = !fills_lines && axis_along(p, input_) != p.visit[inner];
-  const bool is_alone = p.is_backward || (p.components > 0 && !lies_across(written, p.visit));
+  const bool leads = p.components == 0 && !p.is_backward;
   const double reads = static_cast<double>(p.batch * p.channels * p.point_count);
-  copies_input_ = !prefilters() && (input_.strides[0] == 1 || (is_across && is_alone)) &&
+  copies_input_ = !prefilters() && (input_.strides[0] == 1 || (is_across && !leads)) &&
                   reads >= least_density * static_cast<double>(input_.elements());
   if (copies_input_ || prefilters()) {
     read_ = copy_desc(input_, order_to_read(p), p.dtype);

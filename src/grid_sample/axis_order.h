@@ -52,7 +52,7 @@ inline TensorDesc dense_in(const AxisOrder& order, DType dtype, const Dims& shap
   int64_t stride = 1;
   const auto lay = [&](int axis) {
     desc.strides[axis] = shape[axis] == 1 ? 0 : stride;
-    stride *= shape[axis];
+    stride *= std::max<int64_t>(shape[axis], 1);
   };
   if (layout == Layout::channels_last) lay(1);
   for (int place = shape.size() - 3; place >= 0; --place) lay(2 + order[place]);

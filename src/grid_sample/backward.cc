@@ -60,7 +60,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   cut_strips(has_points ? PointTile::bytes_per_point(by_point, problem().visit) : 0);
   if (input_gradient.wanted && of_input.elements() > 0) plan_input_gradient(of_input);
   if (wants_grid_) {
-    if (problem().filter.blends()) plan_source(shared_);
+    if (problem().filter.blends()) source_ = plan_source(shared_);
     plan_grid_gradient(by_point);
   }
   reserve_shared(shared_.bytes());
@@ -140,7 +140,7 @@ void Backward::plan_grid_gradient(const TensorDesc& gradient) {
   ScratchLayout scratch;
   scratch.add(block_bytes(p));
   grad_grid_ = p.is_affine() ? PointTile(PointTensor::of(gradient, row_major))
-                             : PointTile(gradient, p, machine(), scratch);
+                             : PointTile(gradient, p, scratch);
   packing_ = Packing(p, shared_);
   const int64_t blocks = p.grid_batch * p.blocks();
   grid_tasks_ = tasks_for(blocks, p.channels * (p.batch / p.grid_batch));
@@ -189,8 +189,8 @@ std::string Backward::choices() const {
 }
 
 void Backward::execute(const Pointers& data, const Team& team) const {
-  const Call call{problem(), make_source(data[input], team), data[grid],
-                  const_cast<void*>(grad_output_copy_.make(data[grad_output], team))};
+  const Call call{problem(), make(source_, data[input], team), data[grid],
+                  const_cast<void*>(make(grad_output_copy_, data[grad_output], team))};
   void* sums = transposed_prefilter_ ? team.shared() + sums_at_ : data[grad_input];
   find_gradients(call, sums, data[grad_grid], team);
   if (transposed_prefilter_) run_nested(*transposed_prefilter_, {sums, data[grad_input]}, team);
@@ -232,7 +232,7 @@ void Backward::find_gradients(const Call& call, void* of_read, void* of_points,
         const GridGradient tiled{of_grid.tensor, grad_grid_.data_for(of_points, points, scratch),
                                  of_grid.partials};
         grid_gradient(isa, own, tiled, part, scratch);
-        grad_grid_.write(of_points, item, points, scratch);
+        grad_grid_.move(isa, PointTile::Way::out, of_points, item, points, scratch);
       });
     };
     packing_.for_each(machine(), team, call, blocks, grid_tasks_, visit_blocks, slabs);

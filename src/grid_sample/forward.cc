@@ -26,9 +26,9 @@ void Forward::plan(const TensorDesc& result) {
              PointTile::bytes_per_point(result, p.visit));
   ScratchLayout scratch;
   scratch.add(block_bytes(p));
-  output_tile_ = PointTile(result, p, machine(), scratch);
+  output_tile_ = PointTile(result, p, scratch);
   if (!p.is_affine()) {
-    grid_tile_ = PointTile(points, p, machine(), scratch);
+    grid_tile_ = PointTile(points, p, scratch);
     set_grid(grid_tile_.tensor());
   }
   set_output(output_tile_.tensor());
@@ -37,7 +37,7 @@ void Forward::plan(const TensorDesc& result) {
 
   ScratchLayout shared;
   packing_ = Packing(p, shared);
-  plan_source(shared);
+  source_ = plan_source(shared);
   reserve_shared(shared.bytes());
 }
 
@@ -45,16 +45,17 @@ std::string Forward::choices() const { return describe_kernel(tasks_); }
 
 void Forward::execute(const Pointers& data, const Team& team) const {
   // Element zero of a window's whole is not in memory, and is never read.
-  const void* zero = simd::beyond(make_source(data[input], team),
+  const void* zero = simd::beyond(make(source_, data[input], team),
                                   -problem().source_offset * size_of(problem().dtype));
   const Call call{problem(), zero, data[grid], data[output]};
+  const Isa isa = machine().isa;
   const auto sample = [&](const Call& own, Range steps, std::byte* scratch) {
     for_each_tile(problem(), steps, [&](Range part, int64_t item, Range points) {
-      grid_tile_.read(own.grid, item, points, scratch);
+      grid_tile_.move(isa, PointTile::Way::in, own.grid, item, points, scratch);
       const Call tiled{own.problem, own.input, grid_tile_.data_for(own.grid, points, scratch),
                        output_tile_.data_for(own.output, points, scratch)};
-      kernel().forward(machine().isa, tiled, part, scratch);
-      output_tile_.write(own.output, item, points, scratch);
+      kernel().forward(isa, tiled, part, scratch);
+      output_tile_.move(isa, PointTile::Way::out, own.output, item, points, scratch);
     });
   };
   packing_.for_each(machine(), team, call, problem().batch * problem().blocks(), tasks_, sample);

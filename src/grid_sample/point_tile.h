@@ -1,7 +1,9 @@
 #pragma once
 
-#include "core/operation.h"
+#include "core/box.h"
+#include "core/team.h"
 #include "grid_sample/problem.h"
+#include "voxlane/isa.h"
 
 namespace voxlane::sampling {
 
@@ -13,8 +15,7 @@ class PointTile {
   /// Shows the tensor itself.
   explicit PointTile(const PointTensor& tensor) : tensor_(tensor) {}
   /// With a tile, if it needs one and the problem has them. `desc` is (N, components, points...).
-  PointTile(const TensorDesc& desc, const Problem& problem, const Machine& machine,
-            ScratchLayout& scratch);
+  PointTile(const TensorDesc& desc, const Problem& problem, ScratchLayout& scratch);
 
   /// 0 if it needs no tile.
   static int64_t bytes_per_point(const TensorDesc& desc, const AxisOrder& visit) {
@@ -25,19 +26,17 @@ class PointTile {
   const PointTensor& tensor() const { return tensor_; }
   void* data_for(const void* data, Range points, std::byte* scratch) const;
 
-  void read(const void* data, int64_t item, Range points, std::byte* scratch) const;
-  void write(void* data, int64_t item, Range points, std::byte* scratch) const;
+  enum class Way : std::uint8_t { in, out };
+  /// Between the tensor and the tile, if there is one.
+  void move(Isa isa, Way way, const void* data, int64_t item, Range points,
+            std::byte* scratch) const;
 
  private:
-  bool is_used() const { return !desc_.shape.empty(); }
-  template <class Visit>
-  void for_each_box(Dims box, int axis, Range points, Offsets at, const Visit& visit) const;
-
   PointTensor tensor_;
-  /// With the axes in the order of the visit. The tile's strides hold for any run of points.
-  TensorDesc desc_;
-  Dims tile_strides_;
-  Machine machine_{};
+  bool is_used_ = false;
+  /// The tile's strides hold for any run of points.
+  Box whole_;
+  Box tile_;
   int64_t tile_at_ = 0;
 };
 

@@ -6,8 +6,8 @@
 #include "grid_sample/packing.h"
 #include "grid_sample/point_tile.h"
 #include "grid_sample/problem.h"
-#include "strided_copy/copy.h"
 #include "voxlane/spline_filter.h"
+#include "voxlane/strided_copy.h"
 #include "voxlane/window.h"
 
 namespace voxlane::sampling {
@@ -29,17 +29,10 @@ GridSampleOptions as_grid_options(const AffineSampleOptions& options);
 /// For a copy of a tensor with its axes in an order, or for its coefficients.
 TensorDesc copy_desc(const TensorDesc& tensor, const AxisOrder& order, DType dtype);
 
-/// An operand that is brought to another order in shared memory.
-struct WholeCopy {
-  striding::Copy copy;
+/// A nested plan that puts in shared memory what the kernels read in place of an operand.
+struct StandIn {
+  std::optional<Plan> plan;
   int64_t at = 0;
-
-  /// Returns the copy, or the operand if none was planned.
-  const void* make(const void* operand, const Team& team) const {
-    if (copy.tasks() == 0) return operand;
-    copy.run(operand, team.shared() + at, team);
-    return team.shared() + at;
-  }
 };
 
 /// What the forward and backward plans share: they validate and describe the same problem.
@@ -66,11 +59,11 @@ class Sampler : public Operation {
   bool prefilters() const { return problem_.filter.degree > 0 && options_.prefilter; }
   SplineFilterOptions prefilter_options() const;
   const TensorDesc& read_desc() const { return read_; }
-  WholeCopy plan_copy(const TensorDesc& from, const TensorDesc& to, ScratchLayout& shared);
-  /// Plans the prefilter or the input's copy, if there is one.
-  void plan_source(ScratchLayout& shared);
-  /// Runs it, and returns what the kernels read.
-  const void* make_source(const void* input, const Team& team) const;
+  StandIn plan_copy(const TensorDesc& from, const TensorDesc& to, ScratchLayout& shared);
+  /// The input's coefficients or its copy, if there are any.
+  StandIn plan_source(ScratchLayout& shared);
+  /// Returns the stand-in, or the operand if none was planned.
+  const void* make(const StandIn& stand_in, const void* operand, const Team& team) const;
 
   /// `output` is the output or its gradient.
   cuda::Sampling for_cuda(const TensorDesc& output) const;
@@ -107,9 +100,6 @@ class Sampler : public Operation {
   TensorDesc read_;
   bool has_margins_ = false;
   bool copies_input_ = false;
-  WholeCopy input_copy_;
-  std::optional<SplineFilter> prefilter_;
-  int64_t coefficients_at_ = 0;
 };
 
 class Forward : public Sampler {
@@ -129,6 +119,7 @@ class Forward : public Sampler {
   void execute(const Pointers& data, const Team& team) const override;
 
   Packing packing_;
+  StandIn source_;
   PointTile grid_tile_;
   PointTile output_tile_;
   int64_t tasks_ = 0;
@@ -166,7 +157,8 @@ class Backward final : public Sampler {
   /// From the gradient of the coefficients, which the slabs then sum, to that of the input.
   std::optional<SplineFilterBackward> transposed_prefilter_;
   int64_t key_tasks_ = 0;
-  WholeCopy grad_output_copy_;
+  StandIn source_;
+  StandIn grad_output_copy_;
   PointTile grad_grid_;
   bool wants_grid_ = false;
   Packing packing_;

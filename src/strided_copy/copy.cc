@@ -129,26 +129,24 @@ std::string Copy::describe() const {
 }
 
 void Copy::run(const void* from, void* to, const Team& team) const {
-  team.for_each(tasks_, [&](int64_t task, std::byte* /*scratch*/) { run_task(task, from, to); });
-}
-
-void Copy::run_task(int64_t task, const void* from, void* to) const {
-  const Range tiles = share(tiles_, tasks_, task);
-  for (int64_t index = tiles.begin; index < tiles.end; ++index) {
-    Tile tile = inner_;
-    Offsets at;
-    int64_t rest = index;
-    for (int level = 2; level >= 0; rest /= counts_[level--]) {
-      const Range part = piece(tile[level].extent, tile_[level], rest % counts_[level]);
-      tile[level].extent = part.size();
-      at.from += part.begin * tile[level].from;
-      at.to += part.begin * tile[level].to;
+  team.for_each(tasks_, [&](int64_t task, std::byte* /*scratch*/) {
+    const Range tiles = share(tiles_, tasks_, task);
+    for (int64_t index = tiles.begin; index < tiles.end; ++index) {
+      Tile tile = inner_;
+      Offsets at;
+      int64_t rest = index;
+      for (int level = 2; level >= 0; rest /= counts_[level--]) {
+        const Range part = piece(tile[level].extent, tile_[level], rest % counts_[level]);
+        tile[level].extent = part.size();
+        at.from += part.begin * tile[level].from;
+        at.to += part.begin * tile[level].to;
+      }
+      const Offsets outer = *outer_.slice({rest, rest + 1});
+      copy_tile(isa_, kernel_, {streaming_.includes(task), ahead_}, dtype_,
+                advance(from, dtype_, outer.from + at.from), advance(to, dtype_, outer.to + at.to),
+                tile);
     }
-    const Offsets outer = *outer_.slice({rest, rest + 1});
-    copy_tile(isa_, kernel_, {streaming_.includes(task), ahead_}, dtype_,
-              advance(from, dtype_, outer.from + at.from), advance(to, dtype_, outer.to + at.to),
-              tile);
-  }
+  });
 }
 
 }  // namespace voxlane::striding

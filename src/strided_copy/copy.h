@@ -16,13 +16,8 @@ class Copy {
   int64_t tasks() const { return tasks_; }
   std::string describe() const;
   void run(const void* from, void* to, const Team& team) const;
-  /// On the calling thread.
-  void run(const void* from, void* to) const {
-    for (int64_t task = 0; task < tasks_; ++task) run_task(task, from, to);
-  }
 
  private:
-  void run_task(int64_t task, const void* from, void* to) const;
   bool moves_rows() const { return kernel_ == Kernel::fill || kernel_ == Kernel::rows; }
   void choose_kernel();
   void cut_tile(const Machine& machine);

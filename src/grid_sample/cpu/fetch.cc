@@ -204,6 +204,8 @@ void read_any_box(const Box& from, const Box& to) {
   visit_real(to.dtype, [&]<class Real>() HWY_ATTR { read_box<Real>(from, to); });
 }
 
+void move_any_box(const Box& from, const Box& to) { move_box(from, to); }
+
 }  // namespace
 
 template <class Real>
@@ -330,6 +332,10 @@ namespace voxlane::sampling {
 
 void pack_box(Isa isa, const Box& from, const Box& to) {
   VOXLANE_CHOOSE(isa, read_any_box)(from, to);
+}
+
+void move_points(Isa isa, const Box& from, const Box& to) {
+  VOXLANE_CHOOSE(isa, move_any_box)(from, to);
 }
 
 int64_t block_bytes(const Problem& problem) {

@@ -51,6 +51,8 @@ int64_t block_bytes(const Problem& problem);
 
 /// Copies part of the input to a dense box of the compute type.
 void pack_box(Isa isa, const Box& from, const Box& to);
+/// Copies a box with its type and bits.
+void move_points(Isa isa, const Box& from, const Box& to);
 
 // Each step is one block, in the order of the strips. They count through the batch: the output's in
 // the first four, the grid's in `find_keys` and `grid_gradient`.

@@ -56,10 +56,6 @@ HWY_NOINLINE void locate_direct(const VectorLocator<Taps, Real>* locators, Block
   }
 }
 
-/// A block with more vectors at an edge than this likely has them anywhere. Its other vectors are
-/// taken to be such too, which costs less than the branches that would be mispredicted.
-constexpr int most_lone_edges = 4;
-
 /// Where a boundary cuts points off, most vectors at its edge hold only those and interior ones.
 /// The former have the fraction NaN, which masks their taps, so all they need is a cell in the
 /// interior.
@@ -90,7 +86,6 @@ HWY_NOINLINE void locate_vectors(const std::byte* memory, int given_axes, Block<
   for (int axis = 0; axis < axes; ++axis) coordinates[axis] = locators[axis].coordinate(block);
   const auto next_grid = std::to_array(block.next_grid);
   const int64_t step = block.next_grid_step;
-  [[maybe_unused]] int edges = 0;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     hn::Vec<Narrow<Real>> positions[max_axes]{};
     auto inside = hn::Not(hn::FirstN(d, 0));
@@ -104,7 +99,8 @@ HWY_NOINLINE void locate_vectors(const std::byte* memory, int given_axes, Block<
     if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
       if constexpr (Taps <= 2 && Patches && K != Kind::split) {
         if (const Edge edge = locators[0].edge(); edge != Edge::any) {
-          const int end = ++edges > most_lone_edges ? count : at + group<Real>;
+          // Any scattered vector may be at an edge, and a wrong guess costs more than assuming so.
+          const int end = locators[axes - 1].is_scattered(block, at) ? count : at + group<Real>;
           edge == Edge::direct ? locate_direct<Axes, false, Slopes>(locators, block, at, end)
                                : locate_direct<Axes, true, Slopes>(locators, block, at, end);
           if (end == count) return;

@@ -85,6 +85,13 @@ class VectorLocator {
 
   HWY_INLINE M is_interior(V x) const { return locator_.is_interior(x); }
 
+  /// Whether most of a vector's points share no tap with the next.
+  HWY_INLINE bool is_scattered(const Block<Real>& block, int at) const {
+    const V x = locator_.in_elements(hn::Load(d, coordinate(block) + at));
+    const V next = locator_.in_elements(hn::LoadU(d, coordinate(block) + at + 1));
+    return 2 * hn::CountTrue(d, hn::Abs(next - x) > splat<V>(2 * Taps)) > size_t{group<Real>};
+  }
+
   /// Whether any tap may be live.
   HWY_INLINE M is_near(const Block<Real>& block, int at) const {
     const V given = hn::Load(d, coordinate(block) + at);
