@@ -24,7 +24,7 @@ SUITES = {
 #: Modules that print tables of their own, and take no option.
 SCRIPTS = ["scaling", "models", "volumes", "chunks"]
 #: Those that take --only.
-TABLES = ["against", "labels", "ndimage", "nnunet", "orders"]
+TABLES = ["against", "labels", "ndimage", "nnunet", "registration", "orders"]
 
 
 def measure(work: Workload, args: argparse.Namespace) -> report.Result:

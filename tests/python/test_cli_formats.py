@@ -275,6 +275,23 @@ def test_ome_zarr_gives_what_nifti_does(command):
     np.testing.assert_allclose(lazy.dataobj, eager.dataobj, atol=0.05)
 
 
+def test_a_damaged_chunk_loses_nothing(capfd):
+    save_store("a.zarr", np.ones((2, 70, 70, 70), np.uint8), "0.5")
+    Path("a.zarr/s0/c/1/1/1/1").write_bytes(b"words")
+    for name in ("b.zarr", "b.nii"):
+        assert_fails(f"resize a.zarr {name} --scale 2", "a chunk of a.zarr is damaged", capfd)
+
+
+@pytest.mark.parametrize("name", ["É É.NRRD", "É É.MHA", "É É.MHD", "É É.HDR"])
+def test_names_in_capitals_and_complex_voxels(name):
+    data = (NOISE * (1 + 2j)).astype(np.complex64)
+    do(f"resize {save('in.nii', data)} '{name}' --scale 1")
+    back = np.asarray(run("resize", name, "--scale", 1).dataobj)
+    if "MH" in name:  # MetaImage has no such type, and stores pairs.
+        back = back[:, :, :, 0] @ [1, 1j]
+    assert np.array_equal(back, data)
+
+
 def test_a_scan_is_turned_upright_for_ome_zarr():
     affine = from_matvec(np.array([[0, 0, 2], [-1, 0, 0], [0, -3, 0]]), [1, 2, 3])
     do(f"resize {save('in.nii', np.stack([NOISE, -NOISE], -1), affine)} a.zarr --scale 1")

@@ -101,7 +101,7 @@ def assert_resampled(ours, image, reference, transform, mode):
 @pytest.mark.parametrize("seed", range(12))
 def test_chains_agree_with_simpleitk(seed, mode):
     rng = np.random.default_rng(seed)
-    rank, suffix = 2 if seed % 6 == 5 else 3, [".nii.gz", ".nrrd", ".mha"][seed % 3]
+    rank, suffix = 2 if seed > 8 else 3, [".nii.gz", ".nrrd", ".mha"][seed % 3]
     pixels = rng.random(rng.integers(9, 16, rank), np.float32)
     pixels = (5 * pixels).astype(np.int16) if mode == "label" else pixels
     image = written(placed(rng, pixels), f"in{suffix}")
@@ -397,6 +397,7 @@ def test_a_bad_transform_is_named(name, edit, message, capfd):
         ("--affine bare.mat --format fsl", "--format goes with -t"),
         ("-t field.nii --vectors lps", "--vectors goes with --displacement"),
         ("", "is required"),
+        ("--like ref.nii -t [a.mat,1]", "give --inverse FILE"),
     ],
 )
 def test_a_bad_chain(options, message, capfd):

@@ -80,6 +80,8 @@ class _Link(Action):
     """Adds a file to the chain, with the option that it came by."""
 
     def __call__(self, _: ArgumentParser, args: Namespace, path: Any, option: Any = None) -> None:
+        if re.fullmatch(r"\[.*, *1 *\]", str(path)):
+            raise ArgumentError(self, f"{path} is how ANTs says it; give --inverse FILE")
         args.chain = [*args.chain, (option, path)]
 
 

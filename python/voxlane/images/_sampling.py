@@ -30,8 +30,8 @@ BOUNDARIES = {
 }
 #: By how much a spline's prefilter extends each axis under a boundary.
 _MARGINS = {"fill": 12, "clamp": 12}
-#: The points of a block. Their vectors stay in the cache, and are worth a call.
-_BLOCK_POINTS = 1 << 18
+#: The points of a block, whose vectors take 12 MiB. A quarter of that ran a quarter slower.
+_BLOCK_POINTS = 1 << 20
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,8 @@ def _verify(path: Path) -> None:
 
 
 def _outline(reader: Any, sitk: Any) -> Volume:
-    voxel = sitk.Image([1, 1], reader.GetPixelID(), reader.GetNumberOfComponents())
+    is_vector = "vector" in sitk.GetPixelIDValueAsString(reader.GetPixelID())
+    voxel = sitk.Image([1, 1], reader.GetPixelID(), reader.GetNumberOfComponents() * is_vector)
     zero = sitk.GetArrayFromImage(voxel)[0, 0]
     return _itk.volume_of(reader, np.broadcast_to(zero, (*reader.GetSize()[::-1], *zero.shape)))
 
@@ -59,6 +60,8 @@ def read(path: Path, header_only: bool = False) -> Volume:
     with _itk.calling() as sitk:
         reader = sitk.ImageFileReader()
         reader.SetFileName(str(path))
+        if path.suffix.lower() in (".mha", ".mhd"):  # ITK knows those names only in lower case.
+            reader.SetImageIO("MetaImageIO")
         reader.ReadImageInformation()
         volume = _outline(reader, sitk)
         require_memory(f"its data of {format_sizes(volume.data.shape)} voxels", volume.data.nbytes)
@@ -89,12 +92,16 @@ def require_capacity(volume: Volume, _: Grid) -> None:
 
 def write(path: Path, volume: Volume) -> None:
     """Write a volume's values, which are floats if it has a slope or an intercept."""
+    if "%" in path.name and path.suffix.lower() in (".mhd", ".nhdr"):
+        raise Failure("in a header, the % of its name would stand for the number of a slice")
+    lower = path.with_suffix(path.suffix.lower())  # MetaImage would choose this name anyway.
     with _itk.calling() as sitk:
         image = _itk.image_of(volume)
         for key, value in volume.notes.items():
             if isinstance(value, str) and not is_diffusion_key(key):
                 image.SetMetaData(key, value)
-        sitk.WriteImage(image, str(path))
+        sitk.WriteImage(image, str(lower))
+    lower.rename(path)
     # Neither library notices each write that a full disk refuses.
     if sum(file.stat().st_size for file in path.parent.iterdir()) <= volume.data.nbytes:
         raise Failure("it was cut short; is the disk full?")

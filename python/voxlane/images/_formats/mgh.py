@@ -44,6 +44,7 @@ def _header_for(volume: Volume, grid: Grid) -> MGHHeader:
         raise Failure(
             f"MGH cannot hold voxels of {dtype}; give --dtype uint8, int16, int32 or float32"
         ) from error
+    header["fov"] = max(grid.spacing * grid.shape)
     header["tr"] = 1000 * placement.step_of_series(volume.header)
     for key in {*_SETTINGS} & {*volume.notes}:
         header[key] = volume.notes[key]

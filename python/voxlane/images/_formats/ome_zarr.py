@@ -1,5 +1,6 @@
 """OME-Zarr images of versions 0.4 and 0.5, as lazy volumes. Their x, y and z are ITK's: LPS+."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from nibabel.affines import from_matvec
 
+import voxlane
 from voxlane._arrays import Array
 from voxlane.images._failure import Failure, format_sizes, optional
 from voxlane.images._formats import placement
@@ -55,7 +57,23 @@ def _scale_and_start(transforms: list[dict[str, Any]], count: int) -> tuple[Arra
     return scale[::-1], start[::-1]
 
 
-def _volume_of(group: Any) -> Volume:
+class _Voxels:
+    """An array of a store, which names the store if a chunk fails, whenever Dask reads it."""
+
+    def __init__(self, array: Any, path: Path) -> None:
+        self.array, self.path = array, path
+        self.shape, self.ndim, self.dtype = array.shape, array.ndim, array.dtype.newbyteorder("=")
+
+    def __getitem__(self, box: Any) -> Array:
+        try:
+            return np.asarray(self.array[box], self.dtype)
+        except MemoryError:
+            raise
+        except Exception as error:  # Each codec has exceptions of its own.
+            raise Failure(f"a chunk of {self.path} is damaged: {error}") from error
+
+
+def _volume_of(group: Any, path: Path) -> Volume:
     attributes = dict(group.attrs.get("ome", group.attrs))
     if "multiscales" not in attributes:
         raise Failure("it is not an OME-Zarr image; of a plate or a collection, name one image")
@@ -70,7 +88,10 @@ def _volume_of(group: Any) -> Volume:
         for level in pyramid["datasets"]
     ]
     scale, start = levels[0]
-    data = optional("dask.array").from_zarr(group[pyramid["datasets"][0]["path"]]).T
+    finest = group[pyramid["datasets"][0]["path"]]
+    voxels = _Voxels(finest, path)
+    meta = np.empty((0,) * voxels.ndim, voxels.dtype)
+    data = optional("dask.array").from_array(voxels, finest.chunks, name=False, meta=meta).T
     if data.ndim != len(axes):
         raise Failure(f"it names {len(axes)} axes, but its shape is {format_sizes(data.shape)}")
     unit = np.array([_MILLIMETRES[axis.get("unit")] for axis in axes[:rank]])
@@ -87,7 +108,6 @@ def _volume_of(group: Any) -> Volume:
     )
     grid = placement.grid_at(data.shape[:rank], LPS @ affine)
     data = data[:, :, None] if rank == 2 else data
-    data = data.astype(data.dtype.newbyteorder("="))
     return Volume(data, grid, is_labels="image-label" in attributes, notes={"store": store})
 
 
@@ -96,7 +116,7 @@ def read(path: Path, header_only: bool = False) -> Volume:  # noqa: ARG001 (it n
     zarr = optional("zarr")
     path.stat()
     try:
-        return _volume_of(zarr.open_group(path, mode="r"))
+        return _volume_of(zarr.open_group(path, mode="r"), path)
     except Failure:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -166,7 +186,9 @@ def _write_level(group: Any, name: str, volume: Volume, store: Store) -> tuple[V
         chunks=data.chunksize,
         **(names if store.zarr_format == 3 else folders),
     )
-    data.store(array, lock=False)  # Each task writes chunks of its own.
+    # Each task writes chunks of its own. After a failure, none may go on writing.
+    with ThreadPoolExecutor(voxlane.get_num_threads()) as workers:
+        data.store(array, lock=False, scheduler=workers)
     unit = [_MILLIMETRES[axis.get("unit")] for axis in store.axes[:rank]]
     scale = [*(grid.spacing[:rank] / unit).tolist(), *store.series_scale]
     start = [*(grid.affine[:rank, 3] / unit).tolist(), *store.series_start]
