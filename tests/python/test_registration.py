@@ -253,12 +253,14 @@ def lta_text(kind, push):
 
 @pytest.mark.parametrize("kind", [0, 1])
 @pytest.mark.parametrize("name", ["src.mgz", "my scans/a = 1 (tête).mgz", ""])
-def test_an_lta_brings_its_own_grids(kind, name):
+def test_an_lta_brings_its_own_grids(kind, name, capfd):
     Path("a.lta").write_text(lta_text(kind, np.linalg.inv(TURN)).replace("src.mgz", name))
     image = warp("-t a.lta")
     np.testing.assert_allclose(image.affine, OTHER, atol=1e-5)
     assert_shows(image, apply_affine(TURN, POINTS))
+    assert not capfd.readouterr().err
     np.testing.assert_allclose(warp("--inverse a.lta").affine, OBLIQUE, atol=1e-5)
+    assert "are -t and --inverse mixed up?" in capfd.readouterr().err
 
 
 def save_afni(name):

@@ -62,15 +62,16 @@ def _prepare(planner: Planner, source: Path, target: Path) -> _Task:
 
 
 def _convert(
-    args: Namespace, task: _Task, said: list[str], turn: AbstractContextManager[object]
+    planner: Planner, task: _Task, said: list[str], turn: AbstractContextManager[object]
 ) -> None:
     """Read, resample in its `turn`, and write. `said` has the warnings that need no repeating."""
+    args = planner.args
     with ExitStack() as outputs:
         if args.preview:
             picture = outputs.enter_context(staging([args.preview], args.force)) / args.preview.name
         folder = outputs.enter_context(staging(_formats.files_of(task.target), args.force))
         before = _formats.read(task.source, args.series)
-        doubts = of_input(args, task.source, task.target, before, task.job.grid)
+        doubts = of_input(planner, task.source, task.target, before, task.job.grid)
         _say([line for line in doubts if line not in said])
         with turn:
             after = task.job.run(before)
@@ -94,7 +95,7 @@ def _run_one(args: Namespace) -> None:
     with showing_progress():
         task = _prepare(planner, source, target)
         _say(said := of_shared_files(planner))
-        _convert(args, task, said, nullcontext())
+        _convert(planner, task, said, nullcontext())
 
 
 def _require_distinct(sources: list[Path], folder: Path) -> None:
@@ -147,7 +148,7 @@ def _run_batch(args: Namespace) -> None:
                 settle(source, error)
                 continue
             wait(budget - task.bytes_held, _FILES_AT_ONCE - 1)
-            running.append((task, workers.submit(_convert, args, task, said, turn)))
+            running.append((task, workers.submit(_convert, planner, task, said, turn)))
         wait(0, 0)
     if failed:
         raise Failure(f"{failed} of {total} inputs failed; the rest are in {folder}")

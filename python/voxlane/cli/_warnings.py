@@ -1,6 +1,5 @@
 """What the command assumes or leaves out, where that is no reason to stop."""
 
-from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from voxlane.cli._jobs import Planner
 from voxlane.images import _formats
-from voxlane.images._chain import Field
+from voxlane.images._chain import Field, Transform
 from voxlane.images._formats import itk, nifti, ome_zarr, placement
 from voxlane.images._volume import Grid, Volume, integer_limits
 
@@ -33,8 +32,17 @@ def _of_range(volume: Volume, dtype: np.dtype[np.generic]) -> Iterator[str]:
         yield f"its values of {least:g} to {most:g} do not fit {dtype}, and are cut off"
 
 
-def _of_input(args: Namespace, target: Path, volume: Volume, grid: Grid) -> Iterator[str]:
+def _of_direction(transform: Transform, grid: Grid) -> Iterator[str]:
+    output, input = transform._grids
+    if output and input and grid.coincides_with(output) and not grid.coincides_with(input):
+        yield f"it has the grid that {transform._name} leads to; are -t and --inverse mixed up?"
+
+
+def _of_input(planner: Planner, target: Path, volume: Volume, grid: Grid) -> Iterator[str]:
+    args = planner.args
     yield from _of_placement(volume.grid)
+    if planner.chain:
+        yield from _of_direction(planner.chain[-1], volume.grid)
     if {*args.mode.split(",")} - {"nearest", "label"} and volume.is_labels:
         yield "it holds labels, which only --mode label and --mode nearest keep"
     if args.dtype:
@@ -52,9 +60,9 @@ def _lines(path: object, doubts: Iterator[str] | list[str]) -> list[str]:
     return [f"{path}: warning: {doubt}" for doubt in doubts]
 
 
-def of_input(args: Namespace, source: Path, target: Path, volume: Volume, grid: Grid) -> list[str]:
+def of_input(planner: Planner, source: Path, target: Path, volume: Volume, grid: Grid) -> list[str]:
     """Return a line for each doubt about putting the input, `volume`, on `grid`."""
-    return _lines(source, _of_input(args, target, volume, grid))
+    return _lines(source, _of_input(planner, target, volume, grid))
 
 
 def of_shared_files(planner: Planner) -> list[str]:

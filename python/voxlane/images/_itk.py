@@ -33,7 +33,10 @@ def _cause(error: RuntimeError) -> str:
     if kind := _UNKNOWN_KIND.search(str(error)):
         return f"it holds a transform of an unknown kind, {kind[1]}"
     last = str(error).strip().splitlines()[-1]
-    if re.search("Unable to determine ImageIO|file suffix|failed to read file|File cannot be read", str(error)):
+    if re.search(
+        "Unable to determine ImageIO|file suffix|failed to read file|File cannot be read",
+        str(error),
+    ):
         return "it is damaged, or is not what its name says"
     return "ITK refuses it: " + re.sub(r"^.*(\(0x\w+\): |ERROR: |\[nrrd\] \w+: )", "", last)
 

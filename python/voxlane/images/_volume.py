@@ -69,6 +69,11 @@ class Grid:
         """Return the least shape that holds the whole field of view at `scales`."""
         return tuple(math.ceil(n) for n in self.shape * np.nextafter(self.snapped(scales), 0))
 
+    def coincides_with(self, other: Grid) -> bool:
+        """Whether both have the same voxels, but for the rounding of headers."""
+        apart = self.indices_of(other.affine) - np.eye(4)
+        return self.shape == other.shape and bool(np.abs(apart).max() <= 1e-4)
+
     def indices_of(self, affine: Array) -> Array:
         """Return the map to this grid's indices from those that `affine` places in the world."""
         return np.linalg.solve(self.affine, affine)

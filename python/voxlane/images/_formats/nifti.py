@@ -143,8 +143,7 @@ def stale_extensions(volume: Volume, grid: Grid) -> dict[int, str]:
     """Return the position and name of each extension of the header that is false on `grid`."""
     if volume.header is None or not volume.header.extensions:
         return {}
-    old = placement.grid_of(volume.header)
-    if old.shape == grid.shape and np.allclose(old.indices_of(grid.affine), np.eye(4), atol=1e-4):
+    if placement.grid_of(volume.header).coincides_with(grid):
         return {}
     stale = {}
     for position, extension in enumerate(volume.header.extensions):
