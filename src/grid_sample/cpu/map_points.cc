@@ -49,52 +49,57 @@ void map_indices(const Problem& problem, std::span<const PointRun> runs, PerAxis
   for_each_stretch<Rank>(problem, runs, map_stretch);
 }
 
-void add_field(const PointMap::Row& row, const Field<double>& field, int count, double* x) {
-  for (int k = 0; k < max_axes; ++k) {
-    // A zero would turn an infinity into NaN, where the boundary has to clamp it.
-    if (row.per_component[k] == 0) continue;
-    VOXLANE_ASSERT(field[k] != nullptr);
-    const V factor = splat<V>(row.per_component[k]);
-    const double* values = field[k];
-    for (int at = 0; at < count; at += lanes<D>)
-      hn::Store(hn::MulAdd(hn::LoadU(D(), values + at), factor, hn::Load(D(), x + at)), D(),
-                x + at);
+/// The components that move a point along one axis. A factor of zero would turn an infinity into
+/// NaN, where the boundary has to clamp it.
+struct FieldTerms {
+  FieldTerms(const PointMap::Row& row, const Field<double>& field) {
+    for (int k = 0; k < max_axes; ++k) {
+      if (row.per_component[k] == 0) continue;
+      VOXLANE_ASSERT(field[k] != nullptr);
+      values[count] = field[k];
+      factors[count++] = row.per_component[k];
+    }
   }
+
+  int count = 0;
+  Field<double> values{};
+  std::array<double, max_axes> factors{};
+};
+
+/// Moves a point that is all but on an element, or between two, to there.
+HWY_INLINE V snap(V given, V tolerance) {
+  const V mark = hn::Round(given + given) * splat<V>(0.5);
+  return hn::IfThenElse(hn::Abs(given - mark) <= tolerance, mark, given);
 }
 
-/// Moves each point that is all but on an element, or between two, to there.
-void snap(double tolerance, int count, double* x) {
-  for (int at = 0; at < count; at += lanes<D>) {
-    const V given = hn::Load(D(), x + at);
-    const V mark = hn::Round(given + given) * splat<V>(0.5);
-    hn::Store(hn::IfThenElse(hn::Abs(given - mark) <= splat<V>(tolerance), mark, given), D(),
-              x + at);
-  }
-}
-
-/// SciPy counts from the start of a margin, and on a long axis that rounding shows.
-void round_as_in_margin(int count, double* x) {
-  const V margin = splat<V>(spline_margin);
-  for (int at = 0; at < count; at += lanes<D>)
-    hn::Store((hn::Load(D(), x + at) + margin) - margin, D(), x + at);
-}
-
-template <class Real>
-void split(const Problem& problem, int axis, const double* positions, Block<Real>& block) {
+/// Adds the field to one axis of the positions, and splits them.
+template <int Count, class Real>
+void split(const Problem& problem, int axis, FieldTerms terms, const double* positions,
+           Block<Real>& block) {
   const AxisBoundary& boundary = problem.axes[axis].boundary;
   const Folder<V> folder(boundary);
   const V low = splat<V>(std::max(0.0, boundary.domain.least));
   const V high = splat<V>(std::min(boundary.last, boundary.domain.most));
   const V to_cell = splat<V>(problem.filter.cell == Cell::below ? 0 : 0.5);
+  const V margin = splat<V>(spline_margin);
+  const double tolerance = problem.map.rows[problem.axes[axis].index].tolerance;
+  const bool has_margin = problem.margins[axis].exists();
+  Real* cells = block.coordinate[problem.axes[axis].component];
+  Real* fractions = block.fraction[axis];
   for (int at = 0, count = block.count; at < count; at += lanes<D>) {
     V x = hn::Load(D(), positions + at);
+    VOXLANE_UNROLL for (int k = 0; k < Count; ++k) x =
+        hn::MulAdd(hn::LoadU(D(), terms.values[k] + at), splat<V>(terms.factors[k]), x);
+    if (tolerance > 0) x = snap(x, splat<V>(tolerance));
+    // SciPy counts from the start of a margin, and on a long axis that rounding shows.
+    if (has_margin) x = (x + margin) - margin;
     if (HWY_UNLIKELY(!hn::AllTrue(D(), hn::And(x >= low, x <= high))))
       x = folder.bring_near(x, boundary.domain);
     const V cell = hn::Floor(x + to_cell);
-    store(cell, D(), block.coordinate[problem.axes[axis].component] + at);
-    store(x - cell, D(), block.fraction[axis] + at);
+    store(cell, D(), cells + at);
+    store(x - cell, D(), fractions + at);
   }
-  hn::StoreU(hn::Zero(Narrow<Real>()), Narrow<Real>(), block.fraction[axis] + block.count);
+  hn::StoreU(hn::Zero(Narrow<Real>()), Narrow<Real>(), fractions + block.count);
 }
 
 }  // namespace
@@ -112,10 +117,9 @@ void map_points(const Call& call, int64_t item, std::span<const PointRun> runs,
     const PointMap::Row& row = problem.map.rows[problem.axes[axis].index];
     double* x = positions[problem.axes[axis].index];
     hn::StoreU(hn::Zero(D()), D(), x + block.count);
-    add_field(row, field, block.count, x);
-    if (row.tolerance > 0) snap(row.tolerance, block.count, x);
-    if (problem.margins[axis].exists()) round_as_in_margin(block.count, x);
-    split(problem, axis, x, block);
+    const FieldTerms terms(row, field);
+    visit_among<0, 1, 2, 3>(
+        terms.count, [&]<int Count>() HWY_ATTR { split<Count>(problem, axis, terms, x, block); });
   }
 }
 
