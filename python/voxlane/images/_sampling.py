@@ -20,6 +20,8 @@ from voxlane.images._volume import AFFINE_ERROR, Grid, Volume, components, integ
 _FLOAT64_ERROR = 2.0**-48
 #: In voxels. A header that is less precise than this is taken at its word.
 _LARGEST_TOLERANCE = 0.01
+#: In voxels for each voxel. Less than this may be a header's rounding.
+_LEAST_SLANT = 1e-3
 BOUNDARIES = {
     None: "fill_past_edge",
     "zeros": "fill",  # A stored zero is not the value 0 where there is an intercept.
@@ -111,6 +113,9 @@ def _sample(
     source: Array, points: _Points, tolerance: Array, order: list[int], **options: Any
 ) -> None:
     """Sample at points that count the source's indices. Both arrays have their axes in `order`."""
+    # Along an axis that runs obliquely through the points, they lie on voxels only by chance.
+    moves = np.abs(points.rows[:3, :3]) > _LEAST_SLANT
+    tolerance = np.where(moves.sum(axis=1) > 1, 0, tolerance)
     host.mapped_sample(
         source,
         points.vectors.transpose(*order, 3)[None],
