@@ -7,7 +7,7 @@ need_ants() {
 }
 
 task_test_ants() {
-  need peers
+  need formats
   need_ants
   need_scans
   build python

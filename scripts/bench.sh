@@ -33,7 +33,7 @@ task_bench() {
       ;;
     *" --peers "*) need peers && need_onednn ;;&
     *" volumes "* | *" ndimage "*) need peers && need_scans ;;
-    *" registration "*) need peers && need_ants && need_scans ;;
+    *" registration "*) need formats && need_ants && need_scans ;;
     *" nnunet "*) need nnunet-functions && need_nnunet && need_scans ;;
     *" labels "*) need_scans ;;
     *" chunks "*) need peers ;;
