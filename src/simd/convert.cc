@@ -115,7 +115,8 @@ void copy_across(const From* from, To* to, Loop read, Loop written, Scratch scra
     const Offsets ahead{width * written.from, width * read.to};
     const int64_t apart =
         std::max(std::abs(written.from) * sizeof(From), std::abs(read.to) * sizeof(To));
-    if (apart >= page) return transpose<true>(Square<Real>(), from, to, read, written, ahead);
+    if (apart >= page && scratch == Scratch::is_neither)
+      return transpose<true>(Square<Real>(), from, to, read, written, ahead);
     return transpose(Square<Real>(), from, to, read, written);
   }
 

@@ -122,20 +122,24 @@ HWY_INLINE auto blend_wide_patch(const T* plane, const int64_t* strides, const R
 template <int Rank, int Taps, bool One, bool Masked, class T, class Real>
 HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, int64_t at,
                              Real* out, int64_t out_stride) {
+  planes.template prefetch_patches<Rank, Taps, One>(at);
   const auto origins = origins_at(block, at);
   const Real* weights = block.weight[0][0] + at;
-  for (int c = 0; c < (One ? 1 : planes.count); ++c) {
-    const auto rows = planes.template rows<Rank, Taps>(c, at);
-    hn::Vec<Narrow<Real>> sums;
+  const T* plane = planes.first;
+  out += at;
+  for (int left = One ? 1 : planes.count; left > 0;
+       --left, plane += planes.stride, out += out_stride) {
     if constexpr (Taps >= 4) {
-      // For their prefetches.
-      VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) rows(Rank == 3 ? (k + 1) * Taps - 1 : k);
-      sums = blend_wide_patch<Rank, Taps, Masked>(rows(0), planes.strides.data(), weights,
-                                                  block.origin + at);
+      hn::StoreU(blend_wide_patch<Rank, Taps, Masked>(plane, planes.strides.data(), weights,
+                                                      block.origin + at),
+                 Narrow<Real>(), out);
     } else {
-      sums = blend_patch<Rank, Taps, Masked>(rows, 0, weights, origins.data());
+      const auto rows = [&](int row) HWY_ATTR VOXLANE_INLINED {
+        return row_of<Rank, Taps>(plane, planes.strides, row);
+      };
+      hn::StoreU(blend_patch<Rank, Taps, Masked>(rows, 0, weights, origins.data()), Narrow<Real>(),
+                 out);
     }
-    hn::StoreU(sums, Narrow<Real>(), out + c * out_stride + at);
   }
 }
 

@@ -33,6 +33,7 @@ HWY_NOINLINE void dot_patches(const Planes<T>& given, const Block<Real>& block,
   const Planes<T> planes = given;
   for (int64_t at = 0, count = block.count; at < count; at += group<Real>) {
     if (block.masking[static_cast<uint64_t>(at) / group<Real>] == Masking::all) continue;
+    planes.template prefetch_patches<Rank, Taps, One>(at);
     const auto origins = origins_at(block, at);
     _Pragma("GCC unroll 2") for (int tap = 0; tap < stencil; tap += held) {
       Real* own = dots + at * stencil + tap * group<Real>;
@@ -40,11 +41,12 @@ HWY_NOINLINE void dot_patches(const Planes<T>& given, const Block<Real>& block,
       VOXLANE_UNROLL for (int i = 0; i < held; ++i) sums[i] =
           first ? hn::Zero(d) : hn::Load(d, own + i * group<Real>);
       for (int c = 0; c < (One ? 1 : planes.count); ++c) {
-        const auto rows = planes.template rows<Rank, Taps>(c, at);
+        const T* plane = planes.first + c * planes.stride;
         const auto gradient = hn::LoadU(d, gradients.first + c * gradients.stride + at);
         VOXLANE_UNROLL for (int i = 0; i < held; i += Taps) {
           hn::Vec<Narrow<Real>> values[Taps];
-          gather_runs<Taps>(d, rows((tap + i) / Taps), origins.data(), values);
+          gather_runs<Taps>(d, row_of<Rank, Taps>(plane, planes.strides, (tap + i) / Taps),
+                            origins.data(), values);
           VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) sums[i + k] =
               hn::MulAdd(values[k], gradient, sums[i + k]);
         }

@@ -36,22 +36,22 @@ struct Planes {
   const T* next_output;
   int64_t output_stride;
 
-  /// For the vector of points from `at`: a function that gives the start of each row of a patch at
-  /// origin 0, and prefetches from there, which takes no more registers than the loads do.
-  template <int Rank, int Taps>
-  HWY_INLINE auto rows(int channel, int64_t at) const {
+  /// For the vector of points from `at`. Its next pass will find the earlier rows of its patches in
+  /// the cache, since they were the later rows of points before. A loop of its own needs none of
+  /// the registers that hold the origins.
+  template <int Rank, int Taps, bool One>
+  HWY_INLINE void prefetch_patches(int64_t at) const {
     constexpr int64_t size = sizeof(T);
-    const T* plane = first + channel * stride;
-    const int64_t next = next_origins[at] + to_next;
-    prefetch(next_output, (channel * output_stride + at) * size);
-    prefetch(plane, (next + ahead) * size);
-    return [=, steps = strides](int row) HWY_ATTR VOXLANE_INLINED {
-      // Without `opaque`, GCC 12 runs a third more instructions for four trilinear channels.
-      const T* start = opaque(plane + row_offset<Rank, Taps>(steps, row));
-      // A cubic volume's earlier rows were the later rows of points before.
-      if (Rank < 3 || Taps < 4 || row % Taps == Taps - 1) prefetch(start, next * size);
-      return start;
-    };
+    const int64_t last_row = row_offset<Rank, Taps>(strides, stencil_size(Rank - 1, Taps) - 1);
+    const void* next = simd::beyond(first, (next_origins[at] + to_next) * size);
+    const void* output = simd::beyond(next_output, at * size);
+    for (int c = 0; c < (One ? 1 : count); ++c) {
+      prefetch(next, last_row * size);
+      prefetch(next, ahead * size);
+      prefetch(output);
+      next = simd::beyond(next, stride * size);
+      output = simd::beyond(output, output_stride * size);
+    }
   }
 
   /// The same prefetches where the channels lie side by side, so that a line holds fewer points.
@@ -166,6 +166,13 @@ HWY_INLINE void for_each_tap_run(const Problem& problem, const Planes<T>& planes
   for (int c = 0; c < planes.count; ++c)
     problem.wide ? visit.template operator()<1, int64_t>(c)
                  : visit.template operator()<1, int32_t>(c);
+}
+
+/// The start of a row of the patch at origin 0.
+template <int Rank, int Taps, class T>
+HWY_INLINE const T* row_of(const T* plane, const std::array<int64_t, max_axes>& strides, int row) {
+  // Without `opaque`, GCC 12 runs a third more instructions for four trilinear channels.
+  return opaque(plane + row_offset<Rank, Taps>(strides, row));
 }
 
 /// The origins of a vector's patches, in registers where no store can be thought to change them.
