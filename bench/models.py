@@ -4,12 +4,14 @@ import functools
 import statistics
 import timeit
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+import voxlane.monai
 import voxlane.torch as vt
 from bench.timing import race
 
@@ -20,13 +22,21 @@ from monai.data.meta_tensor import MetaTensor  # noqa: E402
 from monai.losses.dice import DiceLoss  # noqa: E402
 from monai.networks.blocks.warp import DVF2DDF, Warp  # noqa: E402
 from monai.networks.nets.segresnet import SegResNet  # noqa: E402
-from monai.transforms.spatial.array import Affine, Spacing  # noqa: E402
+from monai.transforms.io.array import LoadImage  # noqa: E402
+from monai.transforms.spatial.array import Affine, Rotate, Spacing  # noqa: E402
 
 Shape = tuple[int, ...]
 #: Does the job once, and returns its results and gradients.
 Job = Callable[[], list[Tensor]]
+SCANS = Path("/usr/share/mricron/templates")
 VOLUME = (80, 96, 112)
 TIMES = "\N{MULTIPLICATION SIGN}"
+
+
+@functools.cache
+def load(name: str) -> Any:
+    """Return one of Debian's mricron-data, as MONAI's loader does."""
+    return LoadImage(ensure_channel_first=True)(SCANS / f"{name}.nii.gz")
 
 
 def _smooth_field(shape: Shape, dtype: torch.dtype) -> Tensor:
@@ -92,14 +102,47 @@ def segresnet(shape: Shape, dtype: torch.dtype) -> Job:
 JOBS: dict[str, tuple[Callable[[Shape, torch.dtype], Job], Shape]] = {
     "`Warp`, forward and backward": (warp, VOLUME),
     "`DVF2DDF`, forward and backward": (dvf2ddf, VOLUME),
-    "`Affine`": (affine, VOLUME),
-    "`Spacing`": (spacing, VOLUME),
     "`SegResNet`, one step": (segresnet, (64, 64, 64)),
 }
 
 
+def _on_scans() -> dict[str, Callable[[], object]]:
+    scan, atlas = load("ch2"), load("aal")
+    field = _smooth_field(scan.shape[1:], torch.float32)
+    transforms: dict[str, tuple[Any, ...]] = {
+        "`Spacing` to 1.5, 1.5, 2 mm": (Spacing((1.5, 1.5, 2)), scan),
+        "`Spacing` to 0.8 mm": (Spacing(0.8), scan),
+        "`Spacing` of labels to 1.5, 1.5, 2 mm": (Spacing((1.5, 1.5, 2), mode="nearest"), atlas),
+        "`Affine`": (Affine((0.2, 0.1, -0.3), scale_params=(1.1, 1, 0.9)), scan),
+        "`Rotate`": (Rotate((0.2, 0.1, -0.3)), scan),
+        "`Warp`": (Warp(), scan[None], field.detach()),
+    }
+    jobs = {name: functools.partial(*call) for name, call in transforms.items()}
+    moving = scan[None].as_tensor().requires_grad_()
+    return jobs | {"`Warp`, forward and backward": _differentiated(Warp(), moving, field)}
+
+
+def _routed(job: Callable[[], object]) -> None:
+    with voxlane.monai.accelerate() as handle:
+        job()
+    assert handle.routed and not handle.fallbacks
+
+
+def _time_routes() -> None:
+    print("| On a real scan | MONAI, ms | Routed, ms | Speed-up |")
+    print("| --- | ---: | ---: | ---: |")
+    torch.manual_seed(0)
+    for name, job in _on_scans().items():
+        rivals = {"theirs": job, "ours": functools.partial(_routed, job)}
+        before, after = race(rivals, 0).values()
+        print(f"| {name} | {before:.0f} | {after:.1f} | {before / after:.0f}{TIMES} |")
+
+
 def _accelerated(job: Job, indexing: bool = True) -> None:
     with vt.accelerate(indexing=indexing):
+        # As after a program's first step, which shows that it reverses its grids by indexing.
+        grid = torch.zeros(1, 128, 64, 2, requires_grad=True)[..., [1, 0]]
+        F.grid_sample(torch.ones(1, 1, 2, 2), grid, align_corners=True).sum().backward()
         job()
 
 

@@ -35,7 +35,7 @@ task_bench() {
     *" volumes "* | *" ndimage "*) need peers && need_scans ;;
     *" registration "*) need formats && need_ants && need_scans ;;
     *" nnunet "*) need nnunet-functions && need_nnunet && need_scans ;;
-    *" labels "*) need_scans ;;
+    *" labels "* | *" models "*) need_scans ;;
     *" chunks "*) need peers ;;
   esac
   run_python -m bench "$@"

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import inspect
 import threading
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from types import FunctionType
+from operator import attrgetter
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 Route = Callable[..., Any]
@@ -190,6 +192,23 @@ class FunctionRouter(Router):
         return detour
 
 
+def plain_functions(module: ModuleType, routes: Mapping[str, Route]) -> dict[FunctionType, Route]:
+    """Find a module's functions by their qualified names. Warn of those that cannot be routed."""
+    table = {}
+    for name, route in routes.items():
+        try:
+            function = attrgetter(name)(module)
+        except AttributeError:
+            function = None
+        plain = isinstance(function, FunctionType) and not function.__closure__
+        if plain and function.__qualname__ == name and function.__globals__ is vars(module):
+            table[function] = route
+        else:
+            message = f"{module.__name__}.{name} is missing or was replaced, and is left alone"
+            warnings.warn(f"accelerate: {message}", RuntimeWarning, stacklevel=3)
+    return table
+
+
 def _copies(functions: Mapping[str, FunctionType]) -> dict[str, FunctionType]:
     """Return copies that call one another, so that no part of a fallback is routed again."""
     scopes = {function.__module__: dict(function.__globals__) for function in functions.values()}
@@ -201,5 +220,6 @@ def _copies(functions: Mapping[str, FunctionType]) -> dict[str, FunctionType]:
         names = function.__globals__ if alone else scope
         copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__)
         copy.__kwdefaults__ = function.__kwdefaults__
+        copy.__annotations__ = function.__annotations__
         scope[name] = copies[name] = copy
     return copies

@@ -2,12 +2,9 @@
 
 import importlib
 import sys
-import warnings
-from operator import attrgetter
-from types import FunctionType
 
 from voxlane import _children
-from voxlane._routing import Acceleration, FunctionRouter, Route
+from voxlane._routing import Acceleration, FunctionRouter, Route, plain_functions
 from voxlane.nnunet import _augmentation, _export, _resampling
 
 _ROUTES: dict[str, dict[str, Route]] = {
@@ -73,20 +70,4 @@ def open_routes(module: str) -> Acceleration:
 
 
 def _add_routes(module: str) -> list[str]:
-    table = {}
-    for name, route in _ROUTES[module].items():
-        try:
-            function = attrgetter(name)(sys.modules[module])
-        except AttributeError:
-            function = None
-        plain = isinstance(function, FunctionType) and not function.__closure__
-        if (
-            plain
-            and function.__qualname__ == name
-            and function.__globals__ is vars(sys.modules[module])
-        ):
-            table[function] = route
-        else:
-            message = f"accelerate: {module}.{name} is missing or was replaced, and is left alone"
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
-    return _router.add(table)
+    return _router.add(plain_functions(sys.modules[module], _ROUTES[module]))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 ROUTES = {
     "scipy.ndimage": ("SciPy", "voxlane.ndimage"),
     "torch": ("PyTorch", "voxlane.torch"),
+    "monai": ("MONAI", "voxlane.monai"),
     "nnunetv2.preprocessing.resampling.default_resampling": ("nnU-Net", "voxlane.nnunet"),
     "nnunetv2.inference.export_prediction": ("nnU-Net", "voxlane.nnunet"),
     "batchgeneratorsv2.transforms.spatial.spatial": ("nnU-Net", "voxlane.nnunet"),
