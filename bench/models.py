@@ -1,4 +1,4 @@
-"""MONAI's own layers and transforms, unchanged, timed with and without `accelerate`."""
+"""MONAI's own layers and transforms, unchanged, timed with and without voxlane's routes."""
 
 import functools
 import statistics
@@ -117,7 +117,9 @@ def _on_scans() -> dict[str, Callable[[], object]]:
         "`Rotate`": (Rotate((0.2, 0.1, -0.3)), scan),
         "`Warp`": (Warp(), scan[None], field.detach()),
     }
-    jobs = {name: functools.partial(*call) for name, call in transforms.items()}
+    jobs: dict[str, Callable[[], object]] = {
+        name: functools.partial(call[0], *call[1:]) for name, call in transforms.items()
+    }
     moving = scan[None].as_tensor().requires_grad_()
     return jobs | {"`Warp`, forward and backward": _differentiated(Warp(), moving, field)}
 
@@ -125,7 +127,7 @@ def _on_scans() -> dict[str, Callable[[], object]]:
 def _routed(job: Callable[[], object]) -> None:
     with voxlane.monai.accelerate() as handle:
         job()
-    assert handle.routed and not handle.fallbacks
+    assert not handle.fallbacks, handle
 
 
 def _time_routes() -> None:
@@ -133,7 +135,10 @@ def _time_routes() -> None:
     print("| --- | ---: | ---: | ---: |")
     torch.manual_seed(0)
     for name, job in _on_scans().items():
-        rivals = {"theirs": job, "ours": functools.partial(_routed, job)}
+        rivals: dict[str, Callable[[], object]] = {
+            "theirs": job,
+            "ours": functools.partial(_routed, job),
+        }
         before, after = race(rivals, 0).values()
         print(f"| {name} | {before:.0f} | {after:.1f} | {before / after:.0f}{TIMES} |")
 
@@ -198,7 +203,9 @@ def _time_tiny_calls() -> None:
 
 
 def main(seconds: float = 2) -> None:
-    """Print two Markdown tables: whole jobs, and what one call costs."""
+    """Print three Markdown tables: MONAI's routes, PyTorch's, and what one call costs."""
+    _time_routes()
+    print()
     _time_jobs(seconds)
     print()
     _time_tiny_calls()

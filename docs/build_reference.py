@@ -10,11 +10,20 @@ import pdoc.render
 import voxlane
 import voxlane.dask
 import voxlane.images
+import voxlane.monai
 import voxlane.ndimage
 import voxlane.nnunet
 import voxlane.torch
 
-MODULES = (voxlane, voxlane.torch, voxlane.ndimage, voxlane.nnunet, voxlane.dask, voxlane.images)
+MODULES = (
+    voxlane,
+    voxlane.torch,
+    voxlane.ndimage,
+    voxlane.nnunet,
+    voxlane.monai,
+    voxlane.dask,
+    voxlane.images,
+)
 
 
 def main(folder: Path) -> None:

@@ -26,9 +26,13 @@ import torch
 import voxlane
 import voxlane.dask
 import voxlane.images
+import voxlane.monai
 import voxlane.ndimage
 import voxlane.nnunet
 import voxlane.torch
+
+# MONAI 1.6 fails to import without this decorator, which PyTorch 2.16 lacks.
+vars(torch.jit).setdefault("interface", lambda cls: cls)
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -218,6 +222,7 @@ def public_functions():
             voxlane.torch,
             voxlane.ndimage,
             voxlane.nnunet,
+            voxlane.monai,
             voxlane.dask,
             voxlane.images,
         )

@@ -87,6 +87,19 @@ def test_routes_open_in_silence_without_a_report():
     assert (done.stdout, done.stderr) == (f"{PACKAGES}/voxlane/_routing.py\n", "")
 
 
+def test_monais_routes_open_with_it():
+    """A stand-in keeps this quick."""
+    write("monai/__init__.py", "from . import config\n__version__ = '1.6.2'")
+    write("monai/config.py", "USE_COMPILED = False")
+    write(
+        "monai/transforms/spatial/functional.py", "def spatial_resample(): ...\ndef rotate(): ..."
+    )
+    write("monai/transforms/spatial/array.py", "class Affine:\n def __call__(self): ...")
+    write("monai/networks/blocks/warp.py", "class Warp:\n def forward(self): ...")
+    code = "from monai.networks.blocks.warp import Warp; Warp().forward()"
+    assert "voxlane: 0 routed, 1 left to MONAI\n" in run("--report", PYTHON, "-c", code).stderr
+
+
 def test_each_module_of_nnunet_opens_its_own_routes_and_each_call_counts_once(monkeypatch):
     """Stand-ins keep this quick. `./dev test-nnunet` runs nnU-Net's real commands."""
     write("torch.py", "")

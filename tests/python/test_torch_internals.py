@@ -232,3 +232,13 @@ def test_keys_of_call():
     plain = torch.DispatchKeySet(torch.DispatchKey.CPU).add(torch.DispatchKey.AutogradCPU)
     assert _internals.keys_of_call(torch.ones(2)).raw_repr() == plain.raw_repr()
     assert seen_under(make_fx, _internals.keys_of_call).has(torch.DispatchKey.Python)
+
+
+def test_onnx_opset(tmp_path):
+    class Ask(torch.nn.Module):
+        def forward(self, _):
+            raise KeyError(_internals.onnx_opset())
+
+    with pytest.raises(KeyError, match="17"):
+        torch.onnx.export(Ask(), torch.ones(1), tmp_path / "a.onnx", opset_version=17, dynamo=False)
+    assert _internals.onnx_opset() is None

@@ -286,7 +286,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     run = commands.add_parser(
         "run",
         usage="%(prog)s [--report] COMMAND [ARGUMENTS]",
-        help="run a program with SciPy, PyTorch and nnU-Net routed to voxlane",
+        help="run a program with SciPy, PyTorch, MONAI and nnU-Net routed to voxlane",
         description=_RUNNING,
         allow_abbrev=False,
     )

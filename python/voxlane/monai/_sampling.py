@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,7 +47,7 @@ class Grid:
 
 
 def _half_spans(size: tuple[int, ...], align_corners: bool) -> Array:
-    return (np.array(size) - bool(align_corners)) / 2
+    return np.array([(n - bool(align_corners)) / 2 for n in size])
 
 
 def expect_mode(mode: str, padding: str, rank: int) -> None:
@@ -109,7 +108,8 @@ def _pick_by_axis(
     input: Tensor, theta: Tensor, size: tuple[int, ...], padding: str, align_corners: bool
 ) -> Tensor:
     """Ask PyTorch which voxels it would pick along each axis, so that ties fall its way."""
-    rank, picks = len(size), []
+    rank, dtype = len(size), torch.int16 if max(input.shape[2:]) < 2**15 else torch.int32
+    picks = allocated(input, (1, rank, *size), False, dtype)
     for axis, count in enumerate(input.shape[2:]):
         line = [-1 if other == axis else 1 for other in range(rank)]
         numbers = torch.arange(1, count + 1, dtype=theta.dtype).view(1, 1, *line)
@@ -117,21 +117,8 @@ def _pick_by_axis(
         along = theta * torch.eye(rank, dtype=theta.dtype)[rank - 1 - axis, :, None]
         points = F.affine_grid(along[None], bar, align_corners)
         picked = F.grid_sample(numbers, points, "nearest", padding, align_corners)
-        picks.append(picked.movedim(2 + axis, 0).flatten(1)[:, 0].long() - 1)  # Or -1, outside.
-    # The last axis is picked voxel by voxel, so its turn comes when the data is smallest.
-    for axis in sorted(range(rank), reverse=math.prod(size) > math.prod(input.shape[2:])):
-        input = _pick(input, 2 + axis, picks[axis])
-    return input
-
-
-def _pick(input: Tensor, axis: int, indices: Tensor) -> Tensor:
-    """Return those slices along an axis, or zeros for an index that is outside."""
-    shape = (*input.shape[:axis], len(indices), *input.shape[axis + 1 :])
-    output = allocated(input, shape, False)
-    source, target = (
-        x.reshape(math.prod(shape[:axis]), x.shape[axis], -1).mT for x in (input, output)
+        indices = picked.movedim(2 + axis, 0).flatten(1)[:, 0] - 1  # Or -1, outside.
+        picks[0, axis] = indices.to(picks.dtype).view(line)
+    return host.grid_sample(
+        input, picks.movedim(1, -1), mode="nearest", coords="pixel", indexing="ij"
     )
-    if axis == input.dim() - 1:
-        source, target = source.transpose(0, 1), target.transpose(0, 1)
-    host.grid_sample(source, indices.view(1, -1, 1), mode="nearest", coords="pixel", out=target)
-    return output

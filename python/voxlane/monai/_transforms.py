@@ -36,8 +36,8 @@ class _Sampler(TorchFunctionMode):
         self.has_sampled = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        answer = {F.affine_grid: self._affine_grid, F.grid_sample: self._grid_sample}.get(func)
-        return (answer or func)(*args, **(kwargs or {}))
+        ours: dict[Any, Any] = {F.affine_grid: self._affine_grid, F.grid_sample: self._grid_sample}
+        return ours.get(func, func)(*args, **(kwargs or {}))
 
     def _affine_grid(self, theta: Tensor, size: list[int], align_corners: bool) -> Tensor:
         grid = Grid.of_theta(_plain(theta)[0], tuple(map(int, size[2:])), align_corners)

@@ -147,6 +147,14 @@ def called_by_inductor() -> bool:
     return "torch._inductor.output_code" in modules
 
 
+def onnx_opset() -> int | None:
+    """Return the opset that a caller asked `torch.onnx.export` for, which it tells no operator."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_globals.get("__name__") == "torch.onnx" and frame.f_code.co_name == "export":
+            return frame.f_locals.get("opset_version")
+    return None
+
+
 def hide_from_dynamo(function: Callable[..., Any]) -> None:
     """Keep Dynamo from compiling a function, or anything that it calls."""
     frames = torch._C._dynamo.eval_frame

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from voxlane._core import Error
 from voxlane.torch._autograd import autograd_kernel, function_of
 from voxlane.torch._internals import (
     autocasting,
+    dispatch_mode_count,
     jit_tracing,
     lacks_memory,
     observing,
@@ -36,6 +38,21 @@ def _is_watched(tensors: Tensors) -> bool:
         if tensor.is_meta if type(tensor) in _PLAIN else isinstance(tensor, Tensor):
             return True
     return observing()
+
+
+def _in_onnx_export() -> bool:
+    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
+
+
+def _exporting_to_onnx() -> bool:
+    """Whether this very thread is tracing for ONNX."""
+    return dispatch_mode_count() > 0 and _in_onnx_export()
+
+
+def _lowered(name: str, *tensors: Tensor, **options: Any) -> Any:
+    from voxlane.torch._onnx import lowered  # noqa: PLC0415  It imports the operators.
+
+    return lowered(name, *tensors, **options)
 
 
 class Operator:
@@ -128,14 +145,25 @@ class Operator:
         _LIBRARY.impl(name, by_position(kernel), "CompositeExplicitAutograd")
         registered = getattr(torch.ops.voxlane, name).default
         torch.library.register_fake(registered, by_position(cls.fake), lib=_LIBRARY)
-        _LIBRARY.impl(name, autograd_kernel(name, registered, cls), "Autograd", with_keyset=True)
+        differentiated = autograd_kernel(name, registered, cls)
+
+        def above_autograd(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
+            if _exporting_to_onnx():  # A graph that was captured earlier.
+                return _lowered(name, *arguments[:count], **cls.options_in(arguments))
+            return differentiated(keys, *arguments)
+
+        _LIBRARY.impl(name, above_autograd, "Autograd", with_keyset=True)
         torch.library.register_vmap(registered, cls._vmap, lib=_LIBRARY)
         eager = function_of(name, forward=forward, backward=backward)
 
         def call(*tensors: Any, **options: Any) -> Any:
             if torch.compiler.is_compiling():
+                if not torch.compiler.is_dynamo_compiling() and _exporting_to_onnx():
+                    return _lowered(name, *tensors, **cls._defaults | options)
                 return registered(*tensors, **options)
             if jit_tracing():
+                if _in_onnx_export():
+                    raise Error(f"{name}: torch.onnx.export has dynamo=False, expected True")
                 return traced(*tensors, *(cls._defaults | options).values())
             needs_grad = False
             for tensor in tensors:

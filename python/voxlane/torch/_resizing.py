@@ -31,7 +31,7 @@ def _keeps_channels_last(tensor: Tensor, mode: str) -> bool:
     return tensor.dim() != (5 if pools else 3) and suggests_channels_last(tensor)
 
 
-def _is_channels_last(tensor: Tensor) -> bool:
+def is_channels_last(tensor: Tensor) -> bool:
     """Which elements PyTorch's nearest picks depends on this, so derivatives must share it."""
     return tensor.dim() > 3 and tensor.movedim(1, -1).is_contiguous()
 
@@ -55,7 +55,8 @@ def _autocast(input: Tensor, modes: set[str]) -> Tensor:
     return autocast_to_float(input, "cpu") if pools_a_volume else input
 
 
-def _spatial_shape(input: Tensor, size: Sequence[int], scale: Sequence[float]) -> list[int]:
+def spatial_shape(input: Tensor, size: Sequence[int], scale: Sequence[float]) -> list[int]:
+    """Return the result's, for sizes that may be symbolic."""
     return [
         size[axis % len(size)] if size else torch.sym_int(n * scale[axis % len(scale)])
         for axis, n in enumerate(input.shape[2:])
@@ -70,13 +71,13 @@ class _Interpolate(Operator):
     @staticmethod
     def fake(input: Tensor, **options: Any) -> Tensor:
         validate("interpolate", input, **options)
-        spatial = _spatial_shape(input, options["size"], options["scale_factor"])
+        spatial = spatial_shape(input, options["size"], options["scale_factor"])
         channels_last = _keeps_channels_last(input, options["mode"])
         return empty(input, (*input.shape[:2], *spatial), channels_last, options["dtype"])
 
     @classmethod
     def save(cls, ctx: Any, inputs: Tensors, _output: Any, /) -> None:
-        ctx.channels_last, ctx.input_dtype = _is_channels_last(inputs[0]), inputs[0].dtype
+        ctx.channels_last, ctx.input_dtype = is_channels_last(inputs[0]), inputs[0].dtype
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
@@ -87,7 +88,7 @@ class _Interpolate(Operator):
     def tangents(
         cls, inputs: Tensors, options: Options, _results: Tensors, tangents: Any, /
     ) -> Any:
-        return cls.call(_laid_out(tangents[0], _is_channels_last(inputs[0])), **options)
+        return cls.call(_laid_out(tangents[0], is_channels_last(inputs[0])), **options)
 
 
 class _InterpolateBackward(Operator):
@@ -128,7 +129,7 @@ class _InterpolateArgmax(Operator):
     @staticmethod
     def fake(input: Tensor, **options: Any) -> Tensor:
         validate("interpolate_argmax", input, **options)
-        spatial = _spatial_shape(input, options["size"], options["scale_factor"])
+        spatial = spatial_shape(input, options["size"], options["scale_factor"])
         return input.new_empty((input.shape[0], *spatial), dtype=options["dtype"])
 
 
