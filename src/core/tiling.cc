@@ -16,6 +16,9 @@ constexpr int64_t min_cut_row = 96;
 /// The other half of the cache is for the input and output that stream through it. With all of
 /// it, halving a volume takes 1.3 times as long; with a quarter, a gradient takes 1.2 times.
 constexpr int64_t cache_shares = 2;
+/// A tile that is transposed needs long runs both ways more than it needs the cache. With half of
+/// it, resizes and pools of 256^3 from Fortran to C order take 1.1 to 1.4 times as long.
+constexpr int64_t crossing_caches = 2;
 /// What it costs to start a stream through memory, in elements read. 512 and 8192 are as good on
 /// average, and 0 takes 1.8 times as long.
 constexpr double stream_start_cost = 2048;
@@ -24,7 +27,7 @@ constexpr double stream_start_cost = 2048;
 constexpr double strip_start_cost = 24;
 /// A transposed tensor is met in several short streams at once. On a zoom from Fortran to C order,
 /// 4 to 64 time alike, and 1 or 1000 take 1.3 times as long.
-constexpr double across_gain = 16;
+constexpr double across_gain = 4;
 
 }  // namespace
 
@@ -43,6 +46,8 @@ class Tiling::Planner {
   Planner(const Extents& output, const BoxOrder& order, const Constraints& constraints,
           const Machine& machine)
       : order_(order), constraints_(constraints), machine_(machine) {
+    const bool crosses = constraints.across && output[*constraints.across] >= min_cut_row;
+    room_ = crosses ? machine.cache_bytes * crossing_caches : machine.cache_bytes / cache_shares;
     whole_.tiling.output_ = output;
     for (int axis = 0; axis < box_rank; ++axis) halve(whole_, axis, 0);
     const Tiling& all = whole_.tiling;
@@ -133,7 +138,7 @@ class Tiling::Planner {
   int64_t bytes(const Cut& cut) const {
     return constraints_.bytes(cut.tiling.footprint_, cut.tiling.tile_);
   }
-  bool fits(const Cut& cut) const { return bytes(cut) <= machine_.cache_bytes / cache_shares; }
+  bool fits(const Cut& cut) const { return bytes(cut) <= room_; }
 
   bool idles(const Cut& cut) const {
     return leaves_idle(cut.tiling.tasks(), wanted_, machine_.threads);
@@ -178,6 +183,7 @@ class Tiling::Planner {
   const Machine& machine_;
   Cut whole_;
   int64_t wanted_ = 1;
+  int64_t room_ = 0;
 };
 
 Tiling::Tiling(const Extents& output, const BoxOrder& order, const Constraints& constraints,
