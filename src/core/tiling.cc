@@ -1,6 +1,7 @@
 #include "core/tiling.h"
 
 #include <optional>
+#include <utility>
 
 namespace voxlane {
 namespace {
@@ -9,6 +10,9 @@ namespace {
 
 /// A last round of few tasks would leave most threads idle.
 constexpr double min_busy_share = 0.9;
+/// Tasks beyond two for each thread only even out their speeds, and must be this many times the
+/// least. With 1, doubling a volume in 0.1 ms takes 1.05 times as long.
+constexpr double spare_task_size = 4;
 /// What the tiles should read at most, over the size of the input.
 constexpr double max_reads = 4.0 / 3;
 /// No row is cut shorter to get there.
@@ -51,16 +55,20 @@ class Tiling::Planner {
     whole_.tiling.output_ = output;
     for (int axis = 0; axis < box_rank; ++axis) halve(whole_, axis, 0);
     const Tiling& all = whole_.tiling;
-    wanted_ =
-        machine.tasks_for(static_cast<double>(volume(all.footprint_) + volume(all.tile_)) / 2);
+    const double work = static_cast<double>(volume(all.footprint_) + volume(all.tile_)) / 2;
+    wanted_ = std::max(std::min(machine.tasks_for(work), int64_t{2} * machine.threads),
+                       machine.tasks_for(work / spare_task_size));
   }
 
   Tiling best() const {
     Cut cut = whole_;
-    while (const std::optional<Cut> next = smaller(cut)) cut = *next;
+    bool for_threads = false;
+    while (const std::optional<Cut> next = smaller(cut))
+      for_threads = fits(std::exchange(cut, *next));
     std::optional<Cut> other = cut;
     while (other && reads(*other) > max_reads) other = rounder(*other);
-    return other.value_or(cut).tiling;
+    // The more threads there are, the more they would read twice, and they all share one bus.
+    return (other && (for_threads || cost(other->tiling) < cost(cut.tiling)) ? *other : cut).tiling;
   }
 
  private:

@@ -16,6 +16,8 @@ namespace {
 
 /// Up to two chunks of four vectors, finding an output's span costs as much as its sums.
 constexpr int max_short_vectors = 8;
+/// Or in a line of a few pages, where there is little to prefetch.
+constexpr int64_t max_short_line = 8192;
 /// Up to a chunk at each end of a run goes through the cache, which is then a quarter at most.
 constexpr int min_streamed_chunks = 8;
 
@@ -199,7 +201,8 @@ HWY_INLINE void blend_each(const From* from, To* to, Offsets step, int64_t run,
                            const TapTable& table, Range outputs, Traffic traffic) {
   if (table.widest() > max_serial_taps)
     return blend_wide<Real>(from, to, step, run, table, outputs);
-  if (run <= max_short_vectors * lanes<Wide<Real>> && !traffic.writes_memory)
+  const bool is_small = outputs.size() * run * int64_t{sizeof(To)} <= max_short_line;
+  if (is_small || (run <= max_short_vectors * lanes<Wide<Real>> && !traffic.writes_memory))
     return blend_short<Real>(from, to, step, run, table, outputs);
   blend_long<Real>(from, to, step, run, table, outputs, traffic);
 }
