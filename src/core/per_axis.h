@@ -37,12 +37,12 @@ struct AxisOptions {
   }
 };
 
-/// For the log.
-inline std::string names_of(const std::vector<Boundary>& boundaries) {
+/// For the log and for messages.
+template <class List>
+std::string names_of(const List& values, std::string_view if_empty = "") {
   std::string names;
-  for (const Boundary boundary : boundaries)
-    names += text(names.empty() ? "" : ",", name_of(boundary));
-  return names.empty() ? text(name_of(Boundary::mirror_edge)) : names;
+  for (const auto value : values) names += text(names.empty() ? "" : ",", name_of(value));
+  return names.empty() ? std::string(if_empty) : names;
 }
 
 }  // namespace voxlane

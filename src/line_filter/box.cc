@@ -39,7 +39,7 @@ class BoxFilterer final : public Filterer {
 
   std::string options() const override {
     return text("size=", options_.size, " origin=", options_.origin,
-                " boundary=", names_of(options_.boundary), " fill=", options_.fill,
+                " boundary=", names_of(options_.boundary, "mirror_edge"), " fill=", options_.fill,
                 " rounding=", name_of(options_.rounding));
   }
 

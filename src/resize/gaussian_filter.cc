@@ -155,8 +155,8 @@ class GaussianFilterer final : public Pipeline {
       line += text(&sigma == options_.sigma.data() ? "" : ",", sigma);
     line += text(" order=", options_.order, " radius=", options_.radius,
                  " truncate=", options_.truncate);
-    return text(line, " boundary=", names_of(options_.boundary), " fill=", options_.fill,
-                " rounding=", name_of(options_.rounding));
+    return text(line, " boundary=", names_of(options_.boundary, "mirror_edge"),
+                " fill=", options_.fill, " rounding=", name_of(options_.rounding));
   }
 
   bool backward_;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "core/per_axis.h"
+
 namespace voxlane::resizing {
 namespace {
 
@@ -51,21 +53,16 @@ Filter Resizer::spline() const {
   return found == modes().end() ? Filter{} : *filter_of(*found);
 }
 
-std::string Resizer::mode_names() const {
-  std::string names;
-  for (const Mode mode : modes()) names += text(names.empty() ? "" : ",", name_of(mode));
-  return names;
-}
-
 void Resizer::check_modes() const {
   for (const Mode mode : modes()) {
     if (name_of(mode) == invalid_name) refuse("mode is ", int(mode), ", expected a Mode");
   }
   for (const Mode mode : modes()) {
     if (votes() && mode != Mode::label && !is_nearest(mode))
-      refuse("mode is ", mode_names(), ", expected only nearest or nearest-exact beside label");
+      refuse("mode is ", names_of(modes()),
+             ", expected only nearest or nearest-exact beside label");
     if (is_spline(mode) && filter_of(mode)->degree != spline().degree)
-      refuse("mode is ", mode_names(), ", expected splines of one degree");
+      refuse("mode is ", names_of(modes()), ", expected splines of one degree");
   }
 }
 
@@ -75,10 +72,11 @@ void Resizer::check_options() const {
   };
   if (options_.align_corners && std::ranges::none_of(modes(), takes_corners)) {
     refuse("align_corners is ", *options_.align_corners, ", expected it unset for mode ",
-           mode_names(), ": only linear, cubic, label and the splines interpolate between corners");
+           names_of(modes()),
+           ": only linear, cubic, label and the splines interpolate between corners");
   }
   if (options_.antialias && std::ranges::none_of(modes(), can_widen)) {
-    refuse("antialias is true, expected false for mode ", mode_names(),
+    refuse("antialias is true, expected false for mode ", names_of(modes()),
            ": only linear, cubic and lanczos have a filter to widen");
   }
   if (options_.size.empty() == options_.scale.empty()) {
@@ -105,27 +103,19 @@ TensorDesc Resizer::read_input(const TensorDesc& input, DType output_dtype) {
 Dims Resizer::read_sizes(const Dims& input_shape) {
   expect_spatial("input", input_shape, size_bits);
   const int rank = input_shape.size() - 2;
-  const bool by_size = !options_.size.empty();
-  const int64_t given = by_size ? options_.size.size() : std::ssize(options_.scale);
-  const auto expect_each = [&](const char* option, int64_t values) {
-    if (values == 1 || values == rank) return;
-    refuse(option, " has ", values, " values, expected ", rank == 1 ? "" : "1 or ", rank,
-           " for input of shape ", input_shape);
-  };
-  expect_each(by_size ? "size" : "scale_factor", given);
-  expect_each("mode", std::ssize(modes()));
-
   Dims shape{input_shape[0], input_shape[1]};
   for (int index = 0; index < rank; ++index) {
+    const AxisOptions each{name(), index, rank};
+    each.value<Mode>("mode", modes());
     Axis axis{.inputs = input_shape[2 + index]};
-    if (by_size) {
-      axis.outputs = options_.size[given == 1 ? 0 : index];
+    if (!options_.size.empty()) {
+      axis.outputs = each.value<int64_t>("size", options_.size);
       if (axis.outputs < 1 || axis.outputs >= int64_t{1} << size_bits) {
         refuse("size is ", options_.size, ", expected values of at least 1 and below 2^",
                size_bits);
       }
     } else {
-      const double scale = options_.scale[given == 1 ? 0 : index];
+      const auto scale = each.value<double>("scale_factor", options_.scale);
       const double outputs = std::floor(static_cast<double>(axis.inputs) * scale);
       if (!(outputs >= 1 && outputs < std::ldexp(1, size_bits))) {
         refuse("scale_factor is ", scale, " on an axis of size ", axis.inputs,
@@ -271,7 +261,7 @@ void Resizer::plan_for_cuda(cuda::Resizing resizing, const Method& method) {
 }
 
 std::string Resizer::options() const {
-  std::string line = text("mode=", mode_names());
+  std::string line = text("mode=", names_of(modes()));
   if (options_.align_corners) line += text(" align_corners=", *options_.align_corners);
   if (!options_.prefilter) line += " prefilter=false";
   if (options_.antialias) line += " antialias=true";

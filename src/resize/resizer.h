@@ -49,7 +49,6 @@ class Resizer : public Pipeline {
   bool votes() const { return std::ranges::count(modes(), Mode::label) > 0; }
   /// The filter of the splines, and without any, one whose degree is 0.
   Filter spline() const;
-  std::string mode_names() const;
   void check_modes() const;
   void check_options() const;
   /// Fills `axes_`, and returns the output's shape.

@@ -147,25 +147,26 @@ class Adder {
   using Real = RealFor<T>;
 
  public:
-  /// For boxes of these extents, or with less of the outermost axis that has several.
   Adder(const Scatter& problem, const Extents& outputs, const Region& tile, const Box& sums)
-      : problem_(problem), decoder_(problem, tile, sums) {
+      : problem_(problem), outputs_(outputs), decoder_(problem, tile, sums) {
     for (int level = 0; level < box_rank; ++level) {
       const int axis = problem.walk[level];
       const bool has_planes = problem.axes[axis].index_step == 0;
       steps_[level] = {problem.grad_output.strides[axis], problem.indices.strides[axis],
                        has_planes ? sums.strides[axis] * int64_t{sizeof(Real)} : 0};
     }
-    plan_block(outputs);
+    plan_block();
   }
 
+  const Extents& outputs() const { return outputs_; }
+
   /// Returns how many belonged to the tile. Meanwhile, it steps through `next`.
-  int64_t add(const Box& gradients, const Box& indices, void* sums, simd::Lookahead next) {
-    gradients_ = static_cast<const T*>(gradients.data);
-    indices_ = static_cast<const Index*>(indices.data);
+  int64_t add(const void* gradients, const void* indices, void* sums, simd::Lookahead next) {
+    gradients_ = static_cast<const T*>(gradients);
+    indices_ = static_cast<const Index*>(indices);
     sums_ = std::bit_cast<std::uintptr_t>(sums);
     next_ = next;
-    return volume(indices.extents) - walk(indices.extents, 0, {});
+    return volume(outputs_) - walk(0, {});
   }
 
  private:
@@ -174,11 +175,11 @@ class Adder {
   /// From this many contiguous outputs on, a set-up costs less than gathering them would.
   static constexpr int64_t min_block = 32;
 
-  void plan_block(const Extents& outputs) {
+  void plan_block() {
     gradient_offsets_[0] = index_offsets_[0] = starts_[0] = 0;
     int64_t size = 1;
     for (int level = box_rank - 1; level >= 0; --level) {
-      const int64_t extent = outputs[problem_.walk[level]];
+      const int64_t extent = outputs_[problem_.walk[level]];
       if (extent == 1) continue;
       const Place step = steps_[level];
       const int64_t most = step.index != size && size >= min_block ? 1 : max_block / size;
@@ -199,7 +200,7 @@ class Adder {
     // Two full blocks ahead, along the innermost level that is long enough for that.
     int64_t steps = chunk_ * ceil_div(2 * max_block, size);
     for (int level = split_; level >= 0; --level) {
-      const int64_t extent = outputs[problem_.walk[level]];
+      const int64_t extent = outputs_[problem_.walk[level]];
       if (extent > 1) ahead_ = Place().moved(steps_[level], steps);
       if (2 * steps <= extent) break;
       steps = ceil_div(steps, extent);
@@ -208,12 +209,12 @@ class Adder {
 
   // These return how many outputs were not the tile's.
 
-  int64_t walk(const Extents& outputs, int level, Place at) {
-    const int64_t extent = outputs[problem_.walk[level]];
+  int64_t walk(int level, Place at) {
+    const int64_t extent = outputs_[problem_.walk[level]];
     int64_t missed = 0;
     for (int64_t i = 0; i < extent; i += level < split_ ? 1 : chunk_) {
       const Place own = at.moved(steps_[level], i);
-      missed += level < split_ ? walk(outputs, level + 1, own)
+      missed += level < split_ ? walk(level + 1, own)
                                : add_block(own, std::min(chunk_, extent - i) * inner_);
     }
     return missed;
@@ -277,8 +278,9 @@ class Adder {
   HWY_INLINE void for_each_gradient(const T* gradients, int64_t count, Place at, const Add& add) {
     using Block = hn::Full128<Real>;
     const void* later_gradients =
-        simd::beyond(gradients_ + at.gradient, ahead_.gradient * sizeof(T));
-    const void* later_indices = simd::beyond(indices_ + at.index, ahead_.index * sizeof(Index));
+        simd::beyond(gradients_ + at.gradient, ahead_.gradient * int64_t{sizeof(T)});
+    const void* later_indices =
+        simd::beyond(indices_ + at.index, ahead_.index * int64_t{sizeof(Index)});
     simd::Lookahead next = next_;
     int64_t i = 0;
     for (; i + 8 <= count; i += 8) {
@@ -300,6 +302,7 @@ class Adder {
   }
 
   const Scatter& problem_;
+  Extents outputs_;
   Decoder decoder_;
   /// By level of the walk.
   std::array<Place, box_rank> steps_;
@@ -351,6 +354,7 @@ int64_t scatter(const Scatter& problem, const ScatterData& data, const Region& t
   using Real = RealFor<T>;
   const Extents group = group_of(problem, extents_of(tile));
   const Tiling groups(extents_of(tile), group);
+  constexpr int64_t max_prefetched_sums = 1 << 16;  // In float32, half an L2 of 512 KiB.
   const bool in_place = problem.in_place && !data.streams;
   Box sums =
       in_place ? problem.grad_input : Box::dense(scratch, dtype_of<Real>, problem.padded(group));
@@ -372,12 +376,14 @@ int64_t scatter(const Scatter& problem, const ScatterData& data, const Region& t
     simd::Lookahead next;
     for_each_row(sums, sums, [&](void* /*from*/, void* row, int64_t count) HWY_ATTR {
       fill_zeros(static_cast<Real*>(row), count);
-      if (in_place && count == volume(group)) next = {row, sums.dtype, count, {}, {count, 1}};
+      // The next planes follow these, and are worth prefetching if they are small.
+      if (in_place && count == volume(group) && count <= max_prefetched_sums)
+        next = {row, sums.dtype, count, {}, {count, 1}};
     });
-    if (volume(extents_of(outputs)) > 0) {
-      if (!adder) adder.emplace(problem, extents_of(outputs), own, sums);
-      added += adder->add(problem.grad_output.at(data.grad_output, outputs),
-                          problem.indices.at(data.indices, outputs), sums.data, next);
+    if (const Extents extents = extents_of(outputs); volume(extents) > 0) {
+      if (!adder || adder->outputs() != extents) adder.emplace(problem, extents, own, sums);
+      added += adder->add(problem.grad_output.at(data.grad_output, outputs).data,
+                          problem.indices.at(data.indices, outputs).data, sums.data, next);
     }
     if (data.streams) {
       for_each_row(sums, target, [](void* from, void* to, int64_t count) HWY_ATTR {
