@@ -37,8 +37,11 @@ double cost_of_passes(const Reduction& p) {
 
 bool can_scan(const Reduction& p, Layout layout) {
   const bool has_rows = p.input.strides[4] == 1 && p.output.extents[4] >= Sweep::short_run;
-  return p.order.layout() == layout && is_float(p.input.dtype) &&
-         p.real == real_for(p.input.dtype) && has_rows &&
+  // Even where they are not wanted, indices may settle ties, in lanes of 32 bits.
+  const bool is_small = std::ranges::all_of(p.axes, [](const Axis& axis) {
+    return axis.size * axis.index_step <= std::numeric_limits<int32_t>::max();
+  });
+  return p.order.layout() == layout && is_float(p.input.dtype) && has_rows && is_small &&
          std::ranges::count(p.passes, 0, &PassAxes::axis) == 0 &&
          scanned_taps(p) <= max_scanned_taps;
 }
