@@ -234,7 +234,7 @@ class Replayer {
 
   void count_replay() const {
     static PyObject* const routed = PyUnicode_InternFromString("routed");
-    // By index, since a counter of the program's own may let another thread close a handle.
+    // NOLINTNEXTLINE(modernize-loop-convert): the list may shrink while Python code counts.
     for (std::size_t index = 0; index < handles_.size(); ++index) {
       const nb::object counter = nb::getattr(handles_[index], routed);
       if (!counter.type().is(counter_type_)) {

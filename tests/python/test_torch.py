@@ -198,7 +198,7 @@ def test_two_processes_average_their_gradients(tmp_path):
     "call",
     [
         lambda new: vt.grid_sample(new(1, 2, 4, 4), new(1, 3, 3, 3)),
-        lambda new: vt.grid_sample(new(1, 2, 4, 4), new(1, 3, 3, 2).double()),
+        lambda new: vt.grid_sample(new(1, 2, 4, 4), new(1, 3, 3, 2).long()),
         lambda new: vt.affine_sample(new(1, 2, 4, 4), new(1, 2, 3), (3, 3), "area"),
         lambda new: vt.interpolate(new(1, 2, 4)),
         lambda new: vt.interpolate(new(1, 2, 4), scale_factor=0.1),
