@@ -1,4 +1,4 @@
-"""Races this build against another, such as a release, on the headline workloads.
+"""Races this build against another, such as a release, on the headline workloads and the cliffs.
 
 Two builds cannot share a process, so each has its own, and they take turns.
 """
@@ -23,7 +23,7 @@ TURNS = 6
 
 @lru_cache(maxsize=1)
 def _call_of(name: str) -> Call:
-    [work] = [work for work in workloads.HEADLINE if work.name == name]
+    [work] = [work for work in [*workloads.HEADLINE, *workloads.CLIFFS] if work.name == name]
     return Problem(work, tensors_of(work)).call(functions_of(work)[0])
 
 
@@ -53,23 +53,22 @@ def _where() -> Path:
 def main(only: str) -> None:
     """Print the best times of both builds. `VOXLANE_RIVAL` is the folder of the other's package."""
     gains: dict[str, list[float]] = {}
+
+    def measure(builds: list[ProcessPoolExecutor], work: Workload) -> list[str]:
+        turn = partial(_turn, work.name, torch.get_num_threads())
+        turns = [[build.submit(turn).result() for build in builds] for _ in range(TURNS)]
+        theirs, ours = map(min, zip(*turns, strict=True))
+        for family in (work.op, "all") if work in workloads.HEADLINE else ():
+            gains.setdefault(family, []).append(theirs / ours)
+        return [f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.2f}x"]
+
     with _enter(Path(os.environ["VOXLANE_RIVAL"])) as other, _enter(_where()) as own:
+        for title, works in (("Headline", workloads.HEADLINE), ("Cliff", workloads.CLIFFS)):
+            rows = {work.name: partial(measure, [other, own], work) for work in works}
+            report.print_table([title, "The other, ms", "This, ms", "Over the other"], rows, only)
+    means = {name: partial(_mean, each) for name, each in sorted(gains.items())}
+    report.print_table(["Headline", "Geometric mean"], means, "")
 
-        def measure(work: Workload) -> list[str]:
-            turns = [
-                [
-                    each.submit(_turn, work.name, torch.get_num_threads()).result()
-                    for each in (other, own)
-                ]
-                for _ in range(TURNS)
-            ]
-            theirs, ours = map(min, zip(*turns, strict=True))
-            gains.setdefault(work.op, []).append(theirs / ours)
-            return [f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.2f}x"]
 
-        rows = {work.name: partial(measure, work) for work in workloads.HEADLINE}
-        report.print_table(["Workload", "The other, ms", "This, ms", "Over the other"], rows, only)
-    gains["all"] = [gain for each in gains.values() for gain in each]
-    print()
-    for name, each in gains.items():
-        print(f"{name}: {statistics.geometric_mean(each):.2f}x")
+def _mean(gains: list[float]) -> list[str]:
+    return [f"{statistics.geometric_mean(gains):.2f}x"]
