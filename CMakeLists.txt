@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(voxlane VERSION 0.1.0 LANGUAGES CXX
+project(voxlane VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Fast, reproducible spatial tensor operators")
 
 option(VOXLANE_TESTS "Build the C++ tests" OFF)

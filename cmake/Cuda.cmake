@@ -38,7 +38,7 @@ function(voxlane_cuda_module target language runtime)
   voxlane_join(${target} cuda_others.${language} ${cuda_others})
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/include" "${src}")
   target_compile_definitions(${target} PRIVATE ${cuda_release})
-  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+  target_link_options(${target} PRIVATE $<$<NOT:$<PLATFORM_ID:Darwin>>:LINKER:--exclude-libs,ALL>)
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden
                         CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()

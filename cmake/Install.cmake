@@ -9,7 +9,8 @@ install(DIRECTORY include/voxlane TYPE INCLUDE)
 set(package "${CMAKE_INSTALL_LIBDIR}/cmake/voxlane")
 install(EXPORT voxlane NAMESPACE voxlane:: FILE voxlane-targets.cmake DESTINATION "${package}")
 configure_file(cmake/voxlane-config.cmake.in voxlane-config.cmake @ONLY)
-write_basic_package_version_file(voxlane-config-version.cmake COMPATIBILITY SameMinorVersion)
+# A project that asks for an earlier release still compiles, as tests/compatibility shows.
+write_basic_package_version_file(voxlane-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/voxlane-config.cmake"
               "${PROJECT_BINARY_DIR}/voxlane-config-version.cmake" DESTINATION "${package}")
 

@@ -1,9 +1,11 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOSTRIP)
+# The stable ABI is used only for a wheel that asks for it, which adds the component above.
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NOSTRIP)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
 voxlane_join(_core bindings.cc ${sources})
 target_link_libraries(_core PRIVATE voxlane::voxlane)

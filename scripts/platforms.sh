@@ -38,6 +38,25 @@ task_test_arm() {
   test_preset arm "$@"
 }
 
+# Nothing here can run the results. The extension takes this machine's Python headers.
+task_test_macos() {
+  need macos
+  copy_highway
+  export ZIG_COMMANDS=$root/build/macos/zig
+  mkdir -p "$ZIG_COMMANDS"
+  local command
+  for command in "c++ -target aarch64-macos.13.3" ar ranlib; do
+    # Zig's linker makes no bundles, and cannot read nanobind's list of Python's names.
+    cat >"$ZIG_COMMANDS/${command%% *}" <<SCRIPT
+#!/usr/bin/env bash
+set -- "\${@/#-bundle/-shared}"
+exec "$venv/bin/python" -m ziglang $command "\${@/#-Wl,@*/-Wl,-undefined,dynamic_lookup}"
+SCRIPT
+  done
+  chmod +x "$ZIG_COMMANDS"/*
+  build macos
+}
+
 # Runs pytest on a PyTorch from conda-forge, whose builds for the CPU are a tenth of PyPI's size.
 pytest_on_pytorch() {
   local python prefix

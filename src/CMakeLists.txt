@@ -28,7 +28,7 @@ target_compile_features(voxlane PUBLIC cxx_std_20)
 target_compile_options(voxlane PRIVATE -ffp-contract=off -fno-math-errno)
 target_compile_definitions(voxlane PRIVATE HWY_IS_DEBUG_BUILD=0
                            $<$<NOT:$<BOOL:${VOXLANE_AVX512}>>:VOXLANE_WITHOUT_AVX512>)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Turns off Highway's own dispatch, for which GCC builds its vectors with the AES extension, and
   # then refuses to construct them in a struct. NEON is the only target here.
   target_compile_definitions(voxlane PRIVATE TOOLCHAIN_MISS_SYS_AUXV_H)
@@ -59,6 +59,7 @@ set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
 set_target_properties(voxlane_shared PROPERTIES
   OUTPUT_NAME voxlane EXPORT_NAME shared LINKER_LANGUAGE CXX LINK_DEPENDS "${exports}"
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+# Apple's linker reads no version script, so there the library exports all its names.
 if(NOT APPLE)
   # It stays loaded after `dlclose`, since its sleeping threads run its code.
   target_link_options(voxlane_shared PRIVATE "LINKER:--version-script=${exports}"

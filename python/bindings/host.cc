@@ -151,7 +151,7 @@ nb::tuple tuple_of(const Dims& dims) {
   auto values = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
   if (!values.is_valid()) throw nb::python_error();
   for (int axis = 0; axis < dims.size(); ++axis)
-    PyTuple_SET_ITEM(values.ptr(), axis, nb::int_(dims[axis]).release().ptr());
+    PyTuple_SetItem(values.ptr(), axis, nb::int_(dims[axis]).release().ptr());
   return values;
 }
 

@@ -43,7 +43,10 @@ Library load() {
   void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
     const std::string reason = dlerror();
-    const bool absent = file == file_name && reason.starts_with(file);
+    // The message starts with the file that is missing, which may be one that ours needs. There is
+    // no CUDA for macOS, whose messages differ.
+    const bool absent =
+        file == file_name && (reason.starts_with(file) || reason.starts_with("dlopen("));
     return {.fault = absent ? "not built" : text("not loaded (", reason, ')')};
   }
   auto* entry = reinterpret_cast<Entry*>(dlsym(handle, entry_name));

@@ -1,4 +1,4 @@
-"""Run by `./dev package` in a new environment: registers one volume to another with NumPy alone."""
+"""Run in a new environment after each install: registers one volume to another with NumPy alone."""
 
 import subprocess
 import sys
@@ -12,7 +12,10 @@ package = Path(voxlane.__file__).parent
 assert package.is_relative_to(sys.prefix), package
 assert (package / "py.typed").exists()
 assert (package / "torch/__init__.py").exists()
-linked = subprocess.run(["ldd", voxlane._core.__file__], capture_output=True, text=True, check=True)
+lister = ["otool", "-L"] if sys.platform == "darwin" else ["ldd"]
+linked = subprocess.run(
+    [*lister, voxlane._core.__file__], capture_output=True, text=True, check=True
+)
 assert "hwy" not in linked.stdout, linked.stdout
 
 run = [Path(sys.executable).with_name("voxlane"), "run", "--report", sys.executable, "-c"]

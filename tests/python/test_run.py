@@ -261,6 +261,18 @@ def test_the_launcher_reports_and_then_dies_as_the_command_did(number):
     assert run("--report", "sh", "-c", f"kill -{number:d} $$", status=-number).stderr == NOTHING
 
 
+def test_the_report_needs_no_call_that_only_linux_has():
+    as_on_macos = f"""
+import ctypes, runpy, signal, sys
+sys.platform, ctypes.CDLL = "darwin", None
+del signal.sigwaitinfo
+runpy.run_path({PACKAGES!r} + "/voxlane/cli/_launch.py", run_name="__main__")
+"""
+    command = ["sh", "-c", "trap 'exit 7' TERM; kill $PPID; while :; do sleep 0.05; done"]
+    done = subprocess.run([PYTHON, "-c", as_on_macos, *command], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr.decode()) == (7, NOTHING)
+
+
 def test_killing_the_launcher_kills_the_command():
     process, folder = start("--report", "sh", "-c", 'echo "$VOXLANE_RUN_REPORTS"; exec sleep 100')
     process.kill()

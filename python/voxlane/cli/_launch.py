@@ -14,7 +14,7 @@ import signal
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
@@ -63,27 +63,37 @@ def _become(command: list[str]) -> NoReturn:
         os._exit(127 if missing else 126)
 
 
+def _next_signal(signals: Iterable[int], child: int) -> tuple[int, bool]:
+    """Wait for a signal. Return it, and whether the child has sent it or got it too."""
+    if sys.platform != "linux":  # macOS does not tell who sent it.
+        number = signal.sigwait(signals)
+        return number, number in _FROM_TERMINAL and os.isatty(0)
+    received = signal.sigwaitinfo(signals)
+    from_terminal = received.si_code == _SI_KERNEL and received.si_signo in _FROM_TERMINAL
+    return received.si_signo, from_terminal or received.si_pid == child
+
+
 def _supervise(command: list[str]) -> int:
     """Run the command and pass signals on to it. Return its status, or minus its fatal signal."""
     signals = signal.valid_signals() - _JOB_CONTROL
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
-    on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, there is no status.
+    # If it is ignored there is no status, and without a handler macOS drops it.
+    on_child = signal.signal(signal.SIGCHLD, lambda *_: None)
     child = os.fork()
     if not child:
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # It cannot be passed on.
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # It cannot be passed on.
         signal.signal(signal.SIGCHLD, on_child)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         _become(command)
     while True:
-        received = signal.sigwaitinfo(signals)
-        if received.si_signo == signal.SIGCHLD:
+        number, is_known = _next_signal(signals, child)
+        if number == signal.SIGCHLD:
             ended, status = os.waitpid(child, os.WNOHANG)
             if ended:
                 return os.waitstatus_to_exitcode(status)
-        elif received.si_pid != child and not (
-            received.si_code == _SI_KERNEL and received.si_signo in _FROM_TERMINAL
-        ):
-            os.kill(child, received.si_signo)
+        elif not is_known:
+            os.kill(child, number)
 
 
 def _report(folder: Path) -> Iterator[str]:
