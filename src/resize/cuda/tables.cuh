@@ -33,16 +33,15 @@ class Tables {
   /// A BandFilter over the run's source.
   template <class Filter>
   Filter filter(const Run& run) const {
-    using Index = typename Filter::Index;
     const auto* block = block_.in<Word<16>>(run);
-    return {taps<Index>(depth_, block),
+    return {taps<typename Filter::Index>(depth_, block),
             {reinterpret_cast<const TapSpan*>(block + height_.spans),
              reinterpret_cast<const int32_t*>(block + height_.rows),
              reinterpret_cast<const Pack<Real, band_rows>*>(block + height_.weights)},
-            taps<Index>(width_, block),
+            taps<typename Filter::Index>(width_, block),
             backward_ ? 0.0F : -0.0F,
             static_cast<const T*>(run.data[0]),
-            source_.strides_as<Index>()};
+            source_.strides_as<typename Filter::Index>()};
   }
 
  private:
