@@ -18,8 +18,6 @@ task_wheel() (
   trap 'rm -rf "$scratch"' EXIT
   manylinux=$cache/manylinux
   conda_environment "$manylinux" gxx_linux-64=12 sysroot_linux-64=2.28
-  # That GCC would write its own folder into the run path of all that it links.
-  sed -i 's| -rpath [^ }]*||' "$manylinux"/lib/gcc/*/*/specs
   local version wheel
   for version; do
     build_wheel "$version"
@@ -49,8 +47,13 @@ build_wheel() (
   rm -rf "$scratch/built"
   quietly "$python/bin/python" -m pip wheel --no-build-isolation --no-deps -w "$scratch/built" \
     -Cbuild-dir=build/manylinux -Cwheel.py-api=cp312 .
-  PATH=$venv/bin:$PATH quietly auditwheel repair --only-plat --plat manylinux_2_28_x86_64 \
-    -w "$scratch/repaired" "$scratch"/built/*.whl
+  # That GCC writes its own folder into the run path of all that it links.
+  PATH=$venv/bin:$PATH
+  quietly wheel unpack -d "$scratch/built" "$scratch"/built/*.whl
+  patchelf --remove-rpath "$scratch"/built/*/voxlane/*.so
+  quietly wheel pack -d "$scratch/built" "$scratch"/built/*/
+  quietly auditwheel repair --only-plat --plat manylinux_2_28_x86_64 -w "$scratch/repaired" \
+    "$scratch"/built/*.whl
 )
 
 # try_wheel FILE VERSION: uses it outside the checkout, in a new environment that has no compiler.
