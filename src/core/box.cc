@@ -56,7 +56,7 @@ BoxOrder BoxOrder::for_filtering(const TensorDesc& desc, const Dims& filtered) {
   for (int axis = 2, before = -1; axis <= width; ++axis) {
     if (desc.shape[axis] > 1) suits &= std::exchange(before, own.places_[axis]) < own.places_[axis];
   }
-  return suits ? usual : own;
+  return suits && !Box::of(desc, usual).is_transposed() ? usual : own;
 }
 
 Extents BoxOrder::place(const Dims& values, int64_t missing) const {

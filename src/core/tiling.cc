@@ -31,7 +31,9 @@ constexpr double stream_start_cost = 2048;
 constexpr double strip_start_cost = 24;
 /// A transposed tensor is met in several short streams at once. On a zoom from Fortran to C order,
 /// 4 to 64 time alike, and 1 or 1000 take 1.3 times as long.
-constexpr double across_gain = 4;
+constexpr double across_gain = 16;
+/// A longer run gains little. In a new result, it also makes more threads fault in each huge page.
+constexpr double max_across_run = 128;
 
 }  // namespace
 
@@ -180,7 +182,7 @@ class Tiling::Planner {
         lines *= static_cast<double>(std::min(t.footprint_[axis], t.tile_[axis]));
     }
     if (const auto axis = constraints_.across)
-      stream = std::min(stream, across_gain * longer(*axis));
+      stream = std::min(stream, across_gain * std::min(longer(*axis), max_across_run));
     const bool transposes = order_.width_axis() == 4 || t.tile_[4] < Sweep::short_run;
     return read * (1 + stream_start_cost / stream +
                    (transposes ? strip_start_cost / std::max(lines, 1.0) : 0));

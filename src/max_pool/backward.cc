@@ -56,9 +56,10 @@ void Backward::plan_tiles() {
   const bool stages = !p.in_place || streaming_.is_used();
 
   // Slabs are best, since each is one range of indices. They may outgrow the cache.
-  if (!crosses) tiling_ = tiling_with(slab_limits());
+  const std::optional<Extents> slab = crosses ? std::nullopt : slab_limits();
+  if (slab) tiling_ = tiling_with(*slab);
   const int64_t wanted = machine().tasks_for(static_cast<double>(volume(target.extents)) / 2);
-  if (crosses || leaves_idle(tiling_.tasks(), wanted, machine().threads) ||
+  if (!slab || leaves_idle(tiling_.tasks(), wanted, machine().threads) ||
       (stages && sum_bytes(tiling_.tile()) > max_staged_caches * machine().cache_bytes))
     tiling_ = tiling_with(box_limits());
   reserve(tiling_.tasks(), stages ? sum_bytes(p.padded(tiling_.tile())) : 0);
@@ -75,12 +76,15 @@ Extents Backward::box_limits() const {
   return least;
 }
 
-Extents Backward::slab_limits() const {
+// There are none unless the outermost axis in memory is that of the indices too.
+std::optional<Extents> Backward::slab_limits() const {
+  const auto& axes = problem_.axes;
+  const auto outermost = std::ranges::find_if(axes, [](const Axis& own) { return own.size > 1; });
+  if (outermost == axes.end() || outermost->size * outermost->index_step != plane_size())
+    return std::nullopt;
   Extents least = problem_.grad_input.extents;
-  for (int index = 0; index < box_rank; ++index) {
+  for (int index = 0; index <= outermost - axes.begin(); ++index)
     least[index] = overlaps_per_slab * problem_.overlap(index);
-    if (problem_.axes[index].size > 1) break;
-  }
   return least;
 }
 

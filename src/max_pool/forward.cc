@@ -37,11 +37,8 @@ double cost_of_passes(const Reduction& p) {
 
 bool can_scan(const Reduction& p, Layout layout) {
   const bool has_rows = p.input.strides[4] == 1 && p.output.extents[4] >= Sweep::short_run;
-  // Even where they are not wanted, indices may settle ties, in lanes of 32 bits.
-  const bool is_small = std::ranges::all_of(p.axes, [](const Axis& axis) {
-    return axis.size * axis.index_step <= std::numeric_limits<int32_t>::max();
-  });
-  return p.order.layout() == layout && is_float(p.input.dtype) && has_rows && is_small &&
+  return p.order.layout() == layout && is_float(p.input.dtype) && has_rows &&
+         p.real == real_for(p.input.dtype) &&
          std::ranges::count(p.passes, 0, &PassAxes::axis) == 0 &&
          scanned_taps(p) <= max_scanned_taps;
 }
@@ -51,13 +48,13 @@ bool scans_channels(const Reduction& p) {
 }
 
 // Columns come first, so it takes indices to tell which of two equal zeros is the earlier. Settling
-// such ties makes a tap on the width cost two. Passes that start along the rows need no indices.
+// such ties makes a tap on the width cost two.
 bool scans_columns(const Reduction& p) {
   const Axis& width = p.axes[4];
   const double cost =
       scanned_taps(p) * static_cast<double>(width.stride) + 2 * static_cast<double>(width.kernel);
-  return can_scan(p, Layout::channels_first) && (p.carries_indices || p.passes[0].axis != 4) &&
-         width.stride <= 2 && width.extent() <= max_scanned_extent && cost <= cost_of_passes(p);
+  return can_scan(p, Layout::channels_first) && p.carries_indices && width.stride <= 2 &&
+         width.extent() <= max_scanned_extent && cost <= cost_of_passes(p);
 }
 
 TileDriver plan_scan(Reduction& p, const Machine& machine) {
@@ -67,7 +64,7 @@ TileDriver plan_scan(Reduction& p, const Machine& machine) {
   return {p, machine, [&](const Extents& /*footprint*/, const Extents& tile) {
             const int64_t lines = p.order.layout() == Layout::channels_last
                                       ? 0
-                                      : 2 * scanned_room(scanned_pitch(p.axes[4], tile[4]));
+                                      : scanned_room(scanned_pitch(p.axes[4], tile[4]));
             return TileDriver::BufferBytes{lines * size_of(p.real),
                                            p.stages_output ? volume(tile) * size_of(p.real) : 0};
           }};

@@ -74,7 +74,7 @@ class Backward final : public Pooler {
   void plan_tiles();
   int64_t sum_bytes(const Extents& tile) const;
   // The least extents of a tile.
-  Extents slab_limits() const;
+  std::optional<Extents> slab_limits() const;
   Extents box_limits() const;
   Tiling tiling_with(const Extents& least) const;
   [[noreturn]] void report_bad_index(const void* data) const;

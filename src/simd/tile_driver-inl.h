@@ -36,6 +36,11 @@ void for_each_progression(std::span<const int32_t> list, const Visit& visit) {
   }
 }
 
+/// Then `move_box` is the better copy, since it prefetches rows that lie far apart.
+inline bool is_only_transposed(const Box& tensor, const Box& buffer) {
+  return tensor.dtype == buffer.dtype && tensor.is_transposed();
+}
+
 /// Copies a footprint into a buffer, by the `unfolding` of each axis that has one.
 template <class Real>
 class Stager {
@@ -57,6 +62,7 @@ class Stager {
   void stage(const Box& from, const Box& to, int axis = 0, bool singly = false) const {
     while (axis < box_rank && lists_[axis].empty()) ++axis;
     if (axis == box_rank) {
+      if (is_only_transposed(from, to)) return move_box(from, to);
       if (!singly) return read_box<Real>(from, to);
       for (const Offsets at : loops_over(from, to)) {
         read_matrix(advance(from.data, from.dtype, at.from), from.dtype,
@@ -136,8 +142,10 @@ Box run_passes(const Problem& problem, const TileTask& task,
     first_that_applies(kernels, problem, pass).run(problem, pass);
     from = to;
   }
-  if (problem.stages_output && !problem.keeps_result)
-    write_box<Real>(from, target, problem.rounding);
+  if (problem.stages_output && !problem.keeps_result) {
+    is_only_transposed(target, from) ? move_box(from, target)
+                                     : write_box<Real>(from, target, problem.rounding);
+  }
   if (problem.streaming.is_used()) hwy::FlushStream();
   return from;
 }

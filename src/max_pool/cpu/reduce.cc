@@ -41,26 +41,25 @@ HWY_INLINE void reduce_window(D d, const T* tap, int64_t step, Range taps, const
 /// `outputs`.
 template <Indices Mode, class Real>
 HWY_NOINLINE void reduce(const Real* from, Real* to, int64_t gap, Offsets step, int64_t run,
-                         Axis axis, Range outputs) {
+                         Axis axis, Range outputs, bool reads_memory) {
+  constexpr int64_t size = sizeof(Real);
   const int64_t origin = axis.footprint(outputs).begin;
-  const auto window = [=]<int Vectors>(auto d, int64_t at,
-                                       int64_t output) HWY_ATTR VOXLANE_INLINED {
+  // The taps that a window adds are prefetched: along a long run, and else of a later window.
+  const int64_t fresh = reads_memory ? std::min(axis.stride, axis.kernel) : 0;
+  const int64_t pitch = axis.dilation * step.from * size;
+  const int64_t ahead =
+      (axis.kernel - fresh) * pitch +
+      (run * size > 2 * bytes_ahead ? bytes_ahead : windows_ahead * axis.stride * step.from * size);
+  for (int64_t output = outputs.begin; output < outputs.end; ++output, to += step.to) {
     const Range taps = axis.taps(output);
-    reduce_window<Mode, Vectors>(d, from + at + (taps.begin - origin) * step.from, step.from, taps,
-                                 axis, to + at + (output - outputs.begin) * step.to, gap);
-  };
-  for (int64_t output = outputs.begin; output < outputs.end; ++output) {
+    const Real* first = from + (taps.begin - origin) * step.from;
     for_each_vector<4>(
-        Wide<Real>(), run, [=]<int Vectors>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-          if constexpr (Mode != Indices::carry) {
-            // The first pass reads the caller's memory.
-            VOXLANE_UNROLL for (int line = 0; line < Vectors; line += 2) {
-              simd::prefetch(from + at, (axis.start(output + windows_ahead) - origin) * step.from *
-                                                int64_t{sizeof(Real)} +
-                                            line * 32);
-            }
+        Wide<Real>(), run, [=]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+          for (int64_t k = 0; Mode != Indices::carry && k < fresh; ++k) {
+            VOXLANE_UNROLL for (int i = 0; i < Vectors * lanes<D> * size; i += cache_line)
+                simd::prefetch(first + at, ahead + k * pitch + i);
           }
-          window.template operator()<Vectors>(d, at, output);
+          reduce_window<Mode, Vectors>(d, first + at, step.from, taps, axis, to + at, gap);
         });
   }
 }
@@ -155,7 +154,7 @@ void pass_along_runs(const Reduction& problem, const Pass& pass) {
   for (const Offsets at : pass.sweep.outer) {
     kernel(static_cast<const Real*>(pass.from.data) + at.from,
            static_cast<Real*>(pass.to.data) + at.to, pass.index_gap, pass.sweep.step,
-           pass.sweep.run, problem.axes[pass.axis], pass.outputs());
+           pass.sweep.run, problem.axes[pass.axis], pass.outputs(), pass.traffic.reads_memory);
   }
 }
 
@@ -178,7 +177,7 @@ void pass_by_strips(const Reduction& problem, const Pass& pass) {
                       pass.from.dtype, inputs + part * gap, strip.read_lines, strip.read_along);
         }
         reduce_for<Real>(mode)(inputs, results, gap, {strip.run, strip.run}, strip.run, axis,
-                               strip.outputs);
+                               strip.outputs, false);
         for (int part = 0; part < (mode == Indices::none ? 1 : 2); ++part) {
           write_matrix(results + part * gap,
                        static_cast<Real*>(pass.to.data) + strip.at.to + part * gap, dtype_of<Real>,
