@@ -37,8 +37,11 @@ double cost_of_passes(const Reduction& p) {
 
 bool can_scan(const Reduction& p, Layout layout) {
   const bool has_rows = p.input.strides[4] == 1 && p.output.extents[4] >= Sweep::short_run;
-  return p.order.layout() == layout && is_float(p.input.dtype) && has_rows &&
-         p.real == real_for(p.input.dtype) &&
+  // Even where they are not wanted, indices may settle ties, in lanes of 32 bits.
+  const bool is_small = std::ranges::all_of(p.axes, [](const Axis& axis) {
+    return axis.size * axis.index_step <= std::numeric_limits<int32_t>::max();
+  });
+  return p.order.layout() == layout && is_float(p.input.dtype) && has_rows && is_small &&
          std::ranges::count(p.passes, 0, &PassAxes::axis) == 0 &&
          scanned_taps(p) <= max_scanned_taps;
 }
@@ -53,7 +56,10 @@ bool scans_columns(const Reduction& p) {
   const Axis& width = p.axes[4];
   const double cost =
       scanned_taps(p) * static_cast<double>(width.stride) + 2 * static_cast<double>(width.kernel);
-  return can_scan(p, Layout::channels_first) && p.carries_indices && width.stride <= 2 &&
+  // Without indices, passes are faster, unless the first is between neighbouring rows. It then does
+  // little but wait for memory, which stands idle through the others.
+  const bool pays = p.carries_indices || p.passes[0].axis == 3;
+  return can_scan(p, Layout::channels_first) && pays && width.stride <= 2 &&
          width.extent() <= max_scanned_extent && cost <= cost_of_passes(p);
 }
 
@@ -64,7 +70,7 @@ TileDriver plan_scan(Reduction& p, const Machine& machine) {
   return {p, machine, [&](const Extents& /*footprint*/, const Extents& tile) {
             const int64_t lines = p.order.layout() == Layout::channels_last
                                       ? 0
-                                      : scanned_room(scanned_pitch(p.axes[4], tile[4]));
+                                      : 2 * scanned_room(scanned_pitch(p.axes[4], tile[4]));
             return TileDriver::BufferBytes{lines * size_of(p.real),
                                            p.stages_output ? volume(tile) * size_of(p.real) : 0};
           }};

@@ -133,11 +133,13 @@ TEST(MaxPool, TakesEachTensorInAnOrderOfItsOwn) {
     if (!expected) FAIL();
     const Tensor y = tensor(dtype, expected->output.shape);
     const Tensor indices = tensor(random.pick({DType::int32, DType::int64}), y.desc().shape);
-    options.index_dtype = indices.desc().dtype;
     const auto plan = [&](const Tuning& tuning) {
-      return planned(MaxPool(x.desc(), options, y.desc(), indices.desc(), tuning), x.data(),
-                     y.data(), indices.data());
+      const OutputDesc wanted = options.index_dtype ? OutputDesc(indices.desc()) : std::nullopt;
+      return planned(MaxPool(x.desc(), options, y.desc(), wanted, tuning), x.data(), y.data(),
+                     indices.data());
     };
+    check(plan, {{y, expected->output}});
+    options.index_dtype = indices.desc().dtype;
     scanned += static_cast<int>(plan({}).plan.describe().find("kernel=scan") != std::string::npos);
     check(plan, {{y, expected->output}, {indices, expected->indices}});
 

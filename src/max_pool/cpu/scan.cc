@@ -97,7 +97,7 @@ struct Target {
     constexpr int64_t ahead = bytes_ahead / 2;  // A pool writes less than it reads.
     prefetch(values + at, ahead);
     store(best.value, d, values + at);
-    if constexpr (Indexed) {
+    if (Indexed && indices != nullptr) {
       const hn::RebindToSigned<D> di;
       const auto index = hn::BitCast(di, best.index);
       if constexpr (sizeof(hn::TFromD<D>) == sizeof(int32_t)) {
@@ -124,7 +124,7 @@ class TileScanner {
         indices_(indices),
         list_(problem),
         lines_(reinterpret_cast<Real*>(task.buffers[0])),
-        gap_(task.index_gap / int64_t{sizeof(Real)}) {
+        gap_(scanned_room(pitch())) {
     VOXLANE_ASSERT(problem.input.strides[4] == 1 && values.strides[4] == 1);
     for (size_t lane = 0; lane < columns_.size(); ++lane)
       columns_[lane] = static_cast<Index>(lane * problem.axes[4].index_step);
@@ -222,7 +222,7 @@ class TileScanner {
   int64_t lines() const { return std::min(scanned_lines(pitch()), tile_[3].size()); }
 
   void pad_lines() const {
-    VOXLANE_ASSERT(problem_.carries_indices && problem_.axes[4].stride <= 2);
+    VOXLANE_ASSERT(problem_.axes[4].stride <= 2);
     std::fill_n(lines_, lines() * pitch(), -std::numeric_limits<Real>::infinity());
     std::fill_n(lines_ + gap_, lines() * pitch(),
                 std::bit_cast<Real>(std::numeric_limits<Index>::max()));
