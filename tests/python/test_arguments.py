@@ -124,9 +124,10 @@ def test_derivatives_of_each_kind_of_matrix(coords, indexing):
 
 
 def test_points_may_have_other_axes_than_the_input():
+    """The points' shape may decide the order of a sum, so the last bits can differ."""
     for seed in range(60):
         rng, rank = np.random.default_rng(seed), 1 + seed % 3
-        x, options = data(rng, rank, np.float32), options_of(rng)
+        x, options = data(rng, rank), options_of(rng)
         points = rng.standard_normal((len(x), *rng.integers(1, 9, rng.integers(1, 4)), rank))
         grid = points.reshape(len(x), *[1] * (rank - 1), -1, rank)
         y, expected = (voxlane.grid_sample(x, p, **options) for p in (points, grid))
@@ -134,7 +135,7 @@ def test_points_may_have_other_axes_than_the_input():
         actual = y, *voxlane.grid_sample_backward(y, x, points, **options)
         expected = expected, *voxlane.grid_sample_backward(expected, x, grid, **options)
         for ours, theirs in zip(actual, expected, strict=True):
-            np.testing.assert_array_equal(ours.ravel(), theirs.ravel())
+            np.testing.assert_allclose(ours.ravel(), theirs.ravel(), rtol=1e-12, atol=1e-8)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32])
