@@ -14,6 +14,12 @@ int64_t volume(const Extents& extents) {
   return product;
 }
 
+Region region_of(const Extents& extents) {
+  Region whole;
+  std::ranges::transform(extents, whole.begin(), [](int64_t extent) { return Range{0, extent}; });
+  return whole;
+}
+
 Extents extents_of(const Region& region) {
   Extents extents{};
   std::ranges::transform(region, extents.begin(), &Range::size);

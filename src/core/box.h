@@ -16,6 +16,7 @@ using Region = std::array<Range, box_rank>;
 
 int64_t volume(const Extents& extents);
 Extents extents_of(const Region& region);
+Region region_of(const Extents& extents);
 
 /// Places the axes of (N, C, spatial...) on those of a box. Missing axes have one element.
 class BoxOrder {

@@ -86,6 +86,12 @@ void Sampler::arrange(const TensorDesc& output, const TensorDesc& written) {
   read_axes(on_cuda() || problem_.votes ? row_major : order_in_memory(read_));
   kernel_ = &choose_kernel(problem_);
   problem_.reading = kernel_->reading;
+  if (problem_.reading == Reading::packed && copies_input_) {
+    // Packing brings it to the same order.
+    copies_input_ = false;
+    read_ = input_;
+    set_strides(read_);
+  }
   if (!on_cuda()) join_items();
 }
 
@@ -114,9 +120,9 @@ void Sampler::choose_orders(const TensorDesc& output, const TensorDesc& written)
   const bool fills_lines =
       input_.strides[1] == 1 && p.channels * size_of(input_.dtype) >= cache_line;
   const bool is_across = !fills_lines && axis_along(p, input_) != p.visit[inner];
-  const bool leads = p.components == 0 && !p.is_backward;
+  const bool writes_only = p.components == 0 && !p.is_backward;
   const double reads = static_cast<double>(p.batch * p.channels * p.point_count);
-  copies_input_ = !prefilters() && (input_.strides[0] == 1 || (is_across && !leads)) &&
+  copies_input_ = !prefilters() && (input_.strides[0] == 1 || (is_across && !writes_only)) &&
                   reads >= least_density * static_cast<double>(input_.elements());
   if (copies_input_ || prefilters()) {
     read_ = copy_desc(input_, order_to_read(p), p.dtype);

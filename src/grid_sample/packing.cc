@@ -9,7 +9,7 @@ namespace {
 /// fit a part of that, or one that fits the whole.
 constexpr int64_t tile_bytes = 4 << 20;
 constexpr int64_t most_item_bytes = 24 << 20;
-/// For a list of points: what offsets of 32 bits reach.
+/// For a list of points whose result is about as large: what offsets of 32 bits reach.
 constexpr int64_t most_list_bytes = int64_t{4} << 30;
 /// Two vectors, so that a tap's offset and weight are loaded once for several.
 constexpr int64_t least_channels = 16;
@@ -23,7 +23,8 @@ int64_t fitting_items(const Problem& problem, int64_t bytes) {
 }  // namespace
 
 bool Packing::pays(const Problem& problem) {
-  const int64_t most_bytes = problem.is_list() ? most_list_bytes : most_item_bytes;
+  const bool is_dense_list = problem.is_list() && 2 * problem.point_count >= problem.voxels();
+  const int64_t most_bytes = is_dense_list ? most_list_bytes : most_item_bytes;
   // A window of an affine map has to sum as the whole does, whatever their sizes.
   return problem.channels >= least_channels && fitting_items(problem, most_bytes) > 0 &&
          !problem.is_affine() && problem.batch > 0 && problem.input_batch == problem.batch &&
@@ -62,10 +63,7 @@ Call Packing::pack(const Machine& machine, const Team& team, const Call& call, R
   void* zero = const_cast<void*>(simd::beyond(
       team.shared() + tile_at_, -items.begin * packed_.batch_stride * size_of(packed_.dtype)));
 
-  Region all;
-  std::ranges::transform(from.extents, all.begin(), [](int64_t extent) {
-    return Range{0, extent};
-  });
+  Region all = region_of(from.extents);
   all[0] = items;
   const int cut = items.size() >= machine.threads ? 0 : 1 + problem.flat_axes();
   const int64_t tasks = std::min(

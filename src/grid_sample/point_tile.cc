@@ -70,10 +70,7 @@ void* PointTile::data_for(const void* data, Range points, std::byte* scratch) co
 void PointTile::move(Isa isa, Way way, const void* data, int64_t item, Range points,
                      std::byte* scratch) const {
   if (!is_used_) return;
-  Region all;
-  std::ranges::transform(whole_.extents, all.begin(), [](int64_t extent) {
-    return Range{0, extent};
-  });
+  Region all = region_of(whole_.extents);
   all[0] = {item, item + 1};
   for_each_region(all, 0, points, [&](const Region& region) {
     const Box tensor = whole_.at(const_cast<void*>(data), region);

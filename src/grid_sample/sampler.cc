@@ -245,7 +245,9 @@ void Sampler::crop(const Window& window, const Window& source, const TensorDesc&
   Problem& p = problem_;
   touches(0, input, 0);
   input_ = input;
-  read_ = prefilters() ? copy_desc(input, row_major, p.dtype) : input;
+  AxisOrder order = row_major;
+  for (int place = 0; place < p.rank; ++place) order[place] = p.axes[place].index;
+  read_ = prefilters() ? copy_desc(input, order, p.dtype) : input;
   set_strides(read_);
   p.point_count = 1;
   for (int axis = 0; axis < p.rank; ++axis) {

@@ -85,6 +85,17 @@ TEST(GridSample, PacksManyChannelsAFewItemsAtATime) {
   EXPECT_EQ(y.bits(), x.bits());
 }
 
+TEST(GridSample, KeepsNoCopyThatOutweighsTheJob) {
+  const auto workspace = [](const TensorDesc& input, const Dims& grid, Mode mode) {
+    return GridSample(input, TensorDesc::dense(f32, grid), {.mode = mode}, {}, {.threads = 1})
+        .workspace_bytes();
+  };
+  const TensorDesc volume = TensorDesc::dense(DType::float16, {1, 16, 128, 128, 128});
+  EXPECT_LT(workspace(volume, {1, 66000, 3}, Mode::cubic), 1U << 20);
+  const TensorDesc swapped{f32, {1, 16, 512, 512}, {0, 1 << 18, 1, 512}};
+  EXPECT_LT(workspace(swapped, {1, 512, 512, 2}, Mode::linear), 17U << 20);
+}
+
 void check_both_passes(Random& random, const Shapes& shapes, const GridSampleOptions& options) {
   const DType dtype = random.float_type();
   const DType grid_dtype = size_of(dtype) == 2 && random.chance(0.5) ? DType::float32 : dtype;
@@ -152,7 +163,7 @@ TEST(GridSample, TakesAxesInAnyOrder) {
   for_each_seed(30, [&](Random& random) {
     // Several blocks to a slice, and sizes that let no tile end with a row.
     const Dims spatial = random.pick<Dims>({{9, 21, 27}, {37, 53}, {1, 35, 41}});
-    const Dims shape = join({random.between(1, 2), random.pick({1, 1, 3})}, spatial);
+    const Dims shape = join({random.between(1, 2), random.pick({1, 1, 1, 3, 3, 16})}, spatial);
     const Dims points = join(join({shape[0]}, spatial), {spatial.size()});
     const GridSampleOptions options = random_options(random);
     const Tensor x = permuted(random, random.input(f32, shape));

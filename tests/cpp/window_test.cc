@@ -117,6 +117,8 @@ TEST(Window, OfAnAffineSplineIsWithinRoundingOfTheWhole) {
     const DType dtype = random.pick({DType::float32, DType::float64});
     const Tensor x(TensorDesc::dense(dtype, {1, 1, 90, 130}));
     x.generate([&] { return random.real(-1, 1); });
+    // An axis of one element changes the order in which the coefficients lie.
+    const Dims size = random.pick<Dims>({{40, 40}, {40, 40}, {40, 1}, {1, 40}});
     const AffineSampleOptions options{.mode = random.spline(),
                                       .padding = random.pick({Padding::zeros, Padding::border,
                                                               Padding::reflection, Padding::wrap}),
@@ -125,12 +127,17 @@ TEST(Window, OfAnAffineSplineIsWithinRoundingOfTheWhole) {
     theta.generate([&] { return random.real(-1, 1); });
     const Tensor held(TensorDesc::dense(DType::float64, theta.desc().shape));
     held.assign(theta.values());
-    const AffineSample whole(x.desc(), theta.desc(), {40, 40}, options);
+    const AffineSample whole(x.desc(), theta.desc(), size, options);
     const Tensor y(whole.output_desc());
     whole.run(x.data(), theta.data(), y.data());
 
-    const Window window{{random.between(0, 36), random.between(0, 36)}, {4, 4}};
-    const AffineSampleWindow plan(dtype, x.desc().shape, held, {40, 40}, options, window);
+    Window window;
+    for (const int64_t outputs : size) {
+      const int64_t own = std::min<int64_t>(outputs, 4);
+      window.start.push_back(random.between(0, outputs - own));
+      window.size.push_back(own);
+    }
+    const AffineSampleWindow plan(dtype, x.desc().shape, held, size, options, window);
     const Tensor result(plan.output_desc());
     plan.run(part_of(x, plan.source(), true).data(), result.data());
     expect_close({result, part_of(y, window, true).values(), 64});

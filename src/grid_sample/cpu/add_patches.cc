@@ -238,8 +238,8 @@ struct Adder {
   template <int Rank, int Taps>
   void choose_add(int width) {
     visit_among<1, 4, 8, 16>(width, [&]<int Width>() HWY_ATTR {
-      add = add_points < Width, Taps == 1 ? 1 : Rank, Taps,
-      Real > ;  // One tap is one row in any rank.
+      constexpr int rank = Taps == 1 ? 1 : Rank;  // One tap is one row in any rank.
+      add = add_points<Width, rank, Taps, Real>;
       step = Row<Width, Taps, Real>::step;
     });
   }

@@ -59,16 +59,16 @@ class VectorLocator {
         wants_slopes_(wanted.slopes),
         sums_inside_(wanted.inside),
         split_(problem.is_mapped()) {
-    const bool is_short = Taps == 1 || (is_linear() && axis_.boundary.taps == Fold::none);
+    const bool is_short =
+        Taps == 1 || (!problem.is_differentiated() && axis_.boundary.taps == Fold::none);
     if (is_short && !sums_inside_ && !split_)
       edge_ = axis_.boundary.masks() ? Edge::direct : Edge::folded;
   }
 
-  bool is_linear() const {
+  bool is_plain() const {
     constexpr Filter linear = *filter_of(Mode::linear);
-    return axis_.weights == linear.weights;
+    return !axis_.boundary.rounds_inside() && (Taps != 2 || axis_.weights == linear.weights);
   }
-  bool is_plain() const { return !axis_.boundary.rounds_inside() && (Taps != 2 || is_linear()); }
   bool sums_inside() const { return sums_inside_; }
   Edge edge() const { return edge_; }
   int index() const { return index_; }
