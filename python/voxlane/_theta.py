@@ -30,7 +30,7 @@ def expect_affine(subject: str, last_rows: Sequence[Sequence[float]]) -> None:
     """Refuse homogeneous matrices that are projective, or were transposed by mistake."""
     for row in last_rows:
         expected = [0] * (len(row) - 1) + [1]
-        if any(abs(a - b) > _ROUNDING for a, b in zip(row, expected, strict=True)):
+        if not all(abs(a - b) <= _ROUNDING for a, b in zip(row, expected, strict=True)):
             raise Error(f"{subject}: theta has the last row {row}, expected {expected}")
 
 

@@ -212,6 +212,7 @@ def test_vmap_takes_a_stack_of_single_matrices():
         (np.eye(4), {}, r"shape \(4, 4\), expected \(N, 2, 3\) or \(N, 3, 3\), with or without"),
         (np.ones(3), {}, r"theta has shape \(3,\)"),
         (np.eye(3) + np.eye(3, k=-2), {}, r"last row \[1.0, 0.0, 1.0\], expected \[0, 0, 1\]"),
+        (np.diag([1, 1, np.nan]), {}, r"last row \[0.0, 0.0, nan\]"),
         (np.eye(3, dtype=complex), {}, "theta has type complex128"),
         (np.eye(3), {"coords": "displacement"}, "coords is displacement, expected normalized or"),
         (np.eye(3), {"indexing": "zyx"}, "indexing is 'zyx'"),
