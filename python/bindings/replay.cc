@@ -120,6 +120,7 @@ class Replayer {
 
   bool read_call(nb::handle arguments, Signature& call) const {
     if (exchange_ == nullptr) return false;
+    call.add({host_.tuning().threads});  // A plan keeps to the threads that it was made for.
     if (!context_.is_none()) {
       const nb::object context = apply(context_, arguments);
       if (context.is_none()) return false;

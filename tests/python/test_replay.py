@@ -24,20 +24,38 @@ CALLS = {
 }
 
 
+def runs_a_route(call, x):
+    """Return whether the call ran a route's Python code, and its result."""
+    files = set()
+    sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+    result = call(x)
+    sys.setprofile(None)
+    return any(file.endswith("_routes.py") for file in files), result
+
+
 @pytest.mark.skipif(not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"), reason="too old")
 @pytest.mark.parametrize("name", CALLS)
 def test_a_repeated_call_skips_its_route_and_is_counted(name):
     first, second = torch.randn(1, 1, 4, 4), torch.randn(1, 1, 4, 4)
-    expected, files = CALLS[name](second), set()
+    expected = CALLS[name](second)
     with vt.accelerate() as outer:
         CALLS[name](first)
         with vt.accelerate() as inner:
-            sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
-            actual = CALLS[name](second)
-            sys.setprofile(None)
+            planned, actual = runs_a_route(CALLS[name], second)
     torch.testing.assert_close(actual, expected)
-    assert not any(file.endswith("_routes.py") for file in files)
+    assert not planned
     assert (outer.routed, inner.routed) == ({name: 2}, {name: 1})
+
+
+def test_another_number_of_threads_gets_its_own_plan():
+    x, threads = torch.randn(1, 1, 4, 4), torch.get_num_threads()
+    with vt.accelerate():
+        CALLS["max_pool2d"](x)
+        torch.set_num_threads(threads + 1)
+        try:
+            assert runs_a_route(CALLS["max_pool2d"], x)[0]
+        finally:
+            torch.set_num_threads(threads)
 
 
 def test_a_replay_gives_what_the_route_would():
