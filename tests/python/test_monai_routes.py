@@ -145,6 +145,18 @@ def test_a_real_scan_and_its_atlas_keep_every_tie(pixdim):
         assert_alike(first["label"], second["label"], 0)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(1, 150, 150), (1, 30, 18, 5), (1, 64, 64, 2)])
+def test_ties_on_a_diagonal_alone_fall_as_in_monai(shape, dtype):
+    seeded(0)
+    labels, angle = torch.randint(100, shape), np.pi / 4 if len(shape) == 3 else (0, 0, np.pi / 4)
+    transform = T.Rotate(angle, mode="nearest", dtype=dtype)
+    expected = transform(labels)
+    with voxlane.monai.accelerate() as handle:
+        assert_alike(transform(labels), expected, 0)
+    assert handle.fallbacks == {("rotate", TIES): 1}
+
+
 def test_a_blended_mask_keeps_its_ones():
     with voxlane.monai.accelerate():
         assert (T.Spacing(0.73)(MetaTensor(torch.ones(1, 9, 9, 9))) == 1).all()

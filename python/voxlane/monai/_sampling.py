@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,10 @@ from voxlane.torch._tensors import allocated, host
 
 FLOATS = (torch.float32, torch.float64)
 #: How far, in voxels, the rounding of a grid of each type may move a point.
-_ROUNDING = {torch.float32: 1e-4, torch.float64: 1e-9}
+_ROUNDING = {torch.float32: 1e-4, torch.float64: 1e-11}
+#: A matrix whose other entries move no point by more voxels than this is taken as diagonal.
+_MOST_DRIFT = 1e-9
+TIES = "points lie halfway between voxels, where MONAI's rounding decides"
 
 
 @dataclass(frozen=True)
@@ -88,20 +92,28 @@ def sample(input: Tensor, grid: Grid, mode: str, padding: str, align_corners: bo
         "out": allocated(input, (*input.shape[:2], *grid.size), False, dtype),
     }
     drift = np.abs(matrix - np.diag(matrix.diagonal())) @ grid.size
-    if mode != "nearest" and drift.max() < _ROUNDING[torch.float64]:
+    if mode != "nearest" and drift.max() < _MOST_DRIFT:
         return host.axis_sample(input, size=grid.size, step=matrix.diagonal(), **options)
     no_field = torch.empty(1, *grid.size, 0)
     return host.mapped_sample(input, no_field, per_index=matrix, **options)
 
 
+def _count_ties(steps: Array, start: float, size: tuple[int, ...], reach: float) -> int:
+    """Count the points where one coordinate is within `reach` of a tie, without listing them."""
+    *others, last = (step * np.arange(n) for step, n in zip(steps, size, strict=True))
+    of_rows = sum(np.ix_(*others), np.array(start)).ravel()
+    fractions = np.sort(of_rows - np.floor(of_rows))
+    ties = (0.5 - last) % 1 + [[-1], [0], [1]]  # The fractions that each column makes a tie of.
+    return int((fractions.searchsorted(ties + reach) - fractions.searchsorted(ties - reach)).sum())
+
+
 def _expect_no_ties(matrix: Array, start: Array, grid: Grid) -> None:
-    """Look at two points in each slice of the output, since one alone may be a tie by chance."""
-    anywhere = np.random.default_rng(0)
-    for axis, count in enumerate(grid.size):
-        indices = anywhere.integers(grid.size, size=(2, count, len(grid.size)))
-        indices[..., axis] = np.arange(count)
-        if near_ties(torch.from_numpy(indices @ matrix.T + start), grid.dtype).all(0).any():
-            raise Error("points lie halfway between voxels, where MONAI's rounding decides")
+    """Allow only as many as any matrix has by chance, which in float64 is none."""
+    reach = _ROUNDING[grid.dtype]
+    by_chance = 2 * reach * math.prod(grid.size)
+    for steps, first in zip(matrix, start, strict=True):
+        if _count_ties(steps, first, grid.size, reach) > 2 * by_chance + 8 * math.sqrt(by_chance):
+            raise Error(TIES)
 
 
 def _pick_by_axis(

@@ -11,7 +11,7 @@ from torch.overrides import handle_torch_function, has_torch_function
 import voxlane.torch as vt
 from voxlane._core import Error
 from voxlane._routing import Delegation
-from voxlane.monai._sampling import FLOATS, expect_mode, near_ties
+from voxlane.monai._sampling import FLOATS, TIES, expect_mode, near_ties
 from voxlane.torch._internals import jit_tracing
 
 #: So many displacements are looked at for ties. One may be a tie by chance.
@@ -38,7 +38,7 @@ def warp(original: Any, self: Any, image: Tensor, ddf: Tensor) -> Tensor | Deleg
     if mode == "nearest":
         probes = torch.linspace(0, ddf.numel() - 1, _PROBES, dtype=torch.float64).long()
         if near_ties(ddf.detach().take(probes), ddf.dtype).sum() > 1:
-            raise Error("points lie halfway between voxels, where MONAI's rounding decides")
+            raise Error(TIES)
 
     def sample(image: Tensor, ddf: Tensor) -> Tensor:
         grid = ddf.movedim(1, -1)
