@@ -50,7 +50,7 @@ def check(calls, shapes, graph=None):
     seeded(0)
     model = Calls(calls).eval()
     graph = graph or exported(model, inputs_of(*shapes[0]), dynamic=len(shapes) > 1)
-    onnx.checker.check_model(graph)
+    onnx.checker.check_model(graph, full_check=True)
     assert {node.domain for node in graph.graph.node} == {""}
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -105,10 +105,19 @@ def test_a_dynamic_resize_keeps_each_size_and_each_pick():
     calls = [
         *(partial(resize, scale_factor=(0.7, 1.02), mode=mode) for mode in ("nearest", "linear")),
         partial(resize, scale_factor=(0.29, 2.05), mode="nearest-exact"),
+        partial(resize, scale_factor=(1.05, 1.02), mode="cubic"),
         partial(resize, size=(66, 14)),
         lambda x, grid, _: vt.interpolate(x, grid.shape[1:3], mode="cubic", antialias=True),
     ]
     check(calls, [(2, 9, 11), (1, 10, 20), (1, 100, 62), (3, 26, 4), (1, 30, 120)])
+
+
+def test_scales_at_which_a_runtime_finds_another_size_or_would_copy():
+    calls = [
+        partial(resize, scale_factor=(0.29, 1, 1), mode="linear"),
+        partial(resize, scale_factor=(1, 1.125, 1.1), mode="cubic"),
+    ]
+    check(calls, [(1, 100, 7, 3)])
 
 
 @pytest.mark.parametrize("shape", [(2, 9), (2, 1, 10), (2, 4, 6, 5)])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
@@ -88,17 +89,32 @@ def _attributes(mode: str, options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _rounded_up(scale: float) -> float:
+    """Return a scale in float32 that never gives too few outputs."""
+    rounded = np.float32(scale)
+    return float(np.nextafter(rounded, np.float32(np.inf)) if float(rounded) < scale else rounded)
+
+
 def _scale_of(axis: _Axis, options: dict[str, Any]) -> Tensor:
     assert axis.scale is not None
-    # Rounded up, so that there are never too few outputs.
-    rounded = np.float32(axis.scale)
-    rounded = np.nextafter(rounded, np.float32(np.inf)) if float(rounded) < axis.scale else rounded
-    scale = torch.full_like(axis.count, float(rounded), dtype=torch.float32)
+    scale = torch.full_like(axis.count, _rounded_up(axis.scale), dtype=torch.float32)
     if 1 < axis.scale < 2 and (
         axis.mode == "linear" or (axis.mode == "cubic" and options["antialias"])
     ):
         return torch.where(axis.count == axis.inputs, 1, scale)  # Such an axis is copied.
     return scale
+
+
+def _lengthened(input: Tensor, axes: dict[int, _Axis]) -> Tensor:
+    """ONNX Runtime copies an image that would keep its shape, though a cubic scale moves it."""
+    scales = {dim: axis.scale or 1.0 for dim, axis in axes.items() if axis.mode == "cubic"}
+    if not scales or min(scales.values()) < 1 or not 1 < max(scales.values()) < 2:
+        return input
+    dim = max(scales, key=scales.__getitem__)
+    enough = math.ceil(1 / (scales[dim] - 1))
+    if isinstance(input.shape[dim], int) and input.shape[dim] > enough:
+        return input
+    return F.pad(input, (0, enough * (dim == 3), 0, enough * (dim == 2)), "replicate")
 
 
 def _resize(input: Tensor, axes: dict[int, _Axis], options: dict[str, Any]) -> Tensor:
@@ -118,9 +134,14 @@ def _resize(input: Tensor, axes: dict[int, _Axis], options: dict[str, Any]) -> T
     scales = torch.cat(
         [_scale_of(axes[i], options) if i in axes else one for i in range(len(shape))]
     )
-    output = node("Resize", [input, None, scales], attributes, shape)
-    if all((8 * (axis.scale or 0.0)).is_integer() for axis in axes.values()):
-        return output
+    lengthened = _lengthened(input, axes) if not options["antialias"] else input
+    if lengthened is input and all((8 * (a.scale or 0.0)).is_integer() for a in axes.values()):
+        return node("Resize", [input, None, scales], attributes, shape)
+    uncut = [
+        torch.sym_int(n * _rounded_up(axes[i].scale or 1.0)) if i in axes else n
+        for i, n in enumerate(lengthened.shape)
+    ]
+    output = node("Resize", [lengthened, None, scales], attributes, uncut)
     return node("Slice", [output, torch.zeros_like(sizes), sizes], {}, shape)
 
 
