@@ -4,6 +4,9 @@ include(GNUInstallDirs)
 
 install(TARGETS voxlane voxlane_shared EXPORT voxlane
         INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+if(TARGET voxlane_c_0_1)
+  install(TARGETS voxlane_c_0_1)
+endif()
 install(DIRECTORY include/voxlane TYPE INCLUDE)
 
 set(package "${CMAKE_INSTALL_LIBDIR}/cmake/voxlane")

@@ -64,4 +64,12 @@ if(NOT APPLE)
   # It stays loaded after `dlclose`, since its sleeping threads run its code.
   target_link_options(voxlane_shared PRIVATE "LINKER:--version-script=${exports}"
                       LINKER:--as-needed LINKER:-z,nodelete)
+
+  # The C ABI does not break, so C programs that were linked to 0.1 still find it by that soname.
+  add_library(voxlane_c_0_1 SHARED $<TARGET_OBJECTS:voxlane>)
+  target_link_libraries(voxlane_c_0_1 PRIVATE voxlane)
+  set_target_properties(voxlane_c_0_1 PROPERTIES
+    OUTPUT_NAME voxlane SUFFIX .so.0.1 LINKER_LANGUAGE CXX)
+  target_link_options(voxlane_c_0_1 PRIVATE LINKER:--as-needed LINKER:-z,nodelete
+                      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports_c.map")
 endif()

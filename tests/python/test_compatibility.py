@@ -36,12 +36,12 @@ def for_each(name, find):
     return pytest.mark.parametrize(("release", name), cases)
 
 
-def build_and_run(source, headers, folder):
+def build_and_run(source, headers, folder, library="libvoxlane.so"):
     compiler = [os.environ.get("CC", "cc"), "-std=c99"]
     if source.suffix == ".cc":
         compiler = [os.environ.get("CXX", "c++"), "-std=c++20"]
     program = folder / "program"
-    link = [f"-L{LIBRARY}", f"-Wl,-rpath,{LIBRARY}", "-lvoxlane"]
+    link = [f"-L{LIBRARY}", f"-Wl,-rpath,{LIBRARY}", f"-l:{library}"]
     subprocess.run([*compiler, source, f"-I{headers}", *link, "-o", program], check=True)
     return subprocess.run([program], check=True, stdout=subprocess.PIPE, text=True).stdout
 
@@ -57,8 +57,9 @@ def test_programs_compile_and_run(release, name, tmp_path):
 
 
 @for_each("name", lambda release: sorted(path.name for path in release.glob("*.c")))
-def test_c_programs_built_with_the_old_header_run(release, name, tmp_path):
-    build_and_run(release / name, release, tmp_path)
+def test_c_programs_built_with_the_old_header_and_soname_run(release, name, tmp_path):
+    soname = f"libvoxlane.so.{release.name.rpartition('.')[0]}"
+    build_and_run(release / name, release, tmp_path, soname)
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
