@@ -4,6 +4,7 @@ import os
 import resource
 import shlex
 import signal
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -101,12 +102,48 @@ def test_images_and_vectors_of_itk_stay_what_they_are(shape, channels, suffix):
     assert [key for key in result.GetMetaDataKeys() if "Segment" in key] == ["Segment0_Name"]
 
 
+def test_keys_stay_in_their_format():
+    header = (
+        b"NRRD0004\ntype: int16\nendian: little\ndimension: 3\nsizes: 16 24 20\nencoding: raw\n"
+    )
+    keys = b"name:=t\xeate\n\xea:=1\nnote:=two\\nlines\nPosition:=5 5 5\n\n"
+    Path("a.nrrd").write_bytes(header + keys + NOISE.tobytes())
+    do("resize a.nrrd b.nrrd --scale 1")
+    assert sitk.ReadImage("b.nrrd").GetMetaData("name") == "t?te"
+    do("resize a.nrrd b.mha --scale 1")
+    image = sitk.ReadImage("b.mha")
+    assert image.GetOrigin() == (0, 0, 0)
+    assert np.array_equal(sitk.GetArrayFromImage(image), NOISE)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_name_that_itk_cannot_take(capfd):
+    Path(convert(save("in.nii", NOISE), "a.nrrd")).rename("t\udceate.nrrd")
+    for files in ("t\udceate.nrrd out.nii", "in.nii t\udceate.mha"):
+        assert_fails(f"resize {files} --size 2", "only names in UTF-8", capfd)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"intent_code": 1006}, {"descrip": "Deformation"}, {"intent_code": 1007}]
+)
+def test_vectors_in_ras_are_not_silently_made_itks(fields, capfd):
+    do(f"resize {save('in.nii', np.ones((4, 4, 4, 1, 3)), **fields)} a.nrrd --size 2")
+    assert ("its vectors are in RAS+" in capfd.readouterr().err) == (1007 not in fields.values())
+
+
 def test_analyze_is_placed_only_by_spms_matrix(capfd):
     nib.save(nib.AnalyzeImage(NOISE, np.diag([2, 2, 2, 1])), "old.hdr")
     assert np.array_equal(run("resize", "old.img", "--spacing", 2).dataobj, NOISE)
     assert_fails(
         "resize old.hdr a.nii --like out.nii", "its place in the world is ambiguous", capfd
     )
+    for name in ("old.nrrd", "old.mgz", "old.zarr"):
+        do(f"resize old.hdr {name} --scale 1")
+        assert f"so {name} gets a guess" in capfd.readouterr().err
+    sitk.WriteTransform(sitk.AffineTransform(3), "old.mat")
+    for content in (Path("old.mat").read_bytes(), b"", b"1 0 0 0\n" * 4, b"1.000 0 0 0\n" * 40):
+        Path("old.mat").write_bytes(content)
+        assert run("resize", "old.hdr", "--scale", 1).header["sform_code"] == 0
     nib.save(nib.Spm2AnalyzeImage(NOISE, OBLIQUE), "spm.hdr")
     np.testing.assert_allclose(run("resize", "spm.hdr", "--scale", 1).affine, OBLIQUE, atol=1e-5)
 
@@ -152,8 +189,9 @@ def test_what_cannot_be_read_or_written(capfd):
     save("in.nii", NOISE.astype(float))
     assert_fails("resize in.nii a.mgz --size 2", "MGH cannot hold voxels of float64; give", capfd)
     assert_fails("resize in.nii a.zarr --size 2", "cannot hold an oblique grid", capfd)
-    Path("a.raw").write_text("precious")
-    assert_fails("resize in.nii a.mhd --size 2", "a.raw: it exists", capfd)
+    do("resize in.nii a.mhd --size 4")
+    assert_fails("resize a.mhd a.nhdr --size 2 --force", "would replace a.raw, which is", capfd)
+    do("resize a.mhd a.mhd --size 2 --force")
     Path("mine.zarr").mkdir()
     assert_fails("resize in.nii mine.zarr --size 2 --force", "it is a folder", capfd)
     assert_fails("resize mine.zarr out.nii --size 2", "is not OME-Zarr", capfd)
@@ -299,6 +337,24 @@ def test_a_scan_is_turned_upright_for_ome_zarr():
     assert np.array_equal(run("resize", "a.zarr", "--like", "in.nii").dataobj[..., 1], -NOISE)
 
 
+@pytest.mark.parametrize("series", [(2,), (2, 3), (1, 3), (2, 1)])
+def test_ome_zarr_keeps_time_and_channels_apart(series):
+    data = np.random.default_rng(0).random((4, 5, 6, *series), "f4")
+    save("in.nii", data, np.diag([-1, -1, 1, 1]), pixdim=[1, 1, 1, 1, 2.5, 1, 1, 1])
+    do("resize in.nii a.zarr --scale 1")
+    do("resize a.zarr b.zarr --scale 1")
+    assert zarr.open_group("b.zarr")["0"].shape == (*series, 6, 5, 4)
+    back = run("resize", "b.zarr", "--scale", 1)
+    assert np.array_equal(back.dataobj, data)
+    assert back.header.get_zooms()[3] == 2.5
+
+
+def test_an_image_inside_a_store():
+    save_store("a.zarr/labels/cells", NOISE[None], "0.4")
+    back = run("resize", "a.zarr/labels/cells", "--like", "a.zarr/labels/cells")
+    assert np.array_equal(back.dataobj[..., 0], NOISE.T)
+
+
 def test_ome_zarr_is_never_held_whole():
     data = np.broadcast_to(np.float64(1), (1, 1024, 64, 64))
     save_store("a.zarr", data, "0.5")
@@ -341,8 +397,9 @@ def test_a_batch_is_its_single_commands(monkeypatch):
     monkeypatch.setattr("voxlane.cli._commands.available_bytes", lambda: 0)
     do(f"warp {' '.join(names)} in-turn {options}")
     for name in names:
-        do(f"warp {name} one/ {options}")
-        assert len({Path(folder, name).read_bytes() for folder in ("all", "in-turn", "one")}) == 1
+        do(f"warp {name} one/by/one/ {options}")
+        folders = "all", "in-turn", "one/by/one"
+        assert len({Path(folder, name).read_bytes() for folder in folders}) == 1
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,10 @@ from voxlane.cli import main
 REF_SHAPE = (15, 18, 19)
 POINTS = world_of(REF_SHAPE, OTHER)
 SHIFTS = np.random.default_rng(0).normal(0, 1, (*REF_SHAPE, 3))
+SHORT_RIGID = (
+    "Transform: Euler3DTransform_double_3_3\nParameters: 0 0 0 1 2\nFixedParameters: 0 0 0"
+)
+PLANAR = "Transform: TranslationTransform_double_2_2\nParameters: 1 2\nFixedParameters:"
 INTERPOLATORS = {
     "linear": sitk.sitkLinear,
     "nearest": sitk.sitkNearestNeighbor,
@@ -135,6 +139,20 @@ def test_chains_agree_with_simpleitk(seed, mode):
         assert_resampled(sitk.ReadImage("out.mha"), image, reference, composite, mode)
     ours = vi.warp(image, [composite], like=reference, mode=mode, fill=7)
     assert_resampled(ours, image, reference, composite, mode)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_itk_knows_no_height_of_a_2d_image(order):
+    rng = np.random.default_rng(0)
+    for name, height in (("in.nii", 5), ("ref.nii", -9)):
+        save(name, rng.random((20, 22), "f4"), from_matvec(np.eye(3), [-9, -9, height]))
+    image, reference = sitk.ReadImage("in.nii"), sitk.ReadImage("ref.nii")
+    field = written(placed(rng, rng.normal(0, 1, (9, 9, 2)), is_vector=True), "field.nii")
+    sitk.WriteTransform(matrix := linear(rng, "AffineTransform", 2), "a.mat")
+    first, second = ["field.nii", "a.mat"][::order]
+    run("warp", "in.nii", "--like", "ref.nii", "-t", first, "-t", second, "--fill", 7)
+    chain = sitk.CompositeTransform([matrix, as_transform(field)][::order])
+    assert_resampled(sitk.ReadImage("out.nii"), image, reference, chain, "linear")
 
 
 @pytest.mark.parametrize("mode", ["linear", "label", "spline2", "spline3", "spline5"])
@@ -365,6 +383,9 @@ def test_a_transform_that_is_cut_short_is_refused(name, capfd):
         ("a.tfm", lambda text: text.replace("Affine", "Odd"), "kind, OddTransform_double_3_3"),
         ("a.tfm", lambda text: text.replace(".", ","), "is not a finite number"),
         ("a.tfm", lambda text: text.replace("\nFixed", " 1\nFixed"), "13 parameters, expected 12"),
+        ("a.tfm", lambda text: text.replace("Affine", "Euler3D"), "12 parameters, expected 6"),
+        ("a.tfm", lambda _: SHORT_RIGID, "5 parameters, expected 6"),
+        ("a.tfm", lambda _: PLANAR, "it is for 2D images, but meets a volume"),
         ("a.tfm", lambda text: text + text, "several transforms"),
         ("a.lta", lambda text: text.replace("= 1 # L", "= 21 # L"), "LTA of type 21"),
         ("a.1D", lambda text: text * 3, "3 matrices, one for each volume"),
@@ -400,6 +421,7 @@ def test_a_bad_transform_is_named(name, edit, message, capfd):
         ("-t field.nii --vectors lps", "--vectors goes with --displacement"),
         ("", "is required"),
         ("--like ref.nii -t [a.mat,1]", "give --inverse FILE"),
+        ("--like ref.nii -t [a.mat,0]", "give -t FILE"),
     ],
 )
 def test_a_bad_chain(options, message, capfd):

@@ -80,8 +80,9 @@ class _Link(Action):
     """Adds a file to the chain, with the option that it came by."""
 
     def __call__(self, _: ArgumentParser, args: Namespace, path: Any, option: Any = None) -> None:
-        if re.fullmatch(r"\[.*, *1 *\]", str(path)):
-            raise ArgumentError(self, f"{path} is how ANTs says it; give --inverse FILE")
+        if ants := re.fullmatch(r"\[.*, *([01]) *\]", str(path)):
+            ours = "--inverse" if ants[1] == "1" else "-t"
+            raise ArgumentError(self, f"{path} is how ANTs says it; give {ours} FILE")
         args.chain = [*args.chain, (option, path)]
 
 

@@ -115,7 +115,7 @@ def _run_batch(args: Namespace) -> None:
     planner = Planner(args)
     _say(said := of_shared_files(planner))
     with errors_about(folder):
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     budget, turn, failed = available_bytes() // _MEMORY_MARGIN, threading.Lock(), 0
     running: deque[tuple[_Task, Future[None]]] = deque()
 

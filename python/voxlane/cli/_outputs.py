@@ -9,18 +9,18 @@ from pathlib import Path
 
 from voxlane.images import _formats
 from voxlane.images._failure import Failure, errors_about
-
-
-def _is_store(path: Path) -> bool:
-    has_metadata = any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
-    return _formats.extension_of(path) == ".zarr" and has_metadata
+from voxlane.images._formats import itk, ome_zarr
 
 
 def require_room(files: list[Path], force: bool) -> None:
     """Fail unless these files may be written."""
     for path in files:
         with errors_about(path):
-            if path.is_dir() and not _is_store(path):
+            itk.require_own_voxels(path)
+    for path in files:
+        with errors_about(path):
+            is_store = _formats.extension_of(path) == ".zarr" and ome_zarr.is_store(path)
+            if path.is_dir() and not is_store:
                 raise Failure("it is a folder, expected the name of a file")
             if not path.parent.is_dir():
                 raise Failure(f"there is no folder {path.parent}")

@@ -9,6 +9,7 @@ from voxlane.cli._jobs import Planner
 from voxlane.images import _formats
 from voxlane.images._chain import Field, Transform
 from voxlane.images._formats import itk, nifti, ome_zarr, placement
+from voxlane.images._transforms import fields
 from voxlane.images._volume import Grid, Volume, integer_limits
 
 
@@ -38,7 +39,21 @@ def _of_direction(transform: Transform, grid: Grid) -> Iterator[str]:
         yield f"it has the grid that {transform._name} leads to; are -t and --inverse mixed up?"
 
 
-def _of_input(planner: Planner, target: Path, volume: Volume, grid: Grid) -> Iterator[str]:
+def _of_format(source: Path, target: Path, volume: Volume, grid: Grid) -> Iterator[str]:
+    if _formats.is_nifti(target):
+        if stale := nifti.stale_extensions(volume, grid):
+            names = ", ".join(dict.fromkeys(stale.values()))
+            yield f"its header's extension for {names} describes the old grid, and is left out"
+    elif not _formats.is_npy(target):
+        if grid.header and not placement.is_placed(grid.header):
+            yield f"it has no place in the world, so {target} gets a guess; check left and right"
+        if fields.is_declared_ras(volume, str(source)):
+            yield f"its vectors are in RAS+, which {target} cannot say; -t may misread them there"
+
+
+def _of_input(
+    planner: Planner, source: Path, target: Path, volume: Volume, grid: Grid
+) -> Iterator[str]:
     args = planner.args
     yield from _of_placement(volume.grid)
     if planner.chain:
@@ -47,10 +62,8 @@ def _of_input(planner: Planner, target: Path, volume: Volume, grid: Grid) -> Ite
         yield "it holds labels, which only --mode label and --mode nearest keep"
     if args.dtype:
         yield from _of_range(volume, np.dtype(args.dtype))
-    if _formats.is_nifti(target) and (stale := nifti.stale_extensions(volume, grid)):
-        names = ", ".join(dict.fromkeys(stale.values()))
-        yield f"its header's extension for {names} describes the old grid, and is left out"
-    if any(map(itk.is_diffusion_key, volume.notes)):
+    yield from _of_format(source, target, volume, grid)
+    if itk.has_gradients(volume):
         yield "its diffusion gradients are left out"
     if (store := ome_zarr.store_of(volume)) and store.has_labels:
         yield "its labels are left out; each is an image of its own, for --mode label"
@@ -62,7 +75,7 @@ def _lines(path: object, doubts: Iterator[str] | list[str]) -> list[str]:
 
 def of_input(planner: Planner, source: Path, target: Path, volume: Volume, grid: Grid) -> list[str]:
     """Return a line for each doubt about putting the input, `volume`, on `grid`."""
-    return _lines(source, _of_input(planner, target, volume, grid))
+    return _lines(source, _of_input(planner, source, target, volume, grid))
 
 
 def of_shared_files(planner: Planner) -> list[str]:

@@ -10,8 +10,9 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from nibabel.affines import from_matvec
 
-from voxlane.images._failure import Failure, optional
+from voxlane.images._failure import Failure, errors_about, optional
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
     from voxlane.images._volume import Grid
 
 #: FSL and AFNI place a point by the image that it lies in, where the others use RAS+.
-Space = Literal["world", "fsl", "afni"]
+#: A plane is ITK's world of two axes, which holds every axial slice whatever its height.
+Space = Literal["world", "fsl", "afni", "plane"]
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,10 @@ def from_world(space: Space, grid: Grid) -> Array:
     if space == "afni":  # It takes an oblique image for the nearest one that is not.
         still = optional("nitransforms.io.afni").AFNILinearTransform()
         return np.asarray(still.to_ras(reference=SimpleNamespace(affine=grid.affine)))
+    if space == "plane":
+        if grid.shape[2] > 1 or not grid.is_axial:
+            raise Failure("it is for 2D images, but meets a volume or a slice that is not axial")
+        return np.asarray(from_matvec(np.eye(3), [0, 0, -grid.affine[2, 3]]))
     return np.eye(4)
 
 
@@ -123,8 +129,9 @@ def join(transforms: Sequence[Transform], output: Grid, source: Grid) -> list[Ma
                 if not here and isinstance(step, Field) and step.space != "world":
                     here = step.grid
                 if here:
-                    change = from_world(step.space, here) @ np.linalg.inv(from_world(space, here))
-                    steps.append(Matrix(change))
+                    with errors_about(transform._name):
+                        new, old = from_world(step.space, here), from_world(space, here)
+                    steps.append(Matrix(new @ np.linalg.inv(old)))
                 elif "fsl" in (space, step.space):
                     raise Failure(
                         f"{transform._name}: FSL counts in the voxels of an image; give the one "

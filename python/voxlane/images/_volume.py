@@ -49,6 +49,11 @@ class Grid:
         """The size of a voxel along each axis."""
         return np.asarray(voxel_sizes(self.affine))
 
+    @property
+    def is_axial(self) -> bool:
+        """Whether the first two axes keep their height, but for the rounding of headers."""
+        return np.allclose(self.affine[2, :2] / self.spacing[:2], 0, atol=1e-6)
+
     def snapped(self, scales: Array) -> Array:
         """Return `scales`, made exact where they all but give a whole number of voxels.
 

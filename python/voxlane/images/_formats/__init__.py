@@ -34,6 +34,9 @@ def format_of(path: Path) -> _Format:
     """Return the module that reads and writes a file."""
     if extension := extension_of(path):
         return _FORMATS[extension]
+    with errors_about(path):
+        if ome_zarr.is_store(path):
+            return ome_zarr
     raise Failure(f"{path}: unknown format, expected a name that ends in {', '.join(_FORMATS)}")
 
 
@@ -49,9 +52,7 @@ def is_nifti(path: Path) -> bool:
 
 def files_of(path: Path) -> list[Path]:
     """Return all that is written under a name. A header comes after the voxels that it names."""
-    if extension_of(path) in (".nhdr", ".mhd"):
-        return [path.with_suffix(".raw"), path]
-    return nifti.files_of(path) if is_nifti(path) else [path]
+    return nifti.files_of(path) if is_nifti(path) else itk.files_of(path)
 
 
 def read(path: Path, series: str | None = None, header_only: bool = False) -> Volume:

@@ -19,22 +19,54 @@ _NOT_CARRIED = re.compile("^(ITK|NRRD)_|^Modality$|Extent|ConversionParameters")
 _PACKED = re.compile(rb"(?mi)^(encoding: gz|CompressedData = True)")
 #: The voxels are in a file that the header names, or come after its last line.
 _VOXELS = re.compile(rb"(?m)^(?:(?:data ?file:|ElementDataFile =) *(.+?))?\r?\n")
+#: What Python makes of such bytes.
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _GZIP_OR_ZLIB, _PIECE_BYTES = 47, 1 << 20
+
+
+def _library(path: Path) -> str:
+    return "MetaImage" if path.suffix.lower() in (".mha", ".mhd") else "NRRD"
+
+
+def _name(path: Path) -> str:
+    """SimpleITK would abort the process."""
+    if _NOT_UTF8.search(str(path)):
+        raise Failure("ITK takes only names in UTF-8")
+    return str(path)
+
+
+def _voxels_of(path: Path) -> tuple[Path, int, bool]:
+    """Return the file of the voxels, where they start in it, and whether they are packed."""
+    with path.open("rb") as file:
+        start = file.read(_PIECE_BYTES)
+    if not (voxels := _VOXELS.search(start)):
+        return path, 0, False
+    is_packed = _PACKED.search(start, 0, voxels.start()) is not None
+    if voxels[1] in (None, b"LOCAL"):
+        return path, voxels.end(), is_packed
+    return path.parent / os.fsdecode(voxels[1]), 0, is_packed
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return the file that `write` gives the voxels, and then the header if it is another."""
+    return [path.with_suffix(".raw"), path] if path.suffix.lower() in (".nhdr", ".mhd") else [path]
+
+
+def require_own_voxels(path: Path) -> None:
+    """Fail if writing a header would replace voxels that it does not name, such as the input's."""
+    for voxels in files_of(path)[:-1]:
+        if voxels.exists() and not (path.is_file() and _voxels_of(path)[0] == voxels):
+            raise Failure(f"its voxels would replace {voxels}, which is another image's")
 
 
 def _verify(path: Path) -> None:
     """Both libraries stop unpacking when they have enough voxels, and so miss the checksum."""
-    with path.open("rb") as file:
-        start = file.read(_PIECE_BYTES)
-    if not (voxels := _VOXELS.search(start)) or not _PACKED.search(start, 0, voxels.start()):
-        return
-    is_inside = voxels[1] in (None, b"LOCAL")
-    source = path if is_inside else path.parent / os.fsdecode(voxels[1])
-    if not source.is_file():  # It is a list of slices.
+    source, offset, is_packed = _voxels_of(path)
+    if not is_packed or not source.is_file():  # It may be a list of slices.
         return
     unpacker = isal_zlib.decompressobj(_GZIP_OR_ZLIB)
     with source.open("rb") as file:
-        file.seek(voxels.end() * is_inside)
+        file.seek(offset)
         try:
             while not unpacker.eof and (
                 piece := unpacker.unconsumed_tail or file.read(_PIECE_BYTES)
@@ -59,8 +91,8 @@ def read(path: Path, header_only: bool = False) -> Volume:
     path.open("rb").close()  # The system says best why it cannot.
     with _itk.calling() as sitk:
         reader = sitk.ImageFileReader()
-        reader.SetFileName(str(path))
-        if path.suffix.lower() in (".mha", ".mhd"):  # ITK knows those names only in lower case.
+        reader.SetFileName(_name(path))
+        if _library(path) == "MetaImage":  # ITK knows its names only in lower case.
             reader.SetImageIO("MetaImageIO")
         reader.ReadImageInformation()
         volume = _outline(reader, sitk)
@@ -69,13 +101,23 @@ def read(path: Path, header_only: bool = False) -> Volume:
             volume = _itk.volume_of(reader.Execute())
     if not header_only:
         _verify(path)
-    keys = [key for key in reader.GetMetaDataKeys() if not _NOT_CARRIED.search(key)]
-    return replace(volume, notes={key: reader.GetMetaData(key) for key in keys})
+    notes = {
+        key: _NOT_UTF8.sub("?", reader.GetMetaData(key))
+        for key in reader.GetMetaDataKeys()
+        if not (_NOT_CARRIED.search(key) or _NOT_UTF8.search(key))
+    }
+    # In the other format a key may move the image, or make its header unreadable.
+    return replace(volume, notes={_library(path): notes})
 
 
-def is_diffusion_key(key: str) -> bool:
-    """Whether a note is about gradients, which ITK would write without their frame."""
+def _is_diffusion_key(key: str) -> bool:
     return key.startswith("DWMRI") or key == "modality"
+
+
+def has_gradients(volume: Volume) -> bool:
+    """Whether its file had diffusion gradients, which ITK would write without their frame."""
+    keys = (*volume.notes.get("NRRD", ()), *volume.notes.get("MetaImage", ()))
+    return any(map(_is_diffusion_key, keys))
 
 
 def require_capacity(volume: Volume, _: Grid) -> None:
@@ -97,10 +139,10 @@ def write(path: Path, volume: Volume) -> None:
     lower = path.with_suffix(path.suffix.lower())  # MetaImage would choose this name anyway.
     with _itk.calling() as sitk:
         image = _itk.image_of(volume)
-        for key, value in volume.notes.items():
-            if isinstance(value, str) and not is_diffusion_key(key):
+        for key, value in volume.notes.get(_library(path), {}).items():
+            if not _is_diffusion_key(key):
                 image.SetMetaData(key, value)
-        sitk.WriteImage(image, str(lower))
+        sitk.WriteImage(image, _name(lower))
     lower.rename(path)
     # Neither library notices each write that a full disk refuses.
     if sum(file.stat().st_size for file in path.parent.iterdir()) <= volume.data.nbytes:

@@ -4,7 +4,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
 from typing import Any
@@ -55,14 +55,22 @@ def files_of(path: Path) -> list[Path]:
     return [path.with_name(pair[1] + name + pair[3]) for name in names]
 
 
+def _is_spms_matrix(path: Path) -> bool:
+    """FLIRT's and ANTs' matrices are often named after an image too."""
+    if path.exists():
+        matlab = optional("scipy.io.matlab")
+        with suppress(matlab.MatReadError, IndexError, TypeError, ValueError):
+            return any(name in ("M", "mat") for name, *_ in matlab.whosmat(str(path)))
+    return False
+
+
 def _from_analyze(stream: BufferedIOBase, path: Path) -> Nifti1Header:
     """Analyze does not say which side is left. SPM says it in a .mat file beside the pair."""
     analyze = Spm2AnalyzeHeader.from_fileobj(stream)
     header: Nifti1Header = Nifti1PairHeader.from_header(analyze)
     header.set_slope_inter(*analyze.get_slope_inter())
     header.set_data_offset(analyze.get_data_offset())
-    if path.with_suffix(".mat").exists():
-        optional("scipy.io")
+    if _is_spms_matrix(path.with_suffix(".mat")):
         header.set_sform(Spm2AnalyzeImage.from_filename(path).affine, "aligned")
     return header
 

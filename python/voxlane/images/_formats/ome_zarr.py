@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from nibabel.affines import from_matvec
+from nibabel.nifti1 import Nifti1Header
 
 import voxlane
 from voxlane._arrays import Array
@@ -26,6 +27,7 @@ _MILLIMETRES = {
     "centimeter": 10.0,
     "meter": 1e3,
 }
+_SECONDS = {"microsecond": 1e-6, "millisecond": 1e-3, "second": 1.0, "minute": 60.0, "hour": 3600.0}
 _CHUNK_SIDE = 128
 
 
@@ -73,6 +75,23 @@ class _Voxels:
             raise Failure(f"a chunk of {self.path} is damaged: {error}") from error
 
 
+def is_store(path: Path) -> bool:
+    """Whether a path is a group of Zarr's. One that lies inside another has no extension."""
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
+
+
+def _swapped(data: Any) -> Any:
+    """Counting from x, a store has channels before time, and a volume has them after."""
+    return data.swapaxes(3, 4) if data.ndim == 5 else data
+
+
+def _header_of_series(store: Store) -> Nifti1Header | None:
+    if (last := store.axes[-1]).get("type") != "time":
+        return None
+    step = store.series_scale[-1] * _SECONDS.get(last.get("unit", ""), 1)
+    return placement.header_of_series(step, in_seconds=last.get("unit") in _SECONDS)
+
+
 def _volume_of(group: Any, path: Path) -> Volume:
     attributes = dict(group.attrs.get("ome", group.attrs))
     if "multiscales" not in attributes:
@@ -108,7 +127,8 @@ def _volume_of(group: Any, path: Path) -> Volume:
     )
     grid = placement.grid_at(data.shape[:rank], LPS @ affine)
     data = data[:, :, None] if rank == 2 else data
-    return Volume(data, grid, is_labels="image-label" in attributes, notes={"store": store})
+    header, is_labels = _header_of_series(store), "image-label" in attributes
+    return Volume(_swapped(data), grid, header=header, is_labels=is_labels, notes={"store": store})
 
 
 def read(path: Path, header_only: bool = False) -> Volume:  # noqa: ARG001 (it never reads more)
@@ -205,8 +225,7 @@ def write(path: Path, volume: Volume) -> None:
     """Write a volume's values, and as many coarser levels as its own store had."""
     volume = _upright(replace(volume, data=volume.values_of(volume.data), slope=1, intercept=0))
     store = _store_for(volume)
-    if not store_of(volume) and len(volume.series) == 2:  # NIfTI has time before channels.
-        volume = replace(volume, data=volume.data.swapaxes(3, 4))
+    volume = replace(volume, data=_swapped(volume.data))
     group = optional("zarr").open_group(path, mode="w-", zarr_format=store.zarr_format)
     modes = np.array(["nearest" if volume.is_labels else "linear"] * 3)
     datasets = []

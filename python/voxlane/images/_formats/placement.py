@@ -84,14 +84,15 @@ def step_of_series(header: Nifti1Header | None) -> float:
     return step if 0 < step < _FARTHEST else 0
 
 
-def _is_placed(header: Nifti1Header) -> bool:
+def is_placed(header: Nifti1Header) -> bool:
+    """Whether a header has an sform or a qform."""
     return bool(header["sform_code"] or header["qform_code"])
 
 
 def require_orientation(grid: Grid, path: Path | str) -> None:
     """Fail unless the file says where its voxels lie in the world."""
     assert grid.header is not None
-    if not _is_placed(grid.header):
+    if not is_placed(grid.header):
         raise Failure(f"{path}: its place in the world is ambiguous: it has no qform or sform")
 
 
@@ -107,7 +108,7 @@ def place(header: Nifti1Header, grid: Grid) -> None:
     """Make a header say where `grid` lies, with the codes and the unit of the grid's own header."""
     source = grid.header or Nifti1Header()
     from_millimetres = np.linalg.inv(to_millimetres(source))
-    if grid.header and not _is_placed(source):
+    if grid.header and not is_placed(source):
         # Each program has its own idea of where such a file lies, so any affine would move it.
         header["pixdim"][1:4] = from_millimetres[:3, :3] @ grid.spacing
     else:

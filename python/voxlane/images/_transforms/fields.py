@@ -29,8 +29,6 @@ _FSL_INTENTS = {
 _NIFTYREG_KINDS = {0: "positions", 1: "displacements"}
 #: What SPM's segmentation writes in place of an intent.
 _SPM_DESCRIPTION = re.compile("(?i)(inverse )?deformation( field)?")
-#: What the vectors are under each --format, where that has another name.
-_CONVENTIONS = {"itk": "lps", "spm": "positions"}
 #: This many vectors along each axis are enough to tell positions from displacements.
 _PROBES = 24
 
@@ -82,6 +80,17 @@ def _is_spms(field: Volume, name: str) -> bool:
     )
 
 
+def is_declared_ras(volume: Volume, name: str) -> bool:
+    """Whether a header says that its volume holds vectors in RAS+."""
+    if not volume.header or volume.series != (1, 3):
+        return False
+    return (
+        volume.header["intent_code"] == _DISPLACEMENT_INTENT
+        or _text(volume.header, "intent_name") in ("NREG_TRANS", "Mapping")
+        or _is_spms(volume, name)
+    )
+
+
 def field_of(volume: Volume, convention: str) -> Field:
     """Return the field of a volume whose vectors follow a convention."""
     grid, count = volume.grid, volume.series[-1]
@@ -93,6 +102,8 @@ def field_of(volume: Volume, convention: str) -> Field:
         vectors = vectors.astype(np.float64)
 
     space: Space = "fsl" if "fsl" in convention else "afni" if convention == "afni" else "world"
+    if convention == "itk" and count == 2:
+        space = "plane"
     is_absolute = convention in ("positions", "fsl-abs")
     if convention == "fsl":
         is_absolute = _holds_positions(
@@ -101,6 +112,7 @@ def field_of(volume: Volume, convention: str) -> Field:
     unit = placement.to_millimetres(volume.header)
     bases = {
         "lps": LPS,
+        "itk": LPS,
         "afni": LPS,
         "voxels": grid.affine,
         "positions": unit,
@@ -137,13 +149,13 @@ def transform_of(field: Volume, name: str, format: str | None) -> Transform:
     elif intent == _FNIRT_INTENT:
         convention = format if format and format.startswith("fsl") else "fsl"
     elif intent != _NO_INTENT:  # As ITK reads them.
-        convention = "ras" if intent == _DISPLACEMENT_INTENT else "lps"
+        convention = "ras" if intent == _DISPLACEMENT_INTENT else "itk"
     elif _is_spms(field, name):
         convention = "positions"
     elif len(field.series) == 2 and format not in ("afni", "ras", "spm", "voxels"):
-        convention = "lps"  # FSL writes no such shape, so its name is meant for another file.
+        convention = "itk"  # FSL writes no such shape, so its name is meant for another file.
     elif format:
-        convention = _CONVENTIONS.get(format, format)
+        convention = "positions" if format == "spm" else format
     else:
         raise Failure(
             "its header does not say whose field it is; "

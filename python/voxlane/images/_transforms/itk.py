@@ -26,13 +26,13 @@ def _steps(transform: Any, sitk: Any) -> Iterator[Matrix | Field]:
         corners = np.eye(transform.GetDimension() + 1)[:, :-1]
         *ends, origin = np.array([transform.TransformPoint(point) for point in corners.tolist()])
         values = _itk.affine_in_ras((ends - origin).T, origin) @ LPS
-        yield Matrix(matrices.checked(values))
+        yield Matrix(matrices.checked(values), "plane" if len(origin) == 2 else "world")
     elif isinstance(transform, sitk.CompositeTransform):
         for index in reversed(range(transform.GetNumberOfTransforms())):  # The last goes first.
             yield from _steps(transform.GetNthTransform(index), sitk)
     elif isinstance(transform, sitk.DisplacementFieldTransform):
         volume = _itk.volume_of(transform.GetDisplacementField(), owner=transform)
-        yield fields.field_of(volume, "lps")
+        yield fields.field_of(volume, "itk")
     else:
         raise Failure(
             f"it holds ITK's {transform.GetName()}, which is not read; "
@@ -86,19 +86,24 @@ def is_text(text: str) -> bool:
     return "#Insight Transform File" in text or _KIND.search(text) is not None
 
 
+def _numbers(text: str, tag: str, count: int) -> list[list[float]]:
+    """ITK would keep the identity if a line were missing, and stop at what is not a number."""
+    lines = re.findall(rf"^{tag}\s*:(.*)", text, re.MULTILINE)
+    if len(lines) != count:
+        raise Failure(f"it is damaged: a line of {tag} is missing")
+    return [[*map(matrices.number, line.split())] for line in lines]
+
+
 def read_text(text: str, name: str) -> Transform:
     """Return the transform of a .tfm or .txt file."""
     text = "".join(f"{line.strip()}\n" for line in text.splitlines())
-    parts = sum(not kind.startswith("Composite") for kind in _KIND.findall(text))
-    for tag in ("Parameters", "FixedParameters"):  # With either missing, ITK keeps the identity.
-        lines = re.findall(rf"^{tag}\s*:(.*)", text, re.MULTILINE)
-        if len(lines) != parts or not parts:
-            raise Failure(f"it is damaged: a line of {tag if parts else 'Transform'} is missing")
-        for word in " ".join(lines).split():  # And it stops at what is not a number.
-            matrices.number(word)
-    transform = _load(".tfm", text.encode())
-    rank = transform.GetDimension()
-    given, wanted = len(transform.GetParameters()), rank * (rank + 1)
-    if transform.GetName() == "AffineTransform" and given != wanted:
-        raise Failure(f"it is damaged: it has {given} parameters, expected {wanted}")
-    return transform_of(transform, name)
+    kinds = [kind for kind in _KIND.findall(text) if not kind.startswith("Composite")]
+    if not kinds:
+        raise Failure("it is damaged: a line of Transform is missing")
+    parameters, _ = (_numbers(text, tag, len(kinds)) for tag in ("Parameters", "FixedParameters"))
+    for kind, given in zip(kinds, parameters, strict=True):
+        # ITK does not count them, and with too few it writes beyond its own memory.
+        identity = _load(".tfm", f"Transform: {kind}\n".encode())
+        if identity.IsLinear() and len(given) != (wanted := identity.GetNumberOfParameters()):
+            raise Failure(f"it is damaged: it has {len(given)} parameters, expected {wanted}")
+    return transform_of(_load(".tfm", text.encode()), name)
