@@ -103,19 +103,27 @@ TensorDesc Resizer::read_input(const TensorDesc& input, DType output_dtype) {
 Dims Resizer::read_sizes(const Dims& input_shape) {
   expect_spatial("input", input_shape, size_bits);
   const int rank = input_shape.size() - 2;
+  const bool by_size = !options_.size.empty();
+  const int64_t given = by_size ? options_.size.size() : std::ssize(options_.scale);
+  const auto expect_each = [&](const char* option, int64_t values) {
+    if (values == 1 || values == rank) return;
+    refuse(option, " has ", values, " values, expected ", rank == 1 ? "" : "1 or ", rank,
+           " for input of shape ", input_shape);
+  };
+  expect_each(by_size ? "size" : "scale_factor", given);
+  expect_each("mode", std::ssize(modes()));
+
   Dims shape{input_shape[0], input_shape[1]};
   for (int index = 0; index < rank; ++index) {
-    const AxisOptions each{name(), index, rank};
-    each.value<Mode>("mode", modes());
     Axis axis{.inputs = input_shape[2 + index]};
-    if (!options_.size.empty()) {
-      axis.outputs = each.value<int64_t>("size", options_.size);
+    if (by_size) {
+      axis.outputs = options_.size[given == 1 ? 0 : index];
       if (axis.outputs < 1 || axis.outputs >= int64_t{1} << size_bits) {
         refuse("size is ", options_.size, ", expected values of at least 1 and below 2^",
                size_bits);
       }
     } else {
-      const auto scale = each.value<double>("scale_factor", options_.scale);
+      const double scale = options_.scale[given == 1 ? 0 : index];
       const double outputs = std::floor(static_cast<double>(axis.inputs) * scale);
       if (!(outputs >= 1 && outputs < std::ldexp(1, size_bits))) {
         refuse("scale_factor is ", scale, " on an axis of size ", axis.inputs,

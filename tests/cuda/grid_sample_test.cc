@@ -176,7 +176,7 @@ TEST(GridSample, AScansGradientIsSummedWithinTheCache) {
 // Unlike random points, these leave each box most bricks to skip, and the words hold all 64 marks.
 TEST(GridSample, SmoothWarpsReachEveryBoxThatTheyTouch) {
   for_each_seed(6, [](Random& random) {
-    const Dims shape{random.between(1, 2), 1, 12, 19, 21};
+    const Dims shape{random.between(1, 2), 1, 16, 16, 21};
     const Tensor dy = random.input(f32, shape);
     const Tensor x = random.input(f32, {1, 1, 13, 14, 35});
     const Tensor theta(f32, {shape[0], 3, 4}, {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0});

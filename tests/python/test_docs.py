@@ -36,6 +36,7 @@ vars(torch.jit).setdefault("interface", lambda cls: cls)
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
+README = ROOT / "README.md"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md"))]
 LIBRARY = ROOT / "build/dev/src"
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -209,7 +210,9 @@ def test_broken_links_are_found(tmp_path):
 
 
 def test_the_readme_lists_each_page_and_each_picture_is_shown():
-    assert {page.resolve() for page in PAGES[1:]} <= {file for _, file, _ in links_of(PAGES[0])}
+    assert {page.resolve() for page in PAGES if page != README} <= {
+        file for _, file, _ in links_of(README)
+    }
     linked = {file for page in PAGES for _, file, _ in links_of(page)}
     assert {picture.resolve() for picture in DOCS.glob("*.png")} <= linked
 

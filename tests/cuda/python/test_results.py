@@ -117,6 +117,12 @@ def test_second_derivatives(device, draw):
         compare(device, *draw(seeded(seed), torch.float64), order=2)
 
 
+def test_a_gradient_that_is_summed_in_boxes(device):
+    torch.manual_seed(0)
+    inputs = [torch.randn(1, 4, 94, 94, 94), torch.randn(1, 3000, 3)]
+    compare(device, lambda x, grid: vt.grid_sample(x, grid, "cubic", "wrap"), inputs, order=1)
+
+
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.float16], ids=str)
 def test_label_maps(device, dtype):
     torch.manual_seed(0)
