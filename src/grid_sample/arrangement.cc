@@ -121,7 +121,7 @@ void Sampler::choose_orders(const TensorDesc& output, const TensorDesc& written)
       input_.strides[1] == 1 && p.channels * size_of(input_.dtype) >= cache_line;
   const bool is_across = !fills_lines && axis_along(p, input_) != p.visit[inner];
   const bool writes_only = p.components == 0 && !p.is_backward;
-  const double reads = static_cast<double>(p.batch * p.channels * p.point_count);
+  const auto reads = static_cast<double>(p.batch * p.channels * p.point_count);
   copies_input_ = !prefilters() && (input_.strides[0] == 1 || (is_across && !writes_only)) &&
                   reads >= least_density * static_cast<double>(input_.elements());
   if (copies_input_ || prefilters()) {
