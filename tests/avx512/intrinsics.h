@@ -145,6 +145,8 @@ VOXLANE_EMULATE(mask_vcvtps2ph_512, In a, In /*rounding*/, In /*masked*/, In /*m
 VOXLANE_EMULATE(pternlog_d_128, In a, In b, In c, In table) { look_up<4>(out, a, b, c, table); }
 VOXLANE_EMULATE(pternlog_d_256, In a, In b, In c, In table) { look_up<8>(out, a, b, c, table); }
 VOXLANE_EMULATE(pternlog_d_512, In a, In b, In c, In table) { look_up<16>(out, a, b, c, table); }
+VOXLANE_EMULATE(pternlog_q_128, In a, In b, In c, In table) { look_up<4>(out, a, b, c, table); }
+VOXLANE_EMULATE(pternlog_q_256, In a, In b, In c, In table) { look_up<8>(out, a, b, c, table); }
 VOXLANE_EMULATE(psll_q_512, In a, In count) {
   const auto bits = lane<std::uint64_t>(count);
   fill<8>(out, [=](int i) { return bits < 64 ? lane<std::uint64_t>(a, i) << bits : 0; });
