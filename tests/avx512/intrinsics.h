@@ -106,6 +106,7 @@ VOXLANE_EMULATE(packuswb_512, In a, In b) { pack<std::int16_t, std::uint8_t>(out
 VOXLANE_EMULATE(permvar_df_256, In a, In at) { permute<std::uint64_t, 4>(out, a, at, a); }
 VOXLANE_EMULATE(permvar_di_512, In a, In at) { permute<std::uint64_t, 8>(out, a, at, a); }
 VOXLANE_EMULATE(permvar_si_512, In a, In at) { permute<std::uint32_t, 16>(out, a, at, a); }
+VOXLANE_EMULATE(vpermi2var_d_256, In a, In at, In b) { permute<std::uint32_t, 8>(out, a, at, b); }
 VOXLANE_EMULATE(vpermi2var_hi_512, In a, In at, In b) { permute<std::uint16_t, 32>(out, a, at, b); }
 VOXLANE_EMULATE(vpermi2var_pd_256, In a, In at, In b) { permute<std::uint64_t, 4>(out, a, at, b); }
 VOXLANE_EMULATE(vpermi2var_ps_256, In a, In at, In b) { permute<std::uint32_t, 8>(out, a, at, b); }
