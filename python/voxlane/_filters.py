@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike, DTypeLike
 
+#: How far a spline's sampler, like SciPy's, extends each axis to prefilter it, by boundary.
+SPLINE_MARGINS = {"fill": 12, "clamp": 12}
+
 
 def spline_filter(
     input: ArrayLike,

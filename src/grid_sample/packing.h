@@ -20,8 +20,7 @@ class Packing {
   bool is_used() const { return items_ > 0; }
 
   /// Calls `work(call, blocks, scratch)` for about `tasks` ranges that cover `blocks`, with a call
-  /// that reads the tile if there is one. Runs `coarse` along with
-  /// them.
+  /// that reads the tile if there is one. Runs `coarse` along with them.
   template <class Work>
   void for_each(const Machine& machine, const Team& team, const Call& call, int64_t blocks,
                 int64_t tasks, const Work& work, const Tasks& coarse = {}) const {

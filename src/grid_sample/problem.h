@@ -146,7 +146,7 @@ struct Problem : Method {
   }
   /// Whether points are located as patches for reading. A table of taps is made from those too if
   /// they are linear, for which they have the shortest way at an edge.
-  bool reads_patches() const {
+  bool locates_patches() const {
     return !has_table() || (filter.taps == 2 && has_patches() && !wide);
   }
   int64_t voxels() const { return axes[0].size * axes[1].size * axes[2].size; }

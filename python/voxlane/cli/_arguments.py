@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import voxlane
+from voxlane._choices import MODES, TRANSFORM_FORMATS
 
 _FILES = """\
 Files are NIfTI (.nii, .nii.gz, .hdr and .img), NRRD (.nrrd, .nhdr), MetaImage (.mha, .mhd),
@@ -53,8 +54,6 @@ routes open when the program imports it. All that follows COMMAND belongs to COM
 the exit status is its own."""
 
 
-_MODES = ("nearest", "linear", "cubic", "spline2", "spline3", "spline4", "spline5", "label")
-_FORMATS = ("fsl", "fsl-abs", "fsl-rel", "afni", "itk", "ras", "spm", "voxels")
 _DTYPES = (
     *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", "")),
     "float32",
@@ -117,8 +116,8 @@ def _positive(kind: Callable[[str], float], name: str) -> Callable[[str], float]
 def _mode(text: str) -> str:
     names = text.split(",")
     for name in names:
-        if name not in _MODES:
-            raise ArgumentTypeError(f"invalid choice: {name!r} (choose from {', '.join(_MODES)})")
+        if name not in MODES:
+            raise ArgumentTypeError(f"invalid choice: {name!r} (choose from {', '.join(MODES)})")
     if len({*names, "nearest"}) > 2:
         raise ArgumentTypeError(f"{text!r} mixes too many; only nearest goes with another mode")
     return text
@@ -131,7 +130,7 @@ def _add_shared_options(parser: ArgumentParser) -> None:
         "--mode",
         type=_mode,
         default="linear",
-        help=f"{', '.join(_MODES)}; linear by default. label and nearest keep labels exactly."
+        help=f"{', '.join(MODES)}; linear by default. label and nearest keep labels exactly."
         " A resize takes one for each axis too, as in label,label,nearest",
     )
     parser.add_argument(
@@ -217,9 +216,9 @@ def _add_warp_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--format",
-        choices=_FORMATS,
+        choices=TRANSFORM_FORMATS,
         metavar="NAME",
-        help=f"whose the files are that do not say: {', '.join(_FORMATS)}",
+        help=f"whose the files are that do not say: {', '.join(TRANSFORM_FORMATS)}",
     )
     transform = parser.add_mutually_exclusive_group()
     transform.add_argument("--affine", type=Path, metavar="MATRIX.txt", help="see above")

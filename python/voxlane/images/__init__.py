@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
+from voxlane._choices import MODES, TRANSFORM_FORMATS
 from voxlane.images import _chain, _formats, _objects, _transforms
 from voxlane.images._chain import Transform
 from voxlane.images._failure import Failure, errors_about
@@ -25,8 +26,6 @@ from voxlane.images._volume import Grid
 __all__ = ["Transform", "read_transform", "warp"]
 
 _Image = TypeVar("_Image")
-_MODES = ("nearest", "linear", "cubic", "spline2", "spline3", "spline4", "spline5", "label")
-_FORMATS = ("fsl", "fsl-abs", "fsl-rel", "afni", "itk", "ras", "spm", "voxels")
 
 
 def _require_among(name: str, value: object, choices: Sequence[object]) -> None:
@@ -103,7 +102,7 @@ def read_transform(
     >>> vi.read_transform(np.eye(4), format="fsl", inverse=True)
     <Transform transform>
     """
-    _require_among("format", format, (None, *_FORMATS))
+    _require_among("format", format, (None, *TRANSFORM_FORMATS))
     with errors_about(Path(source) if isinstance(source, str | PathLike) else "transform"):
         transform = _transform_of(source, format)
     first, last = (
@@ -161,7 +160,7 @@ def warp(
     >>> vi.warp(row, [shift, shift], like=row).get_fdata().ravel()
     array([20., 30.,  0.])
     """
-    _require_among("mode", mode, _MODES)
+    _require_among("mode", mode, MODES)
     _require_among("padding", padding, [*BOUNDARIES])
     if fill is not None and padding not in (None, "constant"):
         raise Failure(f"fill goes with the padding 'constant', not {padding!r}")

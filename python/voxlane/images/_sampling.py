@@ -10,6 +10,7 @@ from nibabel.affines import from_matvec
 
 import voxlane
 from voxlane._arrays import Array, host
+from voxlane._filters import SPLINE_MARGINS
 from voxlane.images import _lazy
 from voxlane.images._chain import Field, Matrix
 from voxlane.images._failure import Failure
@@ -30,8 +31,6 @@ BOUNDARIES = {
     "reflection": "mirror_edge",
     "wrap": "wrap",
 }
-#: By how much a spline's prefilter extends each axis under a boundary.
-_MARGINS = {"fill": 12, "clamp": 12}
 #: The points of a block, whose vectors take 12 MiB. A quarter of that ran a quarter slower.
 _BLOCK_POINTS = 1 << 20
 
@@ -198,7 +197,7 @@ def _blocks(shape: Sequence[int], order: list[int]) -> Iterator[tuple[slice, ...
 
 def _coefficients(source: Array, dtype: np.dtype[Any], options: dict[str, Any]) -> Array:
     """Return what a spline's sampler would compute first, in the type that it would."""
-    degree, margin = int(options["mode"][-1]), _MARGINS.get(options["boundary"], 0)
+    degree, margin = int(options["mode"][-1]), SPLINE_MARGINS.get(options["boundary"], 0)
     least = np.float64 if degree > 3 else np.float32
     return voxlane.spline_filter(
         source,

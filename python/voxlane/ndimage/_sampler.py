@@ -10,6 +10,7 @@ import numpy as np
 import voxlane
 from voxlane._arrays import host
 from voxlane._core import Error
+from voxlane._filters import SPLINE_MARGINS
 from voxlane.ndimage._arguments import REAL_TYPES, boundary_of, order_of
 from voxlane.ndimage._layout import MAX_RANK, batches, compute
 
@@ -34,8 +35,6 @@ _BOUNDARIES = {
     "wrap": "wrap_centre",
     "grid-wrap": "wrap",
 }
-#: How far SciPy extends each axis before it prefilters, under each boundary.
-_MARGINS = {"fill": 12, "clamp": 12}
 #: The tables of an axis take up to 70 bytes a point. A longer axis is sampled in pieces of this
 #: size, unless it has so many lines that those outweigh its tables.
 _PIECE, _MANY_LINES = 1 << 15, 256
@@ -171,7 +170,7 @@ class Sampler:
         )
 
     def _coefficients(self, data: Array, fill: Any, crops: bool = True, **result: Any) -> Array:
-        margin = _MARGINS.get(self.boundary, 0)
+        margin = SPLINE_MARGINS.get(self.boundary, 0)
         return voxlane.spline_filter(
             data,
             self.order,
@@ -229,7 +228,7 @@ class Sampler:
         if stored is None:
             coefficients = self._coefficients(data, options["fill"], dtype=dtype)
             return coefficients, options | {"cropped_margin": True}
-        start = [x + _MARGINS["fill"] for x in options["start"]]
+        start = [x + SPLINE_MARGINS["fill"] for x in options["start"]]
         return self._coefficients(data, stored, crops=False, dtype=dtype), options | {
             "start": start
         }

@@ -153,7 +153,7 @@ class Blender {
         filled_(problem_.fill != 0) {}
 
   void run(Range steps) const {
-    const Wanted wanted{.patches = problem_.reads_patches(),
+    const Wanted wanted{.patches = problem_.locates_patches(),
                         .inside = filled_,
                         .exact = problem_.skips_zero_weights};
     for_each_block(call_, steps, wanted, scratch_, [&](const BlockPair<Real>& pair) HWY_ATTR {

@@ -37,7 +37,7 @@ void blend_converted_blocks(const Call& call, Range steps, std::byte* memory) {
   const auto kernel = visit_converted(
       problem, []<class Index, class T>() HWY_ATTR { return blend_plane<Index, T>; });
   const Scratch<double> scratch(problem, memory);
-  const Wanted wanted{.patches = problem.reads_patches(),
+  const Wanted wanted{.patches = problem.locates_patches(),
                       .inside = problem.fill != 0,
                       .exact = problem.skips_zero_weights};
   for_each_block(call, steps, wanted, scratch, [&](const BlockPair<double>& pair) HWY_ATTR {

@@ -105,7 +105,7 @@ HWY_NOINLINE void dot_channels(const T* channels, const Problem& problem, const 
   constexpr int width = group<Real>;
   const int stencil = problem.stencil();
   const int live =
-      problem.reads_patches() ? stencil_size(problem.rank - problem.flat_axes(), 2) : stencil;
+      problem.locates_patches() ? stencil_size(problem.rank - problem.flat_axes(), 2) : stencil;
   const auto counted = hn::FirstN(d, repeated);
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   Real* dots = scratch.dots;

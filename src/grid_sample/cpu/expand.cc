@@ -29,7 +29,7 @@ class Expansion {
       : block_(block),
         strides_(tile != nullptr ? tile->strides : problem.strides),
         tile_(tile),
-        patches_(tile == nullptr && problem.reads_patches()),
+        patches_(tile == nullptr && problem.locates_patches()),
         has_origins_(patches_ || problem.joins_items()) {}
 
   /// `Known` is the number of taps, or 0 where a row is long enough to pay for a loop.

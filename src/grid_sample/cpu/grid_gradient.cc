@@ -118,7 +118,7 @@ class Differentiator {
 
  private:
   Wanted wanted() const {
-    return {.patches = problem_.reads_patches(), .slopes = true, .inside = filled_};
+    return {.patches = problem_.locates_patches(), .slopes = true, .inside = filled_};
   }
 
   void write(const Place& place, Block<Real>& block) const {
