@@ -5,7 +5,8 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # The stable ABI is used only for a wheel that asks for it, which adds the component above.
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NOSTRIP)
+# Optimising for size would add a twentieth to the time of a small call.
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NOSTRIP)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
 voxlane_join(_core bindings.cc ${sources})
 target_link_libraries(_core PRIVATE voxlane::voxlane)

@@ -2,6 +2,14 @@
 
 namespace voxlane::python {
 
+nb::tuple tuple_of(const Dims& dims) {
+  auto values = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
+  if (!values.is_valid()) throw nb::python_error();
+  for (int axis = 0; axis < dims.size(); ++axis)
+    PyTuple_SetItem(values.ptr(), axis, nb::int_(dims[axis]).release().ptr());
+  return values;
+}
+
 void Argument::refuse(const std::string& expected) const {
   PyErr_Clear();
   fail(subject, name, " is ", Argument{subject, name, nb::repr(value)}.string(), ", expected ",

@@ -24,6 +24,8 @@ template <class... Parts>
   throw Error(text(subject, ": ", parts...));
 }
 
+nb::tuple tuple_of(const Dims& dims);
+
 /// One argument of an operator. If the call left it out, it reads as zero, false, empty or the
 /// first enumerator.
 struct Argument {

@@ -22,6 +22,15 @@ decltype(auto) parking_at_exit(const Call& call) {
 #endif
 }
 
+/// Python's `function(*arguments, **options)`. The options may be null.
+inline nanobind::object apply(nanobind::handle function, nanobind::handle arguments,
+                              nanobind::handle options = {}) {
+  PyObject* result = parking_at_exit(
+      [&] { return PyObject_Call(function.ptr(), arguments.ptr(), options.ptr()); });
+  if (result == nullptr) throw nanobind::python_error();
+  return nanobind::steal(result);
+}
+
 /// Releases the GIL while it lives.
 class Unlocked {
  public:

@@ -147,26 +147,25 @@ class NumPyView {
 
 }  // namespace
 
-nb::tuple tuple_of(const Dims& dims) {
-  auto values = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
-  if (!values.is_valid()) throw nb::python_error();
-  for (int axis = 0; axis < dims.size(); ++axis)
-    PyTuple_SetItem(values.ptr(), axis, nb::int_(dims[axis]).release().ptr());
-  return values;
-}
-
 Host::Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel_for,
-           std::uintptr_t thread_count, nb::object enter, nb::object code_of, nb::object ndarray)
+           std::uintptr_t thread_count, nb::object enter, nb::object code_of, nb::object ndarray,
+           std::optional<Tensors> tensors)
     : describe_(std::move(describe)),
       allocate_(std::move(allocate)),
       enter_(std::move(enter)),
       code_of_(std::move(code_of)),
       ndarray_(std::move(ndarray)),
+      tensors_(std::move(tensors)),
       executor_(executor_of(parallel_for, thread_count)) {}
 
 Array Host::describe(const char* subject, const char* name, nb::handle array, bool writable) const {
   if (array.type().is(ndarray_)) {
     if (Array usual = NumPyView(array).if_usual(writable); usual.desc) return usual;
+  } else if (tensors_ && tensors_->is_tensor(array)) {
+    if (const std::optional<TensorFields> fields = tensors_->fields(array)) {
+      Array usual{nb::borrow(array), fields->address(), fields->desc()};
+      if (usual.desc && !tensors_->may_be_lazy(array, *fields)) return usual;
+    }
   }
   const auto parts = call(describe_, array, subject, name, writable);
   const auto part = [&](int index) { return Argument{subject, name, parts[index]}; };
@@ -176,22 +175,32 @@ Array Host::describe(const char* subject, const char* name, nb::handle array, bo
 }
 
 DType Host::dtype(const Argument& type) const {
+  if (const auto known = tensors_ ? tensors_->dtype(type.value) : std::nullopt) return *known;
   const nb::object code =
       parking_at_exit([&] { return code_of_(type.value, type.subject, type.name); });
   return static_cast<DType>(nb::cast<int>(code));
 }
 
 void Host::allocate(Array& result, const TensorDesc& desc, int device) const {
+  if (tensors_ && device == cpu_device) {
+    if (const nb::object allocation = tensors_->allocation(desc); allocation.is_valid()) {
+      std::tie(result.object, result.data) = tensors_->allocate(allocation);
+      return;
+    }
+  }
   const std::int64_t bytes = desc.elements() * size_of(desc.dtype);
   const auto on = [&](auto... place) {
-    const auto parts = call(allocate_, static_cast<int>(desc.dtype), tuple_of(desc.shape),
-                            tuple_of(desc.strides), bytes, place...);
-    result.object = parts[0];
-    result.data = parts[1].is_none() ? NumPyView(result.object).data() : address_of(parts[1]);
+    return call(allocate_, static_cast<int>(desc.dtype), tuple_of(desc.shape),
+                tuple_of(desc.strides), bytes, place...);
   };
-  if (device != cpu_device) return on(device);
-  on();
-  advise_huge_pages(result.data, bytes);
+  const nb::tuple parts = device == cpu_device ? on() : on(device);
+  result.object = parts[0];
+  if (parts[1].is_none()) {
+    result.data = NumPyView(result.object).data();
+    advise_huge_pages(result.data, bytes);
+  } else {
+    result.data = address_of(parts[1]);
+  }
 }
 
 void Host::run(const Plan& plan, std::span<const void* const> data, int device) const {

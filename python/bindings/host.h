@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "arguments.h"
+#include "tensors.h"
 
 namespace voxlane::python {
 
@@ -22,8 +23,6 @@ struct Array {
   int device = cpu_device;
 };
 
-nb::tuple tuple_of(const Dims& dims);
-
 class Host {
  public:
   /// `describe(array, subject, name, writable)` returns (owner, address, type code, shape,
@@ -38,13 +37,17 @@ class Host {
   /// `code_of(dtype, subject, name)` returns the code of one of the library's types.
   ///
   /// `ndarray` is NumPy's type, or None. Its usual arrays are read without `describe`, and
-  /// `allocate` may give None for the address of one.
+  /// `allocate` may give None for the address of one. It need not advise huge pages for those.
+  ///
+  /// `tensors` spares most calls of the three functions for PyTorch.
   Host(nb::callable describe, nb::callable allocate, std::uintptr_t parallel_for,
-       std::uintptr_t thread_count, nb::object enter, nb::object code_of, nb::object ndarray);
+       std::uintptr_t thread_count, nb::object enter, nb::object code_of, nb::object ndarray,
+       std::optional<Tensors> tensors);
 
   Array describe(const char* subject, const char* name, nb::handle array, bool writable) const;
   void allocate(Array& result, const TensorDesc& desc, int device) const;
   DType dtype(const Argument& type) const;
+  const std::optional<Tensors>& tensors() const { return tensors_; }
   /// Names the number of threads, so that a kept plan is not used once that has changed.
   Tuning tuning() const { return executor_ ? tuning_for(context()) : Tuning{get_num_threads()}; }
   RunContext context() const { return {.executor = executor_.get()}; }
@@ -57,6 +60,7 @@ class Host {
   nb::object enter_;
   nb::object code_of_;
   nb::object ndarray_;
+  std::optional<Tensors> tensors_;
   std::shared_ptr<Executor> executor_;
 };
 

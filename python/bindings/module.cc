@@ -1,5 +1,6 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
@@ -68,11 +69,14 @@ NB_MODULE(_core, module) {
     advise_huge_pages(PyLong_AsVoidPtr(address.ptr()), bytes);
   });
 
+  nb::class_<Tensors>(module, "Tensors")
+      .def(nb::init<nb::object, nb::tuple, nb::callable, std::int64_t>());
   nb::class_<Host> host(module, "Host");
   host.def(nb::init<nb::callable, nb::callable, std::uintptr_t, std::uintptr_t, nb::object,
-                    nb::object, nb::object>(),
+                    nb::object, nb::object, std::optional<Tensors>>(),
            nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("enter") = nb::none(),
-           nb::arg("code_of") = nb::none(), nb::arg("ndarray") = nb::none());
+           nb::arg("code_of") = nb::none(), nb::arg("ndarray") = nb::none(),
+           nb::arg("tensors") = nb::none());
   define_plans(module, host);
   define_replayer(module);
 }

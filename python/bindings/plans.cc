@@ -295,8 +295,17 @@ Plan interpolate_argmax(Call& c) {
 
 Plan interpolate_backward(Call& c) {
   const TensorDesc& grad = c.input("grad_output");
-  return recent_plan<ResizeBackward>(c.tuning(), grad, c["input_shape"].integers(),
-                                     resize_options(c, grad.rank() - 2), c.output());
+  const Dims shape = c["input_shape"].integers();
+  const Argument channels_last = c["channels_last"];
+  OutputDesc output = c.output();
+  if (channels_last.given()) {
+    output =
+        TensorDesc::dense(output.value_or(grad).dtype, shape,
+                          channels_last.flag() ? Layout::channels_last : Layout::channels_first);
+    if (!c.operand(1).object.is_none()) channels_last.refuse("None beside out");
+  }
+  return recent_plan<ResizeBackward>(c.tuning(), grad, shape, resize_options(c, grad.rank() - 2),
+                                     output);
 }
 
 template <class Filter, auto Options>

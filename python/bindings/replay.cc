@@ -1,7 +1,5 @@
 #include "replay.h"
 
-#include <nanobind/ndarray.h>
-
 #include <deque>
 
 #include "call.h"
@@ -9,22 +7,6 @@
 
 namespace voxlane::python {
 namespace {
-
-/// DLPack's table of C functions, by which an array library shows its tensors without Python.
-struct Exchange {
-  std::uint32_t major_version;
-  std::uint32_t minor_version;
-  std::array<const void*, 4> unused;
-  int (*view)(void* object, nb::dlpack::dltensor* tensor);
-};
-
-/// The table of a type, or null if it has none that we know.
-const Exchange* exchange_of(nb::handle type) {
-  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
-  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return nullptr;
-  const auto* table = static_cast<const Exchange*>(nb::borrow<nb::capsule>(capsule).data());
-  return table->major_version == 1 && table->view != nullptr ? table : nullptr;
-}
 
 /// A call's tensors, and as a key, all that a plan can know of the call.
 class Signature {
@@ -42,9 +24,26 @@ class Signature {
     for (const std::int64_t word : words) words_[length_++] = word;
   }
 
+  /// An immutable object stands in the key by its address, so a recording must keep it alive.
+  void add_constant(nb::handle object) {
+    add({'c', std::bit_cast<std::intptr_t>(object.ptr())});
+    if (is_complete) constants_[constant_count_++] = object.ptr();
+  }
+
+  std::vector<nb::object> constants() const {
+    std::vector<nb::object> kept;
+    for (PyObject* object : std::span(constants_).first(constant_count_))
+      kept.push_back(nb::borrow(object));
+    return kept;
+  }
+
  private:
-  std::array<std::int64_t, 128> words_;
+  static constexpr std::size_t most_words = 192;
+
+  std::array<std::int64_t, most_words> words_;
+  std::array<PyObject*, most_words / 2> constants_;
   std::size_t length_ = 0;
+  std::size_t constant_count_ = 0;
 };
 
 /// How to run a plan again for other tensors.
@@ -52,7 +51,7 @@ struct Recording {
   struct Source {
     /// Of an input: its place among the function's tensors.
     int tensor = -1;
-    /// Of a result that is computed: the arguments that allocate it.
+    /// Of a small result: the arguments that allocate it.
     nb::object allocation{};
   };
 
@@ -63,75 +62,71 @@ struct Recording {
   std::vector<Source> sources;
   /// Of all operands together.
   std::int64_t elements = 0;
+  std::vector<nb::object> constants{};
 };
 
 class Replayer {
  public:
-  /// `function` takes tensors of `tensor_type`, numbers and lists of numbers, by position. What it
+  /// `function` takes tensors by position, and numbers, strings, types and lists of these. What it
   /// does may depend on the tensors' data only through its plan. Whatever else it depends on,
-  /// arguments of other kinds included, `context` must sum up as a number, given the same
-  /// arguments; or it returns None, for a call that is not to be replayed. `empty(shape, strides,
-  /// dtype)` allocates a result. Each replay adds 1 to `handle.routed[name]`, for each of
-  /// `handles`.
-  Replayer(nb::object host, nb::callable function, nb::object context, nb::object tensor_type,
-           nb::callable empty, nb::list handles, nb::str name)
+  /// leading arguments of other kinds included, `context` must sum up as a number, given the same
+  /// arguments; or it returns None, for a call that is not to be replayed. `resolved` promises that
+  /// no tensor is lazy. Each replay adds 1 to `handle.routed[name]`, for each of `handles`.
+  Replayer(nb::object host, nb::callable function, nb::object context, bool resolved,
+           nb::list handles, nb::str name)
       : host_object_(std::move(host)),
         host_(nb::cast<const Host&>(host_object_)),
+        tensors_(host_.tensors().value()),
         function_(std::move(function)),
         context_(std::move(context)),
-        tensor_type_(std::move(tensor_type)),
-        empty_(std::move(empty)),
+        resolved_(resolved),
         handles_(std::move(handles)),
-        name_(std::move(name)),
-        exchange_(exchange_of(tensor_type_)) {}
+        name_(std::move(name)) {}
 
-  nb::object operator()(nb::handle arguments) {
+  /// The options may be null.
+  nb::object operator()(nb::handle arguments, nb::handle options) {
     Signature call;
-    if (!read_call(arguments, call)) return apply(function_, arguments);
+    if (!read_call(arguments, options, call)) return apply(function_, arguments, options);
     const auto found = std::ranges::find_if(recordings_, [&](const auto& recording) {
       return std::ranges::equal(recording->key, call.key());
     });
-    if (found == recordings_.end()) return record(call, arguments);
+    if (found == recordings_.end()) return record(call, arguments, options);
     try {
       return replay(*std::shared_ptr(*found), call);  // Another thread may drop it meanwhile.
     } catch (const Error&) {                          // The function knows what to do on bad data.
-      return apply(function_, arguments);
+      return apply(function_, arguments, options);
     }
   }
 
  private:
   static constexpr std::size_t most_recordings = 32;
   static constexpr std::size_t most_table_bytes = 64 << 10;
-  /// Larger results are worth the host's own allocator, and hide the time of the function.
-  static constexpr std::int64_t most_result_bytes = 1 << 20;
   /// So few take a microsecond or two, which no other thread could make use of.
   static constexpr std::int64_t most_elements_under_gil = 1024;
 
-  static nb::object apply(nb::handle function, nb::handle arguments) {
-    PyObject* result =
-        parking_at_exit([&] { return PyObject_Call(function.ptr(), arguments.ptr(), nullptr); });
-    if (result == nullptr) throw nb::python_error();
-    return nb::steal(result);
-  }
-
-  static const void* data_of(const nb::dlpack::dltensor& tensor) {
-    return static_cast<const std::byte*>(tensor.data) + tensor.byte_offset;
-  }
-
-  bool read_call(nb::handle arguments, Signature& call) const {
-    if (exchange_ == nullptr) return false;
-    call.add({host_.tuning().threads});  // A plan keeps to the threads that it was made for.
+  bool read_call(nb::handle arguments, nb::handle options, Signature& call) const {
     if (!context_.is_none()) {
-      const nb::object context = apply(context_, arguments);
+      const nb::object context = apply(context_, arguments, options);
       if (context.is_none()) return false;
       read(context, call);
     }
-    for (const nb::handle argument : nb::borrow<nb::tuple>(arguments)) read(argument, call);
+    for (const nb::handle argument : nb::borrow<nb::tuple>(arguments)) {
+      // A tensor anywhere else stands for a number, which no key would show.
+      tensors_.is_tensor(argument) ? read_tensor(argument, call) : read(argument, call);
+    }
+    if (options.is_valid()) {
+      for (const auto [name, value] : nb::borrow<nb::dict>(options)) {
+        call.add_constant(name);
+        read(value, call);
+      }
+    }
+    call.add({host_.tuning().threads});  // A plan keeps to the threads that it was made for.
     return call.is_complete;
   }
 
   /// Each value follows a letter for its kind.
   void read(nb::handle value, Signature& call) const {
+    if (!call.is_complete) return;  // Which also ends a list that holds itself.
     PyObject* object = value.ptr();
     if (PyLong_CheckExact(object)) {
       int overflow = 0;
@@ -144,33 +139,38 @@ class Replayer {
     } else if (PyList_CheckExact(object)) {
       call.add({'l', PyList_Size(object)});
       for (const nb::handle item : nb::borrow<nb::list>(value)) read(item, call);
-    } else if (PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(tensor_type_.ptr()))) {
-      read_tensor(value, call);
+    } else if (PyTuple_Check(object)) {
+      call.add({'p', PyTuple_Size(object)});
+      for (const nb::handle item : nb::borrow<nb::tuple>(value)) read(item, call);
+    } else if (PyUnicode_CheckExact(object) || tensors_.dtype(value)) {
+      call.add_constant(value);
     } else {
       call.is_complete &= !context_.is_none() && call.tensors == 0;
     }
   }
 
   void read_tensor(nb::handle value, Signature& call) const {
-    nb::dlpack::dltensor tensor;
-    if (call.tensors == max_operands || exchange_->view(value.ptr(), &tensor) != 0 ||
-        tensor.device.device_type != nb::device::cpu::value || tensor.data == nullptr) {
-      PyErr_Clear();
+    const std::optional<TensorFields> fields = tensors_.fields(value);
+    if (!fields || call.tensors == max_operands ||
+        (!resolved_ && tensors_.may_be_lazy(value, *fields))) {
       call.is_complete = false;
       return;
     }
+    const TensorFields& tensor = *fields;
     call.add({'t', std::bit_cast<std::int32_t>(tensor.dtype), tensor.ndim});
     for (int axis = 0; axis < tensor.ndim; ++axis)
       call.add({tensor.shape[axis], tensor.strides[axis]});
     call.objects[call.tensors] = value;
-    call.data[call.tensors++] = data_of(tensor);
+    call.data[call.tensors++] = tensor.address();
   }
 
-  nb::object record(const Signature& call, nb::handle arguments) {
+  nb::object record(const Signature& call, nb::handle arguments, nb::handle options) {
+    std::vector<nb::object> constants = call.constants();
     Witness witness;  // NOLINT(misc-const-correctness): calls write to it.
-    nb::object result = apply(function_, arguments);
+    nb::object result = apply(function_, arguments, options);
     if (witness.runs().size() != 1) return result;
     if (std::optional recording = recording_of(witness.runs()[0], call, result)) {
+      recording->constants = std::move(constants);
       if (recordings_.size() == most_recordings) recordings_.pop_back();
       recordings_.push_front(std::make_shared<const Recording>(*std::move(recording)));
     }
@@ -178,8 +178,8 @@ class Replayer {
   }
 
   /// Nothing unless the run read the function's own tensors, and made just what it returned.
-  static std::optional<Recording> recording_of(const Witness::Run& run, const Signature& call,
-                                               nb::handle result) {
+  std::optional<Recording> recording_of(const Witness::Run& run, const Signature& call,
+                                        nb::handle result) const {
     if (run.plan.table_bytes() > most_table_bytes) return {};
     const int results = static_cast<int>(run.operands.size()) - run.inputs;
     const nb::tuple returned =
@@ -201,10 +201,7 @@ class Replayer {
       }
       if (!is_operand(returned[index - run.inputs]) || std::ranges::any_of(given, is_operand))
         return {};
-      if (desc == nullptr) continue;
-      if (desc->elements() * size_of(desc->dtype) > most_result_bytes) return {};
-      source.allocation =
-          nb::make_tuple(tuple_of(desc->shape), tuple_of(desc->strides), operand.attr("dtype"));
+      if (desc != nullptr) source.allocation = tensors_.allocation(*desc);
     }
     return recording;
   }
@@ -215,13 +212,17 @@ class Replayer {
     const int count = static_cast<int>(recording.sources.size());
     for (int index = 0; index < count; ++index) {
       const Recording::Source& source = recording.sources[index];
-      if (source.tensor >= 0) data[index] = call.data[source.tensor];
-      if (!source.allocation.is_valid()) continue;
-      nb::object& result = results.at(index - recording.inputs);
-      result = apply(empty_, source.allocation);
-      nb::dlpack::dltensor tensor;
-      if (exchange_->view(result.ptr(), &tensor) != 0) throw nb::python_error();
-      data[index] = data_of(tensor);
+      if (source.tensor >= 0) {
+        data[index] = call.data[source.tensor];
+      } else if (source.allocation.is_valid()) {
+        std::tie(results.at(index - recording.inputs), data[index]) =
+            tensors_.allocate(source.allocation);
+      } else if (const TensorDesc* desc = recording.plan.operand_desc(index)) {
+        Array large;
+        host_.allocate(large, *desc, cpu_device);
+        results.at(index - recording.inputs) = large.object;
+        data[index] = large.data;
+      }
     }
     if (recording.elements <= most_elements_under_gil) {
       recording.plan.run_operands(std::span(data).first(count), host_.context());
@@ -251,22 +252,20 @@ class Replayer {
 
   nb::object host_object_;
   const Host& host_;
+  const Tensors& tensors_;
   nb::callable function_;
   nb::object context_;
-  nb::object tensor_type_;
-  nb::callable empty_;
+  bool resolved_;
   nb::list handles_;
   nb::str name_;
   nb::object counter_type_ = nb::module_::import_("collections").attr("Counter");
-  const Exchange* exchange_;
   std::deque<std::shared_ptr<const Recording>> recordings_;
 };
 
-/// As a slot, which takes the tuple of arguments as it is.
+/// As a slot, which takes the tuple and the dictionary of arguments as they are.
 PyObject* call_replayer(PyObject* self, PyObject* arguments, PyObject* options) {
   try {
-    if (options != nullptr && PyDict_Size(options) > 0) fail("Replayer", "it takes no names");
-    return nb::cast<Replayer&>(nb::handle(self))(arguments).release().ptr();
+    return nb::cast<Replayer&>(nb::handle(self))(arguments, options).release().ptr();
   } catch (const std::exception&) {
     raise_in_python();
     return nullptr;
@@ -279,9 +278,9 @@ void define_replayer(nb::module_& module) {
   static const std::array<PyType_Slot, 2> slots{
       {{Py_tp_call, std::bit_cast<void*>(&call_replayer)}}};
   nb::class_<Replayer>(module, "Replayer", nb::type_slots(slots.data()))
-      .def(nb::init<nb::object, nb::callable, nb::object, nb::object, nb::callable, nb::list,
-                    nb::str>(),
-           nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+      .def(nb::init<nb::object, nb::callable, nb::object, bool, nb::list, nb::str>(), nb::arg(),
+           nb::arg(), nb::arg("context") = nb::none(), nb::arg("resolved") = false,
+           nb::arg("handles") = nb::list(), nb::arg("name") = "");
 }
 
 }  // namespace voxlane::python

@@ -32,6 +32,11 @@ class _Operator(Protocol[_Result_co]):
 
     def __call__(self, *inputs: object, **options: object) -> _Result_co: ...
 
+class Tensors:
+    def __init__(
+        self, type: type, dtypes: tuple[object, ...], empty: Callable[..., Any], large_bytes: int, /
+    ) -> None: ...
+
 class Host(Generic[_Array]):
     def __init__(
         self,
@@ -43,6 +48,7 @@ class Host(Generic[_Array]):
         enter: Callable[[int, int], AbstractContextManager[tuple[int, int]]] | None = None,
         code_of: Callable[[Any, str, str], int] | None = None,
         ndarray: type | None = None,
+        tensors: Tensors | None = None,
     ) -> None: ...
     grid_sample: _Operator[_Array]
     grid_sample_backward: _Operator[tuple[_Array | None, _Array | None]]
@@ -77,11 +83,10 @@ class Replayer:
         self,
         host: Host[_Array],
         function: Callable[..., Any],
-        context: Callable[..., int | None] | None,
-        tensor_type: type[_Array],
-        empty: Callable[..., _Array],
-        handles: list[Any],
-        name: str,
         /,
+        context: Callable[..., int | None] | None = None,
+        resolved: bool = False,
+        handles: list[Any] = ...,
+        name: str = "",
     ) -> None: ...
-    def __call__(self, *arguments: object) -> Any: ...
+    def __call__(self, *arguments: object, **options: object) -> Any: ...

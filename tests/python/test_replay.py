@@ -1,4 +1,4 @@
-"""Under `accelerate`, a small call runs the plan of an earlier one only if that is its own too."""
+"""A call, routed or direct, runs the plan of an earlier one only if that is its own too."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +12,13 @@ from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import voxlane.torch as vt
+from voxlane.torch._striding import StridedCopy
 
 pytestmark = needs_accelerate
+needs_exchange = pytest.mark.skipif(
+    not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"),
+    reason="this PyTorch shows no tensor to C",
+)
 GRID = torch.linspace(-1, 1, 8).view(1, 2, 2, 2)
 CALLS = {
     "grid_sampler_2d": lambda x: F.grid_sample(x, GRID, align_corners=True),
@@ -24,16 +29,21 @@ CALLS = {
 }
 
 
-def runs_a_route(call, x):
-    """Return whether the call ran a route's Python code, and its result."""
-    files = set()
-    sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+def python_run_by(call, x):
+    """Return the code of each Python function that the call ran, and its result."""
+    codes = set()
+    sys.setprofile(lambda frame, *_: codes.add(frame.f_code))
     result = call(x)
     sys.setprofile(None)
-    return any(file.endswith("_routes.py") for file in files), result
+    return codes, result
 
 
-@pytest.mark.skipif(not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"), reason="too old")
+def runs_a_route(call, x):
+    codes, result = python_run_by(call, x)
+    return any(code.co_filename.endswith("_routes.py") for code in codes), result
+
+
+@needs_exchange
 @pytest.mark.parametrize("name", CALLS)
 def test_a_repeated_call_skips_its_route_and_is_counted(name):
     first, second = torch.randn(1, 1, 4, 4), torch.randn(1, 1, 4, 4)
@@ -138,3 +148,51 @@ def test_threads_may_crowd_each_others_plans_out():
     with vt.accelerate() as handle, ThreadPoolExecutor(4) as pool:
         assert all(pool.map(resize, range(1, 100)))
     assert handle.routed == {"upsample_nearest1d": 5 * 99}
+
+
+@needs_exchange
+@pytest.mark.parametrize("rows", [3, 1 << 19])
+def test_a_repeated_direct_call_skips_its_kernel_function(rows):
+    def copy(x):
+        return vt.as_strided_copy(x, (rows, 2), (0, 1))
+
+    first = copy(torch.zeros(2))
+    codes, second = python_run_by(copy, torch.ones(2))
+    assert StridedCopy.kernel.__code__ not in codes
+    assert (first.max(), second.min()) == (0, 1)
+
+
+def test_a_direct_call_that_only_looks_alike_is_not_replayed():
+    x = torch.randn(1, 1, 4, 4, dtype=torch.complex64)
+    for each in x, x.conj(), x.mT, x.imag, x.conj().imag, x.imag.int(), x.imag.contiguous():
+        assert vt.interpolate(each, scale_factor=2)[..., ::2, ::2].equal(each)
+    for dtype in None, torch.float64, torch.float16:
+        assert vt.interpolate(x.real, 8, mode="linear", dtype=dtype).dtype == (
+            dtype or x.real.dtype
+        )
+
+
+def test_a_tensor_that_stands_for_a_number_is_read_each_time():
+    x = torch.zeros(1, 1, 4, 4)
+    for number in torch.tensor([2, 3]):
+        assert vt.interpolate(x, [number, 2]).shape == (1, 1, number, 2)
+        assert vt.grid_sample(x, GRID + 9, padding_mode="constant", fill=number).max() == number
+
+
+def test_an_option_that_is_made_anew_is_not_taken_for_the_last_at_its_address():
+    x = torch.rand(1, 1, 4, 4)
+    for mode in ["bilinear", "nearest", "bicubic"] * 3:
+        actual = vt.grid_sample(x, GRID, mode.upper().lower(), align_corners=True)
+        torch.testing.assert_close(actual, F.grid_sample(x, GRID, mode, align_corners=True))
+
+
+@pytest.mark.parametrize("wanted", [(True, False), (False, True), (True, True)])
+def test_a_replayed_gradient_is_that_of_its_own_tensors(wanted):
+    for _ in range(2):
+        tensors = [torch.rand(1, 2, 2, 2).requires_grad_(want) for want in wanted]
+        leaves = [tensor for tensor in tensors if tensor.requires_grad]
+        actual, expected = (
+            torch.autograd.grad(sample(*tensors, align_corners=True).square().sum(), leaves)
+            for sample in (vt.grid_sample, F.grid_sample)
+        )
+        torch.testing.assert_close(actual, expected)

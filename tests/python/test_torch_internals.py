@@ -98,6 +98,7 @@ def test_lacks_memory():
     assert _internals.lacks_memory(torch._efficientzerotensor(2))
     assert _internals.lacks_memory(torch._add_batch_dim(torch.ones(2), 0, 0))
     assert _internals.lacks_memory(seen_under(torch.func.grad, lambda x: x))
+    assert _internals.lacks_memory(torch.ones(2, device="meta"))
     assert not _internals.lacks_memory(torch.ones(2))
 
 
@@ -133,6 +134,21 @@ def test_layouts_and_aliases():
     assert _internals.suggest_memory_format(x) == torch.channels_last
     assert _internals.shares_storage(x, x[0])
     assert not _internals.shares_storage(x, x.clone())
+
+
+def test_a_tensor_on_the_same_storage_is_no_view():
+    x = torch.arange(6).add_(1)
+    y = _internals.on_same_storage(x, (2, 2), (1, 3), 1)
+    assert (y.tolist(), y._base, y._version) == ([[2, 5], [3, 6]], None, 0)
+    assert _internals.shares_storage(x, y)
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_pools_with_indices(rank):
+    x = torch.rand([2] * (rank + 2), requires_grad=True)
+    actual = _internals.POOLS_WITH_INDICES[f"max_pool{rank}d"](x, [2])[0]
+    expected = getattr(torch, f"max_pool{rank}d")(x, [2])
+    assert (actual.tolist(), actual.grad_fn.name()) == (expected.tolist(), expected.grad_fn.name())
 
 
 @pytest.mark.skipif(not _internals.CAN_MOVE_MEMORY, reason="this PyTorch does not recycle")

@@ -12,6 +12,8 @@ from voxlane import _core
 from voxlane._core import Error
 from voxlane._routing import Acceleration, Route, Router
 from voxlane.torch import _internals, _reordering, _routes
+from voxlane.torch._autograd import function_of
+from voxlane.torch._operator import Optionals, Options
 from voxlane.torch._striding import StridedCopy
 from voxlane.torch._tensors import host
 
@@ -100,12 +102,11 @@ def _attempt(name: str, route: Route, arguments: tuple[Any, ...], left: str | No
 
 
 def _replayed(name: str, kernel: Route, context: _Context | None) -> Route:
-    """Return the kernel, with a shortcut for small calls that are like an earlier one."""
+    """Return the kernel, with a shortcut for calls that are like an earlier one."""
     # Where compiled code falls back to eager, Dynamo would take these for functions to compile.
     for function in filter(None, (kernel, context)):
         _internals.hide_from_dynamo(function)
-    empty = _internals.empty_strided_on_cpu
-    return _core.Replayer(host, kernel, context, Tensor, empty, _router.handles, name)
+    return _core.Replayer(host, kernel, context, resolved=True, handles=_router.handles, name=name)
 
 
 def _on_device(name: str, device: str, route: Route) -> _Override:
@@ -143,18 +144,22 @@ def _for_values(name: str, route: Route) -> _Override:
     """Return a composite operator's kernel, which tries the route if no gradient is needed."""
     key = "CompositeImplicitAutograd"
     original, unread_keys = _kernel_of(name, key), DispatchKeySet(DispatchKey.CPU)
+    with_indices = _internals.POOLS_WITH_INDICES.get(name)
 
     def kernel(*arguments: Any) -> Any:
         input, result = arguments[0], None
-        if not _needs_gradient(input) and _is_plain(_internals.keys_of_call(input)):
-            result = _attempt(name, route, arguments, name)
+        if not _needs_gradient(input):
+            if _is_plain(_internals.keys_of_call(input)):
+                result = _attempt(name, route, arguments, name)
+        elif with_indices and type(input) is Tensor and input.is_cpu and not input.is_mkldnn:
+            result = with_indices(*arguments)[0]  # As the original does, which is slow to call.
         return original.call_boxed(unread_keys, *arguments) if result is None else result
 
     def context(input: Tensor, *_: object) -> int | None:
         """The same test, without the time that it takes to find the keys."""
-        if type(input) is not Tensor or input.is_neg() or _internals.observing():
+        if type(input) is not Tensor or (input.requires_grad and torch.is_grad_enabled()):
             return None
-        return None if input.requires_grad and torch.is_grad_enabled() else 0
+        return None if input.is_neg() or _internals.observing() else 0
 
     return _Override(name, key, _replayed(name, kernel, context), takes_keys=False)
 
@@ -182,15 +187,26 @@ def _for_strided_autograd(route: Route) -> _Override:
 
 def _as_strided_copy_with_gradient(
     input: Tensor, size: list[int], stride: list[int], offset: int | None = None
-) -> Tensor:
+) -> Any:
     """PyTorch's gradient is a formula, with no kernel to replace, so this brings its own."""
     _routes.expect_forward_view(stride, offset)
     if not input.is_contiguous():
         raise Error("the input is not contiguous")
     start = 0 if offset is None else offset - input.storage_offset()
-    output: Any = StridedCopy.call(input, size=size, stride=stride, storage_offset=start)
-    output.grad_fn.register_prehook(lambda _: _router.count_routed("as_strided_copy_backward"))
-    return output  # type: ignore[no-any-return]
+    return _counted_copy(input, {"size": size, "stride": stride, "storage_offset": start})
+
+
+def _copy_forward(ctx: Any, input: Tensor, view: Options) -> Any:
+    ctx.options, ctx.input_shape = view, input.shape
+    return StridedCopy.call(input, **view)
+
+
+def _copy_backward(ctx: Any, grad: Tensor) -> Optionals:
+    _router.count_routed("as_strided_copy_backward")
+    return *StridedCopy.gradients(ctx, grad), None
+
+
+_counted_copy = function_of(_STRIDED_COPY, forward=_copy_forward, backward=_copy_backward)
 
 
 def _watching_for_reversal(route: Route) -> Route:

@@ -17,7 +17,6 @@ from voxlane.torch._sampling import (
     batch_of,
     derivative_along,
     operands_for,
-    or_empty,
     second_derivatives,
     total,
     without_fill,
@@ -119,8 +118,7 @@ class _AffineSampleBackward(SampleBackward, Operator):
 
     @staticmethod
     def kernel(grad: Tensor, input: Tensor, theta: Tensor, grid_grad: bool, **options: Any) -> Any:
-        gradients = host.affine_sample_backward(grad, input, theta, theta_grad=grid_grad, **options)
-        return or_empty(gradients, input)
+        return host.affine_sample_backward(grad, input, theta, theta_grad=grid_grad, **options)
 
     @staticmethod
     def second_derivatives(

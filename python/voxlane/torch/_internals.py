@@ -39,9 +39,10 @@ def observing() -> bool:
 
 
 def lacks_memory(tensor: Tensor) -> bool:
-    """Whether it is a symbol: of zeros, of a batch of gradients, or from a finished transform."""
+    """Whether it is a symbol: meta, of zeros, of a batch of gradients, or of a past transform."""
     return (
-        tensor._is_zerotensor()
+        tensor.is_meta
+        or tensor._is_zerotensor()
         or torch._C._functorch.is_legacy_batchedtensor(tensor)
         or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
     )
@@ -70,6 +71,8 @@ tree_leaves, tree_map, tree_map_only = _pytree.tree_leaves, _pytree.tree_map, _p
 suggest_memory_format = _prims_common.suggest_memory_format
 #: What compiled graphs allocate with. It skips the dispatcher, and takes a third of the time.
 empty_strided_on_cpu = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
+#: Takes a tensor, a shape, strides and an offset. Unlike a view, the result is a tensor of its own.
+on_same_storage = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
 shares_storage = torch._C._is_alias_of  # type: ignore[attr-defined]
 #: Whether this PyTorch has what the next two functions need.
 CAN_MOVE_MEMORY = hasattr(torch._C, "_storage_Use_Count") and hasattr(
@@ -100,6 +103,10 @@ def lifetime_token(tensor: Tensor) -> object:
 
 # The dispatcher.
 
+#: What two composite operators call for a CPU tensor that needs a gradient.
+POOLS_WITH_INDICES = {
+    name: getattr(torch._C._nn, f"{name}_with_indices") for name in ("max_pool2d", "max_pool3d")
+}
 has_kernel = torch._C._dispatch_has_computed_kernel_for_dispatch_key
 _SKIPPED_KEYS = functools.reduce(
     DispatchKeySet.add,

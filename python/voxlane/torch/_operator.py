@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch.compiler import is_compiling
 
-from voxlane._core import Error
+from voxlane._core import Error, Replayer
 from voxlane.torch._autograd import autograd_kernel, function_of
 from voxlane.torch._internals import (
     autocasting,
@@ -19,6 +20,7 @@ from voxlane.torch._internals import (
     observing,
     tree_map,
 )
+from voxlane.torch._tensors import host
 from voxlane.torch._torchscript import traceable
 
 Options = dict[str, Any]
@@ -61,12 +63,13 @@ class Operator:
     `call`, `kernel` and `fake` take the schema's tensors by position, and its options by name.
     Going through PyTorch's dispatcher costs more than a small kernel, so `call` does that only when
     something is watching: a compiler, a tracer, a transform, forward mode or a tensor subclass.
+    A call that is like a recent one skips `kernel` too, and runs the plan that it ran then.
     """
 
     schema: ClassVar[str]
     #: Whether `vmap` can make its axis part of the batch of the one tensor, rather than loop.
     per_item: ClassVar[bool] = False
-    #: Computes the result.
+    #: Computes the result. A part that it leaves None is an empty tensor to the dispatcher.
     kernel: ClassVar[Callable[..., Any]]
     #: Returns an empty result.
     fake: ClassVar[Callable[..., Any]]
@@ -97,7 +100,7 @@ class Operator:
         """`call` for a result without a gradient. Where something is watching, it is a copy."""
         if out is None:
             return cls.call(*tensors, **options)
-        if not (torch.compiler.is_compiling() or jit_tracing() or _is_watched((*tensors, out))):
+        if not (is_compiling() or jit_tracing() or _is_watched((*tensors, out))):
             cls.kernel(*tensors, **options, out=out)
             torch.autograd.graph.increment_version(out)
             return out
@@ -123,10 +126,12 @@ class Operator:
             if kind != "Tensor"
         }
         cls.tensor_count = count = len(parameters) - len(cls._defaults)
-        kernel = cls.kernel
+        kernel = Replayer(host, cls.kernel)
 
         def by_position(function: Callable[..., Any]) -> Callable[..., Any]:
-            return lambda *arguments: function(*arguments[:count], **cls.options_in(arguments))
+            return lambda *arguments: or_empty(
+                function(*arguments[:count], **cls.options_in(arguments)), arguments[0]
+            )
 
         def forward(ctx: Any, *arguments: Any) -> Any:
             tensors, ctx.options, ctx.input_shape = (
@@ -157,7 +162,7 @@ class Operator:
         eager = function_of(name, forward=forward, backward=backward)
 
         def call(*tensors: Any, **options: Any) -> Any:
-            if torch.compiler.is_compiling():
+            if is_compiling():
                 if not torch.compiler.is_dynamo_compiling() and _exporting_to_onnx():
                     return _lowered(name, *tensors, **cls._defaults | options)
                 return registered(*tensors, **options)
@@ -167,15 +172,14 @@ class Operator:
                 return traced(*tensors, *(cls._defaults | options).values())
             needs_grad = False
             for tensor in tensors:
-                if not isinstance(tensor, Tensor):
-                    return kernel(*tensors, **options)  # Which says what is wrong.
-                needs_grad = needs_grad or tensor.requires_grad
-            if _is_watched(tensors):
+                if type(tensor) not in _PLAIN:  # The kernel says what is wrong with other objects.
+                    all_tensors = all(isinstance(each, Tensor) for each in tensors)
+                    return (registered if all_tensors else kernel)(*tensors, **options)
+                needs_grad = needs_grad or (is_grad_enabled() and tensor.requires_grad)
+            if observing():
                 return registered(*tensors, **options)
             try:
-                if needs_grad and torch.is_grad_enabled():
-                    return eager(*tensors, options)
-                return kernel(*tensors, **options)
+                return eager(*tensors, options) if needs_grad else kernel(*tensors, **options)
             except RuntimeError:
                 # These are rare, so no call pays to look for them first.
                 if not any(map(lacks_memory, tensors)):
@@ -195,16 +199,30 @@ class Operator:
         if cls.per_item:
             folded = cls.call(tensors[0].flatten(0, 1), **options)
             return tree_map(lambda part: part.unflatten(0, tensors[0].shape[:2]), folded), 0
+
+        def call(*items: Tensor) -> Any:
+            return or_empty(cls.call(*items, **options), items[0])
+
         if info.batch_size == 0:  # One item of zeros shows the results' shapes.
-            item = cls.call(*[tensor.sum(0, dtype=tensor.dtype) for tensor in tensors], **options)
+            item = call(*[tensor.sum(0, dtype=tensor.dtype) for tensor in tensors])
             return tree_map(lambda part: part[None][:0], item), 0
-        results = [cls.call(*slices, **options) for slices in zip(*tensors, strict=True)]
+        results = [call(*slices) for slices in zip(*tensors, strict=True)]
         return tree_map(lambda *parts: torch.stack(parts), *results), 0
+
+
+def or_empty(result: Any, like: Tensor) -> Any:
+    """Return a result as a schema must have it: with an empty tensor for each part that is None."""
+    if not isinstance(result, tuple):
+        return result
+    return tuple(like.new_empty(0) if part is None else part for part in result)
 
 
 def without(options: Options, *names: str) -> Options:
     """Return the other options."""
-    return {name: value for name, value in options.items() if name not in names}
+    others = options.copy()
+    for name in names:
+        others.pop(name, None)
+    return others
 
 
 def as_list(value: Any) -> list[Any]:
@@ -215,7 +233,7 @@ def as_list(value: Any) -> list[Any]:
         return [value]
     if type(value) is tuple:
         return list(value)
-    if isinstance(value, Tensor) and not torch.compiler.is_compiling() and jit_tracing():
+    if isinstance(value, Tensor) and not is_compiling() and jit_tracing():
         return list(value.flatten().unbind())  # As numbers, they would be constants of the trace.
     if not isinstance(value, _NUMBERS) and hasattr(value, "tolist"):
         value = value.tolist()

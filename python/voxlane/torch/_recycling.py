@@ -8,13 +8,19 @@ the result dies, its storage is let go, unless it is as it was made and nothing 
 import os
 import sys
 import weakref
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from voxlane._core import Error
-from voxlane.torch._internals import CAN_MOVE_MEMORY, lifetime_token, swap_memory, use_count
+from voxlane._core import Error, advise_huge_pages
+from voxlane.torch._internals import (
+    CAN_MOVE_MEMORY,
+    empty_strided_on_cpu,
+    lifetime_token,
+    on_same_storage,
+    swap_memory,
+    use_count,
+)
 
 #: malloc keeps smaller blocks by itself.
 LEAST_BYTES = 4 << 20
@@ -31,13 +37,13 @@ def _limit_from_environment() -> int:
 limit = _limit_from_environment()
 
 
-@dataclass
-class _Kept:
+class _Kept(weakref.ref[object]):
+    """A result's storage, and a weak reference that dies with the result."""
+
+    __slots__ = ("address", "size", "storage")
     storage: torch.UntypedStorage
     size: int
     address: int
-    #: Tells of the result's death, and is None after it.
-    watch: weakref.ref[object] | None = None
 
     def holders(self) -> tuple[int, int]:
         """Count the references to the storage from C++, and from Python."""
@@ -47,7 +53,8 @@ class _Kept:
         """Return whether nobody has resized, frozen, shared or weakly referenced the storage."""
         storage = self.storage
         return (
-            (storage.nbytes(), storage.data_ptr()) == (self.size, self.address)
+            storage.nbytes() == self.size
+            and storage.data_ptr() == self.address
             and storage.resizable()
             and not storage.is_shared()
             and not weakref.getweakrefcount(storage)
@@ -56,7 +63,8 @@ class _Kept:
 
 def _holders(of_tensor: bool) -> tuple[int, int]:
     tensor = torch.empty(1, device="cpu")
-    entry = _Kept(tensor.untyped_storage(), 0, 0)
+    entry = _Kept(tensor)
+    entry.storage = tensor.untyped_storage()
     if not of_tensor:
         del tensor
     return entry.holders()
@@ -67,49 +75,48 @@ _kept: dict[int, _Kept] = {}
 _UNUSED, _ONE_TENSOR = (_holders(False), _holders(True)) if CAN_MOVE_MEMORY else (None, None)
 
 
-def _take_unused(size: int) -> torch.UntypedStorage | None:
-    for key, entry in reversed(_kept.copy().items()):
-        if entry.size != size or entry.watch is not None or _kept.pop(key, None) is not entry:
+def _on_death(entry: _Kept) -> None:
+    if not (entry.holders() in (_ONE_TENSOR, _UNUSED) and entry.is_as_allocated()):
+        _kept.pop(id(entry), None)
+
+
+def _take_unused(size: int) -> _Kept | None:
+    for entry in reversed([*_kept.values()]):
+        if entry.size != size or entry() is not None or _kept.pop(id(entry), None) is None:
             continue
         # It may be a second tensor that was counted, if the result had been set to other data.
         if entry.holders() == _UNUSED and entry.is_as_allocated():
-            return entry.storage
+            return entry
     return None
 
 
-def _remember(tensor: Tensor, size: int) -> None:
-    entry = _Kept(tensor.untyped_storage(), size, tensor.data_ptr())
-    key = id(entry)
-
-    def on_death(watch: object) -> None:
-        dead = _kept.get(key)
-        if dead is not None and dead.watch is watch:
-            if dead.holders() in (_ONE_TENSOR, _UNUSED) and dead.is_as_allocated():
-                dead.watch = None
-            else:
-                _kept.pop(key, None)
-
-    entry.watch = weakref.ref(lifetime_token(tensor), on_death)
-    _kept[key] = entry
-    total = 0
-    for other_key, other in reversed(_kept.copy().items()):
-        total += max(other.size, other.storage.nbytes())
-        if total > limit:
-            _kept.pop(other_key, None)
+def _make_room(size: int) -> None:
+    """Forget the oldest storages, until the others and one more of this size fit the limit."""
+    for entry in reversed([*_kept.values()]):
+        size += max(entry.size, entry.storage.nbytes())
+        if size > limit:
+            _kept.pop(id(entry), None)
 
 
-def empty_strided(
+def allocate(
     shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype, size: int
-) -> Tensor:
-    """Return a dense CPU tensor of `size` bytes, which is between `LEAST_BYTES` and `limit`."""
-    storage = _take_unused(size)
-    if storage is None:
-        tensor = torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-    else:
-        tensor = torch.empty(0, dtype=dtype, device="cpu")
+) -> tuple[Tensor, int]:
+    """Return a dense CPU tensor of `size` bytes, at least `LEAST_BYTES`, and its address."""
+    if unused := _take_unused(size):
+        tensor = empty_strided_on_cpu((0,), (1,), dtype)
+        storage, address = tensor.untyped_storage(), unused.address
         # Weak references from C++ cannot be counted, so they expire with the old storage.
-        swap_memory(tensor.untyped_storage(), storage)
-        # `data` starts the version count again.
-        tensor = tensor.as_strided_(shape, strides).data
-    _remember(tensor, size)
-    return tensor
+        swap_memory(storage, unused.storage)
+        tensor = on_same_storage(tensor, shape, strides, 0)
+    else:
+        tensor = empty_strided_on_cpu(shape, strides, dtype)
+        address = tensor.data_ptr()
+        advise_huge_pages(address, size)
+        if size > limit:
+            return tensor, address
+        _make_room(size)
+        storage = tensor.untyped_storage()
+    entry = _Kept(lifetime_token(tensor), _on_death)
+    entry.storage, entry.size, entry.address = storage, size, address
+    _kept[id(entry)] = entry
+    return tensor, address

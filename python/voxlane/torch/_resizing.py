@@ -16,7 +16,7 @@ from voxlane.torch._operator import (
     detached,
     without,
 )
-from voxlane.torch._tensors import allocated, empty, host, suggests_channels_last
+from voxlane.torch._tensors import empty, host, suggests_channels_last
 from voxlane.torch._torchscript import unscriptable
 from voxlane.torch._validation import validate
 
@@ -81,8 +81,8 @@ class _Interpolate(Operator):
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-        like = {"input_shape": ctx.input_shape, "channels_last": ctx.channels_last}
-        return (_InterpolateBackward.call(grad, **ctx.options | like | {"dtype": ctx.input_dtype}),)
+        options = {**ctx.options, "input_shape": ctx.input_shape, "dtype": ctx.input_dtype}
+        return (_InterpolateBackward.call(grad, channels_last=ctx.channels_last, **options),)
 
     @classmethod
     def tangents(
@@ -96,11 +96,7 @@ class _InterpolateBackward(Operator):
         "interpolate_backward(Tensor grad, SymInt[] input_shape, bool channels_last,"
         f" {_OPTIONS}, ScalarType? dtype=None) -> Tensor"
     )
-
-    @staticmethod
-    def kernel(grad: Tensor, channels_last: bool, **options: Any) -> Tensor:
-        out = allocated(grad, options["input_shape"], channels_last, options["dtype"])
-        return host.interpolate_backward(grad, out=out, **options)
+    kernel = host.interpolate_backward
 
     @staticmethod
     def fake(

@@ -119,8 +119,8 @@ class _Upsample:
             # Here PyTorch's gradient is not always the adjoint, which ours would be.
             if not exact and (self._picks or inputs == outputs):
                 raise Error("the scale is not a whole number")
-        out = None if self._gradient_follows else allocated(grad, shape, False)
-        return host.interpolate_backward(grad, input_shape=shape, out=out, **options)
+        last = None if self._gradient_follows else False
+        return host.interpolate_backward(grad, input_shape=shape, channels_last=last, **options)
 
 
 def _area(rank: int, input: Tensor, size: list[int]) -> Tensor:

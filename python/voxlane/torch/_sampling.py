@@ -18,6 +18,7 @@ from voxlane.torch._operator import (
     Tensors,
     autocast_to_float,
     detached,
+    or_empty,
     without,
 )
 from voxlane.torch._tensors import host
@@ -36,14 +37,9 @@ def batch_of(input: Tensor, grid: Tensor) -> int:
     return grid.shape[0] if input.shape[0] == 1 else input.shape[0]
 
 
-def or_empty(gradients: Optionals, like: Tensor) -> tuple[Tensor, ...]:
-    """Return the gradients as an operator must: with an empty tensor for each None."""
-    return tuple(like.new_empty(0) if gradient is None else gradient for gradient in gradients)
-
-
 def wanted_only(gradients: Optionals, wanted: Sequence[bool]) -> tuple[Tensor | None, ...]:
-    """Return the gradients with None for each that is not wanted."""
-    return tuple(g if want else None for g, want in zip(gradients, wanted, strict=True))
+    """Return the two gradients, with None for one that is not wanted."""
+    return gradients[0] if wanted[0] else None, gradients[1] if wanted[1] else None
 
 
 def total(terms: Optionals, like: Tensor) -> Tensor | None:
@@ -114,7 +110,7 @@ class Sample:
 
 
 class SampleBackward(Sample):
-    """What the two backward operators share. A gradient that is not wanted is an empty tensor."""
+    """What the two backward operators share."""
 
     call: ClassVar[Callable[..., Any]]
     #: As the function of that name, with the operator's own tensors and options.
@@ -128,9 +124,9 @@ class SampleBackward(Sample):
         )
 
     @staticmethod
-    def fake(_grad: Tensor, input: Tensor, grid: Tensor, **options: Any) -> tuple[Tensor, ...]:
+    def fake(_grad: Tensor, input: Tensor, grid: Tensor, **options: Any) -> Optionals:
         gradients = (input.new_empty(input.shape), grid.new_empty(grid.shape))
-        return or_empty(wanted_only(gradients, _split(options)[1]), input)
+        return wanted_only(gradients, _split(options)[1])
 
     @classmethod
     def gradients(cls, ctx: Any, *grads: Tensor | None) -> Optionals:
@@ -157,7 +153,7 @@ class SampleBackward(Sample):
             total([torch.zeros_like(like), *terms], like) if want else None
             for like, want, *terms in zip((input, grid), wanted, linear, second, strict=True)
         ]
-        return or_empty(sums, input)
+        return or_empty(tuple(sums), inputs[0])
 
 
 def _split(options: Options) -> tuple[Options, tuple[bool, bool]]:
@@ -194,10 +190,7 @@ class _GridSampleBackward(SampleBackward, Operator):
         f" {_GRID}, {BACKWARD}) -> (Tensor, Tensor)"
     )
     second_derivatives = staticmethod(second_derivatives)
-
-    @staticmethod
-    def kernel(grad: Tensor, input: Tensor, grid: Tensor, **options: Any) -> tuple[Tensor, ...]:
-        return or_empty(host.grid_sample_backward(grad, input, grid, **options), input)
+    kernel = host.grid_sample_backward
 
 
 def operands_for(mode: str, input: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,7 +16,7 @@ from voxlane._core import Error
 from voxlane.torch import _recycling
 from voxlane.torch._internals import empty_strided_on_cpu, suggest_memory_format
 
-_DTYPES = [getattr(torch, name) for name in _core.dtypes]
+_DTYPES = tuple(getattr(torch, name) for name in _core.dtypes)
 _CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
 _COMPLEX = {code for dtype, code in _CODES.items() if dtype.is_complex}
 
@@ -56,8 +56,8 @@ def _allocate(
         tensor = torch.empty_strided(
             shape, strides, dtype=dtype, device=torch.device("cuda", index)
         )
-    elif _recycling.LEAST_BYTES <= size <= _recycling.limit:
-        tensor = _recycling.empty_strided(shape, strides, dtype, size)
+    elif size >= _recycling.LEAST_BYTES:
+        return _recycling.allocate(shape, strides, dtype, size)
     else:
         tensor = empty_strided_on_cpu(shape, strides, dtype)
     return tensor, tensor.data_ptr()
@@ -96,7 +96,12 @@ def _thread_functions() -> tuple[int, int]:
 
 
 host: "_core.Host[Tensor]" = _core.Host(
-    _describe, _allocate, *_thread_functions(), enter=_enter, code_of=code_of
+    _describe,
+    _allocate,
+    *_thread_functions(),
+    enter=_enter,
+    code_of=code_of,
+    tensors=_core.Tensors(Tensor, _DTYPES, empty_strided_on_cpu, _recycling.LEAST_BYTES),
 )
 
 
@@ -120,9 +125,7 @@ def allocated(
     """Return `empty` for a kernel to fill, spared page faults as every other result is."""
     dtype = dtype or like.dtype
     size = math.prod(shape) * dtype.itemsize
-    if size < _recycling.LEAST_BYTES or not like.is_cpu or dtype not in _CODES:
+    if size < _recycling.LEAST_BYTES or not like.is_cpu:
         return empty(like, shape, channels_last, dtype)
     strides = empty(torch.empty(0, device="meta"), shape, channels_last).stride()
-    tensor, address = _allocate(_CODES[dtype], tuple(shape), strides, size)
-    _core.advise_huge_pages(address, size)
-    return tensor
+    return _recycling.allocate(tuple(shape), strides, dtype, size)[0]
