@@ -5,10 +5,12 @@ import sys
 import tracemalloc
 from pathlib import Path
 
+import h5py
 import nibabel as nib
 import nitransforms.io
 import numpy as np
 import pytest
+import scipy.io
 import SimpleITK as sitk
 from fsl.data.image import Image as FslImage
 from fsl.transform import flirt, fnirt, nonlinear
@@ -404,6 +406,36 @@ def test_a_bad_transform_is_named(name, edit, message, capfd):
     assert line.startswith(f"voxlane: {name}: ")
 
 
+def write_rigid(name, parameters, fixed):
+    """Write an identity with these counts. A .h5 file has it second in a composite."""
+    kind = "Euler3DTransform_double_3_3"
+    if name.endswith(".mat"):
+        variables = {kind: np.zeros((parameters, 1)), "fixed": np.zeros((fixed, 1))}
+        scipy.io.savemat(name, variables, format="4")
+        return
+    both = [sitk.AffineTransform(3), sitk.Euler3DTransform()]
+    sitk.WriteTransform(sitk.CompositeTransform(both), name)
+    with h5py.File(name, "r+") as file:
+        for part, count in ("Parameters", parameters), ("FixedParameters", fixed):
+            del file[f"TransformGroup/2/Transform{part}"]
+            file[f"TransformGroup/2/Transform{part}"] = np.zeros(count)
+
+
+@pytest.mark.parametrize("name", ["a.mat", "a.h5"])
+def test_the_parameters_of_a_binary_transform_are_counted(name):
+    for counts, message in [
+        ((5, 4), "5 parameters, expected 6 for Euler3D"),
+        ((12, 3), "12 parameters, expected 6 for Euler3D"),
+        ((6, 5), "5 fixed parameters, expected 4"),
+        ((6, 2), "fixed parameters"),
+    ]:
+        write_rigid(name, *counts)
+        with pytest.raises(voxlane.Error, match=f"{name}: .*{message}"):
+            vi.read_transform(name)
+    write_rigid(name, 6, 3)  # As ITK wrote it before the order of the angles became a parameter.
+    assert_shows(warp(f"--like ref.nii -t {name}"), POINTS)
+
+
 @pytest.mark.usefixtures("transforms")
 @pytest.mark.parametrize(
     ("options", "message"),
@@ -436,6 +468,7 @@ def test_a_bad_chain(options, message, capfd):
     ("module", "command"),
     [
         ("SimpleITK", "warp scan.nii out.nii --like ref.nii -t a.mat"),
+        ("h5py", "warp scan.nii out.nii --like ref.nii -t a.h5"),
         ("SimpleITK", "resize scan.nii out.nrrd --size 2"),
         ("nitransforms.io.lta", "warp scan.nii out.nii -t a.lta"),
         ("nitransforms.io.afni", "warp scan.nii out.nii --like ref.nii -t a.1D"),

@@ -9,7 +9,7 @@ from typing import Any
 from voxlane._core import Error
 
 #: The extra that installs each optional library.
-_EXTRAS = dict.fromkeys(("SimpleITK", "nitransforms", "scipy"), "formats")
+_EXTRAS = dict.fromkeys(("SimpleITK", "h5py", "nitransforms", "scipy"), "formats")
 _EXTRAS |= dict.fromkeys(("dask", "zarr"), "zarr")
 
 

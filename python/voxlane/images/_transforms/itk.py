@@ -1,7 +1,9 @@
 """The transforms of ITK and ANTs, which SimpleITK reads."""
 
 import re
+import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,14 +12,17 @@ import numpy as np
 
 from voxlane.images import _itk
 from voxlane.images._chain import Field, Matrix, Transform
-from voxlane.images._failure import Failure
+from voxlane.images._failure import Failure, optional
 from voxlane.images._transforms import fields, matrices
 from voxlane.images._volume import LPS
 
 _HDF5_MAGIC = b"\x89HDF"
 _KIND = re.compile(r"^Transform\s*:\s*(\w*)", re.MULTILINE)
-#: In a .mat file, the name of the last variable. Its type stands 20 bytes before.
-_CENTRE, _FLOAT32 = b"fixed\0", 10
+#: What starts a variable of a .mat file: its type, rows, columns, 0 and the length of its name.
+_MATLAB_HEADER = struct.Struct("<5I")
+_MATLAB_FLOAT32 = 10
+#: For each transform of a file: its kind, and its numbers of parameters and of fixed ones.
+_Counts = list[tuple[str, int, int]]
 
 
 def _steps(transform: Any, sitk: Any) -> Iterator[Matrix | Field]:
@@ -67,18 +72,59 @@ def is_binary(name: str, start: bytes) -> bool:
     )
 
 
+def _expect_counts(kind: str, parameters: int, fixed: int) -> None:
+    """ITK does not count parameters, and with too few it writes beyond its own memory."""
+    identity = _load(".tfm", f"Transform: {kind}\n".encode())
+    if not identity.IsLinear():
+        return
+    if parameters != (wanted := identity.GetNumberOfParameters()):
+        raise Failure(
+            f"it is damaged: it has {parameters} parameters, expected {wanted} for {kind}"
+        )
+    # ITK itself refuses a centre that is too short, and reads none where a kind has no centre.
+    if fixed > (most := identity.GetNumberOfFixedParameters()) > 0:
+        raise Failure(f"it is damaged: it has {fixed} fixed parameters, expected {most} for {kind}")
+
+
+def _matlab_counts(content: bytes) -> _Counts:
+    """A transform is two variables: its parameters, named for its kind, and its fixed ones."""
+    names, sizes, end = [], [], 0
+    while (start := end + _MATLAB_HEADER.size) <= len(content):
+        code, rows, columns, _, length = _MATLAB_HEADER.unpack_from(content, end)
+        names.append(content[start : start + length - 1].decode("latin-1"))
+        sizes.append(rows * columns)
+        end = start + length + sizes[-1] * (4 if code == _MATLAB_FLOAT32 else 8)
+    if end != len(content) or not names or len(names) % 2:  # ITK would take zeros for what is cut.
+        raise Failure("the file is truncated, or has other bytes after its transform")
+    return [*zip(names[::2], sizes[::2], sizes[1::2], strict=True)]
+
+
+def _hdf5_counts(path: Path) -> _Counts:
+    h5py, counts = optional("h5py"), []
+    # ITK names any other damage, for which h5py has many kinds of error.
+    with suppress(Exception), h5py.File(path, locking=False) as file:
+        for group in file["TransformGroup"].values():
+            kind = np.ravel(group["TransformType"])[0].decode("latin-1")
+            # Older files spell it "Tranform".
+            sizes = {name.partition("form")[2]: data.size for name, data in group.items()}
+            counts.append((kind, sizes.get("Parameters", 0), sizes.get("FixedParameters", 0)))
+    return counts
+
+
+def _read(suffix: str, content: bytes | Path, counts: _Counts, name: str) -> Transform:
+    for kind, parameters, fixed in counts:
+        if not kind.startswith("Composite"):
+            _expect_counts(kind, parameters, fixed)
+    return transform_of(_load(suffix, content), name)
+
+
 def read_binary(path: Path) -> Transform:
     """Return the transform of a .h5 or .mat file."""
     with path.open("rb") as file:
         if file.peek()[:1] not in b"\0\n":
-            return transform_of(_load(".h5", path), str(path))
+            return _read(".h5", path, _hdf5_counts(path), str(path))
         content = file.read()
-    transform = _load(".mat", content)
-    head, _, centre = content.rpartition(_CENTRE)  # ITK would take zeros for what is cut off.
-    width = 4 if head[-20:-19] == bytes([_FLOAT32]) else 8
-    if not head or len(centre) != width * len(transform.GetFixedParameters()):
-        raise Failure("the file is truncated, or has other bytes after its transform")
-    return transform_of(transform, str(path))
+    return _read(".mat", content, _matlab_counts(content), str(path))
 
 
 def is_text(text: str) -> bool:
@@ -100,10 +146,8 @@ def read_text(text: str, name: str) -> Transform:
     kinds = [kind for kind in _KIND.findall(text) if not kind.startswith("Composite")]
     if not kinds:
         raise Failure("it is damaged: a line of Transform is missing")
-    parameters, _ = (_numbers(text, tag, len(kinds)) for tag in ("Parameters", "FixedParameters"))
-    for kind, given in zip(kinds, parameters, strict=True):
-        # ITK does not count them, and with too few it writes beyond its own memory.
-        identity = _load(".tfm", f"Transform: {kind}\n".encode())
-        if identity.IsLinear() and len(given) != (wanted := identity.GetNumberOfParameters()):
-            raise Failure(f"it is damaged: it has {len(given)} parameters, expected {wanted}")
-    return transform_of(_load(".tfm", text.encode()), name)
+    lines = (_numbers(text, tag, len(kinds)) for tag in ("Parameters", "FixedParameters"))
+    counts = [
+        (kind, len(free), len(fixed)) for kind, free, fixed in zip(kinds, *lines, strict=True)
+    ]
+    return _read(".tfm", text.encode(), counts, name)
