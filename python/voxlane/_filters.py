@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from voxlane._arrays import Array, host
 
@@ -343,4 +343,14 @@ def box_filter_backward(
     """
     return host.box_filter_backward(
         grad_output, size=size, origin=origin, boundary=boundary, fill=fill, dtype=dtype, out=out
+    )
+
+
+def sampler_coefficients(
+    input: Array, order: int, boundary: str, fill: Any, crops: bool = True, **result: Any
+) -> Array:
+    """Return what a spline's sampler would compute first. Unless it `crops`, the margins stay."""
+    margin = SPLINE_MARGINS.get(boundary, 0)
+    return spline_filter(
+        input, order, boundary=boundary, margin=margin, crop=margin * crops, fill=fill, **result
     )

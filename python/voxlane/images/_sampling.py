@@ -10,7 +10,7 @@ from nibabel.affines import from_matvec
 
 import voxlane
 from voxlane._arrays import Array, host
-from voxlane._filters import SPLINE_MARGINS
+from voxlane._filters import sampler_coefficients
 from voxlane.images import _lazy
 from voxlane.images._chain import Field, Matrix
 from voxlane.images._failure import Failure
@@ -195,21 +195,6 @@ def _blocks(shape: Sequence[int], order: list[int]) -> Iterator[tuple[slice, ...
         yield tuple(np.s_[first : first + thickness] if a == axis else np.s_[:] for a in range(3))
 
 
-def _coefficients(source: Array, dtype: np.dtype[Any], options: dict[str, Any]) -> Array:
-    """Return what a spline's sampler would compute first, in the type that it would."""
-    degree, margin = int(options["mode"][-1]), SPLINE_MARGINS.get(options["boundary"], 0)
-    least = np.float64 if degree > 3 else np.float32
-    return voxlane.spline_filter(
-        source,
-        degree,
-        boundary=options["boundary"],
-        margin=margin,
-        crop=margin,
-        fill=options["fill"],
-        out=np.empty(source.shape, np.result_type(source.dtype, dtype, least)),
-    )
-
-
 def sample(volume: Volume, grid: Grid, steps: Sequence[Matrix | Field], how: Sampling) -> Volume:
     """Return what the volume shows where the steps lead from each point of `grid`."""
     points, rest = _shortened(grid, steps)
@@ -231,7 +216,10 @@ def sample(volume: Volume, grid: Grid, steps: Sequence[Matrix | Field], how: Sam
     def kernel(source: Array, target: Array, fill: float) -> None:
         options = {"mode": how.mode, "boundary": BOUNDARIES[how.padding], "fill": fill}
         if how.mode.startswith("spline") and len(boxes) > 1:
-            source = _coefficients(source, target.dtype, options)
+            degree = int(how.mode[-1])
+            least = np.float64 if degree > 3 else np.float32  # As the sampler itself would have it.
+            out = np.empty(source.shape, np.result_type(source.dtype, target.dtype, least))
+            source = sampler_coefficients(source, degree, BOUNDARIES[how.padding], fill, out=out)
             options |= {"prefilter": False, "cropped_margin": True}
         for box in boxes:
             indices = _follow(points.within(box), rest, order).moved(to_indices)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 import voxlane
 from voxlane._arrays import host
 from voxlane._core import Error
-from voxlane._filters import SPLINE_MARGINS
+from voxlane._filters import SPLINE_MARGINS, sampler_coefficients
 from voxlane.ndimage._arguments import REAL_TYPES, boundary_of, order_of
 from voxlane.ndimage._layout import MAX_RANK, batches, compute
 
@@ -57,7 +58,7 @@ class Sampler:
         self.boundary = boundary_of(mode, _BOUNDARIES)
         self.cval = cval
         self.prefilter = bool(prefilter)
-        #: Whether `_coefficients` has taken the prefilter's place.
+        #: Whether `sampler_coefficients` has taken the prefilter's place.
         self.filtered = False
         #: Whether a point on an element gives that element, so that an axis can be carried along.
         self.interpolates = self.prefilter or order < 2
@@ -155,7 +156,7 @@ class Sampler:
         if self.order > 1 and self.prefilter and self._would_copy_twice(input, output, axes):
             copy = input.astype(self._working_type(input, output), "C")
             batch = copy[None, None]
-            self._coefficients(batch, self.cval + 0.0, out=batch)
+            sampler_coefficients(batch, self.order, self.boundary, self.cval + 0.0, out=batch)
             input, self.prefilter, self.filtered = copy, False, True
         return compute(self._run, input, output, self.cval, job)
 
@@ -167,18 +168,6 @@ class Sampler:
             and output.dtype.char in REAL_TYPES
             and len(axes) == input.ndim
             and self._stored_fill(input, output, float(self.cval + 0.0)) is None  # type: ignore[arg-type]
-        )
-
-    def _coefficients(self, data: Array, fill: Any, crops: bool = True, **result: Any) -> Array:
-        margin = SPLINE_MARGINS.get(self.boundary, 0)
-        return voxlane.spline_filter(
-            data,
-            self.order,
-            boundary=self.boundary,
-            margin=margin,
-            crop=margin * crops,
-            fill=fill,
-            **result,
         )
 
     def _working_type(self, input: Array, output: Array) -> type[np.floating[Any]]:
@@ -225,13 +214,11 @@ class Sampler:
         if stored is None and not in_pieces:
             return data, options
         dtype, options = self._working_type(data, out), options | {"prefilter": False}
+        filtered = partial(sampler_coefficients, data, self.order, self.boundary, dtype=dtype)
         if stored is None:
-            coefficients = self._coefficients(data, options["fill"], dtype=dtype)
-            return coefficients, options | {"cropped_margin": True}
+            return filtered(options["fill"]), options | {"cropped_margin": True}
         start = [x + SPLINE_MARGINS["fill"] for x in options["start"]]
-        return self._coefficients(data, stored, crops=False, dtype=dtype), options | {
-            "start": start
-        }
+        return filtered(stored, crops=False), options | {"start": start}
 
     def _stored_fill(self, input: Array, output: Array, fill: float) -> float | None:
         """Return what SciPy's margin holds, if that is not the fill: as integers, 7 for 7.6."""
