@@ -1,5 +1,6 @@
 """Builds the API reference from the docstrings, into the folder that its argument names."""
 
+import importlib
 import inspect
 import sys
 from pathlib import Path
@@ -8,22 +9,10 @@ import pdoc
 import pdoc.render
 
 import voxlane
-import voxlane.dask
-import voxlane.images
-import voxlane.monai
-import voxlane.ndimage
-import voxlane.nnunet
-import voxlane.torch
 
-MODULES = (
-    voxlane,
-    voxlane.torch,
-    voxlane.ndimage,
-    voxlane.nnunet,
-    voxlane.monai,
-    voxlane.dask,
-    voxlane.images,
-)
+#: Every public module but the command's, whose options are what is public.
+NAMES = ("torch", "ndimage", "nnunet", "monai", "dask", "images")
+MODULES = (voxlane, *(importlib.import_module(f"voxlane.{name}") for name in NAMES))
 
 
 def main(folder: Path) -> None:

@@ -24,12 +24,7 @@ import pytest
 import torch
 
 import voxlane
-import voxlane.dask
-import voxlane.images
-import voxlane.monai
-import voxlane.ndimage
-import voxlane.nnunet
-import voxlane.torch
+from docs.build_reference import MODULES
 
 # MONAI 1.6 fails to import without this decorator, which PyTorch 2.16 lacks.
 vars(torch.jit).setdefault("interface", lambda cls: cls)
@@ -220,15 +215,7 @@ def test_the_readme_lists_each_page_and_each_picture_is_shown():
 def public_functions():
     return {
         f"{module.__name__}.{name}": getattr(module, name)
-        for module in (
-            voxlane,
-            voxlane.torch,
-            voxlane.ndimage,
-            voxlane.nnunet,
-            voxlane.monai,
-            voxlane.dask,
-            voxlane.images,
-        )
+        for module in MODULES
         for name in module.__all__
         if not inspect.isclass(getattr(module, name))
     }
