@@ -1,14 +1,15 @@
 """What was written against a release keeps working. tests/compatibility has a folder for each.
 
-Run as a program, this prints the `python.json` of the voxlane that it imports.
+A release's programs and command lines use what it added, since the earlier ones still run. Before
+you make its folder, run this file with the repository's root on PYTHONPATH, to print `python.json`.
 """
 
-import importlib
 import inspect
 import json
 import os
 import re
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import nibabel as nib
@@ -17,12 +18,11 @@ import pytest
 import torch
 
 import voxlane.cli
-import voxlane.torch  # Registers the operators.
+from docs.build_reference import MODULES
 
 ROOT = Path(__file__).parents[2]
 RELEASES = sorted((ROOT / "tests/compatibility").iterdir())
 LIBRARY = ROOT / "build/dev/src"
-MODULES = ["voxlane", "voxlane.dask", "voxlane.torch"]
 
 
 def for_each(name, find):
@@ -94,9 +94,10 @@ def parameters(function):
     ]
 
 
+@cache
 def python_interface():
     names = {}
-    for module in map(importlib.import_module, MODULES):
+    for module in MODULES:
         for name in module.__all__:
             value = getattr(module, name)
             names[f"{module.__name__}.{name}"] = parameters(value)
@@ -141,6 +142,9 @@ def files(tmp_path, monkeypatch):
         np.save(name, array)
     np.save("series", np.stack([volume] * 2))
     np.savetxt("matrix.txt", np.eye(4) + np.eye(4, k=1) / 4)
+    Path("shift.tfm").write_text(
+        "Transform: TranslationTransform_double_3_3\nParameters: -1.5 0.5 1\nFixedParameters:"
+    )
 
 
 @pytest.mark.usefixtures("files")
