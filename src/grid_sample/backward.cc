@@ -17,10 +17,6 @@ constexpr int64_t slabs_per_thread = 2;
 constexpr int64_t joined_tiles_per_cache = 16;
 /// Keys are tested a word of bits at a time.
 constexpr int64_t keys_per_test = 64;
-/// Each channel's plane holds part of a cache line of each scattered point. With fewer planes or
-/// bins than this, passing over the keys costs more than the misses that it saves.
-constexpr int64_t least_binned_channels = 3;
-constexpr int64_t least_bins = 3;
 
 }  // namespace
 
@@ -63,6 +59,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
     if (problem().filter.blends()) source_ = plan_source(shared_);
     plan_grid_gradient(by_point);
   }
+  plan_sorting(shared_);
   reserve_shared(shared_.bytes());
 }
 
@@ -145,26 +142,11 @@ void Backward::plan_grid_gradient(const TensorDesc& gradient) {
   const int64_t blocks = p.grid_batch * p.blocks();
   grid_tasks_ = tasks_for(blocks, p.channels * (p.batch / p.grid_batch));
   reserve(grid_tasks_, scratch.bytes());
-  if (key_tasks_ > 0 && !p.has_tiles) plan_bins();
   if (p.is_affine()) partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(p.real));
 }
 
-// With channels in planes, a scattered point misses the cache in each of them. Where there are keys
-// anyway, such points are visited by bins, whose slices of the input stay in the last-level cache.
-void Backward::plan_bins() {
-  const Problem& p = problem();
-  const int64_t bytes = desc(input).elements() / p.input_batch * size_of(p.dtype);
-  const int64_t bins = ceil_div(bytes, Slabs::shared_cache_factor * machine().cache_bytes);
-  if (p.is_affine() || !p.filter.blends() || p.batch == 0 || p.channels < least_binned_channels ||
-      p.channel_stride == 1 || packing_.is_used() || bins < least_bins) {
-    return;
-  }
-  bins_ = std::min<int64_t>(round_up(bins, machine().threads), key_count());
-  reserve(p.grid_batch * bins_, block_bytes(p));
-}
-
 /// Whether a sample of the points mostly lie far from their neighbours.
-bool Backward::is_scattered(const Keys& keys) const {
+bool Backward::are_far_apart(const Keys& keys) const {
   constexpr int samples = 256;      // The share that is far is then known to within 3%.
   constexpr int shared_slices = 2;  // Points that are so near read some of the same elements.
   const int64_t pairs = problem().grid_batch * problem().point_count - 1;
@@ -178,7 +160,6 @@ bool Backward::is_scattered(const Keys& keys) const {
 
 std::string Backward::choices() const {
   std::string line = wants_grid_ ? describe_kernel(grid_tasks_) : "";
-  if (bins_ > 0) line += text(" bins=", bins_);
   if (tasks_of(slabs_) == 0) return line;
   Dims tile{slabs_.width};
   for (int axis = 0; axis < problem().rank; ++axis) {
@@ -192,11 +173,15 @@ void Backward::execute(const Pointers& data, const Team& team) const {
   const Call call{problem(), make(source_, data[input], team), data[grid],
                   const_cast<void*>(make(grad_output_copy_, data[grad_output], team))};
   void* sums = transposed_prefilter_ ? team.shared() + sums_at_ : data[grad_input];
-  find_gradients(call, sums, data[grad_grid], team);
+  const GridGradient of_grid{&grad_grid_.tensor(), wants_grid_ ? data[grad_grid] : nullptr,
+                             team.shared() + partials_at_};
+  sorting().run(machine().isa, team, call, of_grid, [&](const Call& own, const GridGradient& to) {
+    find_gradients(own, sums, to, team);
+  });
   if (transposed_prefilter_) run_nested(*transposed_prefilter_, {sums, data[grad_input]}, team);
 }
 
-void Backward::find_gradients(const Call& call, void* of_read, void* of_points,
+void Backward::find_gradients(const Call& call, void* of_read, const GridGradient& of_grid,
                               const Team& team) const {
   const Isa isa = machine().isa;
   const int64_t blocks = problem().grid_batch * problem().blocks();
@@ -209,7 +194,7 @@ void Backward::find_gradients(const Call& call, void* of_read, void* of_points,
   team.for_each(key_tasks_, [&](int64_t task, std::byte* scratch) {
     find_keys(isa, call, {slabs_, of_read, keys}, share(blocks, key_tasks_, task), scratch);
   });
-  const bool scattered = key_tasks_ > 0 && is_scattered(keys);
+  const bool scattered = key_tasks_ > 0 && are_far_apart(keys);
 
   // Neither gradient needs the other, so the grid's fills the time that the slabs leave idle.
   const InputGradient of_input{scattered ? thick_slabs_ : slabs_, of_read, keys};
@@ -217,29 +202,17 @@ void Backward::find_gradients(const Call& call, void* of_read, void* of_points,
     scatter(isa, call, of_input, task, scratch);
   };
   const Tasks slabs(tasks_of(of_input.slabs), sum_slab);
-  const GridGradient of_grid{grad_grid_.tensor(), of_points, team.shared() + partials_at_};
-  if (bins_ > 0 && scattered) {
-    const auto visit_bin = [&](int64_t task, std::byte* scratch) {
-      const Range own = share(key_count(), bins_, task % bins_);
-      const KeyRange range{static_cast<Key>(own.begin == 0 ? -1 : own.begin),
-                           static_cast<Key>(own.end - 1)};
-      grid_gradient(isa, call, of_grid, Bin{of_input.keys, task / bins_, range}, scratch);
-    };
-    team.run(slabs, {problem().grid_batch * bins_, visit_bin});
-  } else if (wants_grid_) {
-    const auto visit_blocks = [&](const Call& own, Range steps, std::byte* scratch) {
-      for_each_tile(problem(), steps, [&](Range part, int64_t item, Range points) {
-        const GridGradient tiled{of_grid.tensor, grad_grid_.data_for(of_points, points, scratch),
-                                 of_grid.partials};
-        grid_gradient(isa, own, tiled, part, scratch);
-        grad_grid_.move(isa, PointTile::Way::out, of_points, item, points, scratch);
-      });
-    };
-    packing_.for_each(machine(), team, call, blocks, grid_tasks_, visit_blocks, slabs);
-    if (problem().is_affine()) sum_theta_gradient(isa, call, of_grid);
-  } else {
-    team.run(slabs, {});
-  }
+  if (!wants_grid_) return team.run(slabs, {});
+  const auto visit_blocks = [&](const Call& own, Range steps, std::byte* scratch) {
+    for_each_tile(problem(), steps, [&](Range part, int64_t item, Range points) {
+      const GridGradient tiled{of_grid.tensor, grad_grid_.data_for(of_grid.data, points, scratch),
+                               of_grid.partials};
+      grid_gradient(isa, own, tiled, part, scratch);
+      grad_grid_.move(isa, Way::out, of_grid.data, item, points, scratch);
+    });
+  };
+  packing_.for_each(machine(), team, call, blocks, grid_tasks_, visit_blocks, slabs);
+  if (problem().is_affine()) sum_theta_gradient(isa, call, of_grid);
 }
 
 }  // namespace voxlane::sampling

@@ -38,6 +38,7 @@ void Forward::plan(const TensorDesc& result) {
   ScratchLayout shared;
   packing_ = Packing(p, shared);
   source_ = plan_source(shared);
+  plan_sorting(shared);
   reserve_shared(shared.bytes());
 }
 
@@ -47,18 +48,22 @@ void Forward::execute(const Pointers& data, const Team& team) const {
   // Element zero of a window's whole is not in memory, and is never read.
   const void* zero = simd::beyond(make(source_, data[input], team),
                                   -problem().source_offset * size_of(problem().dtype));
-  const Call call{problem(), zero, data[grid], data[output]};
+  sorting().run(machine().isa, team, {problem(), zero, data[grid], data[output]}, {},
+                [&](const Call& call, const GridGradient& /*none*/) { sample(call, team); });
+}
+
+void Forward::sample(const Call& call, const Team& team) const {
   const Isa isa = machine().isa;
-  const auto sample = [&](const Call& own, Range steps, std::byte* scratch) {
+  const auto sample_blocks = [&](const Call& own, Range steps, std::byte* scratch) {
     for_each_tile(problem(), steps, [&](Range part, int64_t item, Range points) {
-      grid_tile_.move(isa, PointTile::Way::in, own.grid, item, points, scratch);
+      grid_tile_.move(isa, Way::in, own.grid, item, points, scratch);
       const Call tiled{own.problem, own.input, grid_tile_.data_for(own.grid, points, scratch),
                        output_tile_.data_for(own.output, points, scratch)};
       kernel().forward(isa, tiled, part, scratch);
-      output_tile_.move(isa, PointTile::Way::out, own.output, item, points, scratch);
+      output_tile_.move(isa, Way::out, own.output, item, points, scratch);
     });
   };
-  packing_.for_each(machine(), team, call, problem().batch * problem().blocks(), tasks_, sample);
+  packing_.for_each(machine(), team, call, problem().batch * problem().blocks(), tasks_, sample_blocks);
 }
 
 }  // namespace voxlane::sampling

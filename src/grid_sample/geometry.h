@@ -54,7 +54,7 @@ struct Method {
     if (points.source == Source::map)
       result.interior.least = std::min(result.interior.least, filter.lead() - 0.5);
 
-    const double rate = result.units.before * result.units.after;
+    const double rate = result.units.rate();
     result.order = std::min(derivative[result.component], filter.taps);
     result.weights = filter.weights;
     for (int i = 0; i < result.order; ++i) result.weights = differentiate(result.weights, rate);

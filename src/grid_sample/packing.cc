@@ -35,20 +35,24 @@ bool Packing::pays(const Problem& problem) {
 Packing::Packing(const Problem& problem, ScratchLayout& shared) {
   if (problem.reading != Reading::packed) return;
   items_ = std::clamp<int64_t>(fitting_items(problem, tile_bytes), 1, problem.batch);
-  packed_ = problem;
-  packed_.dtype = real_for(problem.dtype);
-  packed_.reading = Reading::channels;
-  packed_.wide = false;
-  packed_.channel_stride = 1;
-  packed_.batch_stride = problem.channels;
-  for (int axis = problem.rank - 1; axis >= 0; --axis) {
-    packed_.strides[axis] = problem.axes[axis].size == 1 ? 0 : packed_.batch_stride;
-    packed_.batch_stride *= problem.axes[axis].size;
-  }
-  tile_at_ = shared.add(items_ * packed_.batch_stride * size_of(packed_.dtype));
+  tile_at_ = shared.add(items_ * problem.channels * problem.voxels() * size_of(problem.real));
 }
 
-Call Packing::pack(const Machine& machine, const Team& team, const Call& call, Range items) const {
+Problem Packing::as_packed(const Problem& problem) {
+  Problem packed = problem;
+  packed.dtype = problem.real;
+  packed.reading = Reading::channels;
+  packed.wide = false;
+  packed.channel_stride = 1;
+  packed.batch_stride = problem.channels;
+  for (int axis = problem.rank - 1; axis >= 0; --axis) {
+    packed.strides[axis] = problem.axes[axis].size == 1 ? 0 : packed.batch_stride;
+    packed.batch_stride *= problem.axes[axis].size;
+  }
+  return packed;
+}
+
+void* Packing::pack(const Machine& machine, const Team& team, const Call& call, Range items) const {
   const Problem& problem = call.problem;
   Box from{nullptr,
            problem.dtype,
@@ -58,23 +62,24 @@ Call Packing::pack(const Machine& machine, const Team& team, const Call& call, R
     from.extents[1 + axis] = problem.axes[axis].size;
     from.strides[1 + axis] = problem.strides[axis];
   }
-  const Box to = Box::dense(nullptr, packed_.dtype, from.extents);
+  const Box to = Box::dense(nullptr, problem.real, from.extents);
+  const int64_t item_elements = problem.channels * problem.voxels();
   // Item 0 lies before the tile, and is not read.
   void* zero = const_cast<void*>(simd::beyond(
-      team.shared() + tile_at_, -items.begin * packed_.batch_stride * size_of(packed_.dtype)));
+      team.shared() + tile_at_, -items.begin * item_elements * size_of(problem.real)));
 
   Region all = region_of(from.extents);
   all[0] = items;
   const int cut = items.size() >= machine.threads ? 0 : 1 + problem.flat_axes();
   const int64_t tasks = std::min(
-      all[cut].size(), machine.tasks_for(static_cast<double>(items.size() * packed_.batch_stride)));
+      all[cut].size(), machine.tasks_for(static_cast<double>(items.size() * item_elements)));
   team.for_each(tasks, [&](int64_t task, std::byte* /*scratch*/) {
     Region region = all;
     const Range part = share(all[cut].size(), tasks, task);
     region[cut] = {all[cut].begin + part.begin, all[cut].begin + part.end};
     pack_box(machine.isa, from.at(const_cast<void*>(call.input), region), to.at(zero, region));
   });
-  return {packed_, zero, call.grid, call.output};
+  return zero;
 }
 
 }  // namespace voxlane::sampling

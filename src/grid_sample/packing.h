@@ -32,20 +32,23 @@ class Packing {
       team.run(range.end == blocks ? coarse : Tasks(), {count, run_part});
     };
     if (!is_used()) return share_out(call, {0, blocks}, tasks);
-    for (int64_t first = 0; first < packed_.batch; first += items_) {
-      const Range items{first, std::min(first + items_, packed_.batch)};
-      const Range range{items.begin * packed_.blocks(), items.end * packed_.blocks()};
-      share_out(pack(machine, team, call, items), range, std::min(tasks, range.size()));
+    const Problem packed = as_packed(call.problem);
+    for (int64_t first = 0; first < packed.batch; first += items_) {
+      const Range items{first, std::min(first + items_, packed.batch)};
+      const Range range{items.begin * packed.blocks(), items.end * packed.blocks()};
+      share_out({packed, pack(machine, team, call, items), call.grid, call.output}, range,
+                std::min(tasks, range.size()));
     }
   }
 
  private:
-  Call pack(const Machine& machine, const Team& team, const Call& call, Range items) const;
+  static Problem as_packed(const Problem& problem);
+  /// Returns where item 0 would lie.
+  void* pack(const Machine& machine, const Team& team, const Call& call, Range items) const;
 
   /// Per tile.
   int64_t items_ = 0;
   int64_t tile_at_ = 0;
-  Problem packed_;
 };
 
 }  // namespace voxlane::sampling

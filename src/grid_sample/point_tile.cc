@@ -1,6 +1,5 @@
 #include "grid_sample/point_tile.h"
 
-#include "grid_sample/cpu/kernels.h"
 #include "simd/lookahead.h"
 
 namespace voxlane::sampling {

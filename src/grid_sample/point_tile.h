@@ -2,7 +2,7 @@
 
 #include "core/box.h"
 #include "core/team.h"
-#include "grid_sample/problem.h"
+#include "grid_sample/cpu/kernels.h"
 #include "voxlane/isa.h"
 
 namespace voxlane::sampling {
@@ -26,7 +26,6 @@ class PointTile {
   const PointTensor& tensor() const { return tensor_; }
   void* data_for(const void* data, Range points, std::byte* scratch) const;
 
-  enum class Way : std::uint8_t { in, out };
   /// Between the tensor and the tile, if there is one.
   void move(Isa isa, Way way, const void* data, int64_t item, Range points,
             std::byte* scratch) const;

@@ -29,6 +29,8 @@ struct Units {
   double before = 1;
   double after = 1;
   double offset = 0;
+
+  constexpr double rate() const { return before * after; }
 };
 
 constexpr double centre(int64_t size) { return static_cast<double>(size - 1) / 2; }

@@ -282,6 +282,7 @@ int64_t Sampler::tasks_for(int64_t blocks, int64_t channels) const {
 std::string Sampler::describe_kernel(int64_t tasks) const {
   return text("kernel=", kernel_->name, copies_input_ ? " input=copied" : "",
               problem_.has_tiles ? " points=tiled" : "",
+              sorting_.tasks() > 0 ? " points=sortable" : "",
               problem_.joins_items() ? " items=joined" : "", " tile=", block_points,
               " tasks=", tasks, " index=", problem_.wide ? 64 : 32);
 }

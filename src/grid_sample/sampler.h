@@ -6,6 +6,7 @@
 #include "grid_sample/packing.h"
 #include "grid_sample/point_tile.h"
 #include "grid_sample/problem.h"
+#include "grid_sample/sorting.h"
 #include "voxlane/spline_filter.h"
 #include "voxlane/strided_copy.h"
 #include "voxlane/window.h"
@@ -65,6 +66,9 @@ class Sampler : public Operation {
   /// Returns the stand-in, or the operand if none was planned.
   const void* make(const StandIn& stand_in, const void* operand, const Team& team) const;
 
+  void plan_sorting(ScratchLayout& shared);
+  const Sorting& sorting() const { return sorting_; }
+
   /// `output` is the output or its gradient.
   cuda::Sampling for_cuda(const TensorDesc& output) const;
 
@@ -93,6 +97,7 @@ class Sampler : public Operation {
   GridSampleOptions options_;
   Problem problem_;
   const Kernel* kernel_ = nullptr;
+  Sorting sorting_;
   /// (N, components, points...). Theta is none.
   TensorDesc grid_;
   /// The input, and what the kernels read: itself, a copy, or its coefficients.
@@ -117,6 +122,7 @@ class Forward : public Sampler {
  private:
   std::string choices() const override;
   void execute(const Pointers& data, const Team& team) const override;
+  void sample(const Call& call, const Team& team) const;
 
   Packing packing_;
   StandIn source_;
@@ -136,17 +142,14 @@ class Backward final : public Sampler {
  private:
   std::string choices() const override;
   void execute(const Pointers& data, const Team& team) const override;
-  void find_gradients(const Call& call, void* of_read, void* of_points, const Team& team) const;
+  void find_gradients(const Call& call, void* of_read, const GridGradient& of_grid,
+                      const Team& team) const;
 
   void plan_grad_output(const TensorDesc& given);
   void plan_input_gradient(const TensorDesc& gradient);
   void plan_slabs(const TensorDesc& gradient);
   void plan_grid_gradient(const TensorDesc& gradient);
-  void plan_bins();
-  bool is_scattered(const Keys& keys) const;
-  int64_t key_count() const {
-    return slabs_.keying.key_of(problem().axes[slabs_.keying.axis].size - 1) + 1;
-  }
+  bool are_far_apart(const Keys& keys) const;
   int64_t tasks_of(const Slabs& slabs) const {
     return ceil_div(problem().input_batch, slabs.items) * slabs.channel_groups * slabs.count;
   }
@@ -163,8 +166,6 @@ class Backward final : public Sampler {
   bool wants_grid_ = false;
   Packing packing_;
   int64_t grid_tasks_ = 0;
-  /// Per item of the grid, or 0.
-  int64_t bins_ = 0;
 
   ScratchLayout shared_;
   int64_t keys_at_ = 0;

@@ -23,6 +23,11 @@ StandIn Sampler::plan_source(ScratchLayout& shared) {
   return {prefilter, shared.add(read_.elements() * size_of(read_.dtype))};
 }
 
+void Sampler::plan_sorting(ScratchLayout& shared) {
+  sorting_ = Sorting(problem_, machine(), shared);
+  reserve(sorting_.tasks(), block_bytes(problem_));
+}
+
 const void* Sampler::make(const StandIn& stand_in, const void* operand, const Team& team) const {
   if (!stand_in.plan) return operand;
   void* made = team.shared() + stand_in.at;

@@ -76,7 +76,7 @@ struct alignas(cache_line) Block {
   /// The grid after this block's, for `locate` to prefetch: one stream per axis, each with
   /// `next_grid_step` bytes per point.
   const void* next_grid[max_axes];
-  int next_grid_step;
+  int64_t next_grid_step;
 };
 
 /// A worker's scratch memory.

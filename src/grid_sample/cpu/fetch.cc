@@ -169,7 +169,8 @@ HWY_NOINLINE void gather_points(const T* from, std::span<const PointRun> runs, L
   }
 }
 
-/// A grid's components lie in planes, or side by side and then are cut into as many streams.
+/// A grid's components lie in planes, or side by side. Then the axes take turns on one stream,
+/// which the processor's own prefetcher runs ahead of.
 template <class Real>
 void look_past(const Call& call, const Place& place, Block<Real>& block) {
   const PointTensor& grid = call.problem.grid;
@@ -177,8 +178,8 @@ void look_past(const Call& call, const Place& place, Block<Real>& block) {
   const int64_t size = size_of(grid.dtype);
   const int64_t start =
       place.item * grid.batch_stride + (follows ? grid.offset_of(place.following) : 0);
-  const int64_t apart = grid.row.from == 1 ? grid.component_stride : block_points;
-  block.next_grid_step = follows ? static_cast<int>(size) : 0;
+  const int64_t apart = grid.row.from == 1 ? grid.component_stride : group<Real>;
+  block.next_grid_step = follows ? grid.row.from * size : 0;
   for (int axis = 0; axis < max_axes; ++axis) {
     block.next_grid[axis] = simd::beyond(call.grid, follows ? (start + axis * apart) * size : 0);
   }

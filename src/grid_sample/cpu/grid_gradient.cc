@@ -11,7 +11,6 @@
 #include <hwy/foreach_target.h>
 
 #include "grid_sample/cpu/dots-inl.h"
-#include "grid_sample/cpu/slabs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
@@ -89,7 +88,8 @@ class Differentiator {
     const int rank = problem_.rank;
     if (!problem_.filter.blends() || problem_.channels == 0 || problem_.batch == 0)
       return write_zeros(steps);
-    for_each_block(call_, steps, wanted(), scratch_, [&](const BlockPair<Real>& pair) HWY_ATTR {
+    const Wanted wanted{.patches = problem_.locates_patches(), .slopes = true, .inside = filled_};
+    for_each_block(call_, steps, wanted, scratch_, [&](const BlockPair<Real>& pair) HWY_ATTR {
       const Place& place = pair.place;
       differentiate(pair);
       if (problem_.is_affine()) {
@@ -98,38 +98,12 @@ class Differentiator {
             problem_, pair.block,
             static_cast<Real*>(gradient_.partials) + place.index * rank * (rank + 1));
       }
-      write(place, pair.block);
+      write_points(Staging<Real>::by_component(pair.block.coordinate[0]), *gradient_.tensor,
+                   gradient_.data, place.item, place.run, {0, rank});
     });
   }
 
-  void run(const Bin& bin) {
-    const Locator<Real> locate(problem_, wanted());
-    Block<Real>& block = *scratch_.blocks;
-    Selection selection(problem_, bin.keys, bin.item, {.range = bin.range, .strict = true});
-    const auto next = [&] { return selection.next(scratch_.runs[0]); };
-    for (auto runs = next(); !runs.empty(); runs = next()) {
-      const Place place(bin.item, runs);
-      fetch(call_, place, block);
-      locate(block);
-      differentiate({place, block, place, block});
-      write(place, block);
-    }
-  }
-
  private:
-  Wanted wanted() const {
-    return {.patches = problem_.locates_patches(), .slopes = true, .inside = filled_};
-  }
-
-  void write(const Place& place, Block<Real>& block) const {
-    Real* next = block.coordinate[0];
-    for (const PointRun& run : place.runs()) {
-      write_points(Staging<Real>::by_component(next), gradient_.tensor, gradient_.data, place.item,
-                   run, {0, problem_.rank});
-      next += run.count;
-    }
-  }
-
   void write_zeros(Range steps) const {
     const int rank = problem_.rank;
     if (problem_.is_affine()) {
@@ -141,7 +115,7 @@ class Differentiator {
     Real zero = 0;
     for (int64_t step = steps.begin; step < steps.end; ++step) {
       const Place place(problem_, step);
-      write_points<Real>({&zero, 0, 0}, gradient_.tensor, gradient_.data, place.item, place.run,
+      write_points<Real>({&zero, 0, 0}, *gradient_.tensor, gradient_.data, place.item, place.run,
                          {0, rank});
     }
   }
@@ -165,7 +139,7 @@ class Differentiator {
     }
     const Lookahead target = problem_.is_affine()
                                  ? Lookahead()
-                                 : look_at(gradient_.tensor, gradient_.data, place.item,
+                                 : look_at(*gradient_.tensor, gradient_.data, place.item,
                                            pair.next_place.run, {0, problem_.rank});
     visit_stencil<2, 3, 4, 5, 6>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
       contract_block<Rank, Taps>(problem_, scratch_.dots, target, pair.block);
@@ -197,7 +171,7 @@ class Differentiator {
   void for_each_gradient(int64_t item, Place place, const Visit& visit) {
     const PointTensor& output = problem_.output;
     const bool direct = output.dtype == dtype_of<Real> && output.is_planar() &&
-                        place.selected.empty() && place.run.count % group<Real> == 0;
+                        place.run.count % group<Real> == 0;
     place.item = item;
     for (int64_t first = 0; first < problem_.channels; first += planes_at_once) {
       const Range channels{first, std::min(first + planes_at_once, problem_.channels)};
@@ -291,12 +265,6 @@ void grid_gradient_blocks(const Call& call, const GridGradient& gradient, Range 
               [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(steps); });
 }
 
-void grid_gradient_bin(const Call& call, const GridGradient& gradient, const Bin& bin,
-                       std::byte* memory) {
-  visit_float(kernel_type(call.problem),
-              [&]<class T>() HWY_ATTR { Differentiator<T>(call, gradient, memory).run(bin); });
-}
-
 }  // namespace
 }  // namespace voxlane::sampling::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -307,11 +275,6 @@ namespace voxlane::sampling {
 void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, Range steps,
                    std::byte* memory) {
   VOXLANE_CHOOSE(isa, grid_gradient_blocks)(call, gradient, steps, memory);
-}
-
-void grid_gradient(Isa isa, const Call& call, const GridGradient& gradient, const Bin& bin,
-                   std::byte* memory) {
-  VOXLANE_CHOOSE(isa, grid_gradient_bin)(call, gradient, bin, memory);
 }
 
 }  // namespace voxlane::sampling

@@ -98,12 +98,11 @@ std::span<const PointRun> Selection::next(PointRun* runs) {
   const auto [least, most] = test_.range;
   PointRun* end = runs;
   for (int64_t room = block_points; room > 0 && block_ * block_points < points_; ++block_) {
-    // A block's range leaves its negative keys out.
+    // A block's range leaves its negative keys out, and their points may come along.
     const KeyRange keys = keys_ == nullptr ? test_.range : ranges_[block_];
-    const bool apart = keys.most < test_.beyond && (keys.most < least || keys.least > most);
-    if (apart && least >= 0) continue;
+    if (keys.most < test_.beyond && (keys.most < least || keys.least > most)) continue;
     const Range points = piece(points_, block_points, block_);
-    if (!test_.strict && least <= keys.least && keys.most <= most) {
+    if (least <= keys.least && keys.most <= most) {
       if ((room -= points.size()) < 0) break;
       *end++ = {points.begin, static_cast<int>(points.size())};
       continue;

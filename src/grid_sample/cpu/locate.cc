@@ -44,7 +44,7 @@ HWY_NOINLINE void locate_direct(const VectorLocator<Taps, Real>* locators, Block
     auto origin = hn::Zero(di);
     auto some = hn::Not(hn::FirstN(d, 0));
     VOXLANE_UNROLL for (int axis = 0; axis < Axes; ++axis) {
-      prefetch(block.next_grid[axis], at * int64_t{block.next_grid_step});
+      prefetch(block.next_grid[axis], at * block.next_grid_step);
       const auto touch = locators[axis].template place_direct<Folds, Slopes>(
           block, Axes > 1 ? axis : locators[0].index(), at, origin);
       some = hn::And(some, touch.some);

@@ -41,8 +41,6 @@ class Selection {
     KeyRange range;
     /// Keys from this one on pass too.
     Key beyond = std::numeric_limits<Key>::max();
-    /// Otherwise points with negative keys may come along with their block.
-    bool strict = false;
   };
 
   /// Without keys, every point passes.

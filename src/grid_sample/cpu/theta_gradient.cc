@@ -18,7 +18,7 @@ void sum_partials(const Problem& problem, const GridGradient& gradient) {
   VOXLANE_ASSERT(problem.is_affine());
   const int entries = rank * (rank + 1);
   const auto* partial = static_cast<const Real*>(gradient.partials);
-  const PointTensor& tensor = gradient.tensor;
+  const PointTensor& tensor = *gradient.tensor;
   for (int64_t item = 0; item < problem.grid_batch; ++item) {
     std::array<double, size_t{max_axes} * (max_axes + 1)> sums{};
     for (int64_t block = 0; block < problem.blocks(); ++block, partial += entries) {

@@ -1,0 +1,114 @@
+#include "grid_sample/sorting.h"
+
+#include <limits>
+#include <utility>
+
+namespace voxlane::sampling {
+namespace {
+
+// These decide the order of sums, so none of them comes from the machine.
+
+/// Of the channels that are read or summed at once. Less stays in the last-level cache.
+constexpr int64_t least_sorted_bytes = 16 << 20;
+constexpr int64_t channels_at_once = 16;
+/// Points that are sparser share no cache lines in any order.
+constexpr int64_t most_voxels_per_point = 64;
+
+int64_t numbers_per_point(const Problem& p) { return p.channels + 2 * p.rank + 1; }
+
+bool may_pay(const Problem& p) {
+  const int64_t bytes = p.voxels() * std::min(p.channels, channels_at_once) * size_of(p.real);
+  // A warp is never scattered, and must not have to make room for a copy of its grid.
+  const bool is_like_a_warp =
+      std::ranges::count_if(p.output_size, [](int64_t size) { return size > 1; }) >= p.rank &&
+      p.point_count > p.voxels() * p.channels / numbers_per_point(p);
+  const bool holds_results = p.is_backward || (p.filter.blends() && !p.votes);
+  return p.points.source == Source::grid && holds_results && bytes > least_sorted_bytes &&
+         p.batch > 0 && !p.has_tiles && !p.joins_items() && !is_like_a_warp &&
+         p.point_count >= p.voxels() / most_voxels_per_point &&
+         p.point_count <= std::numeric_limits<int32_t>::max();
+}
+
+PointTensor list_of(const Problem& p, int64_t components) {
+  return PointTensor::of(
+      {p.real, {1, components, p.point_count}, {components * p.point_count, 1, components}},
+      row_major);
+}
+
+}  // namespace
+
+Sorting::Sorting(const Problem& problem, const Machine& machine, ScratchLayout& shared) {
+  if (!may_pay(problem)) return;
+  const int64_t points = problem.point_count;
+  items_ = problem.grid_batch;
+  // A part has counts of its own, which must not outnumber its points.
+  parts_ = std::min(ceil_div(machine.threads, items_), ceil_div(points, sort_buckets));
+  counts_at_ = shared.add(tasks() * sort_buckets * int64_t{sizeof(int32_t)});
+  places_at_ = shared.add(items_ * points * int64_t{sizeof(int32_t)});
+  const auto add_copy = [&](int64_t rows) {
+    return shared.add(rows * points * size_of(problem.real) + cache_line);
+  };
+  grid_at_ = add_copy(items_ * problem.rank);
+  output_at_ = add_copy(problem.batch * problem.channels);
+  if (problem.is_backward) gradient_at_ = add_copy(items_ * problem.rank);
+}
+
+Problem Sorting::as_sorted(const Problem& problem) {
+  Problem sorted = problem;
+  sorted.grid = list_of(problem, problem.rank);
+  if (problem.grid_batch == 1) sorted.grid.batch_stride = 0;
+  sorted.output = list_of(problem, problem.channels);
+  sorted.strips = Strips(problem.blocks(), 0, problem.blocks());
+  return sorted;
+}
+
+// A counting sort, which keeps the order within a bucket however the points are parted.
+bool Sorting::find_places(Isa isa, const Team& team, const Call& call) const {
+  bool scattered = false;
+  team.for_each(std::min<int64_t>(tasks(), 1), [&](int64_t /*task*/, std::byte* scratch) {
+    scattered = are_scattered(isa, call, scratch);
+  });
+  if (!scattered) return false;
+
+  const int64_t points = call.problem.point_count;
+  const auto counts_of = [&](int64_t task) {
+    return buffer_at<int32_t>(team.shared(), counts_at_) + task * sort_buckets;
+  };
+  const auto for_each_part = [&](const auto& visit) {
+    team.for_each(tasks(), [&](int64_t task, std::byte* scratch) {
+      const int64_t item = task / parts_;
+      visit(item, share(points, parts_, task % parts_), counts_of(task),
+            buffer_at<int32_t>(team.shared(), places_at_) + item * points, scratch);
+    });
+  };
+  for_each_part([&](int64_t item, Range part, int32_t* counts, int32_t* buckets, std::byte* memory) {
+    find_buckets(isa, call, item, part, buckets, memory);
+    std::fill_n(counts, sort_buckets, 0);
+    for (int64_t point = part.begin; point < part.end; ++point) ++counts[buckets[point]];
+  });
+  for (int64_t first = 0; first < tasks(); first += parts_) {
+    int32_t next = 0;
+    for (int bucket = 0; bucket < sort_buckets; ++bucket) {
+      for (int64_t task = first; task < first + parts_; ++task)
+        next += std::exchange(counts_of(task)[bucket], next);
+    }
+  }
+  for_each_part([](int64_t, Range part, int32_t* next, int32_t* places, std::byte*) {
+    for (int64_t point = part.begin; point < part.end; ++point)
+      places[point] = next[places[point]]++;
+  });
+  return true;
+}
+
+void Sorting::move(Isa isa, const Team& team, const Problem& problem, Way way, const Copy& copy,
+                   int64_t batch) const {
+  const int64_t points = problem.point_count;
+  team.for_each(batch * parts_, [&](int64_t task, std::byte* scratch) {
+    const int64_t item = task / parts_;
+    const int32_t* places = buffer_at<int32_t>(team.shared(), places_at_) + item % items_ * points;
+    move_sorted(isa, problem, way, copy, item, share(points, parts_, task % parts_), places,
+                scratch);
+  });
+}
+
+}  // namespace voxlane::sampling
