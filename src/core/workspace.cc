@@ -33,7 +33,8 @@ BorrowedWorkspace::BorrowedWorkspace(const char* subject, std::size_t bytes) {
 }
 
 BorrowedWorkspace::~BorrowedWorkspace() {
-  constexpr std::size_t most_kept = 32 << 20;
+  // A float32 copy of a scan of 256^3, and the scratch memory of many threads.
+  constexpr std::size_t most_kept = 96 << 20;
   if (block_.bytes == 0 || block_.bytes > most_kept) return;
   if (Block* kept = spare()) *kept = std::move(block_);
 }

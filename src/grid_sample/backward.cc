@@ -59,7 +59,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
     if (problem().filter.blends()) source_ = plan_source(shared_);
     plan_grid_gradient(by_point);
   }
-  plan_sorting(shared_);
+  plan_sorting(shared_, input_gradient.wanted);
   reserve_shared(shared_.bytes());
 }
 
@@ -101,19 +101,21 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
   const auto per_plane = [&](int64_t tasks) {
     return planes % machine().threads == 0 ? 1 : ceil_div(std::min(worthwhile, tasks), planes);
   };
+  // The grid's gradient takes about as long, and occupies the other threads.
+  const int64_t owners = wants_grid_ ? ceil_div(machine().threads, 2) : machine().threads;
   if (p.joins_items() && p.input_batch > 1) {
-    s.keying.axis = p.flat_axes();
-    s.thickness = p.axes[s.keying.axis].size;
-    s.count = 1;
+    s.keep_whole(p);
     s.items = std::clamp<int64_t>(
         machine().cache_bytes / joined_tiles_per_cache / voxel_bytes / p.voxels(), 1,
         ceil_div(p.input_batch, worthwhile));
+  } else if (per_plane(owners) == 1 && s.patches && s.matches_tile(p) && !p.is_list()) {
+    // This needs neither keys nor memory. A list's points would find nothing of it in the cache.
+    s.keep_whole(p);
+    s.in_place = true;
   } else {
     s.cut(p, machine().cache_bytes,
           {per_plane(machine().threads), per_plane(slabs_per_thread * machine().threads)});
   }
-  // The grid's gradient takes about as long, and occupies the other threads.
-  const int64_t owners = wants_grid_ ? ceil_div(machine().threads, 2) : machine().threads;
   thick_slabs_ = s.for_scattered(p, machine().cache_bytes, per_plane(owners));
   const int64_t size = p.axes[s.keying.axis].size;
   const int64_t slices = thick_slabs_.thickness + 2 * s.margin(p.filter.taps);
@@ -122,7 +124,7 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
     refuse("input has shape ", gradient.shape,
            ", expected a slab of it to hold fewer than 2^31 sums");
   }
-  reserve(tasks_of(s), block_bytes(p) + tile_voxels * voxel_bytes);
+  reserve(tasks_of(s), block_bytes(p) + (s.in_place ? 0 : tile_voxels * voxel_bytes));
 
   if (s.count == 1) return;
   const int64_t blocks = p.grid_batch * p.blocks();
@@ -166,7 +168,7 @@ std::string Backward::choices() const {
     tile.push_back(axis == slabs_.keying.axis ? slabs_.thickness : problem().axes[axis].size);
   }
   return text(line, wants_grid_ ? " and " : "", "kernel=slabs tile=", tile,
-              " tasks=", tasks_of(slabs_), " index=32");
+              slabs_.in_place ? " sums=in_place" : "", " tasks=", tasks_of(slabs_), " index=32");
 }
 
 void Backward::execute(const Pointers& data, const Team& team) const {

@@ -38,7 +38,7 @@ void Forward::plan(const TensorDesc& result) {
   ScratchLayout shared;
   packing_ = Packing(p, shared);
   source_ = plan_source(shared);
-  plan_sorting(shared);
+  plan_sorting(shared, false);
   reserve_shared(shared.bytes());
 }
 
@@ -63,7 +63,8 @@ void Forward::sample(const Call& call, const Team& team) const {
       output_tile_.move(isa, Way::out, own.output, item, points, scratch);
     });
   };
-  packing_.for_each(machine(), team, call, problem().batch * problem().blocks(), tasks_, sample_blocks);
+  packing_.for_each(machine(), team, call, problem().batch * problem().blocks(), tasks_,
+                    sample_blocks);
 }
 
 }  // namespace voxlane::sampling

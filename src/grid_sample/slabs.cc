@@ -24,6 +24,21 @@ double ratio(int64_t a, int64_t b) {
 
 }  // namespace
 
+bool Slabs::matches_tile(const Problem& problem) const {
+  bool is_dense = problem.channels == width && (width == 1 || channel_stride == 1);
+  int64_t step = width;
+  for (int axis = problem.rank - 1; axis >= problem.flat_axes(); step *= problem.axes[axis--].size)
+    is_dense &= strides[axis] == step;
+  return is_dense && problem.dtype == problem.real &&
+         step < std::numeric_limits<int32_t>::max() / 2;
+}
+
+void Slabs::keep_whole(const Problem& problem) {
+  keying.axis = problem.flat_axes();
+  thickness = problem.axes[keying.axis].size;
+  count = 1;
+}
+
 void Slabs::cut(const Problem& problem, int64_t cache_bytes, Counts counts) {
   const int overlap = problem.filter.taps - 1;
   const int64_t cached_voxels = cached_tile_factor * cache_bytes / size_of(problem.real) / width;

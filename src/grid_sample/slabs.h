@@ -44,6 +44,8 @@ struct Slabs {
   /// Whether stencils are added as patches, for which a tile has margins that are thrown away.
   /// Otherwise each tap is added on its own.
   bool patches = false;
+  /// Whether each batch item of the gradient is its own tile.
+  bool in_place = false;
   Keying keying;
   int64_t thickness = 0;
   int64_t count = 0;
@@ -55,7 +57,11 @@ struct Slabs {
   int64_t channel_stride = 0;
   std::array<int64_t, max_axes> strides{};
 
-  /// Sets `keying`, `thickness` and `count`.
+  /// Whether the gradient holds each batch item as a whole tile would.
+  bool matches_tile(const Problem& problem) const;
+
+  // These set `keying`, `thickness` and `count`.
+  void keep_whole(const Problem& problem);
   void cut(const Problem& problem, int64_t cache_bytes, Counts counts);
 
   /// Each slab of scattered points reads all of the output's gradient, and visits its tile in no

@@ -11,23 +11,8 @@ namespace {
 /// Of the channels that are read or summed at once. Less stays in the last-level cache.
 constexpr int64_t least_sorted_bytes = 16 << 20;
 constexpr int64_t channels_at_once = 16;
-/// Points that are sparser share no cache lines in any order.
-constexpr int64_t most_voxels_per_point = 64;
-
-int64_t numbers_per_point(const Problem& p) { return p.channels + 2 * p.rank + 1; }
-
-bool may_pay(const Problem& p) {
-  const int64_t bytes = p.voxels() * std::min(p.channels, channels_at_once) * size_of(p.real);
-  // A warp is never scattered, and must not have to make room for a copy of its grid.
-  const bool is_like_a_warp =
-      std::ranges::count_if(p.output_size, [](int64_t size) { return size > 1; }) >= p.rank &&
-      p.point_count > p.voxels() * p.channels / numbers_per_point(p);
-  const bool holds_results = p.is_backward || (p.filter.blends() && !p.votes);
-  return p.points.source == Source::grid && holds_results && bytes > least_sorted_bytes &&
-         p.batch > 0 && !p.has_tiles && !p.joins_items() && !is_like_a_warp &&
-         p.point_count >= p.voxels() / most_voxels_per_point &&
-         p.point_count <= std::numeric_limits<int32_t>::max();
-}
+/// A cache line of float32. Points that are sparser share few of those in any order.
+constexpr int64_t most_voxels_per_point = 16;
 
 PointTensor list_of(const Problem& p, int64_t components) {
   return PointTensor::of(
@@ -37,8 +22,23 @@ PointTensor list_of(const Problem& p, int64_t components) {
 
 }  // namespace
 
+bool Sorting::may_pay(const Problem& problem, bool scatters) {
+  const Problem& p = problem;
+  if (p.points.source != Source::grid || p.batch == 0 || p.has_tiles || p.joins_items())
+    return false;
+  // To read a lone channel misses the cache about as often as to sort does.
+  const bool reads_much = p.channels > 1 && p.filter.blends() && !p.votes;
+  const int64_t bytes = p.voxels() * std::min(p.channels, channels_at_once) * size_of(p.real);
+  // A warp is not scattered, and must not have to make room for copies larger than its input.
+  const bool is_like_a_warp =
+      std::ranges::count_if(p.output_size, [](int64_t size) { return size > 1; }) >= p.rank &&
+      p.point_count > p.voxels() * p.channels / (p.channels + 2 * p.rank + 1);
+  return (reads_much || scatters) && bytes > least_sorted_bytes && !is_like_a_warp &&
+         p.point_count >= p.voxels() / most_voxels_per_point &&
+         p.point_count <= std::numeric_limits<int32_t>::max();
+}
+
 Sorting::Sorting(const Problem& problem, const Machine& machine, ScratchLayout& shared) {
-  if (!may_pay(problem)) return;
   const int64_t points = problem.point_count;
   items_ = problem.grid_batch;
   // A part has counts of its own, which must not outnumber its points.
@@ -81,11 +81,12 @@ bool Sorting::find_places(Isa isa, const Team& team, const Call& call) const {
             buffer_at<int32_t>(team.shared(), places_at_) + item * points, scratch);
     });
   };
-  for_each_part([&](int64_t item, Range part, int32_t* counts, int32_t* buckets, std::byte* memory) {
-    find_buckets(isa, call, item, part, buckets, memory);
-    std::fill_n(counts, sort_buckets, 0);
-    for (int64_t point = part.begin; point < part.end; ++point) ++counts[buckets[point]];
-  });
+  for_each_part(
+      [&](int64_t item, Range part, int32_t* counts, int32_t* buckets, std::byte* memory) {
+        find_buckets(isa, call, item, part, buckets, memory);
+        std::fill_n(counts, sort_buckets, 0);
+        for (int64_t point = part.begin; point < part.end; ++point) ++counts[buckets[point]];
+      });
   for (int64_t first = 0; first < tasks(); first += parts_) {
     int32_t next = 0;
     for (int bucket = 0; bucket < sort_buckets; ++bucket) {

@@ -12,10 +12,12 @@ class Sorting {
  public:
   /// Does not sort.
   Sorting() = default;
-  /// Makes room, if the problem's points may be worth sorting.
   Sorting(const Problem& problem, const Machine& machine, ScratchLayout& shared);
 
-  /// Each needs `block_bytes`. 0 if there is no room.
+  /// If the points turn out to be scattered. A pass that `scatters` finds the input's gradient.
+  static bool may_pay(const Problem& problem, bool scatters);
+
+  /// Each needs `block_bytes`.
   int64_t tasks() const { return items_ * parts_; }
 
   /// Calls `work(call, grad_grid)`, with sorted copies if the points are scattered. `grad_grid` is

@@ -200,12 +200,12 @@ bool is_safe(Real gradient) {
 }
 
 template <class Real>
-bool are_safe(const Real* gradients, int count) {
+bool are_safe(const Real* gradients, int64_t count) {
   const Narrow<Real> d;
   auto safe = hn::Not(hn::FirstN(d, 0));
-  int at = 0;
-  for (; at + group<Real> <= count; at += group<Real>)
-    safe = hn::And(safe, hn::Le(hn::Abs(hn::LoadU(d, gradients + at)), hn::Set(d, largest_safe)));
+  int64_t at = 0;
+  _Pragma("GCC unroll 4") for (; at + group<Real> <= count; at += group<Real>) safe =
+      hn::And(safe, hn::Le(hn::Abs(hn::LoadU(d, gradients + at)), hn::Set(d, largest_safe)));
   return hn::AllTrue(d, safe) && std::all_of(gradients + at, gradients + count, is_safe<Real>);
 }
 

@@ -13,17 +13,16 @@ HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
 
 /// Blends the last `Axes` axes of a vector's patches, from their row `first` on.
-template <int Axes, int Taps, bool Masked, class Real, class Rows>
-HWY_INLINE auto blend_patch(const Rows& rows, int first, const Real* weights,
-                            const int64_t* origins) {
+template <int Axes, int Taps, bool Masked, class V, class Rows>
+HWY_INLINE V blend_patch(const Rows& rows, int first, const V* weights, const int64_t* origins) {
   if constexpr (Axes == 1) {
-    hn::Vec<Narrow<Real>> taps[Taps];
-    gather_runs<Taps>(Narrow<Real>(), rows(first), origins, taps);
+    V taps[Taps];
+    gather_runs<Taps>(hn::DFromV<V>(), rows(first), origins, taps);
     return weigh<Taps, Masked>(weights, weights, [&](int k) HWY_ATTR { return taps[k]; });
   } else {
     return weigh<Taps, Masked>(weights, weights, [&](int k) HWY_ATTR VOXLANE_INLINED {
       return blend_patch<Axes - 1, Taps, Masked>(rows, first + k * stencil_size(Axes - 2, Taps),
-                                                 weights + max_taps * pitch, origins);
+                                                 weights + Taps, origins);
     });
   }
 }
@@ -125,6 +124,12 @@ HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, 
   planes.template prefetch_patches<Rank, Taps, One>(at);
   const auto origins = origins_at(block, at);
   const Real* weights = block.weight[0][0] + at;
+  // Those of a linear patch fit the registers, and serve all planes from there.
+  hn::Vec<Narrow<Real>> held[Rank * Taps];
+  if constexpr (Taps < 4) {
+    VOXLANE_UNROLL for (int i = 0; i < Rank * Taps; ++i) held[i] =
+        weight_of(block.weight[i / Taps][0] + at, i % Taps);
+  }
   const T* plane = planes.first;
   out += at;
   for (int left = One ? 1 : planes.count; left > 0;
@@ -137,7 +142,7 @@ HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, 
       const auto rows = [&](int row) HWY_ATTR VOXLANE_INLINED {
         return row_of<Rank, Taps>(plane, planes.strides, row);
       };
-      hn::StoreU(blend_patch<Rank, Taps, Masked>(rows, 0, weights, origins.data()), Narrow<Real>(),
+      hn::StoreU(blend_patch<Rank, Taps, Masked>(rows, 0, held, origins.data()), Narrow<Real>(),
                  out);
     }
   }

@@ -140,6 +140,22 @@ HWY_INLINE void copy_run(const Real* from, int64_t count, Loop across, Real* to)
   }
 }
 
+/// Likewise for the points of a grid, whose `Rank` components lie side by side.
+template <int Rank, class Real>
+HWY_NOINLINE void split_runs(const Real* grid, std::span<const PointRun> runs, Real* to) {
+  for (const PointRun& run : runs) {
+    const Real* from = grid + run.first * Rank;
+    for_each_vector<1>(
+        Narrow<Real>(), run.count, [=]<int, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+          hn::Vec<D> v[Rank];
+          if constexpr (Rank == 2) hn::LoadInterleaved2(d, from + 2 * at, v[0], v[1]);
+          if constexpr (Rank == 3) hn::LoadInterleaved3(d, from + 3 * at, v[0], v[1], v[2]);
+          VOXLANE_UNROLL for (int k = 0; k < Rank; ++k) hn::StoreU(v[k], d, to + k * pitch + at);
+        });
+    to += run.count;
+  }
+}
+
 /// Scattered points come in runs of one or two. Many misses are in flight at once only if no branch
 /// depends on their lengths, so they are listed first.
 constexpr int short_run = 4;
@@ -224,10 +240,15 @@ void read_points(const PointTensor& tensor, const void* data, int64_t item,
         gather_points(static_cast<const T*>(data) + start, runs, points, across, to.data);
     });
   }
-  const bool plain = flat && tensor.dtype == dtype_of<Real> && points.from == 1 && points.to == 1;
+  const bool is_bare = flat && tensor.dtype == dtype_of<Real> && points.to == 1;
+  if (is_bare && across.from == 1 && across.to == pitch && points.from == across.extent) {
+    const Real* grid = static_cast<const Real*>(data) + start;
+    if (across.extent == 2) return split_runs<2>(grid, runs, to.data);
+    if (across.extent == 3) return split_runs<3>(grid, runs, to.data);
+  }
   Real* next = to.data;
   for (const PointRun& run : runs) {
-    if (plain) {
+    if (is_bare && points.from == 1) {
       copy_run(static_cast<const Real*>(data) + start + run.first, run.count, across, next);
       next += run.count;
       continue;

@@ -99,8 +99,8 @@ HWY_NOINLINE void locate_vectors(const std::byte* memory, int given_axes, Block<
     if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
       if constexpr (Taps <= 2 && Patches && K != Kind::split) {
         if (const Edge edge = locators[0].edge(); edge != Edge::any) {
-          // Any scattered vector may be at an edge, and a wrong guess costs more than assuming so.
-          const int end = locators[axes - 1].is_scattered(block, at) ? count : at + group<Real>;
+          // A wrong guess costs more than taking an interior vector for one at an edge.
+          const int end = locators[axes - 1].has_many_edges(block, at) ? count : at + group<Real>;
           edge == Edge::direct ? locate_direct<Axes, false, Slopes>(locators, block, at, end)
                                : locate_direct<Axes, true, Slopes>(locators, block, at, end);
           if (end == count) return;

@@ -221,18 +221,26 @@ HWY_INLINE V add_tap(V sum, V value, V weight, V mask_weight) {
   return result;
 }
 
-/// The sum over taps k of `value(k)` times the vector in row k of `weights`. A tap is masked where
-/// its weight in `masks` is.
-template <int Taps, bool Masked, class Real, class Value>
-HWY_INLINE auto weigh(const Real* weights, const Real* masks, const Value& value) {
-  const Narrow<Real> d;
-  // From +0, so that a point gives the same zero whether or not its vector is skipped as outside.
-  auto sum = hn::MulAdd(value(0), hn::Load(d, weights), hn::Zero(d));
-  if constexpr (Masked) sum = hn::IfThenZeroElse(hn::IsNaN(hn::Load(d, masks)), sum);
-  VOXLANE_UNROLL for (int k = 1; k < Taps; ++k) {
-    sum = add_tap<Masked>(sum, value(k), hn::Load(d, weights + k * pitch),
-                          hn::Load(d, masks + k * pitch));
+/// Tap k's vector, from the rows of a block or from registers.
+template <class Weight>
+HWY_INLINE auto weight_of(const Weight* weights, int k) {
+  if constexpr (std::is_floating_point_v<Weight>) {
+    return hn::Load(Narrow<Weight>(), weights + k * pitch);
+  } else {
+    return weights[k];
   }
+}
+
+/// The sum over taps k of `value(k)` times its weight. A tap is masked where its weight in `masks`
+/// is.
+template <int Taps, bool Masked, class Weight, class Value>
+HWY_INLINE auto weigh(const Weight* weights, const Weight* masks, const Value& value) {
+  // From +0, so that a point gives the same zero whether or not its vector is skipped as outside.
+  const auto first = value(0);
+  auto sum = hn::MulAdd(first, weight_of(weights, 0), hn::Zero(hn::DFromV<decltype(value(0))>()));
+  if constexpr (Masked) sum = hn::IfThenZeroElse(hn::IsNaN(weight_of(masks, 0)), sum);
+  VOXLANE_UNROLL for (int k = 1; k < Taps; ++k) sum =
+      add_tap<Masked>(sum, value(k), weight_of(weights, k), weight_of(masks, k));
   return sum;
 }
 

@@ -72,7 +72,8 @@ class TileOwner {
         gradient_(gradient),
         slabs_(gradient.slabs),
         scratch_(problem_, memory),
-        sums_(reinterpret_cast<Real*>(memory + block_bytes(problem_))),
+        sums_(slabs_.in_place ? static_cast<Real*>(gradient.data) + tile * slabs_.batch_stride
+                              : reinterpret_cast<Real*>(memory + block_bytes(problem_))),
         items_(
             piece(problem_.input_batch, slabs_.items, tile / slabs_.count / slabs_.channel_groups)),
         channels_(
@@ -88,7 +89,7 @@ class TileOwner {
     VOXLANE_ASSERT(!slab_.empty() && tile_.dump <= std::numeric_limits<int32_t>::max());
     VOXLANE_ASSERT(slabs_.count == 1 || gradient_.keys.of_points != nullptr ||
                    problem_.grid_batch * problem_.point_count == 0);
-    fill_zeros(sums_, tile_.dump + problem_.stencil() * slabs_.width);
+    fill_zeros(sums_, tile_.dump + (slabs_.patches ? 0 : problem_.stencil() * slabs_.width));
     // Lanes without a channel must not hold denormals, which are slow.
     if (channels_.size() < slabs_.width) {
       std::fill_n(scratch_.values,
@@ -101,7 +102,7 @@ class TileOwner {
     } else {
       add_selected(items_.begin);
     }
-    write_slab();
+    if (!slabs_.in_place) write_slab();
   }
 
  private:

@@ -58,7 +58,9 @@ class VectorLocator {
         index_(axis),
         wants_slopes_(wanted.slopes),
         sums_inside_(wanted.inside),
-        split_(problem.is_mapped()) {
+        split_(problem.is_mapped()),
+        has_short_rows_(problem.output_size[problem.visit[problem.output_rank - 1]] <
+                        short_row_vectors * group<Real>) {
     const bool is_short =
         Taps == 1 || (!problem.is_differentiated() && axis_.boundary.taps == Fold::none);
     if (is_short && !sums_inside_ && !split_)
@@ -85,8 +87,10 @@ class VectorLocator {
 
   HWY_INLINE M is_interior(V x) const { return locator_.is_interior(x); }
 
-  /// Whether most of a vector's points share no tap with the next.
-  HWY_INLINE bool is_scattered(const Block<Real>& block, int at) const {
+  /// Whether any vector after this one may be at an edge too: rows are short, or most of its points
+  /// share no tap with the next.
+  HWY_INLINE bool has_many_edges(const Block<Real>& block, int at) const {
+    if (has_short_rows_) return true;
     const V x = locator_.in_elements(hn::Load(d, coordinate(block) + at));
     const V next = locator_.in_elements(hn::LoadU(d, coordinate(block) + at + 1));
     return 2 * hn::CountTrue(d, hn::Abs(next - x) > splat<V>(2 * Taps)) > size_t{group<Real>};
@@ -132,12 +136,20 @@ class VectorLocator {
     const V given = hn::Load(d, coordinate(block) + at);
     if constexpr (Taps == 2) {
       return place_tents<Folds, Slopes>(given, block, axis, at, origin);
-    } else {
+    } else if constexpr (Folds) {
       const auto taps = locator_.template taps_at<1>(locator_.template place<1>(given));
       origin += truncate(d, taps.index[0]) * stride_;
       hn::Store(blend_lanes(taps.live[0], taps.weight[0], hn::NaN(d)), d,
                 block.weight[axis][0] + at);
       return {taps.live[0], taps.live[0]};
+    } else {
+      const V cell = hn::Round(locator_.in_elements(given));
+      const M live = hn::And(cell >= hn::Zero(d), cell <= last());
+      const V index = hn::IfThenElseZero(cell >= hn::Zero(d), hn::Min(cell, last()));
+      origin += truncate(d, index) * stride_;
+      hn::Store(blend_lanes(live, locator_.template weight<1>(0, cell), hn::NaN(d)), d,
+                block.weight[axis][0] + at);
+      return {live, live};
     }
   }
 
@@ -149,6 +161,13 @@ class VectorLocator {
     V x = locator_.in_elements(given);
     V direction = one;
     if constexpr (Folds) {
+      // A mirror costs more than a wrong guess, and a vector is seldom outside on every axis.
+      if (const V inside = locator_.folder().fold_inside(x);
+          axis_.boundary.point == Fold::mirror && hn::AllTrue(d, is_interior(inside))) {
+        origin += place_interior<Kind::plain, true, Slopes>(inside, block, axis, at);
+        const M all = hn::Not(hn::FirstN(d, 0));
+        return {all, all};
+      }
       const auto point = locator_.folder().fold_point(x);
       x = blend_lanes(locator_.folder().has_place(given), point.x, hn::NaN(d));
       direction = point.direction;
@@ -205,6 +224,8 @@ class VectorLocator {
 
  private:
   static constexpr int lead = lead_of(Taps);
+  /// Up to here, the two at its ends are half of a row.
+  static constexpr int short_row_vectors = 4;
   static constexpr D d{};
 
   HWY_INLINE V last() const { return locator_.folder().last(); }
@@ -306,6 +327,7 @@ class VectorLocator {
   bool wants_slopes_;
   bool sums_inside_;
   bool split_;
+  bool has_short_rows_;
   Edge edge_ = Edge::any;
 };
 

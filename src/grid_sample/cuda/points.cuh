@@ -4,6 +4,7 @@
 
 #include "core/assert.h"
 #include "cuda/program.cuh"
+#include "grid_sample/axis_order.h"
 #include "grid_sample/cuda/locate.cuh"
 #include "grid_sample/cuda/problem.h"
 
@@ -41,11 +42,8 @@ class Points {
   /// For a tensor with the grid's shape.
   template <class Real, class Index>
   GridView<Real, Index> field(const TensorDesc& desc, void* data) const {
-    TensorDesc by_channel = desc;
-    for (Dims* dims : {&by_channel.shape, &by_channel.strides}) {
-      std::rotate(&(*dims)[1], &(*dims)[desc.rank() - 1], &(*dims)[desc.rank()]);
-    }
-    GridView<Real, Index> result{{data, desc.dtype}, Volume(by_channel).strides_as<Index>(), {}};
+    GridView<Real, Index> result{
+        {data, desc.dtype}, Volume(components_first(desc)).strides_as<Index>(), {}};
     for (int index = first_axis(); index < 3; ++index) {
       result.components[index] = axes_[index].component * result.strides.channel;
     }
