@@ -207,30 +207,26 @@ TEST(GridSample, SumsAWholeItemInPlace) {
   for_each_seed(12, [](Random& random) {
     GridSampleOptions options = random_options(random);
     if (options.padding == Padding::wrap) options.padding = Padding::reflection;
-    options.coords = Coords::pixel;
     const Dims spatial = random.pick<Dims>({{9, 11, 13}, {37, 23}, {1, 17, 21}});
     const Dims shape = join({2, random.pick({1, 4, 8, 16})}, spatial);
-    const Tensor x = random.input(f32, shape);
+    const Dims points = join(join({2}, spatial), {spatial.size()});
+    const Tensor x(f32, shape, random.input(f32, shape).values().data);
+    const Tensor grid(f32, points,
+                      random_grid(random, f32, points, spatial, options).values().data);
     const Tensor dy = random.input(f32, shape);
-    const Tensor grid =
-        random_grid(random, f32, join(join({2}, spatial), {spatial.size()}), spatial, options);
     const Tensor dx(TensorDesc::dense(f32, shape, Layout::channels_last));
-    const auto plan = [&](const Tuning& tuning) {
-      return GridSampleBackward(dy.desc(), x.desc(), grid.desc(), options, {.desc = dx.desc()},
-                                {.wanted = false}, tuning);
-    };
-    // More threads than items cut it into slabs, which must give the same bits.
+    const auto expected = reference::grid_sample(x.values(), grid.values(), dy.values(), options);
+    // More threads than items cut them into slabs, which must give the same bits.
     check(
         [&](const Tuning& tuning) {
-          return planned(plan(tuning), dy.data(), x.data(), grid.data(), dx.data(), nullptr);
+          const GridSampleBackward plan(dy.desc(), x.desc(), grid.desc(), options,
+                                        {.desc = dx.desc()}, {.wanted = false}, tuning);
+          if (tuning.threads <= 2) {
+            EXPECT_THAT(plan.describe(), ::testing::HasSubstr("sums=in_place"));
+          }
+          return planned(plan, dy.data(), x.data(), grid.data(), dx.data(), nullptr);
         },
-        {{dx, reference::grid_sample(x.values(), grid.values(), dy.values(), options).grad_input,
-          128}});
-    const Tensor plane(TensorDesc::dense(f32, join({2, 1}, spatial)));
-    EXPECT_THAT(
-        GridSampleBackward(plane.desc(), plane.desc(), grid.desc(), options, {}, {}, {.threads = 2})
-            .describe(),
-        ::testing::HasSubstr("sums=in_place"));
+        {{dx, expected.grad_input, 128}});
   });
 }
 
