@@ -12,6 +12,12 @@ def pytest_addoption(parser):
     parser.addoption("--emulated", action="store_true", help="VOXLANE_CUDA_LIBRARY is the emulator")
 
 
+def pytest_configure(config):
+    # Through this table the extension would see that the tensors are on the CPU after all.
+    if config.getoption("emulated"):
+        torch.Tensor.__dlpack_c_exchange_api__ = None
+
+
 class Gpu:
     def put(self, tensor):
         """Return the same values and strides on the device."""
