@@ -12,8 +12,47 @@ constexpr int64_t overlaps_per_slab = 8;
 constexpr int64_t overlaps_per_box = 2;
 /// A bound on the workspace of a slab, in L2 caches.
 constexpr int64_t max_staged_caches = 4;
+/// In channels-last, slabs that are too few or too large are cut across the channels, down to a
+/// cache line of sums.
+constexpr int64_t min_slab_channels = 16;
+
+// How many groups of sums fit the L2 cache.
+
+/// A group stays in L1, and its stores overlap the next one's loads. With 2, a gradient of 64 MiB
+/// takes 1.3 times as long.
+constexpr int64_t groups_per_cache = 32;
+/// Up to this size, one range of indices is better than a smaller box, which must decode them.
+constexpr int64_t slab_groups_per_cache = 4;
+/// One that is transposed needs long runs both ways.
+constexpr int64_t crossing_groups_per_cache = 2;
 
 }  // namespace
+
+// A cut repeats no work if it falls between planes, or between windows that do not overlap.
+Extents Scatter::group_of(Extents tile, bool whole_planes) const {
+  const int64_t room = cached_sums / (across() ? crossing_groups_per_cache : groups_per_cache);
+  for (int axis = 0; axis < box_rank && volume(tile) > room; ++axis) {
+    if (tile[axis] == 1 || axis == across()) continue;
+    const Axis& cut = axes[axis];
+    const bool shortens_rows = axis == box_rank - 1 && volume(tile) > tile[axis];
+    if (cut.extent() > cut.stride || shortens_rows || (whole_planes && cut.index_step != 0)) break;
+    const int64_t steps = std::max<int64_t>(room / (volume(tile) / tile[axis]) / cut.stride, 1);
+    tile[axis] = std::min(tile[axis], steps * cut.stride);
+    if (tile[axis] > 1 && volume(tile) <= cached_sums / slab_groups_per_cache) break;
+  }
+  return tile;
+}
+
+// A walk across the rows must not meet the same few sets of L1.
+Extents Scatter::staged_strides(const Extents& group) const {
+  constexpr int64_t line = cache_line / sizeof(float);
+  Extents strides{};
+  for (int64_t axis = box_rank - 1, stride = 1; axis >= 0; stride *= group[axis--]) {
+    if (axis == across() && stride % (4 * line) == 0) stride += line;
+    strides[axis] = stride;
+  }
+  return strides;
+}
 
 Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices_desc,
                    const Dims& input_shape, const MaxPoolOptions& options,
@@ -47,22 +86,32 @@ Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices
 void Backward::plan_tiles() {
   Scatter& p = problem_;
   const Box& target = p.grad_input;
-  const bool crosses = p.indices.is_transposed();
+  const bool crosses = p.across().has_value();
   const bool holds_sums = target.dtype == real_for(target.dtype) && target.has_rows();
   // A slice of channels-last is too large to stage.
   if (holds_sums && (p.order.channel_axis() != 4 || crosses))
-    streaming_ = Streaming(machine(), target.dtype, volume(target.extents));
+    p.streaming = Streaming(machine(), target.dtype, volume(target.extents));
+  p.cached_sums = machine().cache_bytes / size_of(real_for(target.dtype));
   p.in_place = holds_sums && !crosses;
-  const bool stages = !p.in_place || streaming_.is_used();
+  const bool stages = !p.in_place || p.streaming.is_used();
 
-  // Slabs are best, since each is one range of indices. They may outgrow the cache.
-  const std::optional<Extents> slab = crosses ? std::nullopt : slab_limits();
-  if (slab) tiling_ = tiling_with(*slab);
   const int64_t wanted = machine().tasks_for(static_cast<double>(volume(target.extents)) / 2);
-  if (!slab || leaves_idle(tiling_.tasks(), wanted, machine().threads) ||
-      (stages && sum_bytes(tiling_.tile()) > max_staged_caches * machine().cache_bytes))
-    tiling_ = tiling_with(box_limits());
-  reserve(tiling_.tasks(), stages ? sum_bytes(p.padded(tiling_.tile())) : 0);
+  const auto suits = [&](const Tiling& slabs) {
+    return !leaves_idle(slabs.tasks(), wanted, machine().threads) &&
+           (!stages || sum_bytes(slabs.tile()) <= max_staged_caches * machine().cache_bytes);
+  };
+  // Slabs are best, since each is one range of indices. They may outgrow the cache.
+  std::optional<Extents> slab = crosses ? std::nullopt : slab_limits();
+  while (slab && !suits(p.tiling = tiling_with(*slab))) {
+    int64_t& channels = (*slab)[p.order.channel_axis()];
+    if ((channels /= 2) < min_slab_channels) slab.reset();
+  }
+  if (!slab) p.tiling = tiling_with(box_limits());
+  // A task zeroes its scratch memory once for all of its tiles.
+  tasks_ = std::min(p.tiling.tasks(), round_up(wanted, machine().threads));
+  // A shorter tile may be padded where this one is not, by a quarter at most.
+  const int64_t room = sum_bytes(p.tiling.tile());
+  reserve(tasks_, !stages ? 0 : crosses ? room + room / 4 : room);
 }
 
 int64_t Backward::sum_bytes(const Extents& tile) const {
@@ -92,20 +141,20 @@ Tiling Backward::tiling_with(const Extents& least) const {
   const Scatter& p = problem_;
   Tiling::Constraints constraints{
       std::bind_front(&Scatter::readers, &p),
-      [&](const Extents& /*outputs*/, const Extents& tile) { return sum_bytes(tile); }, least};
-  if (p.indices.is_transposed()) constraints.across = p.indices.innermost();
+      [&](const Extents& /*outputs*/, const Extents& tile) { return sum_bytes(tile); }, least,
+      p.across()};
   std::ranges::transform(p.axes, constraints.grain.begin(),
                          [](const Axis& cut) { return std::min(cut.stride, cut.extent()); });
   return {p.grad_input.extents, p.order, constraints, machine()};
 }
 
 std::string Backward::choices() const {
+  const Scatter& p = problem_;
   return text("kernel=",
-              streaming_.is_used() ? "stream-scatter"
-              : problem_.in_place  ? "scatter"
-                                   : "scatter-staged",
-              " tile=", problem_.order.restore(tiling_.tile()), " tasks=", tiling_.tasks(),
-              " index=64");
+              p.streaming.is_used() ? "stream-scatter"
+              : p.in_place          ? "scatter"
+                                    : "scatter-staged",
+              " tile=", p.order.restore(p.tiling.tile()), " tasks=", tasks_, " index=64");
 }
 
 // An argmax lies in its window, so at first each tile looks at those that reach it. If some are
@@ -114,11 +163,10 @@ std::string Backward::choices() const {
 void Backward::execute(const Pointers& data, const Team& team) const {
   for (const bool all : {false, true}) {
     std::atomic<int64_t> added = 0;
-    team.for_each(tiling_.tasks(), [&](int64_t task, std::byte* scratch) {
-      added += scatter_tile(
-          machine().isa, problem_,
-          {data[grad_output], data[indices], data[grad_input], streaming_.includes(task)},
-          tiling_.region(task), all, scratch);
+    team.for_each(tasks_, [&](int64_t task, std::byte* scratch) {
+      added += scatter_tiles(machine().isa, problem_,
+                             {data[grad_output], data[indices], data[grad_input],
+                              share(problem_.tiling.tasks(), tasks_, task), all, scratch});
     });
     if (added == volume(problem_.indices.extents)) return;
   }

@@ -80,8 +80,7 @@ class Backward final : public Pooler {
   [[noreturn]] void report_bad_index(const void* data) const;
 
   Scatter problem_;
-  Streaming streaming_;
-  Tiling tiling_;
+  int64_t tasks_ = 0;
 };
 
 }  // namespace voxlane::pooling

@@ -54,12 +54,14 @@ struct Scatter {
   int64_t overlap(int axis) const {
     return std::min(axes[axis].extent() - axes[axis].stride, indices.extents[axis] - 1);
   }
-  /// The room for a staged tile. A walk across its rows must not meet the same few sets of L1.
-  Extents padded(Extents tile) const {
-    constexpr int64_t line = cache_line / sizeof(float);
-    if (indices.is_transposed() && tile[4] % (4 * line) == 0) tile[4] += line;
-    return tile;
+  /// The axis along which the indices are contiguous, if that is not the last.
+  std::optional<int> across() const {
+    return indices.is_transposed() ? std::optional(indices.innermost()) : std::nullopt;
   }
+  /// The strides of sums that are made in scratch memory.
+  Extents staged_strides(const Extents& group) const;
+  /// The part of a tile that is summed at a time.
+  Extents group_of(Extents tile, bool whole_planes) const;
 
   int rank = 0;
   BoxOrder order;
@@ -72,18 +74,24 @@ struct Scatter {
   Box grad_input;
   /// Whether sums can be made in the gradient itself.
   bool in_place = false;
+  /// How many sums the L2 cache holds.
+  int64_t cached_sums = 0;
+  /// By tile. The sums of one that streams are made in scratch memory.
+  Streaming streaming;
+  Tiling tiling;
 };
 
-struct ScatterData {
+struct ScatterTask {
   void* grad_output;
   void* indices;
   void* grad_input;
-  /// Whether the sums are made in scratch memory, to be written around the cache.
-  bool streams;
+  Range tiles;
+  /// Of a plane's outputs, and not just at those whose windows reach a tile.
+  bool looks_at_all;
+  std::byte* scratch;
 };
 
-/// Looks at the outputs whose windows reach the tile, or at `all`. Returns how many it added.
-int64_t scatter_tile(Isa isa, const Scatter& problem, const ScatterData& data, const Region& tile,
-                     bool all, std::byte* scratch);
+/// Returns how many outputs it added.
+int64_t scatter_tiles(Isa isa, const Scatter& problem, const ScatterTask& task);
 
 }  // namespace voxlane::pooling

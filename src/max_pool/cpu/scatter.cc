@@ -1,4 +1,4 @@
-// The gradient: a task owns a tile of it, zeroes that, and adds the outputs whose argmax lies
+// The gradient: a task owns tiles of it, and adds to their zeros the outputs whose argmax lies
 // there.
 
 #include <bit>
@@ -11,123 +11,14 @@
 #define HWY_TARGET_INCLUDE "max_pool/cpu/scatter.cc"
 #include <hwy/foreach_target.h>
 
+#include "max_pool/cpu/decoder-inl.h"
 #include "simd/convert-inl.h"
+#include "simd/shuffle-inl.h"
 #include "simd/stream-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::pooling::HWY_NAMESPACE {
 namespace {
-
-using namespace simd::HWY_NAMESPACE;
-
-template <class D, class Index>
-HWY_INLINE hn::Vec<D> load_as_int64(D d, const Index* from) {
-  if constexpr (std::is_same_v<Index, int64_t>) {
-    return hn::LoadU(d, from);
-  } else {
-    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<Index, D>(), from));
-  }
-}
-
-/// Turns indices into the addresses of a tile's sums. An index is a number whose digits are an
-/// element's coordinates. Those of neighbouring axes count as one digit where that is enough.
-class Decoder {
- public:
-  Decoder(const Scatter& problem, const Region& tile, const Box& sums) {
-    for (int index = problem.rank - 1; index >= 0; --index) {
-      const int axis = problem.order.spatial_axis(index);
-      if (problem.axes[axis].size > 1) {
-        add_outer(
-            {problem.axes[axis].index_step, tile[axis], sums.strides[axis] * size_of(sums.dtype)});
-      }
-    }
-  }
-
-  struct Digit {
-    int64_t step = 1;
-    Range owned{0, 1};
-    /// In bytes.
-    int64_t stride = 0;
-  };
-
-  /// If the tile's part of a plane is one range of indices, whose sums are evenly spaced.
-  const Digit* only_digit() const { return count_ <= 1 ? digits_.data() : nullptr; }
-
-  /// The sums of output i count from `origin + starts[i]`. One that is not the tile's gets an
-  /// address in `spill`, since a branch would be a toss of a coin. Returns how many those are.
-  template <class Index>
-  HWY_NOINLINE int64_t decode(const Index* indices, int64_t count, std::uintptr_t origin,
-                              const int64_t* starts, double* spill, int64_t* addresses) const {
-    return count_ == 3   ? decode<3>(indices, count, origin, starts, spill, addresses)
-           : count_ == 2 ? decode<2>(indices, count, origin, starts, spill, addresses)
-                         : decode<1>(indices, count, origin, starts, spill, addresses);
-  }
-
- private:
-  void add_outer(const Digit& outer) {
-    if (count_ > 0) {
-      Digit& inner = digits_[count_ - 1];
-      const int64_t base = outer.step / inner.step;
-      if (outer.owned.size() == 1 ||
-          (inner.owned.size() == base && outer.stride == base * inner.stride)) {
-        inner.owned.begin += outer.owned.begin * base;
-        inner.owned.end += (outer.owned.end - 1) * base;
-        return;
-      }
-    }
-    digits_[count_++] = outer;
-  }
-
-  // Few targets can divide or multiply lanes of int64. A double holds every index of a plane that
-  // fits in memory, and near `bias` its bits count as an integer's do.
-  template <int Digits, class Index>
-  HWY_INLINE int64_t decode(const Index* indices, int64_t count, std::uintptr_t origin,
-                            const int64_t* starts, double* spill, int64_t* addresses) const {
-    constexpr double bias = 0x1.8p52;
-    struct {
-      double step, inverse, begin, end, stride;
-    } digits[Digits];
-    double first = bias;
-    for (int k = 0; k < Digits; ++k) {
-      const auto [step, owned, stride] = digits_[k];
-      digits[k] = {double(step), 1 / double(step), double(owned.begin), double(owned.end),
-                   double(stride)};
-      first -= digits[k].begin * digits[k].stride;
-    }
-    int64_t owned = 0;
-    const auto decode_at = [&]<class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-      const hn::RebindToSigned<D> di;
-      const auto bias_bits = hn::BitCast(di, hn::Set(d, bias));
-      auto rest = hn::BitCast(d, load_as_int64(di, indices + at) + bias_bits) - hn::Set(d, bias);
-      auto offset = hn::Set(d, first);
-      auto is_owned = hn::FirstN(d, lanes<D>);
-      VOXLANE_UNROLL for (int k = Digits - 1; k >= 0; --k) {
-        const auto inverse = hn::Set(d, digits[k].inverse);
-        const auto digit =
-            k == 0 ? rest : hn::Floor(hn::MulAdd(rest, inverse, inverse * hn::Set(d, 0.5)));
-        rest = hn::NegMulAdd(digit, hn::Set(d, digits[k].step), rest);
-        offset = hn::MulAdd(digit, hn::Set(d, digits[k].stride), offset);
-        is_owned = hn::And(is_owned, hn::And(hn::Ge(digit, hn::Set(d, digits[k].begin)),
-                                             hn::Lt(digit, hn::Set(d, digits[k].end))));
-      }
-      const auto own = hn::BitCast(di, offset) + hn::LoadU(di, starts + at) +
-                       (hn::Set(di, static_cast<int64_t>(origin)) - bias_bits);
-      const auto other =
-          hn::Set(di, std::bit_cast<std::intptr_t>(spill)) + hn::ShiftLeft<3>(hn::Iota(di, 0));
-      hn::StoreU(blend_lanes(hn::RebindMask(di, is_owned), own, other), di, addresses + at);
-      owned += static_cast<int64_t>(hn::CountTrue(d, is_owned));
-    };
-    int64_t at = 0;
-    for (; at + lanes<Narrow<double>> <= count; at += lanes<Narrow<double>>)
-      decode_at(Narrow<double>(), at);
-    for (; at < count; ++at) decode_at(Single<double>(), at);
-    return count - owned;
-  }
-
-  /// Innermost first.
-  std::array<Digit, 3> digits_;
-  int count_ = 0;
-};
 
 /// An output's offsets: of its gradient, of its index, and in bytes, of its plane's sums.
 struct Place {
@@ -147,8 +38,8 @@ class Adder {
   using Real = RealFor<T>;
 
  public:
-  Adder(const Scatter& problem, const Extents& outputs, const Region& tile, const Box& sums)
-      : problem_(problem), outputs_(outputs), decoder_(problem, tile, sums) {
+  Adder(const Scatter& problem, const Extents& outputs, const Box& sums)
+      : problem_(problem), outputs_(outputs), decoder_(problem, sums) {
     for (int level = 0; level < box_rank; ++level) {
       const int axis = problem.walk[level];
       const bool has_planes = problem.axes[axis].index_step == 0;
@@ -158,14 +49,11 @@ class Adder {
     plan_block();
   }
 
-  const Extents& outputs() const { return outputs_; }
-
-  /// Returns how many belonged to the tile. Meanwhile, it steps through `next`.
-  int64_t add(const void* gradients, const void* indices, void* sums, simd::Lookahead next) {
-    gradients_ = static_cast<const T*>(gradients);
-    indices_ = static_cast<const Index*>(indices);
-    sums_ = std::bit_cast<std::uintptr_t>(sums);
-    next_ = next;
+  /// Returns how many belonged to the sums.
+  int64_t add(const T* gradients, const Index* indices, Decoder::Origin origin) {
+    gradients_ = gradients;
+    indices_ = indices;
+    origin_ = origin;
     return volume(outputs_) - walk(0, {});
   }
 
@@ -192,6 +80,7 @@ class Adder {
         index_offsets_[i] = index_offsets_[i - inner_] + step.index;
         starts_[i] = starts_[i - inner_] + step.start;
       }
+      if (!gathers_gradients_ && !gathers_indices_) run_ = inner_;
       gathers_gradients_ |= chunk_ > 1 && step.gradient != inner_;
       gathers_indices_ |= chunk_ > 1 && step.index != inner_;
       has_planes_ |= chunk_ > 1 && step.start != 0;
@@ -207,9 +96,10 @@ class Adder {
     }
   }
 
-  // These return how many outputs were not the tile's.
+  // These return how many outputs were not the box's.
 
   int64_t walk(int level, Place at) {
+    while (level < split_ && outputs_[problem_.walk[level]] == 1) ++level;
     const int64_t extent = outputs_[problem_.walk[level]];
     int64_t missed = 0;
     for (int64_t i = 0; i < extent; i += level < split_ ? 1 : chunk_) {
@@ -228,77 +118,83 @@ class Adder {
     if (gathers_gradients_)
       gradients = gather(gradients, gradient_offsets_, count, gathered_gradients);
     if (gathers_indices_) indices = gather(indices, index_offsets_, count, gathered_indices);
-    const std::uintptr_t origin = sums_ + at.start;
-    const auto add_all = [&](const auto& add) HWY_ATTR VOXLANE_INLINED {
-      for_each_gradient(gradients, count, at, add);
-    };
+    const Decoder::Origin origin{origin_.index, origin_.address + at.start};
+    const Place later = at.moved(ahead_, 1);
 
     int64_t missed = 0;
-    const Decoder::Digit* digit = decoder_.only_digit();
-    if (digit == nullptr || straddles_) {
-      int64_t addresses[max_block];
-      missed = decoder_.decode(indices, count, origin, starts_.data(), spill_.data(), addresses);
-      add_all([&](int64_t i, Real value) { *std::bit_cast<Real*>(addresses[i]) += value; });
+    if (const uint64_t row = decoder_.row(sizeof(Real)); row > 0 && !has_planes_ && !straddles_) {
+      auto* sums = std::bit_cast<Real*>(origin.address);
+      for_each_gradient(gradients, count, later, [&](int64_t i, Real value) {
+        const uint64_t element = static_cast<uint64_t>(indices[i]) - origin.index;
+        if (HWY_LIKELY(element < row)) {
+          const Real sum = sums[element] + value;
+          sums[opaque(element)] = sum;  // Spares an instruction in eight.
+        } else {
+          ++missed;
+        }
+      });
     } else {
-      const auto add_owned = [&, owned = digit->owned](auto sum_of) HWY_ATTR VOXLANE_INLINED {
-        add_all([&](int64_t i, Real value) {
-          const uint64_t element = static_cast<uint64_t>(indices[i]) - owned.begin;
-          if (HWY_LIKELY(element < static_cast<uint64_t>(owned.size()))) {
-            *sum_of(element, i) += value;
-          } else {
-            ++missed;
-          }
-        });
-      };
-      if (!has_planes_ && digit->stride == sizeof(Real)) {
-        add_owned([sums = std::bit_cast<Real*>(origin)](uint64_t element, int64_t) {
-          return sums + element;
-        });
-      } else {
-        add_owned(
-            [origin, stride = digit->stride, starts = starts_.data()](uint64_t element, int64_t i) {
-              return std::bit_cast<Real*>(origin + element * stride + starts[i]);
-            });
-      }
+      HWY_ALIGN int64_t addresses[max_block];
+      missed = decoder_.decode(indices, count, origin, starts_.data(), !straddles_, addresses);
+      for_each_gradient(gradients, count, later, [&](int64_t i, Real value) {
+        *std::bit_cast<Real*>(addresses[i]) += value;
+      });
     }
     straddles_ = missed > 0;
     return missed;
   }
 
+  /// Copies whole runs where they fill a vector.
   template <class Element>
-  static const Element* gather(const Element* from, const std::array<int64_t, max_block>& offsets,
-                               int64_t count, Element* to) {
-    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i) to[i] = from[offsets[i]];
+  HWY_INLINE const Element* gather(const Element* from,
+                                   const std::array<int64_t, max_block>& offsets, int64_t count,
+                                   Element* to) const {
+    constexpr int64_t width = Sweep::short_run;
+    if (const int64_t run = run_; run >= width) {
+      for (int64_t start = 0; start < count; start += run) {
+        const Element* source = from + offsets[start];
+        for (int64_t next = 0; next < run; next += width) {
+          const int64_t i = std::min(next, run - width);
+          std::memcpy(to + start + i, source + i, width * sizeof(Element));
+        }
+      }
+    } else {
+      _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i) to[i] = from[offsets[i]];
+    }
     return to;
   }
 
   /// The loop is bound by its loads and stores. Taking the gradients from a vector's lanes spares
   /// one in four, and a sixth of the time.
   template <class Add>
-  HWY_INLINE void for_each_gradient(const T* gradients, int64_t count, Place at, const Add& add) {
-    using Block = hn::Full128<Real>;
-    const void* later_gradients =
-        simd::beyond(gradients_ + at.gradient, ahead_.gradient * int64_t{sizeof(T)});
-    const void* later_indices =
-        simd::beyond(indices_ + at.index, ahead_.index * int64_t{sizeof(Index)});
-    simd::Lookahead next = next_;
+  HWY_INLINE void for_each_gradient(const T* gradients, int64_t count, Place later,
+                                    const Add& add) const {
+    using D = Narrow<Real>;
+    const void* later_gradients = simd::beyond(gradients_, later.gradient * int64_t{sizeof(T)});
+    const void* later_indices = simd::beyond(indices_, later.index * int64_t{sizeof(Index)});
+    const auto add_lanes = [&](int64_t i, hn::Vec128<Real> values) HWY_ATTR VOXLANE_INLINED {
+      add(i, hn::GetLane(values));
+      add(i + 1, hn::GetLane(hn::Broadcast<1>(values)));
+      if constexpr (block_lanes<D> == 4) {
+        add(i + 2, hn::GetLane(hn::Broadcast<2>(values)));
+        add(i + 3, hn::GetLane(hn::Broadcast<3>(values)));
+      }
+    };
     int64_t i = 0;
     for (; i + 8 <= count; i += 8) {
-      next.step<4>();
       simd::prefetch(later_gradients, i * int64_t{sizeof(T)});
       simd::prefetch(later_indices, i * int64_t{sizeof(Index)});
-      VOXLANE_UNROLL for (int k = 0; k < 8; k += lanes<Block>) {
-        const auto values = settle_nans(load(Block(), gradients + i + k));
-        add(i + k, hn::GetLane(values));
-        add(i + k + 1, hn::GetLane(hn::Broadcast<1>(values)));
-        if constexpr (lanes<Block> == 4) {
-          add(i + k + 2, hn::GetLane(hn::Broadcast<2>(values)));
-          add(i + k + 3, hn::GetLane(hn::Broadcast<3>(values)));
+      VOXLANE_UNROLL for (int k = 0; k < 8; k += lanes<D>) {
+        const auto values = settle_nans(load(D(), gradients + i + k));
+        if constexpr (lanes<D> == block_lanes<D>) {
+          add_lanes(i + k, values);
+        } else {
+          add_lanes(i + k, hn::LowerHalf(hn::Half<D>(), values));
+          add_lanes(i + k + block_lanes<D>, hn::UpperHalf(hn::Half<D>(), values));
         }
       }
     }
     for (; i < count; ++i) add(i, hn::GetLane(settle_nans(load(Single<Real>(), gradients + i))));
-    next_ = next;
   }
 
   const Scatter& problem_;
@@ -310,99 +206,183 @@ class Adder {
   int split_ = box_rank - 1;
   int64_t chunk_ = 1;
   int64_t inner_ = 1;
+  /// In a block that is gathered, so many outputs follow each other in both tensors.
+  int64_t run_ = 1;
   Place ahead_;
   // From a block's first output to each of the others.
   std::array<int64_t, max_block> gradient_offsets_;
   std::array<int64_t, max_block> index_offsets_;
-  std::array<int64_t, max_block> starts_;
+  HWY_ALIGN std::array<int64_t, max_block> starts_;
   bool gathers_gradients_ = false;
   bool gathers_indices_ = false;
   bool has_planes_ = false;
 
   const T* gradients_ = nullptr;
   const Index* indices_ = nullptr;
-  std::uintptr_t sums_ = 0;
-  simd::Lookahead next_;
-  /// Whether the last block's windows reached beyond the tile.
+  Decoder::Origin origin_;
+  /// Whether the last block's windows reached beyond the box.
   bool straddles_ = false;
-  std::array<double, lanes<Narrow<double>>> spill_{};
 };
 
-/// Where a tile is a stack of planes, a few at a time are zeroed, summed and written out in L1.
-Extents group_of(const Scatter& problem, Extents tile) {
-  constexpr int64_t sums_in_l1 = 4096;  // In float32, half of 32 KiB.
-  for (int axis = 0; axis < box_rank; ++axis) {
-    if (tile[axis] == 1) continue;
-    const auto outside = std::ranges::find_if(problem.walk, [&](int own) { return tile[own] > 1; });
-    if (problem.axes[axis].index_step != 0 || *outside != axis) break;
-    tile[axis] = std::clamp<int64_t>(sums_in_l1 * tile[axis] / volume(tile), 1, tile[axis]);
-  }
-  return tile;
-}
-
-template <class Visit>
-void for_each_row(const Box& from, const Box& to, const Visit& visit) {
-  LoopNest rows = loops_over(from, to);
-  const Loop row = rows.depth() > 0 && rows[rows.depth() - 1].to == 1 ? rows.pop() : Loop{};
-  for (const Offsets at : rows)
-    visit(advance(from.data, from.dtype, at.from), advance(to.data, to.dtype, at.to), row.extent);
-}
-
-template <class T, class Index>
-int64_t scatter(const Scatter& problem, const ScatterData& data, const Region& tile, bool all,
-                std::byte* scratch) {
-  using Real = RealFor<T>;
-  const Extents group = group_of(problem, extents_of(tile));
-  const Tiling groups(extents_of(tile), group);
-  constexpr int64_t max_prefetched_sums = 1 << 16;  // In float32, half an L2 of 512 KiB.
-  const bool in_place = problem.in_place && !data.streams;
-  Box sums =
-      in_place ? problem.grad_input : Box::dense(scratch, dtype_of<Real>, problem.padded(group));
-  std::optional<Adder<T, Index>> adder;
-  int64_t added = 0;
-  for (int64_t index = 0; index < groups.tasks(); ++index) {
-    Region own = groups.region(index);
-    Region outputs;
-    for (int axis = 0; axis < box_rank; ++axis) {
-      own[axis] = {tile[axis].begin + own[axis].begin, tile[axis].begin + own[axis].end};
-      const bool looks_at_all = all && problem.axes[axis].index_step != 0;
-      outputs[axis] =
-          looks_at_all ? Range{0, problem.indices.extents[axis]} : problem.readers(axis, own[axis]);
-    }
-    const Box target = problem.grad_input.at(data.grad_input, own);
-    sums.extents = target.extents;
-    if (in_place) sums = target;
-
-    simd::Lookahead next;
-    for_each_row(sums, sums, [&](void* /*from*/, void* row, int64_t count) HWY_ATTR {
-      fill_zeros(static_cast<Real*>(row), count);
-      // The next planes follow these, and are worth prefetching if they are small.
-      if (in_place && count == volume(group) && count <= max_prefetched_sums)
-        next = {row, sums.dtype, count, {}, {count, 1}};
+/// Writes out a row of sums. Meanwhile it zeroes as many from `spent` on, which lags behind them so
+/// as to stay aligned: stores across cache lines would double the time. Returns the new `spent`.
+template <bool Streams, class Real, class T>
+HWY_INLINE Real* drain(const Real* sums, T* to, int64_t count, Real* spent) {
+  const Wide<Real> d;
+  constexpr int width = lanes<Wide<Real>>;
+  const auto write_end = [=](Range end) HWY_ATTR VOXLANE_INLINED {
+    if (end.empty()) return;
+    for_each_vector<1>(d, end.size(), [=]<int>(auto part, int64_t at) HWY_ATTR VOXLANE_INLINED {
+      store(hn::LoadU(part, sums + end.begin + at), part, to + end.begin + at);
     });
-    if (const Extents extents = extents_of(outputs); volume(extents) > 0) {
-      if (!adder || adder->outputs() != extents) adder.emplace(problem, extents, own, sums);
-      added += adder->add(problem.grad_output.at(data.grad_output, outputs).data,
-                          problem.indices.at(data.indices, outputs).data, sums.data, next);
-    }
-    if (data.streams) {
-      for_each_row(sums, target, [](void* from, void* to, int64_t count) HWY_ATTR {
-        stream_bytes(from, to, count * int64_t{sizeof(Real)});
-      });
-    } else if (!in_place) {
-      write_box<Real>(sums, target);
-    }
+  };
+  constexpr int vectors = Streams ? std::max<int>(cache_line / sizeof(Real) / width, 1) : 4;
+  Range middle = Streams ? whole_lines(to, count) : Range{0, count - count % (vectors * width)};
+  write_end({0, middle.begin});
+  for (int64_t at = middle.begin; at < middle.end; at += vectors * width) {
+    hn::Vec<Wide<Real>> values[vectors];
+    VOXLANE_UNROLL for (int i = 0; i < vectors; ++i) values[i] =
+        hn::LoadU(d, sums + at + i * width);
+    store_all<vectors, Streams>(values, d, to + at);
+    VOXLANE_UNROLL for (int i = 0; i < vectors; ++i, spent += width)
+        hn::Store(hn::Zero(d), d, spent);
   }
-  if (data.streams) hwy::FlushStream();
-  return added;
+  write_end({middle.end, count});
+  return spent;
 }
 
-int64_t scatter_any_tile(const Scatter& problem, const ScatterData& data, const Region& tile,
-                         bool all, std::byte* scratch) {
+/// Takes tiles a group at a time, so that the sums are made and written out in L1.
+template <class T, class Index>
+class Scatterer {
+  using Real = RealFor<T>;
+
+ public:
+  Scatterer(const Scatter& problem, const ScatterTask& task) : problem_(problem), task_(task) {}
+
+  /// Returns how many outputs it added.
+  int64_t run() {
+    for (int64_t index = task_.tiles.begin; index < task_.tiles.end; ++index) {
+      const Region tile = problem_.tiling.region(index);
+      if (streams_ != problem_.streaming.includes(index)) shape_.reset();
+      streams_ = problem_.streaming.includes(index);
+      group_ = problem_.group_of(extents_of(tile), task_.looks_at_all);
+      for (int axis = 0; axis < box_rank; ++axis) own(axis, tile[axis]);
+      cut(tile, 0);
+    }
+    if (problem_.streaming.is_used()) hwy::FlushStream();
+    return added_;
+  }
+
+ private:
+  /// What is worked out once for all groups of the same extents.
+  struct Shape {
+    Shape(const Scatter& problem, const Extents& own_outputs, const Box& own_sums)
+        : outputs(own_outputs), sums(own_sums), rows(loops_over(sums, problem.grad_input)) {
+      if (rows.depth() > 0 && rows[rows.depth() - 1].to == 1) row = rows.pop().extent;
+      if (volume(outputs) > 0) adder.emplace(problem, outputs, sums);
+    }
+
+    Extents outputs;
+    Box sums;
+    /// From the sums to the gradient.
+    LoopNest rows;
+    int64_t row = 1;
+    std::optional<Adder<T, Index>> adder;
+  };
+
+  bool in_place() const { return problem_.in_place && !streams_; }
+
+  void own(int axis, Range inputs) {
+    const bool looks_at_all = task_.looks_at_all && problem_.axes[axis].index_step != 0;
+    const Range outputs =
+        looks_at_all ? Range{0, problem_.indices.extents[axis]} : problem_.readers(axis, inputs);
+    if (inputs.size() != inputs_[axis].size() || outputs.size() != outputs_[axis].size())
+      shape_.reset();
+    inputs_[axis] = inputs;
+    outputs_[axis] = outputs;
+  }
+
+  void cut(const Region& tile, int axis) {
+    while (axis < box_rank && group_[axis] >= tile[axis].size()) ++axis;
+    if (axis == box_rank) return scatter_group();
+    const Axis& windows = problem_.axes[axis];
+    // Each cut falls between two windows.
+    const int64_t lead = (tile[axis].begin + windows.padding) % windows.stride;
+    for (int64_t at = tile[axis].begin - lead; at < tile[axis].end; at += group_[axis]) {
+      own(axis, {std::max(at, tile[axis].begin), std::min(at + group_[axis], tile[axis].end)});
+      cut(tile, axis + 1);
+    }
+  }
+
+  /// Scratch memory holds zeros between one group and the next.
+  Box room_for_sums() {
+    const Extents extents = extents_of(inputs_);
+    if (in_place()) return {nullptr, dtype_of<Real>, extents, problem_.grad_input.strides};
+    const Extents strides = problem_.staged_strides(extents);
+    if (const int64_t more = extents[0] * strides[0] - zeroed_; more > 0) {
+      fill_zeros(buffer_at<Real>(task_.scratch, 0) + zeroed_, more);
+      zeroed_ += more;
+    }
+    return {task_.scratch, dtype_of<Real>, extents, strides};
+  }
+
+  void scatter_group() {
+    if (!shape_) shape_.emplace(problem_, extents_of(outputs_), room_for_sums());
+    Shape& shape = *shape_;
+    T* target = static_cast<T*>(task_.grad_input) + problem_.grad_input.offset_of(inputs_);
+    auto* sums = static_cast<Real*>(in_place() ? target : shape.sums.data);
+    if (in_place()) {
+      for (const Offsets at : shape.rows) fill_zeros(sums + at.from, shape.row);
+    }
+    if (shape.adder) {
+      int64_t first_index = 0;
+      for (int axis = 0; axis < box_rank; ++axis)
+        first_index += inputs_[axis].begin * problem_.axes[axis].index_step;
+      added_ += shape.adder->add(
+          static_cast<const T*>(task_.grad_output) + problem_.grad_output.offset_of(outputs_),
+          static_cast<const Index*>(task_.indices) + problem_.indices.offset_of(outputs_),
+          {first_index, std::bit_cast<std::uintptr_t>(sums)});
+    }
+    if (!in_place()) write_out(shape, sums, target);
+  }
+
+  void write_out(const Shape& shape, Real* sums, T* target) {
+    Real* spent = sums;
+    if (shape.row < Sweep::short_run) {
+      write_box<Real>(shape.sums, problem_.grad_input.at(task_.grad_input, inputs_));
+    } else {
+      const int depth = shape.rows.depth();
+      const int64_t two_rows = depth > 0 ? 2 * shape.rows[depth - 1].to * int64_t{sizeof(T)} : 0;
+      for (const Offsets at : shape.rows) {
+        // The ends of a row go through the cache, and a miss would hold up the stores after it.
+        T* row = target + at.to;
+        simd::prefetch(row + shape.row - 1);
+        for (const T* end : {row, row + shape.row - 1}) simd::prefetch(end, two_rows);
+        spent = streams_ ? drain<std::is_same_v<T, Real>>(sums + at.from, row, shape.row, spent)
+                         : drain<false>(sums + at.from, row, shape.row, spent);
+      }
+    }
+    fill_zeros(spent, sums + shape.sums.extents[0] * shape.sums.strides[0] - spent);
+  }
+
+  const Scatter& problem_;
+  const ScatterTask& task_;
+  // Of the tile.
+  bool streams_ = false;
+  Extents group_{};
+  // Of the group.
+  Region inputs_;
+  Region outputs_;
+  std::optional<Shape> shape_;
+
+  int64_t zeroed_ = 0;
+  int64_t added_ = 0;
+};
+
+int64_t scatter_any_tiles(const Scatter& problem, const ScatterTask& task) {
   return visit_float(problem.grad_output.dtype, [&]<class T>() HWY_ATTR {
-    return problem.indices.dtype == DType::int32
-               ? scatter<T, int32_t>(problem, data, tile, all, scratch)
-               : scatter<T, int64_t>(problem, data, tile, all, scratch);
+    return problem.indices.dtype == DType::int32 ? Scatterer<T, int32_t>(problem, task).run()
+                                                 : Scatterer<T, int64_t>(problem, task).run();
   });
 }
 
@@ -413,9 +393,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace voxlane::pooling {
 
-int64_t scatter_tile(Isa isa, const Scatter& problem, const ScatterData& data, const Region& tile,
-                     bool all, std::byte* scratch) {
-  return VOXLANE_CHOOSE(isa, scatter_any_tile)(problem, data, tile, all, scratch);
+int64_t scatter_tiles(Isa isa, const Scatter& problem, const ScatterTask& task) {
+  return VOXLANE_CHOOSE(isa, scatter_any_tiles)(problem, task);
 }
 
 }  // namespace voxlane::pooling
