@@ -8,14 +8,18 @@ TileDriver::BufferBytes pass_buffers(const Separable& problem, Extents extents,
                                      const Extents& tile) {
   TileDriver::BufferBytes bytes{};
   int used = 0;
-  const auto take_buffer = [&] {
+  const auto take_buffer = [&](int64_t wanted) {
     int64_t& size = bytes[used++ % 2];
-    size = std::max(size, volume(extents) * size_of(problem.real));
+    size = std::max(size, wanted);
   };
-  if (problem.stages_input) take_buffer();
+  if (problem.stages_input) take_buffer(staging_bytes(problem.input, problem.real, extents));
   for (const PassAxes& pass : problem.passes) {
     extents = pass.result(extents, tile);
-    if (!problem.writes_output(pass)) take_buffer();
+    if (&pass != &problem.passes.back()) {
+      take_buffer(volume(extents) * size_of(problem.real));
+    } else if (problem.stages_output) {
+      take_buffer(staging_bytes(problem.output, problem.real, extents));
+    }
   }
   return bytes;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/passes.h"
+#include "core/staging.h"
 #include "core/streaming.h"
 #include "core/tiling.h"
 

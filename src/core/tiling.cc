@@ -173,6 +173,9 @@ class Tiling::Planner {
     const auto longer = [&](int axis) {
       return static_cast<double>(std::max(t.footprint_[axis], t.tile_[axis]));
     };
+    const auto shorter = [&](int axis) {
+      return static_cast<double>(std::max<int64_t>(std::min(t.footprint_[axis], t.tile_[axis]), 1));
+    };
     for (int axis = box_rank - 1; axis >= 0; --axis) {
       read *= static_cast<double>(t.footprint_[axis]) * static_cast<double>(t.output_[axis]) /
               static_cast<double>(t.tile_[axis]);
@@ -181,8 +184,9 @@ class Tiling::Planner {
       if (axis < order_.width_axis())
         lines *= static_cast<double>(std::min(t.footprint_[axis], t.tile_[axis]));
     }
+    // The tensor that is transposed is the smaller.
     if (const auto axis = constraints_.across)
-      stream = std::min(stream, across_gain * std::min(longer(*axis), max_across_run));
+      stream = std::min(stream, across_gain * std::min(shorter(*axis), max_across_run));
     const bool transposes = order_.width_axis() == 4 || t.tile_[4] < Sweep::short_run;
     return read * (1 + stream_start_cost / stream +
                    (transposes ? strip_start_cost / std::max(lines, 1.0) : 0));

@@ -43,17 +43,6 @@ Extents Scatter::group_of(Extents tile, bool whole_planes) const {
   return tile;
 }
 
-// A walk across the rows must not meet the same few sets of L1.
-Extents Scatter::staged_strides(const Extents& group) const {
-  constexpr int64_t line = cache_line / sizeof(float);
-  Extents strides{};
-  for (int64_t axis = box_rank - 1, stride = 1; axis >= 0; stride *= group[axis--]) {
-    if (axis == across() && stride % (4 * line) == 0) stride += line;
-    strides[axis] = stride;
-  }
-  return strides;
-}
-
 Backward::Backward(const TensorDesc& grad_output_desc, const TensorDesc& indices_desc,
                    const Dims& input_shape, const MaxPoolOptions& options,
                    const OutputDesc& grad_input_desc, const Tuning& tuning)
@@ -109,9 +98,7 @@ void Backward::plan_tiles() {
   if (!slab) p.tiling = tiling_with(box_limits());
   // A task zeroes its scratch memory once for all of its tiles.
   tasks_ = std::min(p.tiling.tasks(), round_up(wanted, machine().threads));
-  // A shorter tile may be padded where this one is not, by a quarter at most.
-  const int64_t room = sum_bytes(p.tiling.tile());
-  reserve(tasks_, !stages ? 0 : crosses ? room + room / 4 : room);
+  reserve(tasks_, stages ? staging_bytes(p.indices, real_for(target.dtype), p.tiling.tile()) : 0);
 }
 
 int64_t Backward::sum_bytes(const Extents& tile) const {

@@ -50,6 +50,15 @@ bool scans_channels(const Reduction& p) {
   return can_scan(p, Layout::channels_last) && scanned_taps(p) <= cost_of_passes(p);
 }
 
+bool scans_pairs(const Reduction& p) {
+  const Axis& width = p.axes[4];
+  const int64_t outputs = p.output.extents[4];
+  const double taps = scanned_taps(p) * static_cast<double>(width.kernel);
+  return can_scan(p, Layout::channels_first) && width.stride == 2 && width.extent() <= 2 &&
+         width.whole({0, outputs}).size() == outputs && taps <= max_scanned_taps &&
+         taps <= cost_of_passes(p);
+}
+
 // Columns come first, so it takes indices to tell which of two equal zeros is the earlier. Settling
 // such ties makes a tap on the width cost two.
 bool scans_columns(const Reduction& p) {
@@ -63,16 +72,18 @@ bool scans_columns(const Reduction& p) {
          width.extent() <= max_scanned_extent && cost <= cost_of_passes(p);
 }
 
+template <Scan Lanes>
 TileDriver plan_scan(Reduction& p, const Machine& machine) {
+  p.scan = Lanes;
   p.stages_output = p.output.strides[4] != 1 ||
                     (p.carries_indices &&
                      (p.indices.strides[4] != 1 || size_of(p.indices.dtype) < size_of(p.real)));
   return {p, machine, [&](const Extents& /*footprint*/, const Extents& tile) {
-            const int64_t lines = p.order.layout() == Layout::channels_last
-                                      ? 0
-                                      : 2 * scanned_room(scanned_pitch(p.axes[4], tile[4]));
-            return TileDriver::BufferBytes{lines * size_of(p.real),
-                                           p.stages_output ? volume(tile) * size_of(p.real) : 0};
+            const int64_t lines =
+                Lanes == Scan::columns ? 2 * scanned_room(scanned_pitch(p.axes[4], tile[4])) : 0;
+            return TileDriver::BufferBytes{
+                lines * size_of(p.real),
+                p.stages_output ? staging_bytes(p.output, p.real, tile) : 0};
           }};
 }
 
@@ -87,8 +98,9 @@ TileDriver plan_passes(Reduction& p, const Machine& machine) {
   return {p, machine};
 }
 
-constexpr Kernel kernels[] = {{"scan", scans_channels, plan_scan, scan_tile},
-                              {"scan", scans_columns, plan_scan, scan_tile},
+constexpr Kernel kernels[] = {{"scan", scans_channels, plan_scan<Scan::channels>, scan_tile},
+                              {"scan", scans_pairs, plan_scan<Scan::pairs>, scan_tile},
+                              {"scan", scans_columns, plan_scan<Scan::columns>, scan_tile},
                               {"reduce", always, plan_passes, reduce_tile}};
 
 }  // namespace

@@ -31,10 +31,10 @@ TileDriver::BufferBytes pick_buffers(const Problem& p, const Extents& footprint,
   int64_t row = 1;
   for (int64_t axis = row_axis, inner = 1; axis >= 0; inner *= tile[axis--])
     row = std::max(row, std::min(inner, min_picked_row - 1) * tile[axis]);
-  const int64_t size = size_of(p.input.dtype);
-  const int64_t staged =
-      (p.stages_input ? volume(footprint) : 0) + (p.stages_output ? volume(tile) : 0);
-  return {row * (int64_t{sizeof(int64_t)} + 2 * size), staged * size};
+  const DType dtype = p.input.dtype;
+  return {row * (int64_t{sizeof(int64_t)} + 2 * size_of(dtype)),
+          (p.stages_input ? staging_bytes(p.input, dtype, footprint) : 0) +
+              (p.stages_output ? staging_bytes(p.output, dtype, tile) : 0)};
 }
 
 // An input that is merely sliced or broadcast is read where it is.

@@ -115,11 +115,14 @@ Box run_passes(const Problem& problem, const TileTask& task,
   const Box target = problem.output.at(task.output, task.tile);
 
   int used = 0;
-  const auto take_buffer = [&](const Extents& extents) {
-    return Box::dense(task.buffers[used++ % 2], dtype_of<Real>, extents);
+  // A result that is kept must be dense.
+  const auto take_buffer = [&](const Extents& extents, bool stages, const Box& tensor) {
+    void* data = task.buffers[used++ % 2];
+    return stages && !problem.keeps_result ? staging_for(tensor, data, dtype_of<Real>, extents)
+                                           : Box::dense(data, dtype_of<Real>, extents);
   };
   if (problem.stages_input) {
-    const Box staged = take_buffer(from.extents);
+    const Box staged = take_buffer(from.extents, true, problem.input);
     if (volume(from.extents) > 0) stager.stage(from, staged);
     from = staged;
   }
@@ -129,7 +132,9 @@ Box run_passes(const Problem& problem, const TileTask& task,
     const bool last = problem.writes_output(axes);
     const Traffic traffic{
         .reads_memory = used == 0, .writes_memory = last, .streams = last && task.streams};
-    const Box to = last ? target : take_buffer(axes.result(from.extents, target.extents));
+    const Box to = last ? target
+                        : take_buffer(axes.result(from.extents, target.extents),
+                                      &axes == &problem.passes.back(), problem.output);
     const Pass pass{axes,
                     task.tile,
                     from,

@@ -5,6 +5,15 @@
 
 namespace voxlane::pooling {
 
+/// What the lanes of a scan are.
+enum class Scan : std::uint8_t {
+  channels,
+  /// Windows that take one or two elements of a row, at a stride of 2, and are never cut off there.
+  pairs,
+  /// The columns of any windows, which are joined afterwards.
+  columns,
+};
+
 /// The maximum is separable. A tile is reduced along the width, then the height, then the depth:
 /// in that order the first maximum of each pass is the first in row-major order too.
 /// That holds wherever those axes lie in memory. There is at least one pass. `real` is float64 also
@@ -16,6 +25,7 @@ struct Reduction final : Separable {
   /// By box axis.
   std::array<Axis, box_rank> axes;
   Box indices;
+  Scan scan = Scan::channels;
 };
 
 /// How far the kernels prefetch what they read: 100 ns, the latency of memory, at 20 GB/s.
@@ -34,7 +44,7 @@ inline constexpr int max_scanned_extent = 64;
 /// As many values and as many indices take a quarter of an L1 of 32 KiB.
 inline constexpr int64_t scanned_elements = 1024;
 
-/// In channels-first, `scan_tile` needs this many lines of values and of indices, this far apart.
+/// For columns, `scan_tile` needs this many lines of values and of indices, this far apart.
 constexpr int64_t scanned_pitch(const Axis& width, int64_t outputs) {
   return (outputs - 1) * width.stride + std::max(width.extent(), width.stride);
 }
@@ -58,8 +68,6 @@ struct Scatter {
   std::optional<int> across() const {
     return indices.is_transposed() ? std::optional(indices.innermost()) : std::nullopt;
   }
-  /// The strides of sums that are made in scratch memory.
-  Extents staged_strides(const Extents& group) const;
   /// The part of a tile that is summed at a time.
   Extents group_of(Extents tile, bool whole_planes) const;
 

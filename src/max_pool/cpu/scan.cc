@@ -20,8 +20,8 @@ namespace {
 
 using simd::prefetch;
 
-/// The taps of a window on the axes that lanes do not run along, in row-major order and counted
-/// from the first. Neighbouring windows mostly have the same.
+/// The taps of a window in row-major order, counted from the first. Those along the rows are left
+/// out, unless the scan takes whole windows. Neighbouring windows mostly have the same.
 template <class Real>
 class TapList {
  public:
@@ -29,53 +29,78 @@ class TapList {
     int64_t offset;
     Real index_bits;
   };
-  static constexpr int axes = 3;
+  using Lengths = std::array<int64_t, 3>;
 
   explicit TapList(const Reduction& problem) : problem_(problem) {
+    lengths_[4] = problem.scan == Scan::pairs ? problem.axes[4].extent() : 1;
     std::ranges::sort(order_, std::greater(),
                       [&](int axis) { return problem.axes[axis].index_step; });
   }
 
   /// `lengths` are those of the window's ranges on box axes 1 to 3.
-  HWY_INLINE std::span<const Tap> of(const std::array<int64_t, axes>& lengths) {
-    if (HWY_UNLIKELY(((lengths[0] ^ lengths_[0]) | (lengths[1] ^ lengths_[1]) |
-                      (lengths[2] ^ lengths_[2])) != 0))
+  HWY_INLINE std::span<const Tap> of(const Lengths& lengths) {
+    if (HWY_UNLIKELY(((lengths[0] ^ lengths_[1]) | (lengths[1] ^ lengths_[2]) |
+                      (lengths[2] ^ lengths_[3])) != 0))
       fill(lengths);
     return {taps_.data(), count_};
   }
 
  private:
-  HWY_NOINLINE void fill(const std::array<int64_t, axes>& lengths) {
-    lengths_ = lengths;
+  HWY_NOINLINE void fill(const Lengths& lengths) {
+    std::ranges::copy(lengths, lengths_.begin() + 1);
     count_ = 0;
     add(0, 0, 0);
   }
 
-  void add(int level, int64_t offset, int64_t index) {
-    if (level == axes) {
+  void add(size_t level, int64_t offset, int64_t index) {
+    if (level == order_.size()) {
       VOXLANE_ASSERT(count_ < taps_.size());
       taps_[count_++] = {offset, std::bit_cast<Real>(static_cast<hwy::MakeSigned<Real>>(index))};
       return;
     }
     const int own = order_[level];
     const Axis& axis = problem_.axes[own];
-    for (int64_t at = 0; at < lengths_[own - 1]; at += axis.dilation)
+    for (int64_t at = 0; at < lengths_[own]; at += axis.dilation)
       add(level + 1, offset + at * problem_.input.strides[own], index + at * axis.index_step);
   }
 
   const Reduction& problem_;
   /// The box axes in row-major order.
-  std::array<int, axes> order_{1, 2, 3};
-  std::array<int64_t, axes> lengths_{};
+  std::array<int, 4> order_{1, 2, 3, 4};
+  Extents lengths_{};
   std::array<Tap, max_scanned_taps> taps_{};
   size_t count_ = 0;
 };
 
-template <int Vectors, class D, class T, class Tap>
+/// Every second element. A blend is cheaper than a shuffle, but leaves the first half of them in
+/// the even lanes, and the second in the odd ones.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_zipped(D d, const T* from) {
+  if constexpr (lanes<D> == 1) return load(d, from);
+  return hn::OddEven(load(d, from + lanes<D> - 1), load(d, from));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> unzip(D d, hn::Vec<D> zipped) {
+  if constexpr (lanes<D> <= 2) {
+    return zipped;
+  } else {
+    static constexpr auto order = [] {
+      std::array<hwy::MakeSigned<hn::TFromD<D>>, lanes<D>> from{};
+      for (int lane = 0; lane < lanes<D>; ++lane) from[lane / 2 + lane % 2 * lanes<D> / 2] = lane;
+      return from;
+    }();
+    return hn::TableLookupLanes(zipped, hn::SetTableIndices(d, order.data()));
+  }
+}
+
+/// Each lane is a window, `Stride` after the one before.
+template <int Vectors, int Stride, class D, class T, class Tap>
 HWY_INLINE void scan(D d, const T* first, std::span<const Tap> taps, Best<D>* best) {
   const auto read = [d](const T* tap, int i) HWY_ATTR VOXLANE_INLINED {
-    if (i * lanes<D> * sizeof(T) % cache_line == 0) prefetch(tap + i * lanes<D>, bytes_ahead);
-    return load(d, tap + i * lanes<D>);
+    const int at = i * lanes<D> * Stride;
+    if (at * sizeof(T) % cache_line == 0) prefetch(tap + at, bytes_ahead);
+    return Stride == 1 ? load(d, tap + at) : load_zipped(d, tap + at);
   };
   VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i] = {read(first, i), hn::Zero(d)};
   for (const Tap& tap : taps.subspan(1)) {
@@ -83,6 +108,8 @@ HWY_INLINE void scan(D d, const T* first, std::span<const Tap> taps, Best<D>* be
     const auto index = hn::Set(d, tap.index_bits);
     VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i].offer(read(from, i), index);
   }
+  VOXLANE_UNROLL for (int i = 0; Stride == 2 && i < Vectors; ++i)
+      best[i] = {unzip(d, best[i].value), unzip(d, best[i].index)};
 }
 
 /// A contiguous part of the results.
@@ -126,23 +153,24 @@ class TileScanner {
         lines_(reinterpret_cast<Real*>(task.buffers[0])),
         gap_(scanned_room(pitch())) {
     VOXLANE_ASSERT(problem.input.strides[4] == 1 && values.strides[4] == 1);
+    const int64_t step = problem.axes[4].index_step * (problem.scan == Scan::pairs ? 2 : 1);
     for (size_t lane = 0; lane < columns_.size(); ++lane)
-      columns_[lane] = static_cast<Index>(lane * problem.axes[4].index_step);
+      columns_[lane] = static_cast<Index>(lane * step);
   }
 
   void run() {
-    const bool over_channels = problem_.order.layout() == Layout::channels_last;
-    if (!over_channels) pad_lines();
+    const bool indexed = problem_.carries_indices;
+    if (problem_.scan == Scan::columns) pad_lines();
     for (int64_t item = tile_[0].begin; item < tile_[0].end; ++item) {
       for (int64_t i = tile_[1].begin; i < tile_[1].end; ++i) {
         for (int64_t j = tile_[2].begin; j < tile_[2].end; ++j) {
           const Slice slice = slice_at(item, i, j);
-          if (!over_channels) {
+          if (problem_.scan == Scan::columns) {
             scan_rows(slice);
-          } else if (problem_.carries_indices) {
-            scan_channels<true>(slice);
+          } else if (problem_.scan == Scan::pairs) {
+            indexed ? scan_windows<2, true>(slice) : scan_windows<2, false>(slice);
           } else {
-            scan_channels<false>(slice);
+            indexed ? scan_windows<1, true>(slice) : scan_windows<1, false>(slice);
           }
         }
       }
@@ -185,38 +213,41 @@ class TileScanner {
             indices_.dtype == DType::int64};
   }
 
-  /// Calls `finish(d, best, at, first_index)` along the `run` at position `k` of a slice. The
-  /// indices in `best` count from the first tap's.
-  template <class Finish>
+  /// Calls `finish(d, best, at)` along the `run` at position `k` of a slice.
+  template <int Stride, class Finish>
   HWY_INLINE void scan_run(const Slice& slice, int64_t k, int64_t run, const Finish& finish) {
     const Axis& axis = problem_.axes[3];
     const Range range = axis.taps(k);
     const auto taps = list_.of({slice.lengths[0], slice.lengths[1], range.size()});
     const T* first = slice.first + range.begin * problem_.input.strides[3];
     const int64_t first_index = slice.first_index + range.begin * axis.index_step;
-    for_each_vector_evenly<4>(Wide<Real>(), run,
-                              [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-                                Best<D> best[Vectors];
-                                scan<Vectors>(d, first + at, taps, best);
-                                VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i)
-                                    finish(d, best[i], at + i * lanes<D>, first_index);
-                              });
+    const int64_t index_step = problem_.axes[4].index_step * Stride;
+    for_each_vector_evenly<4>(
+        std::conditional_t<Stride == 1, Wide<Real>, Narrow<Real>>(), run,
+        [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+          Best<D> best[Vectors];
+          scan<Vectors, Stride>(d, first + at * Stride, taps, best);
+          const auto by_lane = hn::LoadU(hn::RebindToSigned<D>(), columns_.data());
+          VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i, at += lanes<D>) {
+            const auto index = add_index(d, best[i].index, by_lane);
+            finish(d, Best<D>{best[i].value, add_index(d, index, first_index + at * index_step)},
+                   at);
+          }
+        });
   }
 
-  template <bool Indexed>
-  HWY_NOINLINE void scan_channels(const Slice slice) {
+  template <int Stride, bool Indexed>
+  HWY_NOINLINE void scan_windows(const Slice slice) {
     for (int64_t k = tile_[3].begin; k < tile_[3].end; ++k) {
-      scan_run(slice, k, tile_[4].size(),
-               [target = target_at(slice, k)](auto d, auto best, int64_t at, int64_t first)
-                   HWY_ATTR VOXLANE_INLINED {
-                     best.index = add_index(d, best.index, first);
-                     target.template write<Indexed>(d, best, at);
-                   });
+      scan_run<Stride>(
+          slice, k, tile_[4].size(),
+          [target = target_at(slice, k)](auto d, auto best, int64_t at)
+              HWY_ATTR VOXLANE_INLINED { target.template write<Indexed>(d, best, at); });
     }
   }
 
-  // In channels-first, the columns of a few rows of windows are scanned into lines of scratch
-  // memory, which needs no shuffle. The padding there loses every comparison.
+  // Where windows overlap along the rows, the columns of a few rows of windows are scanned into
+  // lines of scratch memory, which needs no shuffle. The padding there loses every comparison.
 
   int64_t pitch() const { return scanned_pitch(problem_.axes[4], tile_[4].size()); }
   int64_t lines() const { return std::min(scanned_lines(pitch()), tile_[3].size()); }
@@ -243,16 +274,12 @@ class TileScanner {
 
   HWY_NOINLINE void scan_columns(const Slice slice, Range rows, int64_t gap) {
     const Range columns = problem_.axes[4].footprint(tile_[4]);
-    const auto by_lane = columns_;
-    const int64_t index_step = problem_.axes[4].index_step;
     Real* line = lines_ + (columns.begin - problem_.axes[4].start(tile_[4].begin));
     for (int64_t k = rows.begin, step = pitch(); k < rows.end; ++k, line += step) {
-      scan_run(slice, k, columns.size(),
-               [=]<class D>(D d, Best<D> best, int64_t at, int64_t first) HWY_ATTR VOXLANE_INLINED {
-                 const auto own = hn::LoadU(hn::RebindToSigned<D>(), by_lane.data());
-                 best.index = add_index(d, add_index(d, best.index, own), first + at * index_step);
-                 best.template save<Indices::start>(line + at, gap);
-               });
+      scan_run<1>(slice, k, columns.size(),
+                  [=](auto /*d*/, auto best, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                    best.template save<Indices::start>(line + at, gap);
+                  });
     }
   }
 
@@ -299,9 +326,10 @@ void scan_any_tile(const Reduction& problem, const TileTask& task) {
     });
   };
   if (!problem.stages_output) return scan_into(values, indices);
-  const Box staged_values = Box::dense(task.buffers[1], values.dtype, values.extents);
-  const Box staged_indices =
-      Box::dense(task.buffers[1] + task.index_gap, problem.lane_index_type(), values.extents);
+  const Box staged_values =
+      staging_for(problem.output, task.buffers[1], values.dtype, values.extents);
+  const Box staged_indices = staging_for(problem.output, task.buffers[1] + task.index_gap,
+                                         problem.lane_index_type(), values.extents);
   scan_into(staged_values, staged_indices);
   move_box(staged_values, values);
   if (problem.carries_indices) move_box(staged_indices, indices);

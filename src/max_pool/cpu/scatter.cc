@@ -318,12 +318,12 @@ class Scatterer {
   Box room_for_sums() {
     const Extents extents = extents_of(inputs_);
     if (in_place()) return {nullptr, dtype_of<Real>, extents, problem_.grad_input.strides};
-    const Extents strides = problem_.staged_strides(extents);
-    if (const int64_t more = extents[0] * strides[0] - zeroed_; more > 0) {
+    const Box sums = staging_for(problem_.indices, task_.scratch, dtype_of<Real>, extents);
+    if (const int64_t more = extents[0] * sums.strides[0] - zeroed_; more > 0) {
       fill_zeros(buffer_at<Real>(task_.scratch, 0) + zeroed_, more);
       zeroed_ += more;
     }
-    return {task_.scratch, dtype_of<Real>, extents, strides};
+    return sums;
   }
 
   void scatter_group() {

@@ -285,13 +285,14 @@ void pick_any_tile(const Problem& problem, const TileTask& task) {
     footprint[axis] = problem.footprint(axis, task.tile[axis]);
   const Box source = problem.input.at(task.input, footprint);
   const Box target = problem.output.at(task.output, task.tile);
-  void* stages = task.buffers[1];
-  const auto stage = [&](const Box& box) {
-    return Box::dense(std::exchange(stages, advance(stages, dtype, volume(box.extents))), dtype,
-                      box.extents);
+  std::byte* stages = task.buffers[1];
+  const auto stage = [&](const Box& tensor, const Box& part) {
+    return staging_for(tensor,
+                       std::exchange(stages, stages + staging_bytes(tensor, dtype, part.extents)),
+                       dtype, part.extents);
   };
-  const Box from = problem.stages_input ? stage(source) : source;
-  const Box to = problem.stages_output ? stage(target) : target;
+  const Box from = problem.stages_input ? stage(problem.input, source) : source;
+  const Box to = problem.stages_output ? stage(problem.output, target) : target;
   if (problem.stages_input) move_box(source, from);
   pick_box({problem, task.tile, footprint, from, to, buffer_at<int64_t>(task.buffers[0], 0)}, from,
            to, problem.stages_output ? Streaming() : problem.streaming);
