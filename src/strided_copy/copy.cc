@@ -11,6 +11,8 @@ namespace {
 struct Shape {
   Loop row;
   Loop across;
+  /// Of the rest, the one with the least stride in the target.
+  Loop upper;
   int64_t element_bytes;
 
   bool is_long(const Loop& loop) const { return loop.extent * element_bytes >= min_row_bytes; }
@@ -21,6 +23,11 @@ struct Shape {
             (across.extent <= 4 && row.from == across.extent));
   }
   bool writes_rows() const { return row.to == 1 && is_long(row); }
+  /// Whether short rows follow each other there, to make a long one.
+  bool joins_rows() const {
+    return row.to == 1 && upper.to == row.extent && is_long({upper.extent * row.extent});
+  }
+  bool reads_across() const { return across.from == 1 && is_long(across); }
 };
 
 struct Choice {
@@ -32,8 +39,8 @@ constexpr Choice kernels[] = {
     {Kernel::fill, [](const Shape& s) { return s.writes_rows() && s.row.from == 0; }},
     {Kernel::rows, [](const Shape& s) { return s.writes_rows() && s.row.from == 1; }},
     {Kernel::interleave, [](const Shape& s) { return s.interleaves(); }},
-    {Kernel::transpose,
-     [](const Shape& s) { return s.writes_rows() && s.across.from == 1 && s.is_long(s.across); }},
+    {Kernel::transpose, [](const Shape& s) { return s.writes_rows() && s.reads_across(); }},
+    {Kernel::transpose_joined, [](const Shape& s) { return s.joins_rows() && s.reads_across(); }},
     {Kernel::gather, always}};
 
 /// Rows move this many bytes in the time that the other kernels take for an element.
@@ -76,7 +83,7 @@ void Copy::choose_kernel() {
   LoopNest rest = outer_;
   const Loop across = rest.pop_least(
       [=](const Loop& loop) { return loop.from == 0 ? cache_line / size : std::abs(loop.from); });
-  kernel_ = first_that_applies(kernels, Shape{row, across, size}).kernel;
+  kernel_ = first_that_applies(kernels, Shape{row, across, LoopNest(rest).pop(), size}).kernel;
   if (moves_rows()) {
     middle = outer_.pop();
   } else {
@@ -123,9 +130,11 @@ Offsets Copy::to_next_tile() const {
 }
 
 std::string Copy::describe() const {
-  return text("kernel=", streaming_.is_used() ? "stream-" : "",
-              name_in(std::array{"fill", "rows", "interleave", "transpose", "gather"}, kernel_),
-              " tile=", Dims(tile_), " tasks=", tasks_, " index=64");
+  return text(
+      "kernel=", streaming_.is_used() ? "stream-" : "",
+      name_in(std::array{"fill", "rows", "interleave", "transpose", "transpose-joined", "gather"},
+              kernel_),
+      " tile=", Dims(tile_), " tasks=", tasks_, " index=64");
 }
 
 void Copy::run(const void* from, void* to, const Team& team) const {

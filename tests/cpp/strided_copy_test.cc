@@ -27,39 +27,56 @@ struct RandomView : StridedView {
     }
   }
 
-  int64_t place(const Dims& index) const {
-    return std::inner_product(index.begin(), index.end(), stride.begin(), offset);
-  }
-
   int64_t storage = 1;
 };
+
+int64_t place_in(const StridedView& view, const Dims& index) {
+  return std::inner_product(index.begin(), index.end(), view.stride.begin(), view.offset);
+}
+
+void check_copy(Random& random, const StridedView& view, int64_t elements, const Tensor& y) {
+  const DType dtype = y.desc().dtype;
+  const int64_t size = size_of(dtype);
+  const Tensor storage(TensorDesc::dense(dtype, {elements}), random.chance(0.5));
+  auto* bytes = static_cast<std::byte*>(storage.data());
+  std::generate_n(bytes, elements * size,
+                  [&] { return static_cast<std::byte>(random.between(0, 255)); });
+  std::vector<std::byte> expected;
+  for_each_index(view.size, [&](const Dims& index) {
+    std::copy_n(bytes + place_in(view, index) * size, size, std::back_inserter(expected));
+  });
+  check(
+      [&](const Tuning& tuning) {
+        const StridedCopy plan(storage.desc(), view, y.desc(), tuning);
+        return Planned{plan, [&, plan](const RunContext& context) {
+                         plan.run(storage.data(), y.data(), context);
+                         EXPECT_TRUE(y.bits() == expected);
+                         EXPECT_TRUE(y.wipe());
+                       }};
+      },
+      {});
+}
 
 TEST(StridedCopy, MovesElementsOfEverySize) {
   for_each_seed(400, [](Random& random) {
     const RandomView view(random);
     const DType dtype = random.pick(
         {DType::uint8, DType::float16, DType::float32, DType::complex64, DType::complex128});
-    const int64_t size = size_of(dtype);
-    const Tensor storage(TensorDesc::dense(dtype, {view.storage}), random.chance(0.5));
-    auto* bytes = static_cast<std::byte*>(storage.data());
-    std::generate_n(bytes, view.storage * size,
-                    [&] { return static_cast<std::byte>(random.between(0, 255)); });
-    std::vector<std::byte> expected;
-    for_each_index(view.size, [&](const Dims& index) {
-      std::copy_n(bytes + view.place(index) * size, size, std::back_inserter(expected));
-    });
+    check_copy(random, view, view.storage, random.output(dtype, view.size));
+  });
+}
 
-    const Tensor y = random.output(dtype, view.size);
-    check(
-        [&](const Tuning& tuning) {
-          const StridedCopy plan(storage.desc(), view, y.desc(), tuning);
-          return Planned{plan, [&, plan](const RunContext& context) {
-                           plan.run(storage.data(), y.data(), context);
-                           EXPECT_TRUE(y.bits() == expected);
-                           EXPECT_TRUE(y.wipe());
-                         }};
-        },
-        {});
+TEST(StridedCopy, JoinsShortRowsToTransposeThem) {
+  for_each_seed(30, [](Random& random) {
+    const DType dtype = random.pick({DType::uint8, DType::float16, DType::float32});
+    const Dims size{random.between(16, 210), random.between(8, 50),
+                    random.between(2, 15 / size_of(dtype))};
+    const StridedView view{size, {1, size[0], size[0] * size[1]}};
+    const Tensor y(TensorDesc::dense(dtype, size));
+    const int64_t elements = y.desc().elements();
+    EXPECT_THAT(StridedCopy(TensorDesc::dense(dtype, {elements}), view).describe(),
+                ::testing::HasSubstr("kernel=transpose-joined"));
+    check_copy(random, view, elements, y);
   });
 }
 
@@ -83,8 +100,9 @@ TEST(StridedCopy, BackwardMatchesTheReference) {
     const Tensor dy = random.input(dtype, view.size);
     const Values terms = dy.values();
     Values expected({view.storage + 3});
-    for_each_index(view.size,
-                   [&](const Dims& index) { expected.data[view.place(index)] += terms[index]; });
+    for_each_index(view.size, [&](const Dims& index) {
+      expected.data[place_in(view, index)] += terms[index];
+    });
 
     const Tensor dx(TensorDesc::dense(dtype, expected.shape), random.chance(0.5));
     check(

@@ -154,13 +154,41 @@ void transpose_tile(const Element* from, Element* to, const Tile& tile, Offsets 
   gather(from, to, tile);
 }
 
+/// For rows that are too short to transpose, but go on in the upper loop. The source's runs are
+/// lined up in L1, in the order in which they are written.
+template <class Element>
+void transpose_joined(const Element* from, Element* to, const Tile& tile) {
+  constexpr int64_t max_runs = 64;
+  constexpr int64_t pitch = 3 * cache_line / sizeof(Element);
+  const auto [upper, read, row] = tile;
+  VOXLANE_ASSERT(read.from == 1 && row.to == 1 && row.extent < min_row_bytes);
+  HWY_ALIGN Element stage[max_runs * pitch];
+  const int64_t together = max_runs / row.extent;
+  for (int64_t at = 0; at < read.extent; at += pitch) {
+    const int64_t run = std::min(pitch, read.extent - at);
+    for (int64_t i = 0; i < upper.extent; i += together) {
+      const int64_t rows = std::min(together, upper.extent - i);
+      const Tile runs{Loop{rows, upper.from, row.extent * pitch}, Loop{row.extent, row.from, pitch},
+                      Loop{run, 1, 1}};
+      const Element* source = from + i * upper.from + at;
+      run* int64_t{sizeof(Element)} < min_row_bytes ? gather(source, stage, runs)
+                                                    : copy_rows<false>(source, stage, runs);
+      transpose_tile<Element>(stage, to + i * upper.to + at * read.to,
+                              {Loop{}, Loop{run, 1, read.to}, Loop{rows * row.extent, pitch, 1}},
+                              {});
+    }
+  }
+}
+
 void copy_any_tile(Kernel kernel, Traffic traffic, DType dtype, const void* from, void* to,
                    const Tile& tile) {
   visit_size(dtype, [&]<class Element>() HWY_ATTR {
     const auto* source = static_cast<const Element*>(from);
     auto* target = static_cast<Element*>(to);
     // A tile at the end of a loop can be narrower than its kernel needs.
-    if (kernel != Kernel::interleave && tile[2].extent * int64_t{sizeof(Element)} < min_row_bytes)
+    const bool takes_short_rows =
+        kernel == Kernel::interleave || kernel == Kernel::transpose_joined;
+    if (!takes_short_rows && tile[2].extent * int64_t{sizeof(Element)} < min_row_bytes)
       kernel = Kernel::gather;
     switch (kernel) {
       case Kernel::fill:
@@ -176,6 +204,7 @@ void copy_any_tile(Kernel kernel, Traffic traffic, DType dtype, const void* from
         }
         return;
       case Kernel::transpose: return transpose_tile(source, target, tile, traffic.ahead);
+      case Kernel::transpose_joined: return transpose_joined(source, target, tile);
       case Kernel::gather: return gather(source, target, tile);
     }
   });

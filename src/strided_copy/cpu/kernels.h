@@ -6,7 +6,7 @@
 
 namespace voxlane::striding {
 
-enum class Kernel : std::uint8_t { fill, rows, interleave, transpose, gather };
+enum class Kernel : std::uint8_t { fill, rows, interleave, transpose, transpose_joined, gather };
 
 /// A tile's loops, outermost first. Three, so that short rows cost no call each.
 using Tile = std::array<Loop, 3>;
