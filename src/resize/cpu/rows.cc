@@ -187,11 +187,12 @@ HWY_NOINLINE void filter_rows(const Rows<Real, From, To> rows, const LaneTable& 
       }
     }
     const int32_t start = std::min(firsts[0], last_load);
-    if (Slots == 2 && step_by_two(d, firsts)) {
+    if (step_by_two(d, firsts)) {
       filter_column<Fused>(rows, rows.from + firsts[0], to, weights,
                            [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
                              prefetch(row, rows.ahead.from);
-                             load_alternate(d, row, taps);
+                             VOXLANE_UNROLL for (int k = 0; k < Slots; k += 2)
+                                 load_alternate(d, row + k, taps + k);
                            });
     } else if (!Fused && start >= 0 && firsts[width - 1] - start < width) {
       // Where the axis does not shrink, one load holds a tap of every lane.
