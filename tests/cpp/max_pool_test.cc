@@ -109,46 +109,64 @@ TEST(MaxPool, SettlesTiesInSmallDenseWindows) {
   EXPECT_GT(scanned, 40);
 }
 
+/// Both passes of cubic windows, on data full of ties. Returns whether the indices were scanned.
+bool check_in_random_orders(Random& random, const Dims& shape, int64_t kernel, int64_t stride,
+                            int64_t padding) {
+  const auto each = [](int64_t value) { return Dims{value, value, value}; };
+  MaxPoolOptions options{.kernel = each(kernel),
+                         .stride = each(stride),
+                         .padding = each(padding),
+                         .dilation = each(1),
+                         .padding_end = each(padding)};
+  const DType dtype = random.float_type();
+  const Dims order = random_order(random, 5);
+  const auto tensor = [&](DType type, const Dims& own) {
+    return in_order(type, own, random.chance(0.5) ? order : random_order(random, 5));
+  };
+  const Tensor x = in_order(dtype, shape, order);
+  const auto special = random.pick<double>({NAN, -INFINITY, -0.0});
+  x.generate([&] { return random.chance(0.2) ? special : std::round(random.real(-2, 1)); });
+  const auto expected = reference::max_pool(x.values(), options);
+  EXPECT_TRUE(expected);
+  if (!expected) return false;
+  const Tensor y = tensor(dtype, expected->output.shape);
+  const Tensor indices = tensor(random.pick({DType::int32, DType::int64}), y.desc().shape);
+  const auto plan = [&](const Tuning& tuning) {
+    const OutputDesc wanted = options.index_dtype ? OutputDesc(indices.desc()) : std::nullopt;
+    return planned(MaxPool(x.desc(), options, y.desc(), wanted, tuning), x.data(), y.data(),
+                   indices.data());
+  };
+  check(plan, {{y, expected->output}});
+  options.index_dtype = indices.desc().dtype;
+  check(plan, {{y, expected->output}, {indices, expected->indices}});
+
+  indices.assign(expected->indices);
+  const Tensor dy = tensor(dtype, y.desc().shape);
+  dy.generate([&] { return random.real(-1, 1); });
+  check_gradient(dy, indices, options, tensor(dtype, shape));
+  return plan({}).plan.describe().find("kernel=scan") != std::string::npos;
+}
+
 TEST(MaxPool, TakesEachTensorInAnOrderOfItsOwn) {
   int scanned = 0;
   for_each_seed(60, [&](Random& random) {
     const Dims shape{random.pick({1, 1, 2}), random.pick({1, 1, 3}), random.between(16, 20),
                      random.between(3, 19), random.between(16, 23)};
-    const auto each = [](int64_t value) { return Dims{value, value, value}; };
-    const Dims padding = each(random.between(0, 1));
-    MaxPoolOptions options{.kernel = each(random.between(2, 3)),
-                           .stride = each(random.pick({1, 2, 2})),
-                           .padding = padding,
-                           .dilation = each(1),
-                           .padding_end = padding};
-    const DType dtype = random.float_type();
-    const Dims order = random_order(random, 5);
-    const auto tensor = [&](DType type, const Dims& own) {
-      return in_order(type, own, random.chance(0.5) ? order : random_order(random, 5));
-    };
-    const Tensor x = in_order(dtype, shape, order);
-    const auto special = random.pick<double>({NAN, -INFINITY, -0.0});
-    x.generate([&] { return random.chance(0.2) ? special : std::round(random.real(-2, 1)); });
-    const auto expected = reference::max_pool(x.values(), options);
-    if (!expected) FAIL();
-    const Tensor y = tensor(dtype, expected->output.shape);
-    const Tensor indices = tensor(random.pick({DType::int32, DType::int64}), y.desc().shape);
-    const auto plan = [&](const Tuning& tuning) {
-      const OutputDesc wanted = options.index_dtype ? OutputDesc(indices.desc()) : std::nullopt;
-      return planned(MaxPool(x.desc(), options, y.desc(), wanted, tuning), x.data(), y.data(),
-                     indices.data());
-    };
-    check(plan, {{y, expected->output}});
-    options.index_dtype = indices.desc().dtype;
-    scanned += static_cast<int>(plan({}).plan.describe().find("kernel=scan") != std::string::npos);
-    check(plan, {{y, expected->output}, {indices, expected->indices}});
-
-    indices.assign(expected->indices);
-    const Tensor dy = tensor(dtype, y.desc().shape);
-    dy.generate([&] { return random.real(-1, 1); });
-    check_gradient(dy, indices, options, tensor(dtype, shape));
+    const int64_t kernel = random.between(2, 3);
+    const int64_t stride = random.pick({1, 2, 2});
+    scanned += static_cast<int>(
+        check_in_random_orders(random, shape, kernel, stride, random.between(0, 1)));
   });
   EXPECT_GT(scanned, 10);
+}
+
+// These are scanned in pairs and summed in groups. With such sizes, transposed copies are padded.
+TEST(MaxPool, TakesWindowsThatDoNotOverlap) {
+  for_each_seed(24, [](Random& random) {
+    const Dims shape{1, random.pick({1, 1, 2}), 16, random.pick({8, 16}), random.pick({16, 80})};
+    const int64_t kernel = random.pick({1, 2, 2, 2, 4});
+    check_in_random_orders(random, shape, kernel, std::max<int64_t>(kernel, 2), kernel / 4);
+  });
 }
 
 TEST(MaxPool, CountsPast32BitsInAWidePlane) {

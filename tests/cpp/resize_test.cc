@@ -147,6 +147,28 @@ TEST(Resize, PicksBetweenAnyTwoOrders) {
   });
 }
 
+// With these sizes, the copy of a transposed tensor is padded.
+TEST(Resize, StagesSizesThatArePowersOfTwo) {
+  for_each_seed(24, [](Random& random) {
+    const DType dtype = random.float_type();
+    Dims shape{1, random.pick({1, 1, 4})};
+    ResizeOptions options{.mode = random.pick({Mode::nearest, Mode::linear, Mode::area})};
+    for (const int64_t size : {8, 4, 16}) {
+      shape.push_back(size * random.between(1, 2));
+      options.scale.push_back(random.pick({0.5, 1.0, 2.0}));
+    }
+    const auto poisoned = [&](const Dims& own) {
+      return in_order(dtype, own, random_order(random, 5));
+    };
+    const auto filled = [&](const Dims& own) {
+      Tensor tensor = poisoned(own);
+      tensor.generate([&] { return random.real(-1, 1); });
+      return tensor;
+    };
+    check_both_ways(dtype, shape, options, filled, poisoned);
+  });
+}
+
 // One way has few outputs with any tap, and the other has wide ones with few lanes to fill.
 TEST(Resize, LongThinLinesMatchTheReferenceAtExtremeRatios) {
   for_each_seed(40, [](Random& random) {

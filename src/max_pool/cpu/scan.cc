@@ -22,19 +22,18 @@ using simd::prefetch;
 
 /// The taps of a window in row-major order, counted from the first. Those along the rows are left
 /// out, unless the scan takes whole windows. Neighbouring windows mostly have the same.
-template <class Real>
+template <class Index>
 class TapList {
  public:
   struct Tap {
     int64_t offset;
-    Real index_bits;
+    Index index;
   };
   using Lengths = std::array<int64_t, 3>;
 
   explicit TapList(const Reduction& problem) : problem_(problem) {
     lengths_[4] = problem.scan == Scan::pairs ? problem.axes[4].extent() : 1;
-    std::ranges::sort(order_, std::greater(),
-                      [&](int axis) { return problem.axes[axis].index_step; });
+    std::ranges::sort(order_, std::less(), [&](int axis) { return problem.axes[axis].index_step; });
   }
 
   /// `lengths` are those of the window's ranges on box axes 1 to 3.
@@ -46,26 +45,27 @@ class TapList {
   }
 
  private:
+  // Each axis repeats the taps of those inside it.
   HWY_NOINLINE void fill(const Lengths& lengths) {
     std::ranges::copy(lengths, lengths_.begin() + 1);
-    count_ = 0;
-    add(0, 0, 0);
-  }
-
-  void add(size_t level, int64_t offset, int64_t index) {
-    if (level == order_.size()) {
-      VOXLANE_ASSERT(count_ < taps_.size());
-      taps_[count_++] = {offset, std::bit_cast<Real>(static_cast<hwy::MakeSigned<Real>>(index))};
-      return;
+    size_t count = 1;
+    for (const int own : order_) {
+      const Axis axis = problem_.axes[own];
+      const int64_t stride = problem_.input.strides[own];
+      const std::span<const Tap> inner(taps_.data(), count);
+      for (int64_t at = axis.dilation, end = lengths_[own]; at < end; at += axis.dilation) {
+        VOXLANE_ASSERT(count + inner.size() <= taps_.size());
+        for (const Tap& tap : inner) {
+          taps_[count++] = {tap.offset + at * stride,
+                            static_cast<Index>(tap.index + at * axis.index_step)};
+        }
+      }
     }
-    const int own = order_[level];
-    const Axis& axis = problem_.axes[own];
-    for (int64_t at = 0; at < lengths_[own]; at += axis.dilation)
-      add(level + 1, offset + at * problem_.input.strides[own], index + at * axis.index_step);
+    count_ = count;
   }
 
   const Reduction& problem_;
-  /// The box axes in row-major order.
+  /// The box axes, from the last in row-major order.
   std::array<int, 4> order_{1, 2, 3, 4};
   Extents lengths_{};
   std::array<Tap, max_scanned_taps> taps_{};
@@ -105,7 +105,7 @@ HWY_INLINE void scan(D d, const T* first, std::span<const Tap> taps, Best<D>* be
   VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i] = {read(first, i), hn::Zero(d)};
   for (const Tap& tap : taps.subspan(1)) {
     const T* from = first + tap.offset;
-    const auto index = hn::Set(d, tap.index_bits);
+    const auto index = hn::BitCast(d, hn::Set(hn::RebindToSigned<D>(), tap.index));
     VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i].offer(read(from, i), index);
   }
   VOXLANE_UNROLL for (int i = 0; Stride == 2 && i < Vectors; ++i)
@@ -309,7 +309,7 @@ class TileScanner {
   const Region& tile_;
   Box values_;
   Box indices_;
-  TapList<Real> list_;
+  TapList<Index> list_;
   /// What each lane's column adds to an index.
   std::array<Index, lanes<Wide<Real>>> columns_;
   Real* lines_;
