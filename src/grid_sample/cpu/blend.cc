@@ -210,8 +210,11 @@ class Blender {
       VOXLANE_ASSERT(planes.strides[problem_.rank - 1] == 1);
       visit_stencil<2, 4, 5, 6>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
         if constexpr (fits_one_load(Taps) || std::is_same_v<T, Real>) {
-          const auto kernel = planes.count == 1 ? blend_patches<Rank, Taps, Taps == 2, T, Real>
-                                                : blend_patches<Rank, Taps, false, T, Real>;
+          // A linear stencil misses the registers of a loop over planes, and a bicubic one has
+          // enough to share its weights among the three of an image.
+          constexpr int known = Taps == 2 ? 1 : (Taps == 4 && Rank == 2 ? 3 : 0);
+          const auto kernel = planes.count == known ? blend_patches<Rank, Taps, known, T, Real>
+                                                    : blend_patches<Rank, Taps, 0, T, Real>;
           kernel(planes, block, out, out_stride);
         }
       });

@@ -56,44 +56,60 @@ HWY_INLINE void transpose_columns(D d, hn::Vec<D>* rows) {
   }
 }
 
-/// Sums some columns of a patch over `Axes` axes. `second` is the patch of point `Point + 4`.
-template <int Axes, int Taps, int Point, bool Masked, class T, class Real>
-HWY_INLINE auto blend_columns(const T* first, const T* second, const int64_t* strides,
-                              const Real* weights) {
+/// Where some sets of `columns` start, from a patch's origin. They share their weights, which take
+/// a third of the loads of one set.
+template <int Sets>
+using Starts = std::array<int64_t, Sets>;
+
+/// Sums those columns of a patch over `Axes` axes. `second` is the patch of point `Point + 4`.
+template <int Axes, int Taps, int Point, bool Masked, int Sets, class T, class Real>
+HWY_INLINE void blend_columns(const T* first, const T* second, const Starts<Sets>& starts,
+                              const int64_t* strides, const Real* weights,
+                              hn::Vec<Narrow<Real>>* sums) {
   const Narrow<Real> d;
   if constexpr (Axes > 0) {
-    auto sum = hn::Zero(d);
     VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) {
       const auto weight = spread_over_columns<Point>(weights + k * pitch);
-      const auto inner = blend_columns<Axes - 1, Taps, Point, Masked>(first, second, strides + 1,
-                                                                      weights + max_taps * pitch);
+      hn::Vec<Narrow<Real>> inner[Sets];
+      blend_columns<Axes - 1, Taps, Point, Masked, Sets>(first, second, starts, strides + 1,
+                                                         weights + max_taps * pitch, inner);
       first += *strides;
       second += *strides;
-      // Otherwise GCC 12 keeps the offsets of all 16 rows, on the stack.
-      if constexpr (Axes == 2) first = opaque(first);
-      if constexpr (Axes == 2 && group < Real >> columns<Real>) second = opaque(second);
-      sum = add_tap<Masked>(sum, inner, weight, weight);
+      // Otherwise GCC 12 keeps the offsets of all rows and sets, on the stack.
+      if constexpr (Axes == 2 || Sets > 1) {
+        first = opaque(first);
+        if constexpr (group<Real> != columns<Real>) second = opaque(second);
+      }
+      VOXLANE_UNROLL for (int set = 0; set < Sets; ++set) sums[set] =
+          add_tap<Masked>(k == 0 ? hn::Zero(d) : sums[set], inner[set], weight, weight);
     }
-    return sum;
-  } else if constexpr (group<Real> == columns<Real>) {
-    return load(d, first);
   } else {
-    return from_blocks(
-        d, [&](auto tag, int at) HWY_ATTR { return load(tag, at == 0 ? first : second); });
+    VOXLANE_UNROLL for (int set = 0; set < Sets; ++set) {
+      if constexpr (group<Real> == columns<Real>) {
+        sums[set] = load(d, first + starts[set]);
+      } else {
+        sums[set] = from_blocks(d, [&](auto tag, int at) HWY_ATTR {
+          return load(tag, (at == 0 ? first : second) + starts[set]);
+        });
+      }
+    }
   }
 }
 
-/// Some `columns` of a vector's patches, summed over the outer axes. That is done with lanes along
+/// Those columns of a vector's patches, summed over the outer axes. That is done with lanes along
 /// the rows, so that one transpose serves all of those.
-template <int Rank, int Taps, bool Masked, class T, class Real>
-HWY_INLINE void blend_outer_axes(const T* first, const int64_t* strides, const Real* weights,
-                                 const int32_t* origins, hn::Vec<Narrow<Real>>* sums) {
+template <int Rank, int Taps, bool Masked, int Sets, class T, class Real>
+HWY_INLINE void blend_outer_axes(const T* first, const Starts<Sets>& starts, const int64_t* strides,
+                                 const Real* weights, const int32_t* origins,
+                                 hn::Vec<Narrow<Real>> (*sums)[columns<Real>]) {
   constexpr int width = columns<Real>;
   const auto blend_point = [&]<int Point>() HWY_ATTR VOXLANE_INLINED {
+    hn::Vec<Narrow<Real>> own[Sets];
     // Without `opaque`, GCC 12 runs 8% more instructions for a tricubic point.
-    sums[Point] = blend_columns<Rank - 1, Taps, Point, Masked>(
+    blend_columns<Rank - 1, Taps, Point, Masked, Sets>(
         opaque(first + origins[Point]), opaque(first + origins[Point + group<Real> - width]),
-        strides, weights);
+        starts, strides, weights, own);
+    VOXLANE_UNROLL for (int set = 0; set < Sets; ++set) sums[set][Point] = own[set];
   };
   blend_point.template operator()<0>();
   blend_point.template operator()<1>();
@@ -101,27 +117,35 @@ HWY_INLINE void blend_outer_axes(const T* first, const int64_t* strides, const R
     blend_point.template operator()<2>();
     blend_point.template operator()<3>();
   }
-  transpose_columns(Narrow<Real>(), sums);
+  VOXLANE_UNROLL for (int set = 0; set < Sets; ++set) transpose_columns(Narrow<Real>(), sums[set]);
 }
 
-/// For rows that fill the columns. The last columns may overlap the ones before.
-template <int Rank, int Taps, bool Masked, class T, class Real>
-HWY_INLINE auto blend_wide_patch(const T* plane, const int64_t* strides, const Real* weights,
-                                 const int32_t* origins) {
-  hn::Vec<Narrow<Real>> taps[Taps];
-  for (int next = 0; next < Taps; next += columns<Real>) {
-    const int column = std::min(next, Taps - columns<Real>);
-    blend_outer_axes<Rank, Taps, Masked>(plane + column, strides, weights, origins, taps + column);
-  }
+/// For rows that fill the columns, in `Count` planes. The last set may overlap the one before.
+template <int Rank, int Taps, int Count, bool Masked, class T, class Real>
+HWY_INLINE void blend_wide_patches(const T* first, const Planes<T>& planes, const Real* weights,
+                                   const int32_t* origins, Real* out, int64_t out_stride) {
+  constexpr int width = columns<Real>;
+  constexpr int sets = ceil_div(Taps, width);
+  const auto start = [](int set) { return std::min(set * width, Taps - width); };
+  Starts<Count * sets> starts;
+  VOXLANE_UNROLL for (int i = 0; i < Count * sets; ++i) starts[i] =
+      i / sets * planes.stride + start(i % sets);
+  hn::Vec<Narrow<Real>> sums[Count * sets][width];
+  blend_outer_axes<Rank, Taps, Masked, Count * sets>(first, starts, planes.strides.data(), weights,
+                                                     origins, sums);
   const Real* along = weights + (Rank - 1) * max_taps * pitch;
-  return weigh<Taps, Masked>(along, along, [&](int k) HWY_ATTR { return taps[k]; });
+  VOXLANE_UNROLL for (int c = 0; c < Count; ++c) {
+    const auto tap = [&](int k)
+                         HWY_ATTR { return sums[c * sets + k / width][k - start(k / width)]; };
+    hn::StoreU(weigh<Taps, Masked>(along, along, tap), Narrow<Real>(), out + c * out_stride);
+  }
 }
 
-/// `One` plane needs no loop over planes, whose registers a linear stencil would miss.
-template <int Rank, int Taps, bool One, bool Masked, class T, class Real>
+/// `Count` is that of the planes, or 0 for a loop over any number.
+template <int Rank, int Taps, int Count, bool Masked, class T, class Real>
 HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, int64_t at,
                              Real* out, int64_t out_stride) {
-  planes.template prefetch_patches<Rank, Taps, One>(at);
+  planes.template prefetch_patches<Rank, Taps, Count>(at);
   const auto origins = origins_at(block, at);
   const Real* weights = block.weight[0][0] + at;
   // Those of a linear patch fit the registers, and serve all planes from there.
@@ -132,12 +156,11 @@ HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, 
   }
   const T* plane = planes.first;
   out += at;
-  for (int left = One ? 1 : planes.count; left > 0;
+  for (int left = Count > 0 ? 1 : planes.count; left > 0;
        --left, plane += planes.stride, out += out_stride) {
     if constexpr (Taps >= 4) {
-      hn::StoreU(blend_wide_patch<Rank, Taps, Masked>(plane, planes.strides.data(), weights,
-                                                      block.origin + at),
-                 Narrow<Real>(), out);
+      blend_wide_patches<Rank, Taps, std::max(Count, 1), Masked>(
+          plane, planes, weights, block.origin + at, out, out_stride);
     } else {
       const auto rows = [&](int row) HWY_ATTR VOXLANE_INLINED {
         return row_of<Rank, Taps>(plane, planes.strides, row);
@@ -153,13 +176,13 @@ template <int Rank, int Taps, class T, class Real>
 HWY_NOINLINE int64_t blend_masked(const Planes<T>& planes, const Block<Real>& block, int64_t at,
                                   Real* out, int64_t out_stride) {
   for (;; at += group<Real>) {
-    blend_vector<Rank, Taps, false, true>(planes, block, at, out, out_stride);
+    blend_vector<Rank, Taps, 0, true>(planes, block, at, out, out_stride);
     const auto next = static_cast<uint64_t>(at) / group<Real> + 1;
     if (at + group<Real> >= block.count || block.masking[next] != Masking::some) return at;
   }
 }
 
-template <int Rank, int Taps, bool One, class T, class Real>
+template <int Rank, int Taps, int Count, class T, class Real>
 HWY_NOINLINE void blend_patches(const Planes<T>& given, const Block<Real>& block, Real* out,
                                 int64_t out_stride) {
   const Narrow<Real> d;
@@ -167,11 +190,11 @@ HWY_NOINLINE void blend_patches(const Planes<T>& given, const Block<Real>& block
   for (int64_t at = 0, count = block.count; at < count; at += group<Real>) {
     const Masking masking = block.masking[static_cast<uint64_t>(at) / group<Real>];
     if (HWY_LIKELY(masking == Masking::none)) {
-      blend_vector<Rank, Taps, One, false>(planes, block, at, out, out_stride);
+      blend_vector<Rank, Taps, Count, false>(planes, block, at, out, out_stride);
     } else if (masking == Masking::some) {
       at = blend_masked<Rank, Taps>(given, block, at, out, out_stride);
     } else {
-      for (int c = 0; c < (One ? 1 : planes.count); ++c) {
+      for (int c = 0; c < (Count > 0 ? Count : planes.count); ++c) {
         prefetch(planes.next_output, (c * planes.output_stride + at) * int64_t{sizeof(T)});
         hn::StoreU(hn::Zero(d), d, out + c * out_stride + at);
       }
@@ -195,8 +218,8 @@ HWY_NOINLINE void blend_interleaved(const Planes<T>& given, const Block<Real>& b
       for (int next = 0; next < length; next += columns<Real>) {
         const int column = std::min(next, length - columns<Real>);
         hn::Vec<Narrow<Real>> sums[columns<Real>];
-        blend_outer_axes<Rank, Taps, Masked>(planes.first + column, planes.strides.data(), weights,
-                                             block.origin + at, sums);
+        blend_outer_axes<Rank, Taps, Masked, 1>(planes.first + column, {0}, planes.strides.data(),
+                                                weights, block.origin + at, &sums);
         VOXLANE_UNROLL for (int i = 0; i < columns<Real>; ++i) row[column + i] = sums[i];
       }
       const Real* along = weights + (Rank - 1) * max_taps * pitch;

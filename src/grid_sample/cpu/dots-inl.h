@@ -33,7 +33,7 @@ HWY_NOINLINE void dot_patches(const Planes<T>& given, const Block<Real>& block,
   const Planes<T> planes = given;
   for (int64_t at = 0, count = block.count; at < count; at += group<Real>) {
     if (block.masking[static_cast<uint64_t>(at) / group<Real>] == Masking::all) continue;
-    planes.template prefetch_patches<Rank, Taps, One>(at);
+    planes.template prefetch_patches<Rank, Taps, One ? 1 : 0>(at);
     const auto origins = origins_at(block, at);
     _Pragma("GCC unroll 2") for (int tap = 0; tap < stencil; tap += held) {
       Real* own = dots + at * stencil + tap * group<Real>;

@@ -38,14 +38,14 @@ struct Planes {
 
   /// For the vector of points from `at`. Its next pass will find the earlier rows of its patches in
   /// the cache, since they were the later rows of points before. A loop of its own needs none of
-  /// the registers that hold the origins.
-  template <int Rank, int Taps, bool One>
+  /// the registers that hold the origins. `Count` is `count`, or 0 if that is not known.
+  template <int Rank, int Taps, int Count>
   HWY_INLINE void prefetch_patches(int64_t at) const {
     constexpr int64_t size = sizeof(T);
     const int64_t last_row = row_offset<Rank, Taps>(strides, stencil_size(Rank - 1, Taps) - 1);
     const void* next = simd::beyond(first, (next_origins[at] + to_next) * size);
     const void* output = simd::beyond(next_output, at * size);
-    for (int c = 0; c < (One ? 1 : count); ++c) {
+    for (int c = 0; c < (Count > 0 ? Count : count); ++c) {
       prefetch(next, last_row * size);
       prefetch(next, ahead * size);
       prefetch(output);
