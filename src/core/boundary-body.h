@@ -41,6 +41,11 @@ class Folder {
     return point_ == Fold::mirror ? (x - mirror_) + mirror_ : x;
   }
 
+  /// What `fold_point` comes to under a mirror, wherever this lands inside the axis.
+  VOXLANE_LANEWISE Point reflect_near(V x) const {
+    return turn_back(x - mirror_, Abs(x - mirror_));
+  }
+
   VOXLANE_LANEWISE Point fold_point(V x) const {
     // A huge value may have overflowed, and on an axis without extent it has become NaN.
     constexpr double far = sizeof(LaneOf<V>) == 4 ? 0x1p30 : 0x1p52;
@@ -92,11 +97,14 @@ class Folder {
     return IfThenElseZero(And(rest >= zero, rest < period_), rest);
   }
 
-  VOXLANE_LANEWISE Point reflect(V x) const {
-    const V from_mirror = x - mirror_;
-    const V out = modulo(Abs(from_mirror));
+  /// `out` is how far the point lies from the mirror, modulo the period.
+  VOXLANE_LANEWISE Point turn_back(V from_mirror, V out) const {
     const V back = period_ - out;
     return {Min(out, back) + mirror_, CopySign(splat<V>(1), from_mirror * (back - out))};
+  }
+
+  VOXLANE_LANEWISE Point reflect(V x) const {
+    return turn_back(x - mirror_, modulo(Abs(x - mirror_)));
   }
 
   V last_;

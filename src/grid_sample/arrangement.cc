@@ -40,12 +40,6 @@ double rate_of(const Problem& p, int input_axis, int output_axis) {
   return p.output_rank == p.rank && input_axis == output_axis ? 1 : 0;
 }
 
-/// The outermost axis of the visit that has several slices, if any has.
-int sliced_axis(const Problem& p) {
-  return *std::find_if(p.visit.begin(), p.visit.begin() + p.output_rank - 1,
-                       [&](int axis) { return p.output_size[axis] > 1; });
-}
-
 /// The axis of the output that runs along the input's rows, or else that of the visit's.
 int axis_along(const Problem& p, const TensorDesc& input) {
   const auto step_along = [&](int axis) {
@@ -164,9 +158,10 @@ void Sampler::set_strides(const TensorDesc& read) {
   for (int place = 0; place < p.rank; ++place) {
     const Axis& axis = p.axes[place];
     p.strides[place] = axis.size == 1 ? 0 : read.strides[2 + axis.index];
-    const double moved = std::round(slices_ahead * rate_of(p, axis.index, sliced_axis(p)));
-    if (std::abs(moved) < static_cast<double>(axis.size))
-      p.ahead += static_cast<int64_t>(moved) * p.strides[place];
+    const double moved = std::round(slices_ahead * rate_of(p, axis.index, p.sliced_axis()));
+    const bool stays = std::abs(moved) < static_cast<double>(axis.size);
+    p.steps_ahead[place] = stays ? static_cast<int64_t>(moved) : 0;
+    p.ahead += p.steps_ahead[place] * p.strides[place];
   }
 }
 
@@ -181,11 +176,8 @@ void Sampler::cut_strips(int64_t tile_bytes) {
     if (p.has_tiles) points = std::min(std::max(points, rows * row), most_tile_bytes / tile_bytes);
   }
 
-  const int64_t slice =
-      p.joins_items() ? 0 : p.point_count / std::max<int64_t>(p.output_size[sliced_axis(p)], 1);
   const int64_t width = std::min(points / block_points, p.blocks());
-  p.strips = Strips(p.blocks(), (slice + block_points / 2) / block_points,
-                    std::max(width, p.has_tiles ? 1 : least_strip_blocks));
+  p.strips = p.strips_of(std::max(width, p.has_tiles ? 1 : least_strip_blocks));
 }
 
 }  // namespace voxlane::sampling

@@ -15,6 +15,9 @@ constexpr std::array tile_widths{1, 4, 8, 16};
 constexpr int64_t slabs_per_thread = 2;
 /// A tile of joined items is zeroed, summed and written at once, so it is kept near L1.
 constexpr int64_t joined_tiles_per_cache = 16;
+/// The strips of a lone channel. They decide the order of its sums, so this is not derived from the
+/// cache. Wider tiles fill their cache lines with fewer points, and gain nothing from strips.
+constexpr int64_t added_strip_blocks = 32;
 /// Keys are tested a word of bits at a time.
 constexpr int64_t keys_per_test = 64;
 
@@ -91,6 +94,7 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
     s.strides[axis] = gradient.strides[2 + p.axes[axis].index];
   s.width = *std::lower_bound(tile_widths.begin(), tile_widths.end() - 1, p.channels);
   s.patches = p.has_patches() && fits_one_load(p.filter.taps);
+  s.strips = p.strips_of(s.width == 1 ? added_strip_blocks : p.blocks() + 1);
   s.channel_groups = ceil_div(p.channels, s.width);
 
   const int64_t voxel_bytes = int64_t{s.width} * size_of(p.real);

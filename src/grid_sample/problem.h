@@ -105,7 +105,9 @@ struct Problem : Method {
   int64_t batch_stride = 0;
   int64_t channel_stride = 0;
   std::array<int64_t, max_axes> strides{};
-  /// From a point's taps to those that a point some slices later is expected to read.
+  /// From a point's taps to those that a point some slices later is expected to read: the steps
+  /// along each axis, and their offset in the input.
+  std::array<int64_t, max_axes> steps_ahead{};
   int64_t ahead = 0;
   /// Where the input is a window: the offset of its first element, which the data starts at.
   int64_t source_offset = 0;
@@ -150,6 +152,17 @@ struct Problem : Method {
     return !has_table() || (filter.taps == 2 && has_patches() && !wide);
   }
   int64_t voxels() const { return axes[0].size * axes[1].size * axes[2].size; }
+  /// The outermost axis of the visit that has several slices, if any has.
+  int sliced_axis() const {
+    return *std::find_if(visit.begin(), visit.begin() + output_rank - 1,
+                         [&](int axis) { return output_size[axis] > 1; });
+  }
+  /// Of at most `width` blocks.
+  Strips strips_of(int64_t width) const {
+    const int64_t slice =
+        joins_items() ? 0 : point_count / std::max<int64_t>(output_size[sliced_axis()], 1);
+    return {blocks(), (slice + block_points / 2) / block_points, width};
+  }
   int stencil() const { return stencil_size(rank, filter.taps); }
   int64_t blocks() const { return ceil_div(point_count, block_points); }
 };

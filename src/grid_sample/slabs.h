@@ -46,6 +46,8 @@ struct Slabs {
   bool patches = false;
   /// Whether each batch item of the gradient is its own tile.
   bool in_place = false;
+  /// The order in which the blocks are added.
+  Strips strips;
   Keying keying;
   int64_t thickness = 0;
   int64_t count = 0;

@@ -58,7 +58,7 @@ Problem Sorting::as_sorted(const Problem& problem) {
   sorted.grid = list_of(problem, problem.rank);
   if (problem.grid_batch == 1) sorted.grid.batch_stride = 0;
   sorted.output = list_of(problem, problem.channels);
-  sorted.strips = Strips(problem.blocks(), 0, problem.blocks());
+  sorted.strips = problem.strips_of(problem.blocks());
   return sorted;
 }
 

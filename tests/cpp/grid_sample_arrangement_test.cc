@@ -230,6 +230,18 @@ TEST(GridSample, SumsAWholeItemInPlace) {
   });
 }
 
+TEST(GridSample, AddsLargeSlicesInStrips) {
+  for_each_seed(3, [](Random& random) {
+    const GridSampleOptions options = random_options(random);
+    const Dims points{3, 97, 131};
+    const Tensor x = random.input(f32, {1, 1, 21, 9, 10});
+    const Tensor grid =
+        random_grid(random, f32, join(join({1}, points), {3}), {21, 9, 10}, options);
+    check_gradients(x, Tensor(f32, grid.desc().shape, grid.values().data),
+                    random.input(f32, join({1, 1}, points)), options, 0);
+  });
+}
+
 TEST(GridSample, SortsScatteredPointsOfALargeInput) {
   // Just large enough to be sorted, and shared by two grids.
   const Dims spatial{40, 57, 58};

@@ -44,6 +44,7 @@ HWY_NOINLINE void weigh_patches(const TileView& tile, Block<Real>& block, Real* 
   const Narrow<Real> d;
   const hn::Rebind<int32_t, Narrow<Real>> di;
   constexpr int rows = stencil_size(Rank - 1, Taps);
+  constexpr int64_t size = sizeof(Real);
   const auto base = hn::Set(di, static_cast<int32_t>(tile.range.begin * tile.strides[tile.axis]));
   const auto last =
       hn::Set(di, static_cast<int32_t>(tile.dump - row_offset<Rank, Taps>(tile.strides, rows - 1) -
@@ -73,10 +74,11 @@ HWY_NOINLINE void weigh_patches(const TileView& tile, Block<Real>& block, Real* 
     hn::Store(origin, di, block.origin + at);
     next.step<2>();
     // Neighbours share their lines of a narrow tile, so one of them asks for those.
-    VOXLANE_UNROLL for (int row = 0; row < rows; ++row) {
-      if (tile.width <= 4)
-        prefetch(sums + row_offset<Rank, Taps>(tile.strides, row),
-                 hn::GetLane(origin) * int64_t{sizeof(Real)});
+    if (tile.width <= 4) {
+      const void* first = simd::beyond(sums, hn::GetLane(origin) * size);
+      VOXLANE_UNROLL for (int row = 0; row < rows; ++row)
+          prefetch(first, row_offset<Rank, Taps>(tile.strides, row) * size);
+      prefetch(first, tile.ahead * size);
     }
 
     VOXLANE_UNROLL for (int row = 0; row < rows; ++row) {

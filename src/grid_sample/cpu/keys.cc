@@ -67,8 +67,9 @@ void find_keys_of(const Call& call, const InputGradient& gradient, Range steps, 
 
 }  // namespace
 
-Selection::Selection(const Problem& problem, const Keys& keys, int64_t item, Test test)
-    : points_(problem.point_count), test_(test) {
+Selection::Selection(const Problem& problem, const Strips& strips, const Keys& keys, int64_t item,
+                     Test test)
+    : points_(problem.point_count), test_(test), strips_(strips) {
   if (keys.of_points == nullptr) return;
   if (problem.grid_batch == 1) item = 0;
   keys_ = keys.of_points + item * problem.point_count;
@@ -97,11 +98,16 @@ Selection::Bits Selection::test_keys(Range points) const {
 std::span<const PointRun> Selection::next(PointRun* runs) {
   const auto [least, most] = test_.range;
   PointRun* end = runs;
-  for (int64_t room = block_points; room > 0 && block_ * block_points < points_; ++block_) {
+  for (int64_t room = block_points; room > 0 && step_ * block_points < points_;
+       ++step_, ++blocks_.begin) {
+    if (blocks_.empty()) {
+      if (end != runs) break;
+      blocks_ = strips_.blocks_from(step_);
+    }
     // A block's range leaves its negative keys out, and their points may come along.
-    const KeyRange keys = keys_ == nullptr ? test_.range : ranges_[block_];
+    const KeyRange keys = keys_ == nullptr ? test_.range : ranges_[blocks_.begin];
     if (keys.most < test_.beyond && (keys.most < least || keys.least > most)) continue;
-    const Range points = piece(points_, block_points, block_);
+    const Range points = piece(points_, block_points, blocks_.begin);
     if (least <= keys.least && keys.most <= most) {
       if ((room -= points.size()) < 0) break;
       *end++ = {points.begin, static_cast<int>(points.size())};

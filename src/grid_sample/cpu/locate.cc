@@ -59,16 +59,16 @@ HWY_NOINLINE void locate_direct(const VectorLocator<Taps, Real>* locators, Block
 /// Where a boundary cuts points off, most vectors at its edge hold only those and interior ones.
 /// The former have the fraction NaN, which masks their taps, so all they need is a cell in the
 /// interior.
-template <int Taps, class Real, class M, class V>
+template <int Taps, class Real, class M, class Point>
 HWY_INLINE bool replace_placeless(const VectorLocator<Taps, Real>* locators, int axes, M inside,
-                                  V* cells, Block<Real>& block, int at) {
+                                  Point* cells, Block<Real>& block, int at) {
   const Narrow<Real> d;
   M known = inside;
   VOXLANE_UNROLL for (int axis = 0; axis < axes; ++axis) known =
-      hn::Or(known, hn::IsNaN(cells[axis]));
+      hn::Or(known, hn::IsNaN(cells[axis].x));
   if (Taps == 1 || locators[0].sums_inside() || !hn::AllTrue(d, known)) return false;
-  VOXLANE_UNROLL for (int axis = 0; axis < axes; ++axis) cells[axis] =
-      hn::IfThenElse(inside, cells[axis], splat<V>(lead_of(Taps)));
+  VOXLANE_UNROLL for (int axis = 0; axis < axes; ++axis) cells[axis].x =
+      hn::IfThenElse(inside, cells[axis].x, hn::Set(d, lead_of(Taps)));
   block.masking[at / group<Real>] = hn::AllFalse(d, inside) ? Masking::all : Masking::some;
   return true;
 }
@@ -87,12 +87,12 @@ HWY_NOINLINE void locate_vectors(const std::byte* memory, int given_axes, Block<
   const auto next_grid = std::to_array(block.next_grid);
   const int64_t step = block.next_grid_step;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
-    hn::Vec<Narrow<Real>> positions[max_axes]{};
+    typename VectorLocator<Taps, Real>::Point positions[max_axes]{};
     auto inside = hn::Not(hn::FirstN(d, 0));
     VOXLANE_UNROLL for (int axis = 0; axis < axes; ++axis) {
       prefetch(next_grid[axis], at * step);
       positions[axis] = locators[axis].template position<K>(hn::Load(d, coordinates[axis] + at));
-      const auto own = locators[axis].is_interior(positions[axis]);
+      const auto own = locators[axis].is_interior(positions[axis].x);
       inside = axis == 0 ? own : hn::And(inside, own);
     }
     auto origin = hn::Zero(di);
@@ -140,15 +140,20 @@ auto prepare_axes(const Problem& problem, const Wanted& wanted, int axes,
   using One = VectorLocator<Taps, Real>;
   static_assert(max_axes * sizeof(One) <= Bytes && std::is_trivially_destructible_v<One>);
   bool plain = true;
+  bool mirrored = true;
   for (int i = 0; i < axes; ++i) {
-    plain &=
-        (new (&memory[i * sizeof(One)]) One(problem, std::max(wanted.only_axis, 0) + i, wanted))
-            ->is_plain();
+    const One* one =
+        new (&memory[i * sizeof(One)]) One(problem, std::max(wanted.only_axis, 0) + i, wanted);
+    plain &= one->is_plain();
+    mirrored &= one->is_mirrored();
   }
   const auto choose = [&]<bool Patches, bool Slopes>() HWY_ATTR {
     constexpr Kind scaled = fits_one_load(Taps) ? Kind::plain : Kind::any;
     constexpr Kind unscaled = Patches && fits_one_load(Taps) ? Kind::in_pixels : scaled;
     constexpr Kind split = unscaled == Kind::in_pixels && !Slopes ? Kind::split : Kind::any;
+    if constexpr (Taps == 2 && Patches) {
+      if (mirrored) return loop_for<Kind::mirrored, Patches, Slopes, Taps, Real>(axes);
+    }
     if (!plain) return loop_for<Kind::any, Patches, Slopes, Taps, Real>(axes);
     if (problem.is_mapped()) return loop_for<split, Patches, Slopes, Taps, Real>(axes);
     if (!problem.points.normalized) return loop_for<unscaled, Patches, Slopes, Taps, Real>(axes);

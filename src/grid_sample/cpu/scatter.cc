@@ -108,7 +108,7 @@ class TileOwner {
  private:
   /// One selection ahead, whose points are prefetched.
   void add_selected(int64_t item) const {
-    Selection selection(problem_, gradient_.keys, item, key_test());
+    Selection selection(problem_, slabs_.strips, gradient_.keys, item, key_test());
     auto runs = selection.next(scratch_.runs[0]);
     for (int turn = 1; !runs.empty(); turn = 1 - turn) {
       const auto later = selection.next(scratch_.runs[turn]);
@@ -137,6 +137,7 @@ class TileOwner {
                   .width = slabs_.width};
     for (int axis = problem_.rank - 1; axis >= 0; --axis) {
       tile.strides[axis] = axis < problem_.flat_axes() ? 0 : tile.dump;
+      tile.ahead += problem_.steps_ahead[axis] * tile.strides[axis];
       tile.dump *= axis == cut ? tile.range.size() : problem_.axes[axis].size;
     }
     tile.dump *= items_.size();

@@ -20,6 +20,8 @@ struct TileView {
   std::array<int64_t, max_axes> strides;
   int64_t dump;
   int width;
+  /// As the problem's.
+  int64_t ahead = 0;
 };
 
 /// As `expand`, into a tile. Masked taps, and those outside it, go to the voxels from `dump` on,
@@ -33,8 +35,8 @@ template <class Real>
 void add_patches(const Problem& problem, const TileView& tile, std::span<const PointRun> runs,
                  Block<Real>& block, const Scratch<Real>& scratch, Lookahead next, Real* sums);
 
-/// The points of one batch item that have certain keys, in ascending order and up to a block's
-/// worth at a time. The points of one block are never parted.
+/// The points of one batch item that have certain keys, in the order of some strips and up to a
+/// block's worth at a time. The points of one block are never parted.
 class Selection {
  public:
   struct Test {
@@ -44,9 +46,10 @@ class Selection {
   };
 
   /// Without keys, every point passes.
-  Selection(const Problem& problem, const Keys& keys, int64_t item, Test test);
+  Selection(const Problem& problem, const Strips& strips, const Keys& keys, int64_t item,
+            Test test);
 
-  /// Empty at the end. No run goes from one block into the next.
+  /// Empty at the end. The runs ascend, and none goes from one block into the next.
   std::span<const PointRun> next(PointRun* runs);
 
  private:
@@ -58,7 +61,10 @@ class Selection {
   const Key* keys_ = nullptr;
   const KeyRange* ranges_ = nullptr;
   Test test_;
-  int64_t block_ = 0;
+  Strips strips_;
+  int64_t step_ = 0;
+  /// What is left of one strip in one slice.
+  Range blocks_;
 };
 
 }  // namespace voxlane::sampling::HWY_NAMESPACE

@@ -28,6 +28,7 @@ HWY_INLINE V splat(Number value) {
 enum class Kind {
   any,
   plain,      ///< With no mirror between elements, and linear if it has two taps.
+  mirrored,   ///< Linear, with the points just beyond a mirror brought back.
   in_pixels,  ///< Plain, with nothing to scale.
   split,      ///< Plain, with whole cells and their fractions.
 };
@@ -67,10 +68,12 @@ class VectorLocator {
       edge_ = axis_.boundary.masks() ? Edge::direct : Edge::folded;
   }
 
-  bool is_plain() const {
+  bool is_linear() const {
     constexpr Filter linear = *filter_of(Mode::linear);
-    return !axis_.boundary.rounds_inside() && (Taps != 2 || axis_.weights == linear.weights);
+    return Taps == 2 && axis_.weights == linear.weights;
   }
+  bool is_plain() const { return !axis_.boundary.rounds_inside() && (Taps != 2 || is_linear()); }
+  bool is_mirrored() const { return is_linear() && axis_.boundary.point == Fold::mirror; }
   bool sums_inside() const { return sums_inside_; }
   Edge edge() const { return edge_; }
   int index() const { return index_; }
@@ -78,11 +81,14 @@ class VectorLocator {
     return block.coordinate[axis_.component];
   }
 
+  using Point = typename Folder<V>::Point;
+
+  /// Right wherever it is in the interior.
   template <Kind K>
-  HWY_INLINE V position(V given) const {
-    if (K == Kind::in_pixels || K == Kind::split) return given;
-    const V x = locator_.in_elements(given);
-    return K == Kind::any ? locator_.folder().fold_inside(x) : x;
+  HWY_INLINE Point position(V given) const {
+    const V x = K == Kind::in_pixels || K == Kind::split ? given : locator_.in_elements(given);
+    if constexpr (K == Kind::mirrored) return locator_.folder().reflect_near(x);
+    return {K == Kind::any ? locator_.folder().fold_inside(x) : x, splat<V>(1)};
   }
 
   HWY_INLINE M is_interior(V x) const { return locator_.is_interior(x); }
@@ -100,14 +106,15 @@ class VectorLocator {
   HWY_INLINE M is_near(const Block<Real>& block, int at) const {
     const V given = hn::Load(d, coordinate(block) + at);
     if (!axis_.boundary.masks()) return hn::Not(hn::IsNaN(given));
-    const V x = position<Kind::plain>(given);
+    const V x = locator_.in_elements(given);
     const int reach = 1 + lead + (has_margin() ? spline_margin : 0);
     return hn::And(x >= splat<V>(-reach), x <= last() + splat<V>(reach));
   }
 
   /// For points in the interior. Returns the axis's share of the patches' origins.
   template <Kind K, bool Patches, bool Slopes>
-  HWY_INLINE auto place_interior(V x, Block<Real>& block, int axis, int at) const {
+  HWY_INLINE auto place_interior(Point point, Block<Real>& block, int axis, int at) const {
+    const V x = point.x;
     const auto cell = truncate(d, Taps % 2 == 1 ? hn::Round(locator_.folder().clamp(x)) : x);
     const bool split = K == Kind::split || (K == Kind::any && split_);
     const V t = split ? hn::Load(d, block.fraction[axis] + at) : x - from_int32(d, cell);
@@ -117,8 +124,11 @@ class VectorLocator {
       const V line = k == 0 ? splat<V>(1) - t : t;
       hn::Store(K != Kind::any && Taps == 2 ? line : locator_.template weight<Taps>(k, t), d,
                 block.weight[axis][k] + at);
-      if constexpr (Slopes)
-        hn::Store(locator_.template slope<Taps>(k, t), d, block.slope[axis][k] + at);
+      if constexpr (Slopes) {
+        const V slope = locator_.template slope<Taps>(k, t);
+        hn::Store(K == Kind::mirrored ? slope * point.direction : slope, d,
+                  block.slope[axis][k] + at);
+      }
       if constexpr (!Patches) hn::Store(first + hn::Set(DI(), k), DI(), block.index[axis][k] + at);
     }
     return first * stride_;
@@ -161,13 +171,6 @@ class VectorLocator {
     V x = locator_.in_elements(given);
     V direction = one;
     if constexpr (Folds) {
-      // A mirror costs more than a wrong guess, and a vector is seldom outside on every axis.
-      if (const V inside = locator_.folder().fold_inside(x);
-          axis_.boundary.point == Fold::mirror && hn::AllTrue(d, is_interior(inside))) {
-        origin += place_interior<Kind::plain, true, Slopes>(inside, block, axis, at);
-        const M all = hn::Not(hn::FirstN(d, 0));
-        return {all, all};
-      }
       const auto point = locator_.folder().fold_point(x);
       x = blend_lanes(locator_.folder().has_place(given), point.x, hn::NaN(d));
       direction = point.direction;
@@ -195,9 +198,8 @@ class VectorLocator {
   template <bool Patches, bool Slopes>
   HWY_NOINLINE void place(Block<Real>& block, int at) const {
     const V given = hn::Load(d, coordinate(block) + at);
-    const V x = position<Kind::any>(given);
-    if (hn::AllTrue(d, is_interior(x))) {
-      const auto share = place_interior<Kind::any, Patches, Slopes>(x, block, index_, at);
+    if (const Point inside = position<Kind::any>(given); hn::AllTrue(d, is_interior(inside.x))) {
+      const auto share = place_interior<Kind::any, Patches, Slopes>(inside, block, index_, at);
       if constexpr (Patches) add_to_origin(share, block, at);
       return;
     }
