@@ -96,10 +96,10 @@ HWY_INLINE hn::Vec<D> unzip(D d, hn::Vec<D> zipped) {
 
 /// Each lane is a window, `Stride` after the one before.
 template <int Vectors, int Stride, class D, class T, class Tap>
-HWY_INLINE void scan(D d, const T* first, std::span<const Tap> taps, Best<D>* best) {
-  const auto read = [d](const T* tap, int i) HWY_ATTR VOXLANE_INLINED {
+HWY_INLINE void scan(D d, const T* first, std::span<const Tap> taps, int64_t ahead, Best<D>* best) {
+  const auto read = [=](const T* tap, int i) HWY_ATTR VOXLANE_INLINED {
     const int at = i * lanes<D> * Stride;
-    if (at * sizeof(T) % cache_line == 0) prefetch(tap + at, bytes_ahead);
+    if (at * sizeof(T) % cache_line == 0) prefetch(tap + at, ahead);
     return Stride == 1 ? load(d, tap + at) : load_zipped(d, tap + at);
   };
   VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i) best[i] = {read(first, i), hn::Zero(d)};
@@ -156,6 +156,13 @@ class TileScanner {
     const int64_t step = problem.axes[4].index_step * (problem.scan == Scan::pairs ? 2 : 1);
     for (size_t lane = 0; lane < columns_.size(); ++lane)
       columns_[lane] = static_cast<Index>(lane * step);
+    const auto bytes_between = [&](int axis) {
+      return problem.axes[axis].stride * problem.input.strides[axis] * int64_t{sizeof(T)};
+    };
+    if (const int64_t row = bytes_between(3); row > 0 && tile_[2].size() > 1) {
+      prefetches_next_ = tile_[3].end - (bytes_ahead + row / 2) / row;
+      skipped_ = bytes_between(2) - tile_[3].size() * row;
+    }
   }
 
   void run() {
@@ -222,11 +229,12 @@ class TileScanner {
     const T* first = slice.first + range.begin * problem_.input.strides[3];
     const int64_t first_index = slice.first_index + range.begin * axis.index_step;
     const int64_t index_step = problem_.axes[4].index_step * Stride;
+    const int64_t ahead = bytes_ahead + (k < prefetches_next_ ? 0 : skipped_);
     for_each_vector_evenly<4>(
         std::conditional_t<Stride == 1, Wide<Real>, Narrow<Real>>(), run,
         [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
           Best<D> best[Vectors];
-          scan<Vectors, Stride>(d, first + at * Stride, taps, best);
+          scan<Vectors, Stride>(d, first + at * Stride, taps, ahead, best);
           const auto by_lane = hn::LoadU(hn::RebindToSigned<D>(), columns_.data());
           VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i, at += lanes<D>) {
             const auto index = add_index(d, best[i].index, by_lane);
@@ -315,6 +323,9 @@ class TileScanner {
   Real* lines_;
   /// From a value there to its index.
   int64_t gap_;
+  /// From this row of a slice on, prefetches skip so many bytes, to reach the next slice.
+  int64_t prefetches_next_ = 0;
+  int64_t skipped_ = 0;
 };
 
 void scan_any_tile(const Reduction& problem, const TileTask& task) {

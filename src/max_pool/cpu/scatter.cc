@@ -58,8 +58,8 @@ class Adder {
   }
 
  private:
-  /// 32 rounds of eight share a block's set-up, and each of its tables takes 2 KiB.
-  static constexpr int64_t max_block = 256;
+  /// 64 rounds of eight share a block's set-up, and each of its tables takes 4 KiB.
+  static constexpr int64_t max_block = 512;
   /// From this many contiguous outputs on, a set-up costs less than gathering them would.
   static constexpr int64_t min_block = 32;
 
@@ -86,8 +86,8 @@ class Adder {
       has_planes_ |= chunk_ > 1 && step.start != 0;
       if (chunk_ < extent) break;
     }
-    // Two full blocks ahead, along the innermost level that is long enough for that.
-    int64_t steps = chunk_ * ceil_div(2 * max_block, size);
+    // A full block ahead, along the innermost level that is long enough for that.
+    int64_t steps = chunk_ * ceil_div(max_block, size);
     for (int level = split_; level >= 0; --level) {
       const int64_t extent = outputs_[problem_.walk[level]];
       if (extent > 1) ahead_ = Place().moved(steps_[level], steps);
@@ -265,7 +265,8 @@ class Scatterer {
       const Region tile = problem_.tiling.region(index);
       if (streams_ != problem_.streaming.includes(index)) shape_.reset();
       streams_ = problem_.streaming.includes(index);
-      group_ = problem_.group_of(extents_of(tile), task_.looks_at_all);
+      // In place, one long fill is faster than several short ones.
+      group_ = problem_.group_of(extents_of(tile), task_.looks_at_all || in_place());
       for (int axis = 0; axis < box_rank; ++axis) own(axis, tile[axis]);
       cut(tile, 0);
     }
