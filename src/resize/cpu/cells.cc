@@ -198,7 +198,8 @@ HWY_NOINLINE void blend_lines(const Problem& problem, const Pass& pass, Blends<R
       .step = sweep.step,
       .ahead = {bytes_ahead(taps_per_output * sweep.step.from * from_size, run_bytes),
                 bytes_ahead(2 * sweep.step.to * to_size, run_bytes)}};
-  const bool has_whole_lines = (sweep.run | sweep.step.to) * to_size % cache_line == 0;
+  const bool can_stream = pass.traffic.writes_memory && pass.to.dtype == dtype_of<Real> &&
+                          (sweep.run | sweep.step.to) * to_size % cache_line == 0;
 
   std::array<Line<Real>, 4> lines;
   int count = 0;
@@ -225,10 +226,13 @@ HWY_NOINLINE void blend_lines(const Problem& problem, const Pass& pass, Blends<R
         if (span.count != 2 || bundle.outer_taps != 2) flush();
         bundle.outer_taps = span.count;
       }
-      line.streams = pass.traffic.writes_memory && problem.streaming.includes(count) &&
-                     has_whole_lines && reinterpret_cast<std::uintptr_t>(line.to) % cache_line == 0;
+      line.streams = can_stream && problem.streaming.includes(count + 1) &&
+                     reinterpret_cast<std::uintptr_t>(line.to) % cache_line == 0;
       lines[count++] = line;
-      if (count == std::ssize(lines)) flush();
+      // A load may wait for a streamed store to the same place in another page, so a line that
+      // streams ends its bundle. With four of them, doubling a volume takes up to 1.2 times as
+      // long.
+      if (count == std::ssize(lines) || line.streams) flush();
     }
   }
   flush();
