@@ -12,13 +12,14 @@ constexpr int64_t overlaps_per_slab = 8;
 constexpr int64_t overlaps_per_box = 2;
 /// A bound on the workspace of a slab, in L2 caches.
 constexpr int64_t max_staged_caches = 4;
-/// In channels-last, slabs that are too few or too large are cut across the channels, down to a
-/// cache line of sums.
-constexpr int64_t min_slab_channels = 16;
+/// In channels-last, slabs that are too few or too large may be cut across the channels. That
+/// makes short rows, which only pay where there are many outputs for boxes to look at twice.
+constexpr int64_t min_slab_channels = 32;
+constexpr int64_t max_inputs_per_output = 4;
 
 // How many groups of sums fit the L2 cache.
 
-/// A group stays in L1, and its stores overlap the next one's loads. With 2, a gradient of 64 MiB
+/// A group stays in L1, and its stores overlap the next one's loads. With 1, a gradient of 64 MiB
 /// takes 1.3 times as long.
 constexpr int64_t groups_per_cache = 32;
 /// Up to this size, one range of indices is better than a smaller box, which must decode them.
@@ -89,11 +90,12 @@ void Backward::plan_tiles() {
     return !leaves_idle(slabs.tasks(), wanted, machine().threads) &&
            (!stages || sum_bytes(slabs.tile()) <= max_staged_caches * machine().cache_bytes);
   };
+  const bool is_sparse = volume(target.extents) / max_inputs_per_output > volume(p.indices.extents);
   // Slabs are best, since each is one range of indices. They may outgrow the cache.
   std::optional<Extents> slab = crosses ? std::nullopt : slab_limits();
   while (slab && !suits(p.tiling = tiling_with(*slab))) {
     int64_t& channels = (*slab)[p.order.channel_axis()];
-    if ((channels /= 2) < min_slab_channels) slab.reset();
+    if (is_sparse || (channels /= 2) < min_slab_channels) slab.reset();
   }
   if (!slab) p.tiling = tiling_with(box_limits());
   // A task zeroes its scratch memory once for all of its tiles.

@@ -7,6 +7,9 @@
 namespace voxlane::striding {
 namespace {
 
+/// A square of the narrowest type. With 4, a matrix of 7 by 9 takes 1.25 times as long as a gather.
+constexpr int64_t min_joined_side = 16;
+
 /// The loops with the least stride in the target and, of the others, in the source.
 struct Shape {
   Loop row;
@@ -23,11 +26,11 @@ struct Shape {
             (across.extent <= 4 && row.from == across.extent));
   }
   bool writes_rows() const { return row.to == 1 && is_long(row); }
-  /// Whether short rows follow each other there, to make a long one.
+  /// Whether short rows follow each other there, and make a matrix that is worth a second copy.
   bool joins_rows() const {
-    return row.to == 1 && upper.to == row.extent && is_long({upper.extent * row.extent});
+    return row.to == 1 && upper.to == row.extent && across.from == 1 && !is_long(row) &&
+           std::min(upper.extent * row.extent, across.extent) >= min_joined_side;
   }
-  bool reads_across() const { return across.from == 1 && is_long(across); }
 };
 
 struct Choice {
@@ -39,8 +42,9 @@ constexpr Choice kernels[] = {
     {Kernel::fill, [](const Shape& s) { return s.writes_rows() && s.row.from == 0; }},
     {Kernel::rows, [](const Shape& s) { return s.writes_rows() && s.row.from == 1; }},
     {Kernel::interleave, [](const Shape& s) { return s.interleaves(); }},
-    {Kernel::transpose, [](const Shape& s) { return s.writes_rows() && s.reads_across(); }},
-    {Kernel::transpose_joined, [](const Shape& s) { return s.joins_rows() && s.reads_across(); }},
+    {Kernel::transpose,
+     [](const Shape& s) { return s.writes_rows() && s.across.from == 1 && s.is_long(s.across); }},
+    {Kernel::transpose_joined, [](const Shape& s) { return s.joins_rows(); }},
     {Kernel::gather, always}};
 
 /// Rows move this many bytes in the time that the other kernels take for an element.

@@ -169,6 +169,25 @@ TEST(MaxPool, TakesWindowsThatDoNotOverlap) {
   });
 }
 
+TEST(MaxPool, CutsAThinSlabAcrossItsChannels) {
+  for_each_seed(4, [](Random& random) {
+    const Dims shape{1, random.between(64, 140), 9, 10};
+    const MaxPoolOptions options{.kernel = {3}, .stride = {1}, .padding = {1}};
+    const auto tensor = [&](DType dtype) {
+      return Tensor(TensorDesc::dense(dtype, shape, Layout::channels_last));
+    };
+    const Tensor dy = tensor(random.float_type());
+    dy.generate([&] { return random.real(-1, 1); });
+    const Tensor indices = tensor(DType::int64);
+    const Tensor dx = tensor(dy.desc().dtype);
+    max_pool(dy, tensor(dy.desc().dtype), indices, options);
+    const MaxPoolBackward plan(dy.desc(), indices.desc(), shape, options, {},
+                               {.threads = 2, .cache_bytes = 32768});
+    EXPECT_THAT(plan.describe(), ::testing::ContainsRegex("tile=.1, [3-7][0-9], 9, 10"));
+    check_gradient(dy, indices, options, dx);
+  });
+}
+
 TEST(MaxPool, CountsPast32BitsInAWidePlane) {
   // One row stands for all 70,000, so the plane has 2.8 billion elements and takes no memory.
   const Tensor x(TensorDesc{DType::float32, {1, 1, 70000, 40000}, {0, 0, 0, 1}});

@@ -156,13 +156,7 @@ class TileScanner {
     const int64_t step = problem.axes[4].index_step * (problem.scan == Scan::pairs ? 2 : 1);
     for (size_t lane = 0; lane < columns_.size(); ++lane)
       columns_[lane] = static_cast<Index>(lane * step);
-    const auto bytes_between = [&](int axis) {
-      return problem.axes[axis].stride * problem.input.strides[axis] * int64_t{sizeof(T)};
-    };
-    if (const int64_t row = bytes_between(3); row > 0 && tile_[2].size() > 1) {
-      prefetches_next_ = tile_[3].end - (bytes_ahead + row / 2) / row;
-      skipped_ = bytes_between(2) - tile_[3].size() * row;
-    }
+    if (tile_[2].size() > 1 && tile_[3].size() > 1) plan_prefetches();
   }
 
   void run() {
@@ -175,9 +169,11 @@ class TileScanner {
           if (problem_.scan == Scan::columns) {
             scan_rows(slice);
           } else if (problem_.scan == Scan::pairs) {
-            indexed ? scan_windows<2, true>(slice) : scan_windows<2, false>(slice);
+            indexed ? scan_windows<Scan::pairs, true>(slice)
+                    : scan_windows<Scan::pairs, false>(slice);
           } else {
-            indexed ? scan_windows<1, true>(slice) : scan_windows<1, false>(slice);
+            indexed ? scan_windows<Scan::channels, true>(slice)
+                    : scan_windows<Scan::channels, false>(slice);
           }
         }
       }
@@ -193,6 +189,16 @@ class TileScanner {
     int64_t values;
     int64_t indices;
   };
+
+  void plan_prefetches() {
+    const auto bytes_between = [&](int axis) {
+      return problem_.axes[axis].stride * problem_.input.strides[axis] * int64_t{sizeof(T)};
+    };
+    const int64_t row = bytes_between(3);
+    if (row <= 0) return;
+    prefetches_next_ = tile_[3].end - (bytes_ahead + row / 2) / row;
+    skipped_ = bytes_between(2) - tile_[3].size() * row;
+  }
 
   Slice slice_at(int64_t item, int64_t i, int64_t j) const {
     const auto in_tile = [&](const Box& box) {
@@ -221,33 +227,36 @@ class TileScanner {
   }
 
   /// Calls `finish(d, best, at)` along the `run` at position `k` of a slice.
-  template <int Stride, class Finish>
+  template <Scan Lanes, class Finish>
   HWY_INLINE void scan_run(const Slice& slice, int64_t k, int64_t run, const Finish& finish) {
+    constexpr int stride = Lanes == Scan::pairs ? 2 : 1;
     const Axis& axis = problem_.axes[3];
     const Range range = axis.taps(k);
     const auto taps = list_.of({slice.lengths[0], slice.lengths[1], range.size()});
     const T* first = slice.first + range.begin * problem_.input.strides[3];
     const int64_t first_index = slice.first_index + range.begin * axis.index_step;
-    const int64_t index_step = problem_.axes[4].index_step * Stride;
+    const int64_t index_step = Lanes == Scan::channels ? 0 : problem_.axes[4].index_step * stride;
     const int64_t ahead = bytes_ahead + (k < prefetches_next_ ? 0 : skipped_);
-    for_each_vector_evenly<4>(
-        std::conditional_t<Stride == 1, Wide<Real>, Narrow<Real>>(), run,
-        [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-          Best<D> best[Vectors];
-          scan<Vectors, Stride>(d, first + at * Stride, taps, ahead, best);
-          const auto by_lane = hn::LoadU(hn::RebindToSigned<D>(), columns_.data());
-          VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i, at += lanes<D>) {
-            const auto index = add_index(d, best[i].index, by_lane);
-            finish(d, Best<D>{best[i].value, add_index(d, index, first_index + at * index_step)},
-                   at);
-          }
-        });
+    for_each_vector_evenly<4>(std::conditional_t<stride == 1, Wide<Real>, Narrow<Real>>(), run,
+                              [&]<int Vectors, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                                const hn::RebindToSigned<D> di;
+                                Best<D> best[Vectors];
+                                scan<Vectors, stride>(d, first + at * stride, taps, ahead, best);
+                                const auto by_lane = Lanes == Scan::channels
+                                                         ? hn::Zero(di)
+                                                         : hn::LoadU(di, columns_.data());
+                                VOXLANE_UNROLL for (int i = 0; i < Vectors; ++i, at += lanes<D>) {
+                                  best[i].index = add_index(d, add_index(d, best[i].index, by_lane),
+                                                            first_index + at * index_step);
+                                  finish(d, best[i], at);
+                                }
+                              });
   }
 
-  template <int Stride, bool Indexed>
+  template <Scan Lanes, bool Indexed>
   HWY_NOINLINE void scan_windows(const Slice slice) {
     for (int64_t k = tile_[3].begin; k < tile_[3].end; ++k) {
-      scan_run<Stride>(
+      scan_run<Lanes>(
           slice, k, tile_[4].size(),
           [target = target_at(slice, k)](auto d, auto best, int64_t at)
               HWY_ATTR VOXLANE_INLINED { target.template write<Indexed>(d, best, at); });
@@ -284,10 +293,10 @@ class TileScanner {
     const Range columns = problem_.axes[4].footprint(tile_[4]);
     Real* line = lines_ + (columns.begin - problem_.axes[4].start(tile_[4].begin));
     for (int64_t k = rows.begin, step = pitch(); k < rows.end; ++k, line += step) {
-      scan_run<1>(slice, k, columns.size(),
-                  [=](auto /*d*/, auto best, int64_t at) HWY_ATTR VOXLANE_INLINED {
-                    best.template save<Indices::start>(line + at, gap);
-                  });
+      scan_run<Scan::columns>(slice, k, columns.size(),
+                              [=](auto /*d*/, auto best, int64_t at) HWY_ATTR VOXLANE_INLINED {
+                                best.template save<Indices::start>(line + at, gap);
+                              });
     }
   }
 
