@@ -220,7 +220,10 @@ class Blender {
       });
     } else if (problem_.reading == Reading::interleaved) {
       visit_stencil<2, 4>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-        blend_interleaved<Rank, Taps>(planes, block, out, out_stride);
+        constexpr int known = Taps == 2 && Rank > 1 ? 3 : 0;  // An image or a field.
+        const auto kernel = planes.count == known ? blend_interleaved<Rank, Taps, known, T, Real>
+                                                  : blend_interleaved<Rank, Taps, 0, T, Real>;
+        kernel(planes, block, out, out_stride);
       });
     } else {
       for_each_tap_run(problem_, planes, [&]<int Channels, class Index>(int c) HWY_ATTR {

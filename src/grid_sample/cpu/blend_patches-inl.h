@@ -202,12 +202,13 @@ HWY_NOINLINE void blend_patches(const Planes<T>& given, const Block<Real>& block
   }
 }
 
-/// The taps and channels of a row are its columns.
-template <int Rank, int Taps, class T, class Real>
+/// The taps and channels of a row are its columns. If their `Count` is known, they stay in registers.
+template <int Rank, int Taps, int Count, class T, class Real>
 HWY_NOINLINE void blend_interleaved(const Planes<T>& given, const Block<Real>& block, Real* out,
                                     int64_t out_stride) {
   const Narrow<Real> d;
-  const Planes<T> planes = given;
+  Planes<T> planes = given;
+  if constexpr (Count > 0) planes.count = Count;
   const int length = Taps * planes.count;
   VOXLANE_ASSERT(planes.count > 1 && planes.count < min_channel_lanes);
   for (int64_t at = 0, count = block.count; at < count; at += group<Real>) {
@@ -215,7 +216,7 @@ HWY_NOINLINE void blend_interleaved(const Planes<T>& given, const Block<Real>& b
     const Real* weights = block.weight[0][0] + at;
     const auto blend = [&]<bool Masked>() HWY_ATTR VOXLANE_INLINED {
       hn::Vec<Narrow<Real>> row[Taps * min_channel_lanes];
-      for (int next = 0; next < length; next += columns<Real>) {
+      _Pragma("GCC unroll 2") for (int next = 0; next < length; next += columns<Real>) {
         const int column = std::min(next, length - columns<Real>);
         hn::Vec<Narrow<Real>> sums[columns<Real>];
         blend_outer_axes<Rank, Taps, Masked, 1>(planes.first + column, {0}, planes.strides.data(),
@@ -223,7 +224,7 @@ HWY_NOINLINE void blend_interleaved(const Planes<T>& given, const Block<Real>& b
         VOXLANE_UNROLL for (int i = 0; i < columns<Real>; ++i) row[column + i] = sums[i];
       }
       const Real* along = weights + (Rank - 1) * max_taps * pitch;
-      for (int c = 0; c < planes.count; ++c) {
+      _Pragma("GCC unroll 3") for (int c = 0; c < planes.count; ++c) {
         const auto tap = [&](int k) HWY_ATTR { return row[k * planes.count + c]; };
         hn::StoreU(weigh<Taps, Masked>(along, along, tap), d, out + c * out_stride + at);
       }
