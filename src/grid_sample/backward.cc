@@ -62,7 +62,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
     if (problem().filter.blends()) source_ = plan_source(shared_);
     plan_grid_gradient(by_point);
   }
-  plan_sorting(shared_, input_gradient.wanted);
+  plan_sorting(shared_, {.reads = wants_grid_, .scatters = input_gradient.wanted});
   reserve_shared(shared_.bytes());
 }
 
@@ -94,7 +94,7 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
     s.strides[axis] = gradient.strides[2 + p.axes[axis].index];
   s.width = *std::lower_bound(tile_widths.begin(), tile_widths.end() - 1, p.channels);
   s.patches = p.has_patches() && fits_one_load(p.filter.taps);
-  s.strips = p.strips_of(s.width == 1 ? added_strip_blocks : p.blocks() + 1);
+  s.strips = s.width == 1 ? p.strips_of(added_strip_blocks) : Strips::none(p.blocks());
   s.channel_groups = ceil_div(p.channels, s.width);
 
   const int64_t voxel_bytes = int64_t{s.width} * size_of(p.real);
@@ -106,7 +106,8 @@ void Backward::plan_slabs(const TensorDesc& gradient) {
     return planes % machine().threads == 0 ? 1 : ceil_div(std::min(worthwhile, tasks), planes);
   };
   // The grid's gradient takes about as long, and occupies the other threads.
-  const int64_t owners = wants_grid_ ? ceil_div(machine().threads, 2) : machine().threads;
+  const bool shares = wants_grid_ && p.filter.blends();
+  const int64_t owners = shares ? ceil_div(machine().threads, 2) : machine().threads;
   if (p.joins_items() && p.input_batch > 1) {
     s.keep_whole(p);
     s.items = std::clamp<int64_t>(
@@ -151,7 +152,7 @@ void Backward::plan_grid_gradient(const TensorDesc& gradient) {
   if (p.is_affine()) partials_at_ = shared_.add(blocks * p.rank * (p.rank + 1) * size_of(p.real));
 }
 
-/// Whether a sample of the points mostly lie far from their neighbours.
+/// Whether most of a sample of the points lie some slices from the next.
 bool Backward::are_far_apart(const Keys& keys) const {
   constexpr int samples = 256;      // The share that is far is then known to within 3%.
   constexpr int shared_slices = 2;  // Points that are so near read some of the same elements.

@@ -38,7 +38,7 @@ void Forward::plan(const TensorDesc& result) {
   ScratchLayout shared;
   packing_ = Packing(p, shared);
   source_ = plan_source(shared);
-  plan_sorting(shared, false);
+  plan_sorting(shared, {.reads = true});
   reserve_shared(shared.bytes());
 }
 

@@ -65,8 +65,8 @@ void* Packing::pack(const Machine& machine, const Team& team, const Call& call, 
   const Box to = Box::dense(nullptr, problem.real, from.extents);
   const int64_t item_elements = problem.channels * problem.voxels();
   // Item 0 lies before the tile, and is not read.
-  void* zero = const_cast<void*>(simd::beyond(
-      team.shared() + tile_at_, -items.begin * item_elements * size_of(problem.real)));
+  void* zero = const_cast<void*>(
+      simd::beyond(team.shared() + tile_at_, -items.begin * item_elements * size_of(problem.real)));
 
   Region all = region_of(from.extents);
   all[0] = items;

@@ -66,7 +66,7 @@ class Sampler : public Operation {
   /// Returns the stand-in, or the operand if none was planned.
   const void* make(const StandIn& stand_in, const void* operand, const Team& team) const;
 
-  void plan_sorting(ScratchLayout& shared, bool scatters);
+  void plan_sorting(ScratchLayout& shared, Sorting::Passes passes);
   const Sorting& sorting() const { return sorting_; }
 
   /// `output` is the output or its gradient.

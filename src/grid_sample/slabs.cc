@@ -24,6 +24,12 @@ double ratio(int64_t a, int64_t b) {
 
 }  // namespace
 
+Keying Keying::along(const Problem& problem, int axis) {
+  int shift = 0;
+  while ((problem.axes[axis].size - 1) >> shift >= std::numeric_limits<Key>::max()) ++shift;
+  return {axis, shift};
+}
+
 bool Slabs::matches_tile(const Problem& problem) const {
   bool is_dense = problem.channels == width && (width == 1 || channel_stride == 1);
   int64_t step = width;
@@ -34,7 +40,7 @@ bool Slabs::matches_tile(const Problem& problem) const {
 }
 
 void Slabs::keep_whole(const Problem& problem) {
-  keying.axis = problem.flat_axes();
+  keying = Keying::along(problem, problem.flat_axes());
   thickness = problem.axes[keying.axis].size;
   count = 1;
 }
@@ -65,12 +71,10 @@ void Slabs::cut(const Problem& problem, int64_t cache_bytes, Counts counts) {
     const double cost = ratio(located, size) * runs * spilled;
     if (cost >= least_cost) continue;
     least_cost = cost;
-    keying.axis = axis;
+    keying = Keying::along(problem, axis);
     thickness = own;
     count = slabs;
   }
-  const int64_t last = problem.axes[keying.axis].size - 1;
-  while (last >> keying.shift >= std::numeric_limits<Key>::max()) ++keying.shift;
 }
 
 Slabs Slabs::for_scattered(const Problem& problem, int64_t cache_bytes, int64_t needed) const {

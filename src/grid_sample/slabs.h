@@ -21,6 +21,9 @@ struct Keying {
   int axis = 0;
   int shift = 0;
 
+  /// With the least shift that leaves room for the axis.
+  static Keying along(const Problem& problem, int axis);
+
   Key key_of(int64_t index) const { return static_cast<Key>(std::max<int64_t>(index, 0) >> shift); }
 };
 

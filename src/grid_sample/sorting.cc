@@ -8,11 +8,29 @@ namespace {
 
 // These decide the order of sums, so none of them comes from the machine.
 
-/// Of the channels that are read or summed at once. Less stays in the last-level cache.
+/// Of what is read, or summed at once. Less stays in the last-level cache.
 constexpr int64_t least_sorted_bytes = 16 << 20;
-constexpr int64_t channels_at_once = 16;
+constexpr int64_t channels_per_tile = 16;
+/// To sort a point and its result misses the cache about this often.
+constexpr int64_t misses_per_sort = 4;
 /// A cache line of float32. Points that are sparser share few of those in any order.
 constexpr int64_t most_voxels_per_point = 16;
+
+/// A warp has as many long axes as its input, and so many points that their copies would outgrow
+/// it. It is hardly ever scattered, and must not have to make room for those.
+bool looks_like_a_warp(const Problem& p) {
+  const int64_t copied_per_point = p.channels + 2 * p.rank + 1;  // With the grid's, and its place.
+  return std::ranges::count_if(p.output_size, [](int64_t size) { return size > 1; }) >= p.rank &&
+         p.point_count > p.voxels() * p.channels / copied_per_point;
+}
+
+/// Each row of a stencil is in another cache line, and so is each channel unless they lie last.
+bool reads_far_apart(const Problem& p) {
+  const bool has_planes = p.channel_stride != 1 && p.reading != Reading::packed;
+  const int64_t rows = p.channels * p.stencil() / p.filter.taps;
+  return p.filter.blends() && !p.votes && has_planes && p.channels > 1 && rows > misses_per_sort &&
+         p.voxels() * p.channels > least_sorted_bytes / size_of(p.dtype);
+}
 
 PointTensor list_of(const Problem& p, int64_t components) {
   return PointTensor::of(
@@ -22,23 +40,19 @@ PointTensor list_of(const Problem& p, int64_t components) {
 
 }  // namespace
 
-bool Sorting::may_pay(const Problem& problem, bool scatters) {
+bool Sorting::may_pay(const Problem& problem, Passes passes) {
   const Problem& p = problem;
-  if (p.points.source != Source::grid || p.batch == 0 || p.has_tiles || p.joins_items())
+  if (p.points.source != Source::grid || p.batch == 0 || p.has_tiles || p.joins_items() ||
+      p.point_count < p.voxels() / most_voxels_per_point ||
+      p.point_count > std::numeric_limits<int32_t>::max() || looks_like_a_warp(p)) {
     return false;
-  // To read a lone channel misses the cache about as often as to sort does.
-  const bool reads_much = p.channels > 1 && p.filter.blends() && !p.votes;
-  const int64_t bytes = p.voxels() * std::min(p.channels, channels_at_once) * size_of(p.real);
-  // A warp is not scattered, and must not have to make room for copies larger than its input.
-  const bool is_like_a_warp =
-      std::ranges::count_if(p.output_size, [](int64_t size) { return size > 1; }) >= p.rank &&
-      p.point_count > p.voxels() * p.channels / (p.channels + 2 * p.rank + 1);
-  return (reads_much || scatters) && bytes > least_sorted_bytes && !is_like_a_warp &&
-         p.point_count >= p.voxels() / most_voxels_per_point &&
-         p.point_count <= std::numeric_limits<int32_t>::max();
+  }
+  const int64_t summed = p.voxels() * std::min(p.channels, channels_per_tile) * size_of(p.real);
+  return (passes.scatters && summed > least_sorted_bytes) || (passes.reads && reads_far_apart(p));
 }
 
-Sorting::Sorting(const Problem& problem, const Machine& machine, ScratchLayout& shared) {
+Sorting::Sorting(const Problem& problem, Passes passes, const Machine& machine,
+                 ScratchLayout& shared) {
   const int64_t points = problem.point_count;
   items_ = problem.grid_batch;
   // A part has counts of its own, which must not outnumber its points.
@@ -50,7 +64,7 @@ Sorting::Sorting(const Problem& problem, const Machine& machine, ScratchLayout& 
   };
   grid_at_ = add_copy(items_ * problem.rank);
   output_at_ = add_copy(problem.batch * problem.channels);
-  if (problem.is_backward) gradient_at_ = add_copy(items_ * problem.rank);
+  if (problem.is_backward && passes.reads) gradient_at_ = add_copy(items_ * problem.rank);
 }
 
 Problem Sorting::as_sorted(const Problem& problem) {
@@ -58,7 +72,7 @@ Problem Sorting::as_sorted(const Problem& problem) {
   sorted.grid = list_of(problem, problem.rank);
   if (problem.grid_batch == 1) sorted.grid.batch_stride = 0;
   sorted.output = list_of(problem, problem.channels);
-  sorted.strips = problem.strips_of(problem.blocks());
+  sorted.strips = Strips::none(problem.blocks());
   return sorted;
 }
 

@@ -10,12 +10,19 @@ namespace voxlane::sampling {
 /// that order. The order depends on the points alone, and so do the bits of the input's gradient.
 class Sorting {
  public:
+  struct Passes {
+    /// For the output, or for the grid's gradient.
+    bool reads = false;
+    /// For the input's gradient.
+    bool scatters = false;
+  };
+
   /// Does not sort.
   Sorting() = default;
-  Sorting(const Problem& problem, const Machine& machine, ScratchLayout& shared);
+  Sorting(const Problem& problem, Passes passes, const Machine& machine, ScratchLayout& shared);
 
-  /// If the points turn out to be scattered. A pass that `scatters` finds the input's gradient.
-  static bool may_pay(const Problem& problem, bool scatters);
+  /// If the points turn out to be scattered.
+  static bool may_pay(const Problem& problem, Passes passes);
 
   /// Each needs `block_bytes`.
   int64_t tasks() const { return items_ * parts_; }

@@ -23,8 +23,8 @@ StandIn Sampler::plan_source(ScratchLayout& shared) {
   return {prefilter, shared.add(read_.elements() * size_of(read_.dtype))};
 }
 
-void Sampler::plan_sorting(ScratchLayout& shared, bool scatters) {
-  if (Sorting::may_pay(problem_, scatters)) sorting_ = Sorting(problem_, machine(), shared);
+void Sampler::plan_sorting(ScratchLayout& shared, Sorting::Passes passes) {
+  if (Sorting::may_pay(problem_, passes)) sorting_ = Sorting(problem_, passes, machine(), shared);
   reserve(sorting_.tasks(), block_bytes(problem_));
 }
 

@@ -18,6 +18,9 @@ class Strips {
     width_ = ceil_div(period_, ceil_div(period_, width));
   }
 
+  /// The blocks in their own order.
+  static Strips none(int64_t blocks) { return {blocks, 0, blocks + 1}; }
+
   int64_t width() const { return width_; }
 
   /// The block that is visited at `step`, and those that follow it in its strip and slice.

@@ -49,6 +49,8 @@ TEST(GridSample, KeepsNoCopyThatOutweighsTheJob) {
   };
   const TensorDesc volume = TensorDesc::dense(DType::float16, {1, 16, 128, 128, 128});
   EXPECT_LT(workspace(volume, {1, 66000, 3}, Mode::cubic), 1U << 20);
+  const TensorDesc photo = TensorDesc::dense(DType::uint8, {1, 3, 1200, 1200});
+  EXPECT_LT(workspace(photo, {1, 3'000'000, 2}, Mode::linear), 1U << 20);
   const TensorDesc swapped{f32, {1, 16, 512, 512}, {0, 1 << 18, 1, 512}};
   EXPECT_LT(workspace(swapped, {1, 512, 512, 2}, Mode::linear), 17U << 20);
 }
@@ -192,12 +194,14 @@ TEST(GridSample, SumsScatteredPointsInThickSlabs) {
 }
 
 TEST(GridSample, ScattersAlongAnAxisWithMoreElementsThanKeys) {
-  for_each_seed(6, [](Random& random) {
+  for_each_seed(10, [](Random& random) {
     GridSampleOptions options = random_options(random);
     options.coords = Coords::pixel;
-    const Tensor x = random.input(DType::float32, {1, random.pick({1, 2}), 140'000});
+    // As a key, the last index of the shorter would be negative.
+    const int64_t size = random.pick({40'000, 140'000});
+    const Tensor x = random.input(DType::float32, {1, random.pick({1, 1, 2}), size});
     const Tensor grid(TensorDesc::dense(DType::float32, {1, 9000, 1}));
-    grid.generate([&] { return static_cast<double>(random.between(-40, 560'040)) / 4; });
+    grid.generate([&] { return static_cast<double>(random.between(-40, 4 * size + 40)) / 4; });
     check_gradients(x, grid, random.input(DType::float32, {1, x.desc().shape[1], 9000}), options,
                     0);
   });
@@ -244,8 +248,8 @@ TEST(GridSample, AddsLargeSlicesInStrips) {
 
 TEST(GridSample, SortsScatteredPointsOfALargeInput) {
   // Just large enough to be sorted, and shared by two grids.
-  const Dims spatial{40, 57, 58};
-  const TensorDesc large = TensorDesc::dense(DType::float64, join({1, 16}, spatial));
+  const Dims spatial{40, 57, 62};
+  const TensorDesc large = TensorDesc::dense(DType::float64, join({1, 15}, spatial));
   const Tensor x(large);
   Random random(0);
   x.generate([&] { return random.real(-1, 1); });
@@ -255,7 +259,7 @@ TEST(GridSample, SortsScatteredPointsOfALargeInput) {
                                 : static_cast<double>(random.between(-8, 240)) / 4;
   });
   const GridSampleOptions options{.padding = Padding::constant, .coords = Coords::pixel, .fill = 1};
-  const Tensor dy = random.input(DType::float64, {2, 16, 1, 9001});
+  const Tensor dy = random.input(DType::float64, {2, 15, 1, 9001});
   const Tensor y = random.output(DType::float64, dy.desc().shape);
   check(
       [&](const Tuning& tuning) {

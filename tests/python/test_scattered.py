@@ -11,10 +11,10 @@ PARTS = 2  # Each has too few points to be sorted.
 # Each input is just over the size from which points are sorted.
 CASES = {
     "many_channels": ((1, 37, 64, 64, 65), np.float16, 1, {}),
-    "shared_grid": ((2, 16, 520, 510), np.float32, 1, {"mode": "cubic", "padding_mode": "wrap"}),
-    "batch": ((2, 16, 520, 510), np.float32, 2, {"padding_mode": "reflection"}),
+    "shared_grid": ((2, 15, 530, 530), np.float32, 1, {"mode": "cubic", "padding_mode": "wrap"}),
+    "batch": ((2, 15, 530, 530), np.float32, 2, {"padding_mode": "reflection"}),
     "line": ((1, 16, 270_000), np.float32, 1, {"mode": "nearest"}),
-    "integers": ((1, 16, 520, 510), np.uint8, 1, {"padding_mode": "constant", "fill": 9}),
+    "integers": ((1, 32, 530, 530), np.int16, 1, {"padding_mode": "constant", "fill": 9}),
 }
 
 

@@ -202,7 +202,8 @@ HWY_NOINLINE void blend_patches(const Planes<T>& given, const Block<Real>& block
   }
 }
 
-/// The taps and channels of a row are its columns. If their `Count` is known, they stay in registers.
+/// The taps and channels of a row are its columns. If their `Count` is known, they stay in
+/// registers.
 template <int Rank, int Taps, int Count, class T, class Real>
 HWY_NOINLINE void blend_interleaved(const Planes<T>& given, const Block<Real>& block, Real* out,
                                     int64_t out_stride) {

@@ -170,8 +170,8 @@ class Differentiator {
   template <class Visit>
   void for_each_gradient(int64_t item, Place place, const Visit& visit) {
     const PointTensor& output = problem_.output;
-    const bool direct = output.dtype == dtype_of<Real> && output.is_planar() &&
-                        place.run.count % group<Real> == 0;
+    const bool direct =
+        output.dtype == dtype_of<Real> && output.is_planar() && place.run.count % group<Real> == 0;
     place.item = item;
     for (int64_t first = 0; first < problem_.channels; first += planes_at_once) {
       const Range channels{first, std::min(first + planes_at_once, problem_.channels)};

@@ -39,7 +39,8 @@ bool has_far_neighbours(const Call& call, std::byte* memory) {
         const Real* x = block.coordinate[axis.component] + point;
         return std::abs(x[0] - x[-1]) * axis.units.rate() > far;
       };
-      balance += std::any_of(problem.axes.begin(), problem.axes.begin() + problem.rank, jumps) ? 1 : -1;
+      balance +=
+          std::any_of(problem.axes.begin(), problem.axes.begin() + problem.rank, jumps) ? 1 : -1;
     }
   }
   return balance > 0;
@@ -91,9 +92,9 @@ void move_runs(Way way, const SortedCopy& copy, int64_t item, Range points, cons
       const int64_t count = components.size();
       const auto staging = Staging<Real>::by_point(staged, static_cast<int>(count));
       if (way == Way::in) read_points(copy.tensor, copy.data, item, {&run, 1}, components, staging);
-      Lookahead next = look_at(copy.tensor, copy.data, item,
-                               {std::min(first + block_points, points.end - 1), block_points},
-                               components);
+      Lookahead next =
+          look_at(copy.tensor, copy.data, item,
+                  {std::min(first + block_points, points.end - 1), block_points}, components);
       for (int64_t i = 0; i < run.count; ++i) {
         next.step();
         const Real* later =
@@ -101,8 +102,8 @@ void move_runs(Way way, const SortedCopy& copy, int64_t item, Range points, cons
         prefetch(later);
         prefetch(later + count - 1);
         Real* own = sorted + places[first + i] * width + done;
-        way == Way::in ? copy_components(staged + i * count, own, count)
-                       : copy_components(own, staged + i * count, count);
+        Real* beside = staged + i * count;
+        copy_components(way == Way::in ? beside : own, way == Way::in ? own : beside, count);
       }
       if (way == Way::out) write_points(staging, copy.tensor, copy.data, item, run, components);
     }
