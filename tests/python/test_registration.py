@@ -436,6 +436,12 @@ def test_the_parameters_of_a_binary_transform_are_counted(name):
     assert_shows(warp(f"--like ref.nii -t {name}"), POINTS)
 
 
+def test_they_are_counted_in_a_file_that_is_open():
+    write_rigid("a.h5", 12, 3)
+    with h5py.File("a.h5"), pytest.raises(voxlane.Error, match="12 parameters, expected 6"):
+        vi.read_transform("a.h5")
+
+
 @pytest.mark.usefixtures("transforms")
 @pytest.mark.parametrize(
     ("options", "message"),

@@ -101,8 +101,9 @@ def _matlab_counts(content: bytes) -> _Counts:
 
 def _hdf5_counts(path: Path) -> _Counts:
     h5py, counts = optional("h5py"), []
-    # ITK names any other damage, for which h5py has many kinds of error.
-    with suppress(Exception), h5py.File(path, locking=False) as file:
+    # ITK names any other damage, for which h5py has many kinds of error. Given the path, h5py
+    # would also fail on a file that is locked, or that it has open already.
+    with path.open("rb") as stream, suppress(Exception), h5py.File(stream) as file:
         for group in file["TransformGroup"].values():
             kind = np.ravel(group["TransformType"])[0].decode("latin-1")
             # Older files spell it "Tranform".
