@@ -24,26 +24,23 @@ class Signature {
     for (const std::int64_t word : words) words_[length_++] = word;
   }
 
-  /// An immutable object stands in the key by its address, so a recording must keep it alive.
-  void add_constant(nb::handle object) {
-    add({'c', std::bit_cast<std::intptr_t>(object.ptr())});
-    if (is_complete) constants_[constant_count_++] = object.ptr();
-  }
-
-  std::vector<nb::object> constants() const {
-    std::vector<nb::object> kept;
-    for (PyObject* object : std::span(constants_).first(constant_count_))
-      kept.push_back(nb::borrow(object));
-    return kept;
+  /// By its letters, since the dispatcher makes a new string for each call.
+  void add_string(nb::handle string) {
+    std::string_view rest = Argument{"", "", string}.string();
+    is_complete &= !rest.empty();
+    add({'s', std::ssize(rest)});
+    while (!rest.empty()) {
+      std::uint64_t word = 0;
+      const std::string_view part = rest.substr(0, sizeof word);
+      for (const unsigned char letter : part) word = word << 8 | letter;
+      add({static_cast<std::int64_t>(word)});
+      rest.remove_prefix(part.size());
+    }
   }
 
  private:
-  static constexpr std::size_t most_words = 192;
-
-  std::array<std::int64_t, most_words> words_;
-  std::array<PyObject*, most_words / 2> constants_;
+  std::array<std::int64_t, 256> words_;
   std::size_t length_ = 0;
-  std::size_t constant_count_ = 0;
 };
 
 /// How to run a plan again for other tensors.
@@ -62,7 +59,6 @@ struct Recording {
   std::vector<Source> sources;
   /// Of all operands together.
   std::int64_t elements = 0;
-  std::vector<nb::object> constants{};
 };
 
 class Replayer {
@@ -116,7 +112,7 @@ class Replayer {
     }
     if (options.is_valid()) {
       for (const auto [name, value] : nb::borrow<nb::dict>(options)) {
-        call.add_constant(name);
+        call.add_string(name);
         read(value, call);
       }
     }
@@ -142,8 +138,10 @@ class Replayer {
     } else if (PyTuple_Check(object)) {
       call.add({'p', PyTuple_Size(object)});
       for (const nb::handle item : nb::borrow<nb::tuple>(value)) read(item, call);
-    } else if (PyUnicode_CheckExact(object) || tensors_.dtype(value)) {
-      call.add_constant(value);
+    } else if (PyUnicode_CheckExact(object)) {
+      call.add_string(value);
+    } else if (const std::optional<DType> dtype = tensors_.dtype(value)) {
+      call.add({'d', static_cast<int>(*dtype)});
     } else {
       call.is_complete &= !context_.is_none() && call.tensors == 0;
     }
@@ -165,12 +163,10 @@ class Replayer {
   }
 
   nb::object record(const Signature& call, nb::handle arguments, nb::handle options) {
-    std::vector<nb::object> constants = call.constants();
     Witness witness;  // NOLINT(misc-const-correctness): calls write to it.
     nb::object result = apply(function_, arguments, options);
     if (witness.runs().size() != 1) return result;
     if (std::optional recording = recording_of(witness.runs()[0], call, result)) {
-      recording->constants = std::move(constants);
       if (recordings_.size() == most_recordings) recordings_.pop_back();
       recordings_.push_front(std::make_shared<const Recording>(*std::move(recording)));
     }

@@ -1,5 +1,7 @@
 #include "tensors.h"
 
+#include <bit>
+
 #include "gil.h"
 
 namespace voxlane::python {
@@ -36,7 +38,8 @@ Tensors::Tensors(nb::object type, nb::tuple dtypes, nb::callable empty, std::int
       dtypes_(std::move(dtypes)),
       empty_(std::move(empty)),
       large_bytes_(large_bytes),
-      is_negated_(type_.attr("is_neg")) {
+      is_negated_(type_.attr("is_neg")),
+      offset_(type_.attr("storage_offset")) {
   const nb::object capsule = nb::getattr(type_, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return;
   const auto* table = static_cast<const Exchange*>(nb::borrow<nb::capsule>(capsule).data());
@@ -51,12 +54,20 @@ std::optional<TensorFields> Tensors::fields(nb::handle tensor) const {
     return {};
   }
   if (found.device.device_type != nb::device::cpu::value || found.data == nullptr) return {};
+  // Integers of 1 to 7 bits are shown as bytes.
+  if (found.dtype.bits == 8 &&
+      !dtype(parking_at_exit([&] { return nb::getattr(tensor, "dtype"); })))
+    return {};
   return found;
 }
 
 bool Tensors::may_be_lazy(nb::handle tensor, const TensorFields& fields) const {
-  return fields.dtype.code == static_cast<int>(Complex) ||
-         !parking_at_exit([&] { return is_negated_(tensor); }).is(Py_False);
+  if (fields.dtype.code == static_cast<int>(Complex)) return true;
+  return parking_at_exit([&] {
+    const auto start = nb::cast<std::intptr_t>(offset_(tensor)) * (fields.dtype.bits / 8);
+    return std::bit_cast<std::intptr_t>(fields.address()) == start ||
+           !is_negated_(tensor).is(Py_False);
+  });
 }
 
 std::optional<DType> Tensors::dtype(nb::handle object) const {

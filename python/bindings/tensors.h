@@ -27,7 +27,8 @@ class Tensors {
   }
   /// Nothing unless the tensor has strided memory on the CPU, and PyTorch is new enough to show it.
   std::optional<TensorFields> fields(nb::handle tensor) const;
-  /// Whether its values may differ from its memory, by a negation or conjugation that is put off.
+  /// Whether its values may not be at its address: a negation or conjugation is put off, or it is a
+  /// slice of a storage without memory, whose address is just its offset.
   bool may_be_lazy(nb::handle tensor, const TensorFields& fields) const;
   /// Nothing for any other object.
   std::optional<DType> dtype(nb::handle object) const;
@@ -45,6 +46,7 @@ class Tensors {
   nb::callable empty_;
   std::int64_t large_bytes_;
   nb::object is_negated_;
+  nb::object offset_;
   Viewer view_ = nullptr;
 };
 

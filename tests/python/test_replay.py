@@ -11,6 +11,7 @@ from test_accelerate import outcome, pooling, resizing, sampling, striding
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
+import voxlane
 import voxlane.torch as vt
 from voxlane.torch._striding import StridedCopy
 
@@ -121,6 +122,12 @@ def test_a_call_that_only_looks_alike_is_not_replayed(name, lookalike):
             torch.testing.assert_close(lookalike(CALLS[name], x.clone()), expected)
 
 
+def test_nor_is_a_slice_of_zeros_that_have_no_memory():
+    with vt.accelerate():
+        F.max_pool2d(torch.ones(1, 1, 4, 4), 2)
+        assert not F.max_pool2d(torch._efficientzerotensor((2, 1, 4, 4))[1:], 2).any()
+
+
 def test_one_tensor_in_two_places_is_no_pattern():
     seeded(0)
     x, grid = torch.randn(2, 1, 2, 2, 2).unbind()
@@ -162,6 +169,17 @@ def test_a_repeated_direct_call_skips_its_kernel_function(rows):
     assert (first.max(), second.min()) == (0, 1)
 
 
+@needs_exchange
+def test_so_does_a_registered_one_whose_strings_are_new_each_time():
+    def smooth(x):
+        return torch.ops.voxlane.box_filter(x, [3], [0], "mirror_centre", 0.0, None)
+
+    first = smooth(torch.zeros(1, 1, 4))
+    codes, second = python_run_by(smooth, torch.ones(1, 1, 4))
+    assert not any(code.co_filename.endswith("_filters.py") for code in codes)
+    torch.testing.assert_close(first + 1, second)
+
+
 def test_a_direct_call_that_only_looks_alike_is_not_replayed():
     x = torch.randn(1, 1, 4, 4, dtype=torch.complex64)
     for each in x, x.conj(), x.mT, x.imag, x.conj().imag, x.imag.int(), x.imag.contiguous():
@@ -179,11 +197,11 @@ def test_a_tensor_that_stands_for_a_number_is_read_each_time():
         assert vt.grid_sample(x, GRID + 9, padding_mode="constant", fill=number).max() == number
 
 
-def test_an_option_that_is_made_anew_is_not_taken_for_the_last_at_its_address():
+def test_strings_are_told_apart_to_their_last_letter():
     x = torch.rand(1, 1, 4, 4)
-    for mode in ["bilinear", "nearest", "bicubic"] * 3:
-        actual = vt.grid_sample(x, GRID, mode.upper().lower(), align_corners=True)
-        torch.testing.assert_close(actual, F.grid_sample(x, GRID, mode, align_corners=True))
+    for modes in [("linear", "spline2"), ("linear", "spline3"), ("linear", "nearest")] * 2:
+        expected = voxlane.interpolate(x.numpy(), 7, mode=modes)
+        torch.testing.assert_close(vt.interpolate(x, 7, mode=modes), torch.from_numpy(expected))
 
 
 @pytest.mark.parametrize("wanted", [(True, False), (False, True), (True, True)])

@@ -151,6 +151,39 @@ def test_a_gradient_that_autograd_knows_to_be_zero():
         assert not gradient.any()
 
 
+def test_a_slice_of_such_a_gradient():
+    inputs = model_inputs()
+    x = torch.rand(1, 1, 4, 4, requires_grad=True)
+    resized = vt.interpolate(x, 8), vt.interpolate(x, 8)
+    joined = torch.cat([result.flatten() for result in (*resized, model(*inputs))])
+    torch.autograd.grad(joined, x, torch.ones_like(joined), retain_graph=True)  # To be replayed.
+    for gradient in torch.autograd.grad(joined.sgn().sum(), [x, *inputs]):
+        assert not gradient.any()
+
+
+@pytest.mark.parametrize("item", [0, 1])
+def test_a_freed_storage_is_refused(item):
+    x = torch.ones(2, 1, 1, 4)[item]
+    vt.interpolate(x, 8)
+    x.untyped_storage().resize_(0)
+    with pytest.raises(voxlane.Error, match="input is null"):
+        vt.interpolate(x, 8)
+
+
+@pytest.mark.parametrize(("byte", "narrow"), [(torch.uint8, torch.uint4), (torch.int8, torch.int4)])
+def test_narrow_integers_are_not_taken_for_bytes(byte, narrow):
+    x = torch.ones(1, 1, 4, dtype=byte)
+    vt.interpolate(x, 8)
+    with pytest.raises(voxlane.Error, match=f"input has type {narrow}"):
+        vt.interpolate(x.view(narrow), 8)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_a_nested_tensor_is_refused():
+    with pytest.raises(voxlane.Error, match="input is sparse, nested or blocked"):
+        vt.affine_sample(torch.nested.nested_tensor([torch.ones(1, 4)]), torch.eye(2), [4])
+
+
 def test_functionalize():
     seeded(0)
     inputs = [tensor.detach() for tensor in model_inputs()]

@@ -101,12 +101,15 @@ def _attempt(name: str, route: Route, arguments: tuple[Any, ...], left: str | No
     return result
 
 
-def _replayed(name: str, kernel: Route, context: _Context | None) -> Route:
-    """Return the kernel, with a shortcut for calls that are like an earlier one."""
+def _replayed(name: str, kernel: Route, context: _Context | None, resolved: bool = True) -> Route:
+    """Return the kernel, with a shortcut for calls that are like an earlier one.
+
+    `resolved` says that the dispatcher or the context keeps negative views and zero tensors away.
+    """
     # Where compiled code falls back to eager, Dynamo would take these for functions to compile.
     for function in filter(None, (kernel, context)):
         _internals.hide_from_dynamo(function)
-    return _core.Replayer(host, kernel, context, resolved=True, handles=_router.handles, name=name)
+    return _core.Replayer(host, kernel, context, resolved, handles=_router.handles, name=name)
 
 
 def _on_device(name: str, device: str, route: Route) -> _Override:
@@ -159,9 +162,9 @@ def _for_values(name: str, route: Route) -> _Override:
         """The same test, without the time that it takes to find the keys."""
         if type(input) is not Tensor or (input.requires_grad and torch.is_grad_enabled()):
             return None
-        return None if input.is_neg() or _internals.observing() else 0
+        return None if _internals.observing() else 0
 
-    return _Override(name, key, _replayed(name, kernel, context), takes_keys=False)
+    return _Override(name, key, _replayed(name, kernel, context, resolved=False), takes_keys=False)
 
 
 def _for_strided_autograd(route: Route) -> _Override:

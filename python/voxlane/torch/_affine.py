@@ -163,6 +163,10 @@ class _AffineRows(Operator):
         return cls.fake(tangents[0])
 
 
+def _has_shape(value: object) -> bool:
+    return isinstance(value, Tensor) and not value.is_nested
+
+
 @unscriptable
 def affine_sample(
     input: Tensor,
@@ -207,7 +211,7 @@ def affine_sample(
             [4., 3.]])
     """
     input, theta = operands_for(mode, input, theta)
-    if isinstance(input, Tensor) and isinstance(theta, Tensor):  # The kernel refuses the rest.
+    if _has_shape(input) and _has_shape(theta):  # The kernel refuses the rest.
         unbatched, square = form_of("affine_sample", theta.shape, input.shape)
         theta = theta[None] if unbatched else theta
         theta = _AffineRows.call(theta) if square else theta

@@ -44,7 +44,10 @@ def _describe(tensor: Any, subject: str, name: str, _writable: bool) -> tuple[An
         code = code_of(tensor.dtype, subject, name)  # Which refuses it.
     if tensor.is_neg() or (code in _COMPLEX and tensor.is_conj()):
         tensor = tensor.resolve_neg().resolve_conj()
-    parts = tensor, tensor.data_ptr(), code, tensor.shape, tensor.stride()
+    address = tensor.data_ptr()
+    if address == tensor.storage_offset() * tensor.itemsize:  # Its storage has no memory.
+        address = 0
+    parts = tensor, address, code, tensor.shape, tensor.stride()
     return parts if on_cpu else (*parts, tensor.get_device())
 
 
