@@ -22,6 +22,9 @@ constexpr int64_t max_inputs_per_output = 4;
 /// A group stays in L1, and its stores overlap the next one's loads. With 1, a gradient of 64 MiB
 /// takes 1.3 times as long.
 constexpr int64_t groups_per_cache = 32;
+/// A plane up to this size is not cut, since its parts would differ in size and need a set-up each.
+/// With 32, a gradient of planes of 22x17x16 takes 1.5 times as long.
+constexpr int64_t uncut_planes_per_cache = 8;
 /// Up to this size, one range of indices is better than a smaller box, which must decode them.
 constexpr int64_t slab_groups_per_cache = 4;
 /// One that is transposed needs long runs both ways.
@@ -36,7 +39,8 @@ Extents Scatter::group_of(Extents tile, bool whole_planes) const {
     if (tile[axis] == 1 || axis == across()) continue;
     const Axis& cut = axes[axis];
     const bool shortens_rows = axis == box_rank - 1 && volume(tile) > tile[axis];
-    if (cut.extent() > cut.stride || shortens_rows || (whole_planes && cut.index_step != 0)) break;
+    const bool keeps_plane = whole_planes || volume(tile) <= cached_sums / uncut_planes_per_cache;
+    if (cut.extent() > cut.stride || shortens_rows || (keeps_plane && cut.index_step != 0)) break;
     const int64_t steps = std::max<int64_t>(room / (volume(tile) / tile[axis]) / cut.stride, 1);
     tile[axis] = std::min(tile[axis], steps * cut.stride);
     if (tile[axis] > 1 && volume(tile) <= cached_sums / slab_groups_per_cache) break;
