@@ -29,8 +29,7 @@ constexpr double stream_start_cost = 2048;
 /// What it costs to start a transposed strip, in lines. It only keeps tiles from becoming a few
 /// long lines: 0 to 96 time alike on those problems.
 constexpr double strip_start_cost = 24;
-/// A transposed tensor is met in several short streams at once. On a zoom from Fortran to C order,
-/// 4 to 64 time alike, and 1 or 1000 take 1.3 times as long.
+/// A transposed tensor is met in several short streams at once, so their starts overlap.
 constexpr double across_gain = 16;
 /// A longer run gains little. In a new result, it also makes more threads fault in each huge page.
 constexpr double max_across_run = 128;
@@ -184,11 +183,12 @@ class Tiling::Planner {
       if (axis < order_.width_axis())
         lines *= static_cast<double>(std::min(t.footprint_[axis], t.tile_[axis]));
     }
-    // The tensor that is transposed is the smaller.
+    // A tensor that is transposed, mostly the smaller of the two, starts streams of its own.
+    double starts = 1 / stream;
     if (const auto axis = constraints_.across)
-      stream = std::min(stream, across_gain * std::min(shorter(*axis), max_across_run));
+      starts += 1 / (across_gain * std::min(shorter(*axis), max_across_run));
     const bool transposes = order_.width_axis() == 4 || t.tile_[4] < Sweep::short_run;
-    return read * (1 + stream_start_cost / stream +
+    return read * (1 + stream_start_cost * starts +
                    (transposes ? strip_start_cost / std::max(lines, 1.0) : 0));
   }
 

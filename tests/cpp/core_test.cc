@@ -7,6 +7,7 @@
 #include "core/layout.h"
 #include "core/machine.h"
 #include "support/trials.h"
+#include "voxlane/resize.h"
 
 namespace voxlane::testing {
 namespace {
@@ -39,6 +40,16 @@ TEST(Core, OpenMpsOutermostThreadCountIsRead) {
   for (const char* unreadable : {"", " ", "0", "-1", ",2", "auto", "2.5", "4 2", "4(x2)"}) {
     EXPECT_EQ(openmp_thread_count(unreadable), std::nullopt) << unreadable;
   }
+}
+
+// The runs across four channels are short under any cut, which must not hide the cost of the
+// others.
+TEST(Core, ATransposedTileKeepsSeveralRowsTogether) {
+  const Resize plan(TensorDesc::dense(DType::float32, {1, 4, 128, 64, 64}, Layout::channels_last),
+                    {.size = {121, 32, 75}, .mode = Mode::nearest},
+                    TensorDesc::dense(DType::float32, {1, 4, 121, 32, 75}),
+                    {.threads = 2, .cache_bytes = 512 << 10});
+  EXPECT_THAT(plan.describe(), ::testing::ContainsRegex("tile=.1, 4, [0-9]+, (8|16|32), 75"));
 }
 
 TEST(Core, OverlapAgreesWithCountingBytes) {
