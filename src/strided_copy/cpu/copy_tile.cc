@@ -171,8 +171,11 @@ void transpose_joined(const Element* from, Element* to, const Tile& tile) {
       const Tile runs{Loop{rows, upper.from, row.extent * pitch}, Loop{row.extent, row.from, pitch},
                       Loop{run, 1, 1}};
       const Element* source = from + i * upper.from + at;
-      run* int64_t{sizeof(Element)} < min_row_bytes ? gather(source, stage, runs)
-                                                    : copy_rows<false>(source, stage, runs);
+      if (run * int64_t{sizeof(Element)} < min_row_bytes) {
+        gather(source, stage, runs);
+      } else {
+        copy_rows<false>(source, stage, runs);
+      }
       transpose_tile<Element>(stage, to + i * upper.to + at * read.to,
                               {Loop{}, Loop{run, 1, read.to}, Loop{rows * row.extent, pitch, 1}},
                               {});
