@@ -43,7 +43,7 @@ class Points {
   template <class Real, class Index>
   GridView<Real, Index> field(const TensorDesc& desc, void* data) const {
     GridView<Real, Index> result{
-        {data, desc.dtype}, Volume(components_first(desc)).strides_as<Index>(), {}};
+        {data, desc.dtype}, Volume(sampling::components_first(desc)).strides_as<Index>(), {}};
     for (int index = first_axis(); index < 3; ++index) {
       result.components[index] = axes_[index].component * result.strides.channel;
     }
