@@ -106,12 +106,14 @@ HWY_NOINLINE void dot_channels(const T* channels, const Problem& problem, const 
   const int stencil = problem.stencil();
   const int live =
       problem.locates_patches() ? stencil_size(problem.rank - problem.flat_axes(), 2) : stencil;
+  // Eight taps outlast a miss. Looking twice as far makes a turned volume 4% slower.
+  const int vectors_ahead = live < 8 ? 2 : 1;
   const auto counted = hn::FirstN(d, repeated);
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   Real* dots = scratch.dots;
   for (int at = 0, count = block.count; at < count; at += width) {
     if (block.masking[at / width] == Masking::all) continue;
-    const int ahead = std::min(2, (count - 1 - at) / width) * width * stencil;
+    const int ahead = std::min(vectors_ahead, (count - 1 - at) / width) * width * stencil;
     for (int entry = at * stencil; entry < at * stencil + live * width; entry += width) {
       next_gradients.step<Vectors>();
       hn::Vec<Narrow<Real>> sums[width];
