@@ -81,6 +81,7 @@ class VectorLocator {
     return block.coordinate[axis_.component];
   }
 
+  // NOLINTNEXTLINE(readability-redundant-typename): Clang 14 needs it.
   using Point = typename Folder<V>::Point;
 
   /// Right wherever it is in the interior.
