@@ -111,9 +111,7 @@ void Sampler::choose_orders(const TensorDesc& output, const TensorDesc& written)
 
   // A grid or a gradient is several numbers for each point. If the input lies across them, or
   // has its batch innermost, it is the cheapest to copy. A spline's coefficients are new anyway.
-  const bool fills_lines =
-      input_.strides[1] == 1 && p.channels * size_of(input_.dtype) >= cache_line;
-  const bool is_across = !fills_lines && axis_along(p, input_) != p.visit[inner];
+  const bool is_across = !fills_lines(input_) && axis_along(p, input_) != p.visit[inner];
   const bool writes_only = p.components == 0 && !p.is_backward;
   const auto reads = static_cast<double>(p.batch * p.channels * p.point_count);
   copies_input_ = !prefilters() && (input_.strides[0] == 1 || (is_across && !writes_only)) &&

@@ -47,6 +47,11 @@ inline bool lies_across(const TensorDesc& desc, const AxisOrder& order) {
   return desc.elements() > 0 && row_axis(desc, order) != order[desc.rank() - 3];
 }
 
+/// Whether each point's channels are a cache line or more, so that any order of points suits it.
+inline bool fills_lines(const TensorDesc& desc) {
+  return desc.strides[1] == 1 && desc.shape[1] * size_of(desc.dtype) >= cache_line;
+}
+
 inline TensorDesc dense_in(const AxisOrder& order, DType dtype, const Dims& shape, Layout layout) {
   TensorDesc desc{dtype, shape, shape};
   int64_t stride = 1;

@@ -42,6 +42,8 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
   const TensorDesc of_input = add_gradient("grad_input", input_desc, input_gradient);
   const TensorDesc of_grid =
       add_gradient(problem().is_affine() ? "grad_theta" : "grad_grid", points.desc, grid_gradient);
+  // Under nearest nothing of the input is read, so its order must not decide that of the sums.
+  if (!problem().filter.blends()) arrange_for(of_input);
   arrange(given, problem().is_affine() ? given : components_first(of_grid));
   if (on_cuda()) {
     cuda::Sampling sampling = for_cuda(given);
@@ -70,7 +72,7 @@ Backward::Backward(const char* name, const TensorDesc& grad_output_desc,
 void Backward::plan_grad_output(const TensorDesc& given) {
   const AxisOrder& visit = problem().visit;
   TensorDesc read = given;
-  if (lies_across(given, visit) || given.strides[0] == 1) {
+  if ((lies_across(given, visit) && !fills_lines(given)) || given.strides[0] == 1) {
     read = copy_desc(given, visit, given.dtype);
     grad_output_copy_ = plan_copy(given, read, shared_);
   }

@@ -48,6 +48,8 @@ class Sampler : public Operation {
   /// Chooses the orders and the kernel, given the output or its gradient, and what is written for
   /// each point.
   void arrange(const TensorDesc& output, const TensorDesc& written);
+  /// Makes `arrange` take this for the input.
+  void arrange_for(const TensorDesc& tensor) { input_ = tensor; }
   /// `tile_bytes` is what a point takes in the tiles that are needed.
   void cut_strips(int64_t tile_bytes);
   const TensorDesc& grid_desc() const { return grid_; }
