@@ -42,6 +42,8 @@ run_tidy() {
   # The fuzzer is in no target here, and borrows the flags of one that lacks tests/cpp.
   local command=("$tidy" -p build/lint --quiet --extra-arg=-fno-caret-diagnostics
     --extra-arg=-Wno-deprecated-declarations "--extra-arg=-I$root/tests/cpp")
+  # Only AVX-512 has every kernel.
+  [ "$(uname -m)" != x86_64 ] || command+=(--extra-arg=-march=skylake-avx512)
   # runtime.cu is for nvcc alone.
   sources '*.cc' '*.cu' ':!src/cuda/runtime.cu' | grep -zvxFf <(cut -d'"' -f2 "${joined[@]}") |
     xargs -0 -n 1 -P "$jobs" "${command[@]}"

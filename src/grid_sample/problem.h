@@ -111,6 +111,9 @@ struct Problem : Method {
   int64_t ahead = 0;
   /// Where the input is a window: the offset of its first element, which the data starts at.
   int64_t source_offset = 0;
+  /// Of what is in memory: the length of a row, and the highest offset of a patch in a plane.
+  int64_t row_length = 0;
+  int64_t last_origin = 0;
   /// Whether offsets within one plane need 64 bits.
   bool wide = false;
   bool is_backward = false;

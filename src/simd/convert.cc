@@ -71,9 +71,7 @@ void deinterleave(const From* from, To* to, Loop read, Loop written) {
       }
     }
     hn::Vec<Square<Real>> v[Pitch];
-    if constexpr (Pitch == 2) hn::LoadInterleaved2(d, source, v[0], v[1]);
-    if constexpr (Pitch == 3) hn::LoadInterleaved3(d, source, v[0], v[1], v[2]);
-    if constexpr (Pitch == 4) hn::LoadInterleaved4(d, source, v[0], v[1], v[2], v[3]);
+    load_interleaved<Pitch>(d, source, v);
     VOXLANE_UNROLL for (int i = 0; i < Pitch; ++i) {
       if (i < read.extent) store(v[i], d, to + i * read.to + at);
     }
@@ -94,9 +92,7 @@ void interleave(const From* from, To* to, Loop read, Loop written) {
     Real unconverted[Pitch * width];
     Real* target = unconverted;
     if constexpr (std::is_same_v<To, Real>) target = to + at * Pitch;
-    if constexpr (Pitch == 2) hn::StoreInterleaved2(v[0], v[1], d, target);
-    if constexpr (Pitch == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, target);
-    if constexpr (Pitch == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, target);
+    store_interleaved<Pitch>(v, d, target);
     if constexpr (!std::is_same_v<To, Real>) {
       VOXLANE_UNROLL for (int i = 0; i < Pitch * width; i += width) {
         store(load(d, unconverted + i), d, to + at * Pitch + i);

@@ -29,12 +29,12 @@ namespace voxlane::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// The widest vector, for loops that stream.
+/// The widest vector.
 template <class T>
 using Wide = hn::ScalableTag<T>;
 
-/// At most 256 bits, for code that moves data between lanes: wider shuffles gain little, and
-/// narrower vectors are full more often.
+/// At most 256 bits, for transposes and for gathers, which their loads bound. Narrower vectors are
+/// also full more often.
 template <class T>
 using Narrow = hn::CappedTag<T, 32 / sizeof(T)>;
 
@@ -324,7 +324,11 @@ template <class D>
 HWY_INLINE hn::Vec<hn::Rebind<int32_t, D>> truncate(D d, hn::Vec<D> value) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   // ConvertTo spends three more instructions on saturating.
-  if constexpr (lanes<D> == 8) return hn::Vec256<int32_t>{_mm256_cvttps_epi32(value.raw)};
+  if constexpr (std::is_same_v<hn::Vec<D>, hn::Vec256<float>>)
+    return hn::Vec256<int32_t>{_mm256_cvttps_epi32(value.raw)};
+#endif
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (lanes<D> == 16) return hn::Vec512<int32_t>{_mm512_cvttps_epi32(value.raw)};
 #endif
   return to_index(d, hn::Floor(value));
 }

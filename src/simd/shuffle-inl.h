@@ -1,5 +1,5 @@
 // Transposes in registers, and gathers built from plain loads, which beat the gather instruction on
-// AMD, on Intel since Downfall, and where there is none. All take Narrow vectors or smaller.
+// AMD, on Intel since Downfall, and where there is none.
 
 #if defined(VOXLANE_SIMD_SHUFFLE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef VOXLANE_SIMD_SHUFFLE_INL_H
@@ -20,7 +20,8 @@ namespace voxlane::simd::HWY_NAMESPACE {
 template <class D>
 inline constexpr int block_lanes = 16 / sizeof(hn::TFromD<D>);
 
-/// A square of 256-bit vectors of narrower elements would not fit the registers.
+/// A square of 256-bit vectors of narrower elements would not fit the registers. One of 512 bits is
+/// no faster, and slower where its rows are not aligned.
 template <class T>
 using Square = std::conditional_t<sizeof(T) >= 4, Narrow<T>, hn::Full128<T>>;
 
@@ -116,14 +117,37 @@ void transpose(D d, const From* from, To* to, Loop read, Loop written, Offsets a
   }
 }
 
+/// `Count` vectors, from elements that take turns among them.
+template <int Count, class D>
+HWY_INLINE void load_interleaved(D d, const hn::TFromD<D>* from, hn::Vec<D>* v) {
+  if constexpr (Count == 2) hn::LoadInterleaved2(d, from, v[0], v[1]);
+  if constexpr (Count == 3) hn::LoadInterleaved3(d, from, v[0], v[1], v[2]);
+  if constexpr (Count == 4) hn::LoadInterleaved4(d, from, v[0], v[1], v[2], v[3]);
+}
+
+template <int Count, class D>
+HWY_INLINE void store_interleaved(const hn::Vec<D>* v, D d, hn::TFromD<D>* to) {
+  if constexpr (Count == 1) hn::StoreU(v[0], d, to);
+  if constexpr (Count == 2) hn::StoreInterleaved2(v[0], v[1], d, to);
+  if constexpr (Count == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, to);
+  if constexpr (Count == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, to);
+}
+
 /// Lane i is the sum of the lanes of `rows[i]`, which it overwrites.
 template <class D>
 HWY_INLINE hn::Vec<D> sum_each(D d, hn::Vec<D>* rows) {
   constexpr int side = block_lanes<D>;
-  if constexpr (lanes < D >> side) {
+  if constexpr (side < lanes<D>) {
+    constexpr int half = lanes<D> / 2;
+    VOXLANE_UNROLL for (int i = 0; i < half; ++i) {
+      rows[i] = hn::Add(hn::ConcatUpperLower(d, rows[i + half], rows[i]),
+                        hn::ConcatLowerUpper(d, rows[i + half], rows[i]));
+    }
+  }
+  if constexpr (lanes<D> == 4 * side) {
     VOXLANE_UNROLL for (int i = 0; i < side; ++i) {
-      rows[i] = hn::Add(hn::ConcatUpperLower(d, rows[i + side], rows[i]),
-                        hn::ConcatLowerUpper(d, rows[i + side], rows[i]));
+      rows[i] = hn::Add(hn::OddEvenBlocks(rows[i + side], rows[i]),
+                        hn::SwapAdjacentBlocks(hn::OddEvenBlocks(rows[i], rows[i + side])));
     }
   }
   transpose_blocks(d, rows);
@@ -150,7 +174,7 @@ HWY_INLINE hn::Vec<D> alternate_lanes(D d, hn::Vec<D> low, hn::Vec<D> high) {
 /// The even and the odd ones of two vectors' worth of elements.
 template <class D, class T>
 HWY_INLINE void load_alternate(D d, const T* from, hn::Vec<D>* out) {
-  if constexpr (lanes<D> == 8) {
+  if constexpr (lanes<D> == 8 && block_lanes<D> == 4) {
     // Loading blocks spares the shuffles across them.
     const auto blocks = [&](int first) HWY_ATTR VOXLANE_INLINED {
       return from_blocks(
@@ -201,10 +225,16 @@ HWY_INLINE hn::Vec<D> load_halves(D d, const void* low, const void* high) {
 template <class D, class Address>
 HWY_INLINE hn::Vec<D> load_words(D d, const Address& address) {
   using Word = hn::TFromD<D>;
-  auto words = hn::Set(d, read_word<Word>(address(0)));
-  VOXLANE_UNROLL for (int i = 1; i < lanes<D>; ++i) words =
-      hn::InsertLane(words, i, read_word<Word>(address(i)));
-  return words;
+  if constexpr (block_lanes<D> < lanes<D>) {
+    return from_blocks(d, [&](auto tag, int first) HWY_ATTR {
+      return load_words(tag, [&](int i) HWY_ATTR { return address(first + i); });
+    });
+  } else {
+    auto words = hn::Set(d, read_word<Word>(address(0)));
+    VOXLANE_UNROLL for (int i = 1; i < lanes<D>; ++i) words =
+        hn::InsertLane(words, i, read_word<Word>(address(i)));
+    return words;
+  }
 }
 
 /// Element `Index` of the `Count` Ts that are packed in each 32-bit lane, below zeros.
@@ -240,7 +270,14 @@ HWY_INLINE void gather_runs(D d, const T* base, const Index* offsets, hn::Vec<D>
   constexpr int per_word = Count * static_cast<int>(sizeof(Lane)) / size;
   const auto run = [&](int lane) HWY_ATTR { return base + offsets[lane]; };
 
-  if constexpr (size > 16) {
+  if constexpr (sizeof(hn::Vec<D>) > 32) {
+    const Narrow<Lane> half;
+    hn::Vec<Narrow<Lane>> lower[Count];
+    hn::Vec<Narrow<Lane>> upper[Count];
+    gather_runs<Count>(half, base, offsets, lower);
+    gather_runs<Count>(half, base, offsets + lanes<D> / 2, upper);
+    VOXLANE_UNROLL for (int k = 0; k < Count; ++k) out[k] = hn::Combine(d, upper[k], lower[k]);
+  } else if constexpr (size > 16) {
     gather_runs<Count / 2>(d, base, offsets, out);
     gather_runs<Count / 2>(d, base + Count / 2, offsets, out + Count / 2);
   } else if constexpr (size == 16) {
@@ -298,6 +335,23 @@ HWY_INLINE void gather_runs(D d, const T* base, const Index* offsets, hn::Vec<D>
     }
   }
 }
+
+#if HWY_TARGET == HWY_AVX3
+
+// Highway 1.0.3 has no lookup under a mask, and asserts that even unused places are in the table.
+
+HWY_INLINE auto look_up(hn::Vec512<float> table, hn::Vec512<uint32_t> places) {
+  return hn::Vec512<float>{_mm512_permutexvar_ps(places.raw, table.raw)};
+}
+
+HWY_INLINE auto look_up_where(hn::Mask512<uint32_t> mask, hn::Vec512<float> table,
+                              hn::Vec512<uint32_t> places, hn::Vec512<float> others) {
+  return hn::Vec512<float>{_mm512_mask_permutexvar_ps(others.raw, mask.raw, places.raw, table.raw)};
+}
+
+HWY_INLINE uint32_t bits_of(hn::Mask512<uint32_t> mask) { return mask.raw; }
+
+#endif
 
 }  // namespace voxlane::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -104,11 +104,15 @@ VOXLANE_EMULATE(packusdw_512, In a, In b) { pack<std::int32_t, std::uint16_t>(ou
 VOXLANE_EMULATE(packsswb_512, In a, In b) { pack<std::int16_t, std::int8_t>(out, a, b); }
 VOXLANE_EMULATE(packuswb_512, In a, In b) { pack<std::int16_t, std::uint8_t>(out, a, b); }
 VOXLANE_EMULATE(permvar_df_256, In a, In at) { permute<std::uint64_t, 4>(out, a, at, a); }
+VOXLANE_EMULATE(permvar_df_512, In a, In at) { permute<std::uint64_t, 8>(out, a, at, a); }
+VOXLANE_EMULATE(permvar_sf_512, In a, In at) { permute<std::uint32_t, 16>(out, a, at, a); }
 VOXLANE_EMULATE(permvar_di_512, In a, In at) { permute<std::uint64_t, 8>(out, a, at, a); }
 VOXLANE_EMULATE(permvar_si_512, In a, In at) { permute<std::uint32_t, 16>(out, a, at, a); }
 VOXLANE_EMULATE(vpermi2var_d_256, In a, In at, In b) { permute<std::uint32_t, 8>(out, a, at, b); }
 VOXLANE_EMULATE(vpermi2var_hi_512, In a, In at, In b) { permute<std::uint16_t, 32>(out, a, at, b); }
 VOXLANE_EMULATE(vpermi2var_pd_256, In a, In at, In b) { permute<std::uint64_t, 4>(out, a, at, b); }
+VOXLANE_EMULATE(vpermi2var_pd_512, In a, In at, In b) { permute<std::uint64_t, 8>(out, a, at, b); }
+VOXLANE_EMULATE(vpermi2var_ps_512, In a, In at, In b) { permute<std::uint32_t, 16>(out, a, at, b); }
 VOXLANE_EMULATE(vpermi2var_ps_256, In a, In at, In b) { permute<std::uint32_t, 8>(out, a, at, b); }
 VOXLANE_EMULATE(fpclass_ps_128, In a, In classes) { classify<float, 4>(out, a, classes); }
 VOXLANE_EMULATE(fpclass_ps_256, In a, In classes) { classify<float, 8>(out, a, classes); }
@@ -133,6 +137,9 @@ VOXLANE_EMULATE(mask_rndscale_pd_512, In a, In mode, In /*masked*/, In /*mask*/,
 }
 VOXLANE_EMULATE(mask_cvtps2dq_512, In a, In /*masked*/, In /*mask*/, In /*rounding*/) {
   fill<16>(out, [=](int i) { return _mm_cvtss_si32(_mm_set_ss(lane<float>(a, i))); });
+}
+VOXLANE_EMULATE(mask_cvttps2dq_512, In a, In /*masked*/, In /*mask*/, In /*rounding*/) {
+  fill<16>(out, [=](int i) { return _mm_cvttss_si32(_mm_set_ss(lane<float>(a, i))); });
 }
 VOXLANE_EMULATE(mask_cvtpd2ps_512, In a, In /*masked*/, In /*mask*/, In /*rounding*/) {
   fill<8>(out, [=](int i) { return static_cast<float>(lane<double>(a, i)); });

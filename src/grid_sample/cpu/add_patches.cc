@@ -41,8 +41,8 @@ struct Addends {
 template <int Rank, int Taps, class Real>
 HWY_NOINLINE void weigh_patches(const TileView& tile, Block<Real>& block, Real* row_weights,
                                 Real* tap_weights, Lookahead next, const Real* sums) {
-  const Narrow<Real> d;
-  const hn::Rebind<int32_t, Narrow<Real>> di;
+  const Wide<Real> d;
+  const hn::Rebind<int32_t, Wide<Real>> di;
   constexpr int rows = stencil_size(Rank - 1, Taps);
   constexpr int64_t size = sizeof(Real);
   const auto base = hn::Set(di, static_cast<int32_t>(tile.range.begin * tile.strides[tile.axis]));
@@ -54,7 +54,7 @@ HWY_NOINLINE void weigh_patches(const TileView& tile, Block<Real>& block, Real* 
     auto origin = hn::Sub(hn::Load(di, block.origin + at), base);
     // The keys promise as much, unless another thread changes the grid meanwhile.
     origin = hn::Or(origin, hn::VecFromMask(di, hn::Gt(origin, last)));
-    hn::Vec<Narrow<Real>> weights[Rank][Taps];
+    hn::Vec<Wide<Real>> weights[Rank][Taps];
     VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) {
       VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) weights[axis][k] =
           hn::Load(d, block.weight[axis][k] + at);
@@ -86,18 +86,15 @@ HWY_NOINLINE void weigh_patches(const TileView& tile, Block<Real>& block, Real* 
       if constexpr (Rank == 3) weight = hn::Mul(weight, weights[1][row % Taps]);
       hn::Store(weight, d, row_weights + row * pitch + at);
     }
-    const auto* taps = weights[Rank - 1];
-    Real* to = tap_weights + at * Taps;
-    if constexpr (Taps == 1) hn::Store(taps[0], d, to);
-    if constexpr (Taps == 2) hn::StoreInterleaved2(taps[0], taps[1], d, to);
-    if constexpr (Taps == 4) hn::StoreInterleaved4(taps[0], taps[1], taps[2], taps[3], d, to);
+    store_interleaved<Taps>(weights[Rank - 1], d, tap_weights + at * Taps);
   }
 }
 
 /// The vectors that cover one row of a patch.
 template <int Width, int Taps, class Real>
 struct Row {
-  using D = hn::CappedTag<Real, std::min(Width* Taps, std::max(Width, group<Real>))>;
+  /// A vector holds several voxels only if each fits one of its 128-bit blocks.
+  using D = hn::CappedTag<Real, Width * sizeof(Real) <= 16 ? Width * Taps : Width>;
   static constexpr int vectors = Width * Taps / lanes<D>;
   /// Where a vector holds several voxels, the patches of neighbouring points overlap in part of
   /// one, and a load cannot take its value from such a store until that has left the pipeline. So
@@ -112,6 +109,12 @@ struct Row {
       return hn::Mul(hn::Load(d, gradients + at % Width), hn::Set(d, weights[at / Width]));
     } else if constexpr (Width == 1) {
       return hn::Mul(hn::Set(d, *gradients), hn::Load(d, weights + at));
+    } else if constexpr (lanes<D> == 4 * Width) {
+      static_assert(Taps == 4);
+      const hn::RebindToSigned<D> di;
+      const auto taps = hn::IndicesFromVec(d, hn::ShiftRight<2>(hn::Iota(di, 0)));
+      return hn::Mul(hn::LoadDup128(d, gradients),
+                     hn::TableLookupLanes(hn::LoadDup128(d, weights), taps));
     } else {
       static_assert(lanes<D> == 2 * Width);
       const auto both = hn::ConcatUpperLower(d, hn::Set(d, weights[2 * index + 1]),
@@ -203,7 +206,7 @@ bool is_safe(Real gradient) {
 
 template <class Real>
 bool are_safe(const Real* gradients, int64_t count) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   auto safe = hn::Not(hn::FirstN(d, 0));
   int64_t at = 0;
   _Pragma("GCC unroll 4") for (; at + group<Real> <= count; at += group<Real>) safe =

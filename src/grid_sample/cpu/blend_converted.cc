@@ -16,7 +16,7 @@ namespace {
 template <class Index, class T>
 void blend_plane(const void* data, int stencil, const Block<double>& block,
                  const Scratch<double>& scratch) {
-  const Narrow<double> d;
+  const Wide<double> d;
   constexpr int width = group<double>;
   const T* plane = static_cast<const T*>(data);
   const auto* offsets = static_cast<const Index*>(scratch.offsets);

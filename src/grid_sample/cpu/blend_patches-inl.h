@@ -1,4 +1,5 @@
-// Blends stencils that are patches, with one load for each row.
+// Blends stencils that are patches, with one load for each row. Those loads bound the loops, so
+// they gain nothing from vectors of more than 256 bits.
 
 #if defined(VOXLANE_GRID_SAMPLE_BLEND_PATCHES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef VOXLANE_GRID_SAMPLE_BLEND_PATCHES_INL_H
@@ -29,13 +30,13 @@ HWY_INLINE V blend_patch(const Rows& rows, int first, const V* weights, const in
 
 /// The taps of a row that are loaded at once. A vector of eight lanes holds those of two points.
 template <class Real>
-inline constexpr int columns = std::min(group<Real>, 4);
+inline constexpr int columns = std::min(gathered<Real>, 4);
 
 /// The weight of each lane's point, where the first of them is `Point`.
 template <int Point, class Real>
 HWY_INLINE auto spread_over_columns(const Real* weights) {
   const Narrow<Real> d;
-  if constexpr (group<Real> == columns<Real>) {
+  if constexpr (gathered<Real> == columns<Real>) {
     return hn::Set(d, weights[Point]);
   } else {
     return hn::Broadcast<Point>(hn::Load(d, weights));
@@ -78,14 +79,14 @@ HWY_INLINE void blend_columns(const T* first, const T* second, const Starts<Sets
       // Otherwise GCC 12 keeps the offsets of all rows and sets, on the stack.
       if constexpr (Axes == 2 || Sets > 1) {
         first = opaque(first);
-        if constexpr (group<Real> != columns<Real>) second = opaque(second);
+        if constexpr (gathered<Real> != columns<Real>) second = opaque(second);
       }
       VOXLANE_UNROLL for (int set = 0; set < Sets; ++set) sums[set] =
           add_tap<Masked>(k == 0 ? hn::Zero(d) : sums[set], inner[set], weight, weight);
     }
   } else {
     VOXLANE_UNROLL for (int set = 0; set < Sets; ++set) {
-      if constexpr (group<Real> == columns<Real>) {
+      if constexpr (gathered<Real> == columns<Real>) {
         sums[set] = load(d, first + starts[set]);
       } else {
         sums[set] = from_blocks(d, [&](auto tag, int at) HWY_ATTR {
@@ -107,7 +108,7 @@ HWY_INLINE void blend_outer_axes(const T* first, const Starts<Sets>& starts, con
     hn::Vec<Narrow<Real>> own[Sets];
     // Without `opaque`, GCC 12 runs 8% more instructions for a tricubic point.
     blend_columns<Rank - 1, Taps, Point, Masked, Sets>(
-        opaque(first + origins[Point]), opaque(first + origins[Point + group<Real> - width]),
+        opaque(first + origins[Point]), opaque(first + origins[Point + gathered<Real> - width]),
         starts, strides, weights, own);
     VOXLANE_UNROLL for (int set = 0; set < Sets; ++set) sums[set][Point] = own[set];
   };
@@ -146,13 +147,13 @@ template <int Rank, int Taps, int Count, bool Masked, class T, class Real>
 HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, int64_t at,
                              Real* out, int64_t out_stride) {
   planes.template prefetch_patches<Rank, Taps, Count>(at);
-  const auto origins = origins_at(block, at);
+  const auto origins = origins_at(Narrow<Real>(), block, at);
   const Real* weights = block.weight[0][0] + at;
   // Those of a linear patch fit the registers, and serve all planes from there.
   hn::Vec<Narrow<Real>> held[Rank * Taps];
   if constexpr (Taps < 4) {
     VOXLANE_UNROLL for (int i = 0; i < Rank * Taps; ++i) held[i] =
-        weight_of(block.weight[i / Taps][0] + at, i % Taps);
+        weight_of(Narrow<Real>(), block.weight[i / Taps][0] + at, i % Taps);
   }
   const T* plane = planes.first;
   out += at;
@@ -175,10 +176,10 @@ HWY_INLINE void blend_vector(const Planes<T>& planes, const Block<Real>& block, 
 template <int Rank, int Taps, class T, class Real>
 HWY_NOINLINE int64_t blend_masked(const Planes<T>& planes, const Block<Real>& block, int64_t at,
                                   Real* out, int64_t out_stride) {
-  for (;; at += group<Real>) {
+  for (;; at += gathered<Real>) {
     blend_vector<Rank, Taps, 0, true>(planes, block, at, out, out_stride);
-    const auto next = static_cast<uint64_t>(at) / group<Real> + 1;
-    if (at + group<Real> >= block.count || block.masking[next] != Masking::some) return at;
+    const auto next = static_cast<uint64_t>(at + gathered<Real>) / group<Real>;
+    if (at + gathered<Real> >= block.count || block.masking[next] != Masking::some) return at;
   }
 }
 
@@ -187,7 +188,7 @@ HWY_NOINLINE void blend_patches(const Planes<T>& given, const Block<Real>& block
                                 int64_t out_stride) {
   const Narrow<Real> d;
   const Planes<T> planes = given;
-  for (int64_t at = 0, count = block.count; at < count; at += group<Real>) {
+  for (int64_t at = 0, count = block.count; at < count; at += gathered<Real>) {
     const Masking masking = block.masking[static_cast<uint64_t>(at) / group<Real>];
     if (HWY_LIKELY(masking == Masking::none)) {
       blend_vector<Rank, Taps, Count, false>(planes, block, at, out, out_stride);
@@ -212,8 +213,8 @@ HWY_NOINLINE void blend_interleaved(const Planes<T>& given, const Block<Real>& b
   if constexpr (Count > 0) planes.count = Count;
   const int length = Taps * planes.count;
   VOXLANE_ASSERT(planes.count > 1 && planes.count < min_channel_lanes);
-  for (int64_t at = 0, count = block.count; at < count; at += group<Real>) {
-    planes.template prefetch_interleaved<Rank, Taps, group<Real>>(at);
+  for (int64_t at = 0, count = block.count; at < count; at += gathered<Real>) {
+    planes.template prefetch_interleaved<Rank, Taps, gathered<Real>>(at);
     const Real* weights = block.weight[0][0] + at;
     const auto blend = [&]<bool Masked>() HWY_ATTR VOXLANE_INLINED {
       hn::Vec<Narrow<Real>> row[Taps * min_channel_lanes];

@@ -17,7 +17,7 @@ namespace {
 /// NaN for each point of a vector that takes the fill.
 template <class Real>
 HWY_INLINE auto merged_weight(int rank, const Block<Real>& block, int64_t at) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   const auto weight = [&](int axis) HWY_ATTR { return hn::Load(d, block.weight[axis][0] + at); };
   return hn::Mul(hn::Mul(weight(0), weight(rank / 2)), weight(rank - 1));
 }
@@ -29,7 +29,7 @@ HWY_NOINLINE void copy_points(const Element* plane, const Index* offsets, const 
     out[i * stride] = *(std::isnan(weights[i]) ? fill : plane + offsets[i]);
 }
 
-/// For whole vectors of points in a planar output, whose elements are no wider than the lanes.
+/// Writes whole vectors of elements that are no wider than the lanes.
 /// `far` leads from a point to one worth prefetching.
 template <class Element, class Real>
 HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, int rank,
@@ -38,7 +38,7 @@ HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, int rank,
   constexpr int64_t size = sizeof(Element);
   // Loads, shuffles and selections keep the bits of any type.
   using Word = std::conditional_t<size == sizeof(Real), Real, hwy::SignedFromSize<size>>;
-  const hn::Rebind<Word, Narrow<Real>> d;
+  const hn::Rebind<Word, Wide<Real>> d;
   const auto fills = hn::Set(d, read_word<Word>(fill));
   const void* later = simd::beyond(plane, far * size);
   const Masking* masking = block.masking;
@@ -59,12 +59,38 @@ HWY_NOINLINE void copy_vectors(const Element* plane, int64_t far, int rank,
       if constexpr (size == sizeof(Real)) {
         value = blend_lanes(masked, fills, value);
       } else {
-        const hn::RebindToSigned<Narrow<Real>> wide;
+        const hn::RebindToSigned<Wide<Real>> wide;
         const auto bits = hn::DemoteTo(d, hn::VecFromMask(wide, hn::RebindMask(wide, masked)));
         value = hn::IfThenElse(hn::MaskFromVec(bits), fills, value);
       }
     }
     hn::StoreU(value, d, reinterpret_cast<Word*>(out + at));
+  }
+}
+
+/// Into the output if that is planar, and otherwise by way of scratch memory.
+template <class Real, class Element>
+void copy_by_vectors(const Call& call, const BlockPair<Real>& pair, Element* staged,
+                     const Element* fill) {
+  const Problem& problem = call.problem;
+  const PointTensor& output = problem.output;
+  const Place& place = pair.place;
+  const bool direct = output.is_planar() && pair.block.count % group<Real> == 0;
+  for (int64_t first = 0; first < problem.channels; first += staged_channels) {
+    const int64_t count = std::min<int64_t>(problem.channels - first, staged_channels);
+    for (int64_t c = first; c < first + count; ++c) {
+      const auto planes = pair.template planes<Element>(call, place.item, {c, c + 1});
+      copy_vectors(
+          planes.first, problem.ahead, problem.rank, pair.block, fill, planes.next_output,
+          direct ? point_in<Element>(output, call.output, place, c) : staged + (c - first) * pitch);
+    }
+    if (direct) continue;
+    Element* to = static_cast<Element*>(call.output) + place.item * output.batch_stride +
+                  first * output.component_stride;
+    for_each_row(output, place.run, [&](int64_t offset, int64_t done, int64_t points) HWY_ATTR {
+      move_matrix(staged + done, output.dtype, to + offset, output.dtype,
+                  {count, pitch, output.component_stride}, {points, 1, output.row.from});
+    });
   }
 }
 
@@ -76,19 +102,13 @@ void copy_block(const Call& call, const BlockPair<Real>& pair, const Scratch<Rea
   const Place& place = pair.place;
   Block<Real>& block = pair.block;
   if constexpr (sizeof(Element) <= sizeof(Real)) {
-    if (!problem.wide && output.is_planar() && block.count % group<Real> == 0) {
-      for (int64_t c = 0; c < problem.channels; ++c) {
-        const auto planes = pair.template planes<Element>(call, place.item, {c, c + 1});
-        copy_vectors(planes.first, problem.ahead, problem.rank, block, fill, planes.next_output,
-                     point_in<Element>(output, call.output, place, c));
-      }
-      return;
-    }
+    if (!problem.wide)
+      return copy_by_vectors(call, pair, reinterpret_cast<Element*>(scratch.values), fill);
   }
 
   for (int at = 0; at < block.count; at += group<Real>) {
     if (block.masking[at / group<Real>] != Masking::none)
-      hn::Store(merged_weight(problem.rank, block, at), Narrow<Real>(), block.weight[0][0] + at);
+      hn::Store(merged_weight(problem.rank, block, at), Wide<Real>(), block.weight[0][0] + at);
   }
   if (problem.wide) expand(problem, block, scratch);
   const auto* input = static_cast<const Element*>(call.input) + place.item * problem.batch_stride;

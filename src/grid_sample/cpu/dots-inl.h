@@ -17,34 +17,30 @@ HWY_INLINE void add_product(D d, hn::Vec<D> a, hn::Vec<D> b, bool first, hn::TFr
   hn::Store(hn::MulAdd(a, b, first ? hn::Zero(d) : hn::Load(d, sum)), d, sum);
 }
 
-/// The output's gradient at a block's points, for a few channels.
-template <class Real>
-struct Gradients {
-  const Real* first;
-  int64_t stride;
-};
-
-template <int Rank, int Taps, bool One, class T, class Real>
+/// `Count` is that of the planes, or 0 for a loop over any number.
+template <int Rank, int Taps, int Count, class T, class Real>
 HWY_NOINLINE void dot_patches(const Planes<T>& given, const Block<Real>& block,
                               Gradients<Real> gradients, bool first, Real* dots) {
-  const Narrow<Real> d;
+  using D = Narrow<Real>;
+  const D d;
   constexpr int stencil = stencil_size(Rank, Taps);
   constexpr int held = std::min(stencil, 8);  // As many sums as fit the registers.
   const Planes<T> planes = given;
-  for (int64_t at = 0, count = block.count; at < count; at += group<Real>) {
+  for (int64_t at = 0, count = block.count; at < count; at += lanes<D>) {
+    const auto lane = static_cast<int64_t>(static_cast<uint64_t>(at) % group<Real>);
     if (block.masking[static_cast<uint64_t>(at) / group<Real>] == Masking::all) continue;
-    planes.template prefetch_patches<Rank, Taps, One ? 1 : 0>(at);
-    const auto origins = origins_at(block, at);
+    planes.template prefetch_patches<Rank, Taps, Count>(at);
+    const auto origins = origins_at(d, block, at);
     _Pragma("GCC unroll 2") for (int tap = 0; tap < stencil; tap += held) {
-      Real* own = dots + at * stencil + tap * group<Real>;
-      hn::Vec<Narrow<Real>> sums[held];
+      Real* own = dots + (at - lane) * stencil + lane + tap * group<Real>;
+      hn::Vec<D> sums[held];
       VOXLANE_UNROLL for (int i = 0; i < held; ++i) sums[i] =
           first ? hn::Zero(d) : hn::Load(d, own + i * group<Real>);
-      for (int c = 0; c < (One ? 1 : planes.count); ++c) {
+      for (int c = 0; c < (Count > 0 ? Count : planes.count); ++c) {
         const T* plane = planes.first + c * planes.stride;
         const auto gradient = hn::LoadU(d, gradients.first + c * gradients.stride + at);
         VOXLANE_UNROLL for (int i = 0; i < held; i += Taps) {
-          hn::Vec<Narrow<Real>> values[Taps];
+          hn::Vec<D> values[Taps];
           gather_runs<Taps>(d, row_of<Rank, Taps>(plane, planes.strides, (tap + i) / Taps),
                             origins.data(), values);
           VOXLANE_UNROLL for (int k = 0; k < Taps; ++k) sums[i + k] =
@@ -60,7 +56,7 @@ template <int Channels, class Index, class T, class Real>
 HWY_NOINLINE void dot_taps(const Planes<T> planes, int channel, int stencil,
                            const Block<Real>& block, Gradients<Real> gradients, bool first,
                            const Scratch<Real>& scratch) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   Real* dots = scratch.dots;
   const T* channels = planes.first + channel * planes.stride;
@@ -69,7 +65,7 @@ HWY_NOINLINE void dot_taps(const Planes<T> planes, int channel, int stencil,
         channel, at, offsets + (at + group<Real>)*stencil - group<Real>);
     if (block.masking[at / group<Real>] == Masking::all) continue;
     for (int entry = at * stencil; entry < (at + group<Real>)*stencil; entry += group<Real>) {
-      hn::Vec<Narrow<Real>> values[Channels];
+      hn::Vec<Wide<Real>> values[Channels];
       gather_tap<Channels>(d, channels, offsets + entry, values);
       auto sum = first ? hn::Zero(d) : hn::Load(d, dots + entry);
       VOXLANE_UNROLL for (int c = 0; c < Channels; ++c) sum =
@@ -83,7 +79,7 @@ HWY_NOINLINE void dot_taps(const Planes<T> planes, int channel, int stencil,
 template <class Index, class T, class Real>
 void dot_converted(const void* plane, int stencil, const Block<Real>& block, const Real* gradients,
                    bool first, const Scratch<Real>& scratch) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   Real* dots = scratch.dots;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
@@ -95,14 +91,16 @@ void dot_converted(const void* plane, int stencil, const Block<Real>& block, con
   }
 }
 
-/// `gradients` holds `Vectors` of channels for each point, of which the first `repeated` have been
+/// `gradients` holds `Count` channels for each point, of which the first `repeated` have been
 /// counted before.
-template <int Vectors, class Index, class T, class Real>
+template <int Count, class Index, class T, class Real>
 HWY_NOINLINE void dot_channels(const T* channels, const Problem& problem, const Block<Real>& block,
                                const Real* gradients, int repeated, bool first,
                                Lookahead next_gradients, const Scratch<Real>& scratch) {
-  const Narrow<Real> d;
-  constexpr int width = group<Real>;
+  using D = ChannelLanes<Count, Real>;
+  const D d;
+  constexpr int width = lanes<D>;
+  constexpr int least = least_chunk<Real>;
   const int stencil = problem.stencil();
   const int live =
       problem.locates_patches() ? stencil_size(problem.rank - problem.flat_axes(), 2) : stencil;
@@ -112,18 +110,21 @@ HWY_NOINLINE void dot_channels(const T* channels, const Problem& problem, const 
   const auto* offsets = static_cast<const Index*>(scratch.offsets);
   Real* dots = scratch.dots;
   for (int at = 0, count = block.count; at < count; at += width) {
-    if (block.masking[at / width] == Masking::all) continue;
-    const int ahead = std::min(vectors_ahead, (count - 1 - at) / width) * width * stencil;
-    for (int entry = at * stencil; entry < at * stencil + live * width; entry += width) {
-      next_gradients.step<Vectors>();
-      hn::Vec<Narrow<Real>> sums[width];
+    const int vector = at / group<Real>;
+    if (block.masking[vector] == Masking::all) continue;
+    const int ahead =
+        std::min(vectors_ahead, (count - 1) / group<Real> - vector) * group<Real> * stencil;
+    const int start = vector * group<Real> * stencil + at % group<Real>;
+    for (int entry = start; entry < start + live * group<Real>; entry += group<Real>) {
+      next_gradients.step<Count * width / (least * least)>();
+      hn::Vec<D> sums[width];
       VOXLANE_UNROLL for (int lane = 0; lane < width; ++lane) {
         const T* tap = channels + offsets[entry + lane];
-        prefetch_channels<Vectors>(channels + offsets[entry + lane + ahead]);
-        const Real* gradient = gradients + (at + lane) * Vectors * width;
+        prefetch_channels<Count>(channels + offsets[entry + lane + ahead]);
+        const Real* gradient = gradients + (at + lane) * Count;
         sums[lane] = hn::Mul(load(d, tap), hn::Load(d, gradient));
-        if constexpr (Vectors == 1) sums[lane] = hn::IfThenZeroElse(counted, sums[lane]);
-        VOXLANE_UNROLL for (int i = width; i < Vectors * width; i += width) {
+        if constexpr (Count == least) sums[lane] = hn::IfThenZeroElse(counted, sums[lane]);
+        VOXLANE_UNROLL for (int i = width; i < Count; i += width) {
           sums[lane] = hn::MulAdd(load(d, tap + i), hn::Load(d, gradient + i), sums[lane]);
         }
       }

@@ -18,7 +18,7 @@ namespace {
 /// The weights and offsets of one vector of points. 64-bit offsets are rare enough to be scalar.
 template <class Real, class Index>
 class Expansion {
-  using D = Narrow<Real>;
+  using D = Wide<Real>;
   using DI = hn::Rebind<int32_t, D>;
   static constexpr int width = group<Real>;
   static constexpr bool narrow = std::is_same_v<Index, int32_t>;

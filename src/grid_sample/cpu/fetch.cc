@@ -20,7 +20,7 @@ namespace {
 template <int Rank, int Inner, class Real, class Visit>
 HWY_INLINE void for_each_output_row(const Problem& problem, std::span<const PointRun> runs,
                                     const Visit& visit) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   std::array<Real, Rank> centres{};
   for (int axis = 0; problem.is_affine() && axis < Rank; ++axis) {
     centres[axis] = static_cast<Real>(centre(problem.whole_size[axis]) -
@@ -29,7 +29,7 @@ HWY_INLINE void for_each_output_row(const Problem& problem, std::span<const Poin
 
   for_each_stretch<Rank>(problem, runs,
                          [&](const auto& index, int at, int end) HWY_ATTR VOXLANE_INLINED {
-                           hn::Vec<Narrow<Real>> positions[Rank];
+                           hn::Vec<Wide<Real>> positions[Rank];
                            VOXLANE_UNROLL for (int axis = 0; axis < Rank; ++axis) positions[axis] =
                                hn::Set(d, static_cast<Real>(index[axis]) - centres[axis]);
                            positions[Inner] = hn::Add(positions[Inner], hn::Iota(d, 0));
@@ -39,7 +39,7 @@ HWY_INLINE void for_each_output_row(const Problem& problem, std::span<const Poin
 
 template <int Rank, int Inner, class Real>
 void store_positions(const Problem& problem, std::span<const PointRun> runs, Block<Real>& block) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   for_each_output_row<Rank, Inner, Real>(
       problem, runs, [&](auto* positions, int at, int end) HWY_ATTR VOXLANE_INLINED {
         for (; at < end; at += group<Real>) {
@@ -53,7 +53,7 @@ void store_positions(const Problem& problem, std::span<const PointRun> runs, Blo
 template <int Rank, int Inner, class Real>
 void displace(const Problem& problem, std::span<const PointRun> runs, const Field<Real>& field,
               Block<Real>& block) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   const Real* vectors[Rank];
   Real* coordinates[Rank];
   for (int axis = 0; axis < Rank; ++axis) {
@@ -104,11 +104,11 @@ void read_map(const Call& call, int64_t item, Block<Real>& block) {
 /// Sums in the order of the axes, whatever the visit's, so that no stride changes a point.
 template <int Rank, int Inner, class Real>
 void apply_map(const Problem& problem, std::span<const PointRun> runs, Block<Real>& block) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   for_each_output_row<Rank, Inner, Real>(
       problem, runs, [&](auto* positions, int64_t at, int64_t end) HWY_ATTR VOXLANE_INLINED {
-        hn::Vec<Narrow<Real>> starts[Rank];
-        hn::Vec<Narrow<Real>> factors[Rank][Rank];
+        hn::Vec<Wide<Real>> starts[Rank];
+        hn::Vec<Wide<Real>> factors[Rank][Rank];
         VOXLANE_UNROLL for (int component = 0; component < Rank; ++component) {
           const Real* row = block.map[component];
           VOXLANE_UNROLL for (int along = 0; along < Rank; ++along) factors[component][along] =
@@ -132,12 +132,8 @@ void apply_map(const Problem& problem, std::span<const PointRun> runs, Block<Rea
 /// than running it.
 template <class Real>
 HWY_INLINE void copy_run(const Real* from, int64_t count, Loop across, Real* to) {
-  for (int64_t c = 0; c < across.extent; ++c, from += across.from, to += across.to) {
-    for_each_vector<1>(Narrow<Real>(), count,
-                       [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-                         hn::StoreU(hn::LoadU(d, from + at), d, to + at);
-                       });
-  }
+  for (int64_t c = 0; c < across.extent; ++c, from += across.from, to += across.to)
+    copy_few(from, count, to);
 }
 
 /// Likewise for the points of a grid, whose `Rank` components lie side by side.
@@ -146,10 +142,9 @@ HWY_NOINLINE void split_runs(const Real* grid, std::span<const PointRun> runs, R
   for (const PointRun& run : runs) {
     const Real* from = grid + run.first * Rank;
     for_each_vector<1>(
-        Narrow<Real>(), run.count, [=]<int, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+        Wide<Real>(), run.count, [=]<int, class D>(D d, int64_t at) HWY_ATTR VOXLANE_INLINED {
           hn::Vec<D> v[Rank];
-          if constexpr (Rank == 2) hn::LoadInterleaved2(d, from + 2 * at, v[0], v[1]);
-          if constexpr (Rank == 3) hn::LoadInterleaved3(d, from + 3 * at, v[0], v[1], v[2]);
+          load_interleaved<Rank>(d, from + Rank * at, v);
           VOXLANE_UNROLL for (int k = 0; k < Rank; ++k) hn::StoreU(v[k], d, to + k * pitch + at);
         });
     to += run.count;
@@ -172,7 +167,7 @@ HWY_NOINLINE void gather_points(const T* from, std::span<const PointRun> runs, L
   }
   if (across.from == 1 && across.to == 1 && across.extent >= 4) {
     for (int64_t i = 0; i < points.extent; ++i, to += points.to) {
-      for_each_vector<1>(Narrow<Real>(), across.extent,
+      for_each_vector<1>(Wide<Real>(), across.extent,
                          [&]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
                            hn::StoreU(load(d, from + offsets[i] + at), d, to + at);
                          });
@@ -203,7 +198,7 @@ void look_past(const Call& call, const Place& place, Block<Real>& block) {
 
 template <class Real>
 void number_items(int64_t item_points, std::span<const PointRun> runs, Block<Real>& block) {
-  const hn::Rebind<int32_t, Narrow<Real>> di;
+  const hn::Rebind<int32_t, Wide<Real>> di;
   int32_t* next = block.item;
   for (const PointRun& run : runs) {
     auto item = static_cast<int32_t>(run.first / item_points);
@@ -325,7 +320,7 @@ void fetch(const Call& call, const Place& place, Block<Real>& block) {
   if (problem.joins_items()) number_items(problem.item_points, runs, block);
   look_past(call, place, block);
   // The last vector's spare lanes repeat the last point, so that they never force a slower path.
-  const Narrow<Real> d;
+  const Wide<Real> d;
   for (int component = 0; component < problem.rank; ++component) {
     Real* end = block.coordinate[component] + block.count;
     hn::StoreU(hn::Set(d, end[-1]), d, end);

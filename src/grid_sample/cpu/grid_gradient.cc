@@ -11,6 +11,7 @@
 #include <hwy/foreach_target.h>
 
 #include "grid_sample/cpu/dots-inl.h"
+#include "grid_sample/cpu/lookups-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
@@ -23,12 +24,12 @@ constexpr int max_unrolled_taps = 16;
 /// `result[Rank]` the plain value.
 template <int Axes, int Rank, int Taps, bool Masked, class Real>
 HWY_INLINE void contract(const Real* dots, const Block<Real>& block, int at,
-                         hn::Vec<Narrow<Real>>* result) {
+                         hn::Vec<Wide<Real>>* result) {
   if constexpr (Axes == 0) {
-    result[Rank] = hn::Load(Narrow<Real>(), dots);
+    result[Rank] = hn::Load(Wide<Real>(), dots);
   } else {
     constexpr int axis = Rank - Axes;
-    hn::Vec<Narrow<Real>> inner[Taps][Rank + 1];
+    hn::Vec<Wide<Real>> inner[Taps][Rank + 1];
     constexpr int step = stencil_size(Axes - 1, Taps) * group<Real>;
     if constexpr (stencil_size(Axes, Taps) > max_unrolled_taps) {
       for (int k = 0; k < Taps; ++k)
@@ -51,7 +52,7 @@ HWY_INLINE void contract(const Real* dots, const Block<Real>& block, int at,
 template <int Rank, int Taps, class Real>
 HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Lookahead target,
                                  Block<Real>& block) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   Real* gradients[Rank];
   for (int axis = 0; axis < Rank; ++axis)
     gradients[axis] = block.coordinate[problem.axes[axis].component];
@@ -61,7 +62,7 @@ HWY_NOINLINE void contract_block(const Problem& problem, const Real* dots, Looka
                                      fits_one_load(Taps) ? Masking::none : Masking::some);
     target.step<(Rank + 1) / 2>();
     const Real* own = dots + at * stencil_size(Rank, Taps);
-    hn::Vec<Narrow<Real>> result[Rank + 1];
+    hn::Vec<Wide<Real>> result[Rank + 1];
     VOXLANE_UNROLL for (auto& value : result) value = hn::Zero(d);
     if constexpr (fits_one_load(Taps)) {
       if (masking == Masking::none) contract<Rank, Rank, Taps, false>(own, block, at, result);
@@ -149,17 +150,16 @@ class Differentiator {
 
   void dot_over_channels(int64_t item, const BlockPair<Real>& pair) {
     const T* input = static_cast<const T*>(call_.input) + item * problem_.batch_stride;
-    const auto chunk = [&]<int Vectors>(int64_t first, int repeated) HWY_ATTR {
-      constexpr int width = Vectors * group<Real>;
-      const int64_t end = first + width;
+    const auto chunk = [&]<int Count>(int64_t first, int repeated) HWY_ATTR {
+      const int64_t end = first + Count;
       read_points(problem_.output, call_.output, item, pair.place.runs(), {first, end},
-                  Staging<Real>::by_point(scratch_.values, width));
+                  Staging<Real>::by_point(scratch_.values, Count));
       const Lookahead next =
           end < problem_.channels
-              ? look_at(problem_.output, call_.output, item, pair.place.run, {end, end + width})
-              : look_at(problem_.output, call_.output, item, pair.next_place.run, {0, width});
-      const auto dot = problem_.wide ? dot_channels<Vectors, int64_t, T, Real>
-                                     : dot_channels<Vectors, int32_t, T, Real>;
+              ? look_at(problem_.output, call_.output, item, pair.place.run, {end, end + Count})
+              : look_at(problem_.output, call_.output, item, pair.next_place.run, {0, Count});
+      const auto dot = problem_.wide ? dot_channels<Count, int64_t, T, Real>
+                                     : dot_channels<Count, int32_t, T, Real>;
       dot(input + first, problem_, pair.block, scratch_.values, repeated,
           std::exchange(first_, false), next, scratch_);
     };
@@ -190,9 +190,15 @@ class Differentiator {
     for_each_gradient(item, pair.place, [&](Range channels, Gradients<Real> gradients) HWY_ATTR {
       const auto planes = pair.template planes<T>(call_, item, channels);
       if (problem_.reading == Reading::patches) {
+        if constexpr (has_lookups<Real>) {
+          if (const auto lookups = find_lookups(problem_, pair.block)) {
+            return dot_looked_up(problem_, *lookups, planes, pair.block, gradients,
+                                 std::exchange(first_, false), scratch_.dots);
+          }
+        }
         return visit_stencil<2, 4>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-          const auto dot = planes.count == 1 ? dot_patches<Rank, Taps, Taps == 2, T, Real>
-                                             : dot_patches<Rank, Taps, false, T, Real>;
+          const auto dot = planes.count == 1 ? dot_patches < Rank, Taps, Taps == 2 ? 1 : 0, T,
+                     Real >                  : dot_patches<Rank, Taps, 0, T, Real>;
           dot(planes, pair.block, gradients, std::exchange(first_, false), scratch_.dots);
         });
       }
@@ -221,7 +227,7 @@ class Differentiator {
   }
 
   void add_fill(Range items, const BlockPair<Real>& pair) {
-    const Narrow<Real> d;
+    const Wide<Real> d;
     Block<Real>& block = pair.block;
     Real* totals = scratch_.dots;
     std::fill_n(totals, block_points, 0);

@@ -21,8 +21,8 @@ void find_block_keys(const Call& call, const InputGradient& gradient, Range step
   const auto [axis, shift] = gradient.slabs.keying;
   VOXLANE_ASSERT((problem.axes[axis].size - 1) >> shift < std::numeric_limits<Key>::max());
   Block<Real>& block = *Scratch<Real>(problem, memory).blocks;
-  const hn::Rebind<int32_t, Narrow<Real>> di;
-  const hn::Rebind<Key, Narrow<Real>> dk;
+  const hn::Rebind<int32_t, Wide<Real>> di;
+  const hn::Rebind<Key, Wide<Real>> dk;
   constexpr int64_t units[max_axes]{1, 1, 1};
   const Wanted wanted{.patches = gradient.slabs.patches, .only_axis = axis, .strides = units};
   // A masked tap's index is that of the nearest element, which is in the stencil if any is. So the

@@ -17,8 +17,8 @@ namespace {
 template <bool Patches, bool Slopes, int Taps, class Real>
 HWY_NOINLINE void locate_any(const VectorLocator<Taps, Real>* locators, int axes,
                              Block<Real>& block, int at) {
-  const Narrow<Real> d;
-  const hn::Rebind<int32_t, Narrow<Real>> di;
+  const Wide<Real> d;
+  const hn::Rebind<int32_t, Wide<Real>> di;
   hn::Store(hn::Zero(di), di, block.origin + at);
   auto near = hn::Not(hn::FirstN(d, 0));
   for (int axis = 0; axis < axes; ++axis) near = hn::And(near, locators[axis].is_near(block, at));
@@ -37,8 +37,8 @@ HWY_NOINLINE void locate_any(const VectorLocator<Taps, Real>* locators, int axes
 template <int Axes, bool Folds, bool Slopes, int Taps, class Real>
 HWY_NOINLINE void locate_direct(const VectorLocator<Taps, Real>* locators, Block<Real>& block,
                                 int first, int end) {
-  const Narrow<Real> d;
-  const hn::Rebind<int32_t, Narrow<Real>> di;
+  const Wide<Real> d;
+  const hn::Rebind<int32_t, Wide<Real>> di;
   auto all = hn::Not(hn::FirstN(d, 0));
   for (int at = first; at < end; at += group<Real>) {
     auto origin = hn::Zero(di);
@@ -62,7 +62,7 @@ HWY_NOINLINE void locate_direct(const VectorLocator<Taps, Real>* locators, Block
 template <int Taps, class Real, class M, class Point>
 HWY_INLINE bool replace_placeless(const VectorLocator<Taps, Real>* locators, int axes, M inside,
                                   Point* cells, Block<Real>& block, int at) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   M known = inside;
   VOXLANE_UNROLL for (int axis = 0; axis < axes; ++axis) known =
       hn::Or(known, hn::IsNaN(cells[axis].x));
@@ -78,8 +78,8 @@ HWY_INLINE bool replace_placeless(const VectorLocator<Taps, Real>* locators, int
 template <int Axes, Kind K, bool Patches, bool Slopes, int Taps, class Real>
 HWY_NOINLINE void locate_vectors(const std::byte* memory, int given_axes, Block<Real>& block) {
   const int axes = Axes > 0 ? Axes : std::clamp(given_axes, 1, max_axes);
-  const Narrow<Real> d;
-  const hn::Rebind<int32_t, Narrow<Real>> di;
+  const Wide<Real> d;
+  const hn::Rebind<int32_t, Wide<Real>> di;
   const auto* locators = std::launder(reinterpret_cast<const VectorLocator<Taps, Real>*>(memory));
   const int first_axis = axes > 1 ? 0 : locators[0].index();
   const Real* coordinates[max_axes]{};
@@ -172,7 +172,7 @@ auto prepare_axes(const Problem& problem, const Wanted& wanted, int axes,
 
 template <class Real>
 void add_items(const Problem& problem, const Wanted& wanted, Block<Real>& block) {
-  const hn::Rebind<int32_t, Narrow<Real>> di;
+  const hn::Rebind<int32_t, Wide<Real>> di;
   const int64_t stride = wanted.strides != nullptr ? wanted.item_stride : problem.batch_stride;
   for (int at = 0; at < block.count; at += group<Real>) {
     const auto item =
@@ -184,7 +184,7 @@ void add_items(const Problem& problem, const Wanted& wanted, Block<Real>& block)
 
 template <int Rank, int Taps, class Real>
 HWY_NOINLINE void mask_zero_weights(Block<Real>& block) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   for (int at = 0, count = block.count; at < count; at += group<Real>) {
     const auto for_each_weight = [&](const auto& visit) HWY_ATTR VOXLANE_INLINED {
       VOXLANE_UNROLL for (int i = 0; i < Rank * Taps; ++i) {
@@ -235,7 +235,7 @@ void Locator<Real>::operator()(Block<Real>& block) const {
 // All weights sum to 1, and all slopes to 0, so the fill gets what the taps inside leave over.
 template <class Real>
 void find_bias(const Problem& problem, int slope_axis, Block<Real>& block) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   const bool differentiated = slope_axis >= 0 || problem.is_differentiated();
   const auto total = hn::Set(d, differentiated ? 0 : 1);
   const auto fill = hn::Set(d, static_cast<Real>(problem.fill));

@@ -99,7 +99,7 @@ void split(const Problem& problem, int axis, FieldTerms terms, const double* pos
     store(cell, D(), cells + at);
     store(x - cell, D(), fractions + at);
   }
-  hn::StoreU(hn::Zero(Narrow<Real>()), Narrow<Real>(), fractions + block.count);
+  hn::StoreU(hn::Zero(Wide<Real>()), Wide<Real>(), fractions + block.count);
 }
 
 }  // namespace

@@ -54,6 +54,16 @@ struct Planes {
     }
   }
 
+  /// Only those for the output and for later slices.
+  template <int Count>
+  HWY_INLINE void prefetch_later(int64_t at) const {
+    constexpr int64_t size = sizeof(T);
+    for (int c = 0; c < (Count > 0 ? Count : count); ++c) {
+      prefetch(first, (next_origins[at] + to_next + ahead + c * stride) * size);
+      prefetch(next_output, (c * output_stride + at) * size);
+    }
+  }
+
   /// The same prefetches where the channels lie side by side, so that a line holds fewer points.
   template <int Rank, int Taps, int Lanes>
   HWY_INLINE void prefetch_interleaved(int64_t at) const {
@@ -81,6 +91,13 @@ struct Planes {
       prefetch(plane, (last[lane] + to_next) * size + 1024);
     }
   }
+};
+
+/// The output's gradient at a block's points, for a few channels.
+template <class Real>
+struct Gradients {
+  const Real* first;
+  int64_t stride;
 };
 
 /// A block, and the one after it if the task has one; otherwise itself again.
@@ -176,10 +193,10 @@ HWY_INLINE const T* row_of(const T* plane, const std::array<int64_t, max_axes>& 
 }
 
 /// The origins of a vector's patches, in registers where no store can be thought to change them.
-template <class Real>
-HWY_INLINE std::array<int64_t, group<Real>> origins_at(const Block<Real>& block, int64_t at) {
-  std::array<int64_t, group<Real>> origins;
-  VOXLANE_UNROLL for (int lane = 0; lane < group<Real>; ++lane) origins[lane] =
+template <class D, class Real>
+HWY_INLINE auto origins_at(D /*d*/, const Block<Real>& block, int64_t at) {
+  std::array<int64_t, lanes<D>> origins;
+  VOXLANE_UNROLL for (int lane = 0; lane < lanes<D>; ++lane) origins[lane] =
       block.origin[at + lane];
   return origins;
 }
@@ -222,10 +239,10 @@ HWY_INLINE V add_tap(V sum, V value, V weight, V mask_weight) {
 }
 
 /// Tap k's vector, from the rows of a block or from registers.
-template <class Weight>
-HWY_INLINE auto weight_of(const Weight* weights, int k) {
+template <class D, class Weight>
+HWY_INLINE auto weight_of(D d, const Weight* weights, int k) {
   if constexpr (std::is_floating_point_v<Weight>) {
-    return hn::Load(Narrow<Weight>(), weights + k * pitch);
+    return hn::Load(d, weights + k * pitch);
   } else {
     return weights[k];
   }
@@ -237,30 +254,41 @@ template <int Taps, bool Masked, class Weight, class Value>
 HWY_INLINE auto weigh(const Weight* weights, const Weight* masks, const Value& value) {
   // From +0, so that a point gives the same zero whether or not its vector is skipped as outside.
   const auto first = value(0);
-  auto sum = hn::MulAdd(first, weight_of(weights, 0), hn::Zero(hn::DFromV<decltype(value(0))>()));
-  if constexpr (Masked) sum = hn::IfThenZeroElse(hn::IsNaN(weight_of(masks, 0)), sum);
+  const hn::DFromV<decltype(value(0))> d;
+  auto sum = hn::MulAdd(first, weight_of(d, weights, 0), hn::Zero(d));
+  if constexpr (Masked) sum = hn::IfThenZeroElse(hn::IsNaN(weight_of(d, masks, 0)), sum);
   VOXLANE_UNROLL for (int k = 1; k < Taps; ++k) sum =
-      add_tap<Masked>(sum, value(k), weight_of(weights, k), weight_of(masks, k));
+      add_tap<Masked>(sum, value(k), weight_of(d, weights, k), weight_of(d, masks, k));
   return sum;
 }
 
-template <int Vectors, class T>
+/// Contiguous channels are taken in chunks of one, two or four times this many.
+template <class Real>
+inline constexpr int least_chunk = lanes<Narrow<Real>>;
+
+/// The vectors that hold `Count` contiguous channels.
+template <int Count, class Real>
+using ChannelLanes = hn::CappedTag<Real, Count>;
+
+template <int Count, class T>
 HWY_INLINE void prefetch_channels(const T* first) {
-  constexpr int bytes = Vectors * group<RealFor<T>> * sizeof(T);
-  VOXLANE_UNROLL for (int at = 0; at < bytes; at += cache_line) prefetch(first, at);
+  VOXLANE_UNROLL for (size_t at = 0; at < Count * sizeof(T); at += cache_line) prefetch(first, at);
 }
 
-/// Calls `visit<Vectors>(first, repeated)` for chunks of contiguous channels. The last vector may
-/// overlap the one before it, by `repeated` channels.
+/// Calls `visit<Count>(first, repeated)` for chunks of contiguous channels. The last may overlap
+/// the one before it, by `repeated` channels.
 template <class Real, class Visit>
 HWY_INLINE void for_each_channel_chunk(int64_t channels, const Visit& visit) {
-  constexpr int width = group<Real>;
+  constexpr int least = least_chunk<Real>;
   int64_t first = 0;
-  for (; first + 4 * width <= channels; first += 4 * width) visit.template operator()<4>(first, 0);
-  for (; first + 2 * width <= channels; first += 2 * width) visit.template operator()<2>(first, 0);
-  for (; first < channels; first += width) {
-    const int64_t start = std::min(first, channels - width);
-    visit.template operator()<1>(start, static_cast<int>(first - start));
+  const auto take = [&]<int Count>() HWY_ATTR VOXLANE_INLINED {
+    for (; first + Count <= channels; first += Count) visit.template operator()<Count>(first, 0);
+  };
+  take.template operator()<4 * least>();
+  take.template operator()<2 * least>();
+  for (; first < channels; first += least) {
+    const int64_t start = std::min(first, channels - least);
+    visit.template operator()<least>(start, static_cast<int>(first - start));
   }
 }
 

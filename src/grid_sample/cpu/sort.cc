@@ -49,7 +49,7 @@ bool has_far_neighbours(const Call& call, std::byte* memory) {
 /// Any bucket gives the right result, so a point outside simply goes with the nearest element.
 template <class Real>
 void find_block_buckets(const Problem& problem, Block<Real>& block) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   const auto set = [&](double value) HWY_ATTR { return hn::Set(d, static_cast<Real>(value)); };
   Real* sums = block.bias;
   std::fill_n(sums, block_points, 0);
@@ -68,15 +68,8 @@ void find_block_buckets(const Problem& problem, Block<Real>& block) {
   }
   for (int at = 0; at < block.count; at += group<Real>) {
     hn::Store(truncate(d, hn::Min(hn::Load(d, sums + at), set(sort_buckets - 1))),
-              hn::Rebind<int32_t, Narrow<Real>>(), block.origin + at);
+              hn::Rebind<int32_t, Wide<Real>>(), block.origin + at);
   }
-}
-
-template <class Real>
-HWY_INLINE void copy_components(const Real* from, Real* to, int64_t count) {
-  for_each_vector<1>(Narrow<Real>(), count, [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
-    hn::StoreU(hn::LoadU(d, from + at), d, to + at);
-  });
 }
 
 template <class Real>
@@ -103,7 +96,7 @@ void move_runs(Way way, const SortedCopy& copy, int64_t item, Range points, cons
         prefetch(later + count - 1);
         Real* own = sorted + places[first + i] * width + done;
         Real* beside = staged + i * count;
-        copy_components(way == Way::in ? beside : own, way == Way::in ? own : beside, count);
+        copy_few(way == Way::in ? beside : own, count, way == Way::in ? own : beside);
       }
       if (way == Way::out) write_points(staging, copy.tensor, copy.data, item, run, components);
     }

@@ -23,7 +23,11 @@ using simd::prefetch;
 
 /// Points per vector.
 template <class Real>
-inline constexpr int group = lanes<Narrow<Real>>;
+inline constexpr int group = lanes<Wide<Real>>;
+
+/// Points per vector in the loops that gather patches.
+template <class Real>
+inline constexpr int gathered = lanes<Narrow<Real>>;
 
 /// A block, counted through the batch, with its batch item and its points.
 struct Place {
@@ -97,6 +101,14 @@ HWY_INLINE void for_each_row(const PointTensor& tensor, PointRun run, const Visi
     done += count;
     column = 0;
   }
+}
+
+/// For so few elements that a call of `memcpy` would cost more.
+template <class Real>
+HWY_INLINE void copy_few(const Real* from, int64_t count, Real* to) {
+  for_each_vector<1>(Wide<Real>(), count, [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+    hn::StoreU(hn::LoadU(d, from + at), d, to + at);
+  });
 }
 
 /// A component of a block's first point, in a tensor that `is_planar`.
@@ -214,7 +226,8 @@ class Locator {
   int axis_count_;
   /// The constants of each axis as vectors, and the loop that knows their type.
   static constexpr size_t vectors_per_axis = 2 * max_taps * max_taps + 16;
-  alignas(cache_line) std::array<std::byte, max_axes * vectors_per_axis * 32> axes_;
+  alignas(cache_line)
+      std::array<std::byte, max_axes * vectors_per_axis * group<Real> * sizeof(Real)> axes_;
   void (*locate_)(const std::byte* axes, int count, Block<Real>& block);
 };
 

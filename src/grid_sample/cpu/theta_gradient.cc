@@ -53,14 +53,14 @@ void sum_theta_partials(const Call& call, const GridGradient& gradient) {
 
 template <class Real>
 void sum_moments(const Problem& problem, Block<Real>& block, Real* moments) {
-  const Narrow<Real> d;
+  const Wide<Real> d;
   const int rank = problem.rank;
   for (int axis = 0; axis < rank; ++axis)
     hn::StoreU(hn::Zero(d), d, block.position[axis] + block.count);
   for (int component = 0; component < rank; ++component, moments += rank + 1) {
     Real* gradients = block.coordinate[component];
     hn::StoreU(hn::Zero(d), d, gradients + block.count);
-    hn::Vec<Narrow<Real>> sums[max_axes + 1];
+    hn::Vec<Wide<Real>> sums[max_axes + 1];
     VOXLANE_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
     for (int at = 0; at < block.count; at += group<Real>) {
       const auto gradient = hn::Load(d, gradients + at);

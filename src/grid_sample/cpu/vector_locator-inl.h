@@ -42,7 +42,7 @@ enum class Edge : std::uint8_t {
 
 template <int Taps, class Real>
 class VectorLocator {
-  using D = Narrow<Real>;
+  using D = Wide<Real>;
   using V = hn::Vec<D>;
   using M = hn::Mask<D>;
   using DI = hn::Rebind<int32_t, D>;

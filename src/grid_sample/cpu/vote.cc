@@ -36,7 +36,7 @@ struct alignas(cache_line) Stencils {
 
 template <class Real>
 class Surveyor {
-  using D = Narrow<Real>;
+  using D = Wide<Real>;
   using V = hn::Vec<D>;
   using DI = hn::Rebind<int32_t, D>;
 
@@ -84,8 +84,8 @@ class Surveyor {
     std::fill_n(stencils.filled, round_up(count, group<Real>), 0);
     std::fill_n(stencils.nearest, round_up(count, group<Real>), 0);
     for (int axis = 0; axis < problem_.rank; ++axis) {
-      alignas(cache_line) Real coordinates[Ballots::pitch];
-      alignas(cache_line) Real fractions[Ballots::pitch];
+      alignas(cache_line) Real coordinates[Ballots::capacity + group<Real>];
+      alignas(cache_line) Real fractions[Ballots::capacity + group<Real>];
       select(block.coordinate[problem_.axes[axis].component], points, coordinates);
       if (problem_.is_mapped()) select(block.fraction[axis], points, fractions);
       const int bit = 1 << (problem_.rank - 1 - axis);
