@@ -26,12 +26,10 @@ HWY_INLINE auto lanes_from(D d, const int32_t* positions, int32_t start) {
 }
 
 /// The weights of one vector of outputs.
-template <int Slots, class Real>
+template <int Slots, class D>
 class Weights {
-  using D = Narrow<Real>;
-
  public:
-  HWY_INLINE Weights(const Real* first, int64_t pitch) {
+  HWY_INLINE Weights(const hn::TFromD<D>* first, int64_t pitch) {
     VOXLANE_UNROLL for (int k = 0; k < Slots; ++k) {
       const auto weight = hn::LoadU(D(), first + k * pitch);
       empty_[k] = hn::IsNaN(weight);
@@ -72,13 +70,14 @@ struct Rows {
 };
 
 /// Makes one vector of outputs in each row. `read(row, taps)` loads a row's taps.
-template <bool Fused, bool Cleared = false, int Slots, class Real, class From, class To, class Read>
+template <bool Fused, bool Cleared = false, int Slots, class D, class Real, class From, class To,
+          class Read>
 HWY_INLINE void filter_column(const Rows<Real, From, To>& rows, const From* from, To* to,
-                              const Weights<Slots, Real>& weights, const Read& read) {
-  const Narrow<Real> d;
+                              const Weights<Slots, D>& weights, const Read& read) {
+  const D d;
   auto total = hn::Zero(d);
   for (int64_t row = 0; row < rows.loop.extent; ++row, to += rows.loop.to) {
-    hn::Vec<Narrow<Real>> taps[Slots];
+    hn::Vec<D> taps[Slots];
     if constexpr (Fused) {
       const Span span = rows.spans[row];
       VOXLANE_ASSERT(span.count == 1 || span.count == 2);
@@ -87,7 +86,7 @@ HWY_INLINE void filter_column(const Rows<Real, From, To>& rows, const From* from
       read(first, taps);
       VOXLANE_UNROLL for (auto& tap : taps) tap = hn::Mul(tap, hn::Set(d, own[0]));
       if (HWY_LIKELY(span.count == 2)) {
-        hn::Vec<Narrow<Real>> below[Slots];
+        hn::Vec<D> below[Slots];
         read(first + rows.loop.from, below);
         VOXLANE_UNROLL for (int k = 0; k < Slots; ++k) taps[k] =
             hn::MulAdd(below[k], hn::Set(d, own[1]), taps[k]);
@@ -128,7 +127,7 @@ class NearbyTaps {
 
   template <class From, class To>
   HWY_INLINE void filter(const Rows<float, From, To>& rows, To* to,
-                         const Weights<2, float>& weights) const {
+                         const Weights<2, D>& weights) const {
     const D d;
     const hn::RebindToSigned<D> di;
     const auto own = hn::LoadU(di, firsts_);
@@ -158,6 +157,28 @@ class NearbyTaps {
   int32_t high_;
 };
 
+/// Where an axis grows, one load may hold all taps of a vector. That pays with 512 bits, which
+/// mostly lie in two cache lines. Returns whether it did.
+template <int Slots, class D, class Real, class From, class To>
+HWY_INLINE bool filter_from_one_load(const Rows<Real, From, To>& rows, const LaneTable& table,
+                                     const int32_t* firsts, To* to,
+                                     const Weights<Slots, D>& weights) {
+  const D d;
+  const auto start = std::min(firsts[0], static_cast<int32_t>(table.inputs() - lanes<D>));
+  VOXLANE_ASSERT(start >= 0);
+  if (firsts[lanes<D> - 1] + Slots > start + lanes<D>) return false;
+  decltype(lanes_from(d, firsts, start)) picks[Slots];
+  VOXLANE_UNROLL for (int k = 0; k < Slots; ++k) picks[k] = lanes_from(d, firsts, start - k);
+  filter_column<false>(rows, rows.from + start, to, weights,
+                       [&](const From* row, auto* taps) HWY_ATTR VOXLANE_INLINED {
+                         prefetch(row, rows.ahead.from);
+                         const auto inputs = load(d, row);
+                         VOXLANE_UNROLL for (int k = 0; k < Slots; ++k) taps[k] =
+                             hn::TableLookupLanes(inputs, picks[k]);
+                       });
+  return true;
+}
+
 template <class D>
 HWY_INLINE bool step_by_two(D, const int32_t* firsts) {
   const hn::Rebind<int32_t, D> di;
@@ -166,11 +187,11 @@ HWY_INLINE bool step_by_two(D, const int32_t* firsts) {
 }
 
 /// Each vector of outputs takes the cheapest way to its taps.
-template <bool Fused, int Slots, class Real, class From, class To>
+template <bool Fused, int Slots, class D, class Real, class From, class To>
 HWY_NOINLINE void filter_rows(const Rows<Real, From, To> rows, const LaneTable& table,
                               Range outputs) {
-  const Narrow<Real> d;
-  constexpr int width = lanes<Narrow<Real>>;
+  const D d;
+  constexpr int width = lanes<D>;
   const Real* slotted = table.weights<Real>();
   const int64_t pitch = table.outputs();
   const int32_t* all_firsts = table.firsts();
@@ -178,13 +199,16 @@ HWY_NOINLINE void filter_rows(const Rows<Real, From, To> rows, const LaneTable& 
   for (int64_t next = outputs.begin; next < outputs.end; next += width) {
     const int64_t output = std::min(next, outputs.end - width);
     const int32_t* firsts = all_firsts + output;
-    const Weights<Slots, Real> weights(slotted + output, pitch);
+    const Weights<Slots, D> weights(slotted + output, pitch);
     To* to = rows.to + (output - outputs.begin);
-    if constexpr (!Fused && Slots == 2 && std::is_same_v<Real, float>) {
+    if constexpr (!Fused && Slots == 2 && std::is_same_v<hn::Vec<D>, hn::Vec<Narrow<float>>>) {
       if (const NearbyTaps nearby(firsts, table.inputs()); nearby.fit()) {
         nearby.filter(rows, to, weights);
         continue;
       }
+    }
+    if constexpr (!Fused && width > lanes<Narrow<Real>>) {
+      if (filter_from_one_load(rows, table, firsts, to, weights)) continue;
     }
     const int32_t start = std::min(firsts[0], last_load);
     if (step_by_two(d, firsts)) {
@@ -239,10 +263,15 @@ void filter_group(const Rows<Real>& group, const Problem& problem, Range outputs
                                   group.ahead,
                                   group.spans,
                                   group.weights};
-  const auto filter = group.spans != nullptr            ? filter_rows<true, 2, Real, From, To>
-                      : problem.lane_table.slots() == 2 ? filter_rows<false, 2, Real, From, To>
-                                                        : filter_rows<false, 4, Real, From, To>;
-  filter(rows, problem.lane_table, outputs);
+  const auto filter = [&]<class D>(D) HWY_ATTR {
+    if (group.spans != nullptr) return filter_rows<true, 2, D>(rows, problem.lane_table, outputs);
+    if (problem.lane_table.slots() == 2)
+      return filter_rows<false, 2, D>(rows, problem.lane_table, outputs);
+    filter_rows<false, 4, D>(rows, problem.lane_table, outputs);
+  };
+  // With fewer inputs than a vector, each lane would load its own.
+  const bool is_long = std::min(outputs.size(), problem.lane_table.inputs()) >= lanes<Wide<Real>>;
+  is_long ? filter(Wide<Real>()) : filter(Narrow<Real>());
   filter_wide(rows, problem, outputs);
 }
 
