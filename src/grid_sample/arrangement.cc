@@ -152,12 +152,13 @@ void Sampler::set_strides(const TensorDesc& read) {
   Problem& p = problem_;
   p.batch_stride = p.input_batch == 1 ? 0 : read.strides[0];
   p.channel_stride = read.strides[1];
+  p.row_length = read.shape[2 + p.axes[p.rank - 1].index];
   p.ahead = p.last_origin = 0;
   for (int place = 0; place < p.rank; ++place) {
     const Axis& axis = p.axes[place];
     p.strides[place] = axis.size == 1 ? 0 : read.strides[2 + axis.index];
-    p.row_length = read.shape[2 + axis.index];
-    p.last_origin += std::max<int64_t>((p.row_length - p.filter.taps) * p.strides[place], 0);
+    const int64_t last_cell = read.shape[2 + axis.index] - p.filter.taps;
+    p.last_origin += std::max<int64_t>(last_cell * p.strides[place], 0);
     const double moved = std::round(slices_ahead * rate_of(p, axis.index, p.sliced_axis()));
     const bool stays = std::abs(moved) < static_cast<double>(axis.size);
     p.steps_ahead[place] = stays ? static_cast<int64_t>(moved) : 0;

@@ -112,6 +112,23 @@ TEST(Window, OfAnAffineSampleHasTheBitsOfTheWhole) {
   });
 }
 
+TEST(Window, OfASlightTurnHasTheBitsOfTheWhole) {
+  for_each_seed(30, [](Random& random) {
+    const Dims size{random.between(5, 30), random.between(60, 120)};
+    const Tensor x(TensorDesc::dense(f32, join({1, random.between(1, 3)}, size)));
+    x.generate([&] { return random.real(-1, 1); });
+    const AffineSampleOptions options{.mode = random.pick({Mode::linear, Mode::cubic})};
+    const double turn = random.real(-0.02, 0.02);
+    const Tensor theta(DType::float64, {1, 2, 3}, {1, turn, 0.01, -turn, 1, 0});
+    const AffineSample whole(x.desc(), theta.desc(), size, options);
+    const Tensor y(whole.output_desc());
+    whole.run(x.data(), theta.data(), y.data());
+    expect_windows_match(random, x, y, [&](const Window& window) {
+      return AffineSampleWindow(f32, x.desc().shape, theta, size, options, window);
+    });
+  });
+}
+
 TEST(Window, OfAnAffineSplineIsWithinRoundingOfTheWhole) {
   for_each_seed(60, [](Random& random) {
     const DType dtype = random.pick({DType::float32, DType::float64});

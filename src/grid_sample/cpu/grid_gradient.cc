@@ -197,8 +197,9 @@ class Differentiator {
           }
         }
         return visit_stencil<2, 4>(problem_, [&]<int Rank, int Taps>() HWY_ATTR {
-          const auto dot = planes.count == 1 ? dot_patches < Rank, Taps, Taps == 2 ? 1 : 0, T,
-                     Real >                  : dot_patches<Rank, Taps, 0, T, Real>;
+          constexpr int known = Taps == 2 ? 1 : 0;
+          const auto dot = planes.count == known ? dot_patches<Rank, Taps, known, T, Real>
+                                                 : dot_patches<Rank, Taps, 0, T, Real>;
           dot(planes, pair.block, gradients, std::exchange(first_, false), scratch_.dots);
         });
       }

@@ -16,13 +16,14 @@ namespace voxlane::sampling::HWY_NAMESPACE {
 
 /// Without this, the functions below are not defined. Eight lanes of float64 gain nothing.
 template <class Real>
-inline constexpr bool has_lookups = HWY_TARGET == HWY_AVX3&& std::is_same_v<Real, float>;
+inline constexpr bool has_lookups = (HWY_TARGET == HWY_AVX3) && std::is_same_v<Real, float>;
 
 /// Where a block's loads start.
 struct Lookups {
   /// The highest origin from which a vector's worth of each row lies within the input.
   int32_t last_start;
-  /// By vector, a bit for each point that lies in another row than the one before it.
+  /// By vector, a bit for each point from which to load, besides the first: one that is not just a
+  /// short step on from the point before it, or the middle one of a long run.
   std::array<uint16_t, block_points / group<float>> leaders{};
 };
 

@@ -64,14 +64,14 @@ HWY_INLINE uint32_t serve(const Planes<T>& planes, const T* plane, int32_t start
   return bits_of(served);
 }
 
-/// The taps of the vector of points from `at`, in `Count` planes from `first`, in row-major order.
+/// The taps of the vector of points from `at`, in `Count` planes from `plane`, in row-major order.
 template <int Rank, int Taps, int Count, class T>
-HWY_INLINE void look_up_patches(const Planes<T>& planes, int first, const Block<float>& block,
+HWY_INLINE void look_up_patches(const Planes<T>& planes, int plane, const Block<float>& block,
                                 const Lookups& lookups, int64_t at, Vector* taps) {
   const int32_t* origins = block.origin + at;
   const auto all = load_origins(origins);
   const auto serve_from = [&]<bool First>(int lane) HWY_ATTR VOXLANE_INLINED {
-    return serve<Rank, Taps, Count, First>(planes, planes.first + first * planes.stride,
+    return serve<Rank, Taps, Count, First>(planes, planes.first + plane * planes.stride,
                                            std::min(origins[lane], lookups.last_start), all, taps);
   };
   uint32_t left = all_lanes & ~serve_from.template operator()<true>(0);
@@ -126,17 +126,17 @@ HWY_NOINLINE void blend_block(const Planes<T>& given, const Lookups& lookups,
     planes.template prefetch_later<Count>(at);
     const Masking masking = block.masking[static_cast<uint64_t>(at) / lane_count];
     const float* weights = block.weight[0][0] + at;
-    for (int first = 0; first < (Count > 0 ? Count : planes.count); first += together) {
+    for (int plane = 0; plane < (Count > 0 ? Count : planes.count); plane += together) {
       const auto store_each = [&](const auto& sum) HWY_ATTR VOXLANE_INLINED {
         VOXLANE_UNROLL for (int c = 0; c < together; ++c)
-            hn::StoreU(sum(c), Floats(), out + (first + c) * out_stride + at);
+            hn::StoreU(sum(c), Floats(), out + (plane + c) * out_stride + at);
       };
       if (HWY_UNLIKELY(masking == Masking::all)) {
         store_each([](int) HWY_ATTR { return hn::Zero(Floats()); });
         continue;
       }
       Vector taps[together * stencil];
-      look_up_patches<Rank, Taps, together>(planes, first, block, lookups, at, taps);
+      look_up_patches<Rank, Taps, together>(planes, plane, block, lookups, at, taps);
       if (HWY_LIKELY(masking == Masking::none)) {
         store_each([&](int c) HWY_ATTR VOXLANE_INLINED {
           return blend_plane<Rank, Taps, false>(taps + c * stencil, weights);
@@ -152,7 +152,7 @@ HWY_NOINLINE void blend_block(const Planes<T>& given, const Lookups& lookups,
 
 template <int Rank, int Taps, int Count, class T>
 HWY_NOINLINE void dot_block(const Planes<T>& given, const Lookups& lookups,
-                            const Block<float>& block, Gradients<float> gradients, bool starts,
+                            const Block<float>& block, Gradients<float> gradients, bool first,
                             float* dots) {
   constexpr int together = std::max(Count, 1);
   constexpr int stencil = stencil_size(Rank, Taps);
@@ -160,12 +160,12 @@ HWY_NOINLINE void dot_block(const Planes<T>& given, const Lookups& lookups,
   for (int64_t at = 0, count = block.count; at < count; at += lane_count) {
     if (block.masking[static_cast<uint64_t>(at) / lane_count] == Masking::all) continue;
     planes.template prefetch_later<Count>(at);
-    for (int first = 0; first < (Count > 0 ? Count : planes.count); first += together) {
+    for (int plane = 0; plane < (Count > 0 ? Count : planes.count); plane += together) {
       Vector taps[together * stencil];
-      look_up_patches<Rank, Taps, together>(planes, first, block, lookups, at, taps);
+      look_up_patches<Rank, Taps, together>(planes, plane, block, lookups, at, taps);
       Vector factors[together];
       VOXLANE_UNROLL for (int c = 0; c < together; ++c) factors[c] =
-          hn::LoadU(Floats(), gradients.first + (first + c) * gradients.stride + at);
+          hn::LoadU(Floats(), gradients.first + (plane + c) * gradients.stride + at);
       const auto add = [&](bool from_zero) HWY_ATTR VOXLANE_INLINED {
         VOXLANE_UNROLL for (int k = 0; k < stencil; ++k) {
           float* own = dots + at * stencil + k * lane_count;
@@ -175,7 +175,7 @@ HWY_NOINLINE void dot_block(const Planes<T>& given, const Lookups& lookups,
           hn::Store(sum, Floats(), own);
         }
       };
-      starts&& first == 0 ? add(true) : add(false);
+      (first && plane == 0) ? add(true) : add(false);
     }
   }
 }
@@ -185,7 +185,7 @@ template <class Visit>
 HWY_INLINE void visit_patches(const Problem& problem, int planes, const Visit& visit) {
   if (problem.filter.taps == 4) return visit.template operator()<2, 4, 0>();
   visit_among<2, 3>(problem.rank, [&]<int Rank>() HWY_ATTR {
-    visit_among<0, 1, 3>(planes % 2 == 1 ? planes : 0, [&]<int Count>() HWY_ATTR {
+    visit_among<0, 1, 3>(planes == 1 || planes == 3 ? planes : 0, [&]<int Count>() HWY_ATTR {
       visit.template operator()<Rank, 2, Count>();
     });
   });
@@ -199,9 +199,8 @@ std::optional<Lookups> find_lookups(const Problem& problem, const Block<float>& 
   // After a longer step, few of the points that follow would be within reach.
   constexpr int most_step = 3;
   const int taps = problem.filter.taps;
-  if (problem.rank < 2 || problem.stencil() > 16 || problem.row_length < lane_count ||
-      problem.joins_items())
-    return {};
+  const bool is_compiled = taps == 2 ? problem.rank > 1 : taps == 4 && problem.rank == 2;
+  if (!is_compiled || problem.row_length < lane_count || problem.joins_items()) return {};
 
   // A vector whose middle has no leader may hold a run that is out of one load's reach.
   const int reach = reach_of(taps);
