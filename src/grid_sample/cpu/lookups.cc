@@ -12,9 +12,9 @@
 
 #include "grid_sample/cpu/lookups-inl.h"
 
+#if HWY_TARGET == HWY_AVX3
 HWY_BEFORE_NAMESPACE();
 namespace voxlane::sampling::HWY_NAMESPACE {
-#if HWY_TARGET == HWY_AVX3
 namespace {
 
 using Floats = Wide<float>;
@@ -253,6 +253,6 @@ VOXLANE_BLEND(int16_t)
 #undef VOXLANE_BLEND_AND_DOT
 #undef VOXLANE_BLEND
 
-#endif
 }  // namespace voxlane::sampling::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
