@@ -141,6 +141,9 @@ VOXLANE_EMULATE(mask_cvtps2dq_512, In a, In /*masked*/, In /*mask*/, In /*roundi
 VOXLANE_EMULATE(mask_cvttps2dq_512, In a, In /*masked*/, In /*mask*/, In /*rounding*/) {
   fill<16>(out, [=](int i) { return _mm_cvttss_si32(_mm_set_ss(lane<float>(a, i))); });
 }
+VOXLANE_EMULATE(mask_cvttpd2dq_512, In a, In /*masked*/, In /*mask*/, In /*rounding*/) {
+  fill<8>(out, [=](int i) { return _mm_cvttsd_si32(_mm_set_sd(lane<double>(a, i))); });
+}
 VOXLANE_EMULATE(mask_cvtpd2ps_512, In a, In /*masked*/, In /*mask*/, In /*rounding*/) {
   fill<8>(out, [=](int i) { return static_cast<float>(lane<double>(a, i)); });
 }
@@ -155,6 +158,10 @@ VOXLANE_EMULATE(pternlog_d_256, In a, In b, In c, In table) { look_up<8>(out, a,
 VOXLANE_EMULATE(pternlog_d_512, In a, In b, In c, In table) { look_up<16>(out, a, b, c, table); }
 VOXLANE_EMULATE(pternlog_q_128, In a, In b, In c, In table) { look_up<4>(out, a, b, c, table); }
 VOXLANE_EMULATE(pternlog_q_256, In a, In b, In c, In table) { look_up<8>(out, a, b, c, table); }
+VOXLANE_EMULATE(psra_d_512, In a, In count) {
+  const auto bits = std::min<std::uint64_t>(lane<std::uint64_t>(count), 31);
+  fill<16>(out, [=](int i) { return lane<std::int32_t>(a, i) >> bits; });
+}
 VOXLANE_EMULATE(psll_q_512, In a, In count) {
   const auto bits = lane<std::uint64_t>(count);
   fill<8>(out, [=](int i) { return bits < 64 ? lane<std::uint64_t>(a, i) << bits : 0; });
