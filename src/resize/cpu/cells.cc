@@ -226,13 +226,12 @@ HWY_NOINLINE void blend_lines(const Problem& problem, const Pass& pass, Blends<R
         if (span.count != 2 || bundle.outer_taps != 2) flush();
         bundle.outer_taps = span.count;
       }
-      line.streams = can_stream && problem.streaming.includes(count + 1) &&
+      line.streams = can_stream && problem.streaming.includes(count) &&
                      reinterpret_cast<std::uintptr_t>(line.to) % cache_line == 0;
       lines[count++] = line;
-      // A load may wait for a streamed store to the same place in another page, so a line that
-      // streams ends its bundle. With four of them, doubling a volume takes up to 1.2 times as
-      // long.
-      if (count == std::ssize(lines) || line.streams) flush();
+      // With one streaming line to a bundle, doubling a volume takes up to 1.4 times as long on a
+      // Zen 5, though a Zen 3 gains up to a sixth.
+      if (count == std::ssize(lines)) flush();
     }
   }
   flush();
@@ -247,10 +246,9 @@ void blend_cells(const Problem& problem, const Pass& pass) {
     // Integers hold no NaN, and bfloat16 is rounded to a single one. Later passes all read Real.
     constexpr bool keeps_nans =
         !std::is_integral_v<From> && !std::is_integral_v<To> && !std::is_same_v<To, BFloat16>;
-    blend_lines<Real>(problem, pass,
-                      pass.is_first ? blends_for<keeps_nans, Real, From, To>
-                                    : blends_for < keeps_nans && !std::is_same_v<From, Real>,
-                      Real, From, To >);
+    constexpr auto first = blends_for<keeps_nans, Real, From, To>;
+    constexpr auto later = blends_for<(keeps_nans && !std::is_same_v<From, Real>), Real, From, To>;
+    blend_lines<Real>(problem, pass, pass.is_first ? first : later);
   });
 }
 
