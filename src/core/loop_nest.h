@@ -68,6 +68,7 @@ class LoopNest {
 
   int depth() const { return depth_; }
   const Loop& operator[](int level) const { return loops_[level]; }
+  Loop& operator[](int level) { return loops_[level]; }
 
   int64_t steps() const {
     int64_t steps = 1;

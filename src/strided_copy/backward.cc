@@ -7,11 +7,6 @@ namespace {
 
 /// A bound on the workspace.
 constexpr int64_t max_shared_bytes = 4 << 20;
-// A loop pays for its set-up with two vectors of float64: of 256 bits to sum it, and else of 512.
-constexpr int64_t min_summed_loop = 8;
-constexpr int64_t min_row = 16;
-/// So that no two tasks write to one cache line of float32.
-constexpr int64_t sums_per_line = cache_line / sizeof(float);
 
 }  // namespace
 
@@ -53,7 +48,7 @@ void Backward::plan_sums_and_copy(const TensorDesc& from, const TensorDesc& to) 
   for (int axis = 0; axis < spread.size(); ++axis) spread[axis] *= distinct.shape[axis] > 1 ? 1 : 0;
   plan_sums(from, spread, 0, distinct.elements());
   plan_copy(distinct, to);
-  reserve_shared(distinct.elements() * size_of(from.dtype));
+  reserve_shared(sums_.shared_bytes() + distinct.elements() * size_of(from.dtype));
 }
 
 void Backward::plan_sums_in_storage(const TensorDesc& from, const TensorDesc& to) {
@@ -80,64 +75,24 @@ void Backward::plan_copy(const TensorDesc& from, const TensorDesc& to) {
 
 void Backward::plan_sums(const TensorDesc& from, const Dims& to, int64_t offset,
                          int64_t storage_elements) {
-  Summation& s = sums_;
-  const int64_t parts = parts_of(from.dtype);
-  s.dtype = part_type(from.dtype);
-  s.start.to = offset * parts;
-  LoopNest loops;
-  for (int axis = 0; axis < from.rank(); ++axis) {
-    loops.push(
-        ascending({from.shape[axis], from.strides[axis] * parts, to[axis] * parts}, s.start));
-  }
-  const auto can_sum = [&](int level) {
-    return level >= 0 && loops[level].to == 0 && loops[level].extent >= min_summed_loop;
-  };
-  if (can_sum(loops.depth() - 1)) s.summed = loops.pop();
-  loops.push({parts, 1, 1});
-  if (const int last = loops.depth() - 1; s.summed.extent == 1 && can_sum(last - 1)) {
-    const Loop& row = loops[last];
-    s.sums_rows =
-        row.extent <= max_summed_row && row.from == 1 && loops[last - 1].from == row.extent;
-  }
-  if (s.sums_rows) {
-    s.row = loops.pop();
-    s.summed = loops.pop();
-  } else {
-    // Innermost goes the loop that moves least among those long enough to pay for their set-up.
-    s.row = loops.pop_least([](const Loop& loop) {
-      return loop.extent >= min_row && loop.to != 0 ? loop.to : 4 * max_elements - loop.extent;
-    });
-  }
-  s.outer = sorted_by(&Loop::to, loops);
-  s.reach[s.outer.depth()] = (s.row.extent - 1) * s.row.to;
-  for (int level = s.outer.depth() - 1; level >= 0; --level) {
-    s.reach[level] = s.reach[level + 1] + (s.outer[level].extent - 1) * s.outer[level].to;
-  }
-
-  sum_count_ = storage_elements * parts;
-  const int64_t sum_bytes = sizeof(double);
-  const int64_t wanted =
-      machine().tasks_for(static_cast<double>(from.elements() + storage_elements));
-  range_ = std::min(machine().cache_bytes / 2 / sum_bytes,
-                    round_up(ceil_div(sum_count_, wanted), sums_per_line));
-  reserve(ranges(), range_ * sum_bytes);
+  sums_ = Sums(from, to, offset, storage_elements, machine());
+  reserve(sums_.tasks(), sums_.scratch_bytes());
+  reserve_shared(sums_.shared_bytes());
 }
 
 std::string Backward::choices() const {
-  if (ranges() > 0) return text("kernel=sum tile=", range_, " tasks=", ranges(), " index=64");
+  if (sums_.tasks() > 0) return sums_.describe();
   return (copy_.tasks() > 0 ? copy_ : zero_).describe();
 }
 
 void Backward::execute(const Pointers& data, const Team& team) const {
-  const bool staged = ranges() > 0 && copy_.tasks() > 0;
-  team.for_each(ranges(), [&](int64_t task, std::byte* scratch) {
-    sum_range(machine().isa, sums_, data[grad_output], staged ? team.shared() : data[grad_storage],
-              piece(sum_count_, range_, task), scratch);
-  });
+  void* staged =
+      sums_.tasks() > 0 && copy_.tasks() > 0 ? team.shared() + sums_.shared_bytes() : nullptr;
+  sums_.run(data[grad_output], staged != nullptr ? staged : data[grad_storage], team);
   alignas(16) static constexpr Bytes<16> zero{};
   zero_.run(&zero, data[grad_storage], team);
   if (copy_.tasks() == 0) return;
-  copy_.run(staged ? team.shared() : data[grad_output],
+  copy_.run(staged != nullptr ? staged : data[grad_output],
             advance(data[grad_storage], desc(grad_storage).dtype, view().offset), team);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "strided_copy/copy.h"
+#include "strided_copy/sums.h"
 #include "voxlane/strided_copy.h"
 
 namespace voxlane::striding {
@@ -59,15 +60,12 @@ class Backward final : public ViewOperation {
   void plan_sums_and_copy(const TensorDesc& from, const TensorDesc& to);
   void plan_sums_in_storage(const TensorDesc& from, const TensorDesc& to);
   void plan_sums(const TensorDesc& from, const Dims& to, int64_t offset, int64_t storage_elements);
-  int64_t ranges() const { return ceil_div(sum_count_, range_); }
 
   // A view without repeats is copied back over zeros.
   Copy zero_;
   Copy copy_;
   // One with repeats is summed: in the storage, or in shared memory that is then copied likewise.
-  Summation sums_;
-  int64_t sum_count_ = 0;
-  int64_t range_ = 1;
+  Sums sums_;
 };
 
 }  // namespace voxlane::striding

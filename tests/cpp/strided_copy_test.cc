@@ -92,25 +92,26 @@ TEST(StridedCopy, FillsALongRowOfOddLength) {
   });
 }
 
+void check_gradient(const Tensor& dy, const StridedView& view, int64_t elements, bool at_end) {
+  const Values terms = dy.values();
+  Values expected({elements});
+  for_each_index(view.size,
+                 [&](const Dims& index) { expected.data[place_in(view, index)] += terms[index]; });
+  const Tensor dx(TensorDesc::dense(dy.desc().dtype, expected.shape), at_end);
+  check(
+      [&](const Tuning& tuning) {
+        return planned(StridedCopyBackward(dy.desc(), expected.shape, view, dx.desc(), tuning),
+                       dy.data(), dx.data());
+      },
+      {{dx, expected, 256}});
+}
+
 TEST(StridedCopy, BackwardMatchesTheReference) {
   for_each_seed(300, [](Random& random) {
     RandomView view(random);
     view.offset += random.between(0, 3);
-    const DType dtype = random.float_type();
-    const Tensor dy = random.input(dtype, view.size);
-    const Values terms = dy.values();
-    Values expected({view.storage + 3});
-    for_each_index(view.size, [&](const Dims& index) {
-      expected.data[place_in(view, index)] += terms[index];
-    });
-
-    const Tensor dx(TensorDesc::dense(dtype, expected.shape), random.chance(0.5));
-    check(
-        [&](const Tuning& tuning) {
-          return planned(StridedCopyBackward(dy.desc(), expected.shape, view, dx.desc(), tuning),
-                         dy.data(), dx.data());
-        },
-        {{dx, expected, 256}});
+    const Tensor dy = random.input(random.float_type(), view.size);
+    check_gradient(dy, view, view.storage + 3, random.chance(0.5));
   });
 }
 
@@ -121,18 +122,22 @@ TEST(StridedCopy, SumsShortRowsOverABroadcast) {
                            {1, 0, random.pick({1, 3})}};
     const Tensor dy(TensorDesc::dense(random.float_type(), view.size));
     dy.generate([&] { return random.real(-1, 1); });
-    const Values terms = dy.values();
-    Values expected({3 * length + 3});
-    for_each_index(view.size, [&](const Dims& index) {
-      expected.data[index[0] + index[2] * view.stride[2]] += terms[index];
-    });
-    const Tensor dx(TensorDesc::dense(dy.desc().dtype, expected.shape));
-    check(
-        [&](const Tuning& tuning) {
-          return planned(StridedCopyBackward(dy.desc(), expected.shape, view, dx.desc(), tuning),
-                         dy.data(), dx.data());
-        },
-        {{dx, expected, 256}});
+    check_gradient(dy, view, 3 * length + 3, random.chance(0.5));
+  });
+}
+
+TEST(StridedCopy, SumsALongBroadcastInPieces) {
+  const StridedView views[] = {{{200003}, {0}, 5},        {{70001, 3}, {0, -40}, 90},
+                               {{3, 70001}, {7, 0}},      {{2003, 100}, {0, 1}},
+                               {{7, 5, 6001}, {0, 2, 0}}, {{5001, 20, 2}, {0, 1, 1}}};
+  for_each_seed(2, [&](Random& random) {
+    for (const StridedView& view : views) {
+      const Tensor dy(TensorDesc::dense(random.float_type(), view.size));
+      dy.generate([&] { return random.real(-1, 1); });
+      EXPECT_THAT(StridedCopyBackward(dy.desc(), {100}, view).describe(),
+                  ::testing::HasSubstr("kernel=sum-pieces"));
+      check_gradient(dy, view, 100, random.chance(0.5));
+    }
   });
 }
 

@@ -31,8 +31,9 @@ inline constexpr int64_t max_summed_row = 32;
 /// The gradient of a view whose elements repeat. A task owns a range of the storage and adds what
 /// lands there in the order of the loops, so the bits do not depend on the split.
 struct Summation {
-  /// A float type: complex numbers count as pairs.
-  DType dtype = DType::float32;
+  /// Float types: complex numbers count as pairs.
+  DType from_type = DType::float32;
+  DType to_type = DType::float32;
   /// `from` strides the view's gradient and `to`, which is never negative, the storage.
   Offsets start;
   LoopNest outer;

@@ -113,7 +113,7 @@ class RangeOwner {
 
 void sum_any_range(const Summation& problem, const void* from, void* storage, Range owned,
                    std::byte* scratch) {
-  visit_float(problem.dtype, [&]<class T>() HWY_ATTR {
+  visit_float(problem.from_type, [&]<class T>() HWY_ATTR {
     auto* sums = reinterpret_cast<Real*>(scratch);
     std::fill_n(sums, owned.size(), 0);
     RangeOwner<T>(problem, static_cast<const T*>(from), owned, sums).add(0, problem.start);
@@ -121,7 +121,7 @@ void sum_any_range(const Summation& problem, const void* from, void* storage, Ra
                        [=]<int>(auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
                          hn::StoreU(settle_nans(hn::LoadU(d, sums + at)), d, sums + at);
                        });
-    write_matrix(sums, static_cast<T*>(storage) + owned.begin, problem.dtype, {},
+    write_matrix(sums, advance(storage, problem.to_type, owned.begin), problem.to_type, {},
                  {owned.size(), 1, 1});
   });
 }
