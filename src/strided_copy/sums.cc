@@ -5,7 +5,7 @@
 namespace voxlane::striding {
 namespace {
 
-// A loop pays for its set-up with two vectors of float64: of 256 bits to sum it, and else of 512.
+// From these lengths on, a loop pays for its set-up.
 constexpr int64_t min_summed_loop = 8;
 constexpr int64_t min_row = 16;
 /// So that no two tasks write to one cache line of float32.
@@ -13,9 +13,10 @@ constexpr int64_t sums_per_line = cache_line / sizeof(float);
 
 // The pieces of a broadcast decide the bits, so these do not depend on the machine.
 
-/// With more sums, their ranges are enough for 64 threads.
-constexpr int64_t max_cut_sums = 64 * sums_per_line;
-constexpr int64_t max_pieces = 256;
+/// A bound on the workspace, of 2 MiB.
+constexpr int64_t max_partial_sums = 1 << 18;
+/// So that adding up the pieces takes a small part of the time.
+constexpr int64_t min_terms_per_sum = 32;
 /// Some 15 microseconds of work.
 constexpr int64_t min_piece_terms = 1 << 16;
 /// Pieces that alternate more often in the gradient would defeat the prefetcher.
@@ -51,6 +52,9 @@ Summation summation_of(const TensorDesc& from, const Dims& to, int64_t offset) {
     });
   }
   s.outer = sorted_by(&Loop::to, loops);
+  s.adds_rows = s.summed.extent == 1 && s.row.from == 1 && s.row.to == 1;
+  if (s.adds_rows && s.outer.depth() > 0 && s.outer[s.outer.depth() - 1].to == 0)
+    s.summed = s.outer.pop();
   s.reach[s.outer.depth()] = (s.row.extent - 1) * s.row.to;
   for (int level = s.outer.depth() - 1; level >= 0; --level) {
     s.reach[level] = s.reach[level + 1] + (s.outer[level].extent - 1) * s.outer[level].to;
@@ -70,14 +74,16 @@ Sums::Sums(const TensorDesc& from, const Dims& to, int64_t offset, int64_t eleme
     : isa_(machine.isa),
       whole_(summation_of(from, to, offset)),
       count_(elements * parts_of(from.dtype)) {
-  if (count_ <= max_cut_sums) cut_broadcast(from.elements());
+  cut_broadcast(from.elements());
   const int64_t wanted = machine.tasks_for(static_cast<double>(from.elements() + elements));
   range_ = std::min(machine.cache_bytes / 2 / sum_bytes,
                     round_up(ceil_div(count_, ceil_div(wanted, pieces_)), sums_per_line));
 }
 
 void Sums::cut_broadcast(int64_t terms) {
-  const int64_t most = std::min(terms / min_piece_terms, max_pieces);
+  const int64_t most =
+      std::min(terms / min_piece_terms, std::min(terms / min_terms_per_sum, max_partial_sums) /
+                                            std::max<int64_t>(count_, 1));
   for (int level = 0; level < whole_.outer.depth() + 2; ++level) {
     const Loop loop = loop_at(whole_, level);
     const int64_t steps = ceil_div(min_piece_span, std::max<int64_t>(std::abs(loop.from), 1));

@@ -38,10 +38,12 @@ struct Summation {
   Offsets start;
   LoopNest outer;
   Loop row;
-  /// A loop of storage stride 0, whose steps are summed before they are added.
+  /// A loop of storage stride 0, whose steps all go to the same sums.
   Loop summed;
   /// Whether `row` is short and contiguous, and each step of `summed` is the next such row.
   bool sums_rows = false;
+  /// Otherwise, whether `row` is contiguous on both sides, and is added for each step of `summed`.
+  bool adds_rows = false;
   /// How far the loops from each level of `outer` inwards move through the storage.
   std::array<int64_t, LoopNest::capacity + 1> reach{};
 };

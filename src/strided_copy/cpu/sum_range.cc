@@ -19,10 +19,10 @@ using Real = double;
 
 template <class T>
 Real sum_of(const T* from, int64_t count, int64_t stride) {
-  const Narrow<Real> d;
-  constexpr int width = lanes<Narrow<Real>>;
+  const Wide<Real> d;
+  constexpr int width = lanes<Wide<Real>>;
   // Several sums hide the latency of an addition.
-  hn::Vec<Narrow<Real>> sums[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+  hn::Vec<Wide<Real>> sums[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
   int64_t i = 0;
   for (; stride == 1 && i + 4 * width <= count; i += 4 * width) {
     VOXLANE_UNROLL for (int k = 0; k < 4; ++k) sums[k] += load(d, from + i + k * width);
@@ -33,14 +33,27 @@ Real sum_of(const T* from, int64_t count, int64_t stride) {
   return sum;
 }
 
-/// Adds contiguous elements to as many sums.
+/// Adds `Rows` rows of contiguous elements, which lie `step` apart, to as many sums as one has.
+template <int Rows = 1, class T>
+HWY_INLINE void accumulate(const T* from, int64_t count, Real* sums, int64_t step = 0) {
+  const auto add = [=](auto d, int64_t at) HWY_ATTR VOXLANE_INLINED {
+    auto sum = hn::LoadU(d, sums + at);
+    VOXLANE_UNROLL for (int row = 0; row < Rows; ++row) sum += load(d, from + row * step + at);
+    hn::StoreU(sum, d, sums + at);
+  };
+  int64_t at = 0;
+  for (; at + lanes<Wide<Real>> <= count; at += lanes<Wide<Real>>) add(Wide<Real>(), at);
+  for (; at < count; ++at) add(Single<Real>(), at);
+}
+
+/// Several rows share each load and store of the sums.
 template <class T>
-HWY_INLINE void accumulate(const T* from, int64_t count, Real* sums) {
-  const Wide<Real> d;
-  int64_t i = 0;
-  for (; i + lanes<Wide<Real>> <= count; i += lanes<Wide<Real>>)
-    hn::StoreU(hn::LoadU(d, sums + i) + load(d, from + i), d, sums + i);
-  for (; i < count; ++i) sums[i] += load_one<Real>(from + i);
+void accumulate_rows(const T* from, Loop rows, int64_t count, Real* sums) {
+  constexpr int together = 4;
+  int64_t row = 0;
+  for (; row + together <= rows.extent; row += together)
+    accumulate<together>(from + row * rows.from, count, sums, rows.from);
+  for (; row < rows.extent; ++row) accumulate(from + row * rows.from, count, sums);
 }
 
 /// The sum of `count` short rows that follow each other. Some rows side by side fill whole vectors,
@@ -94,11 +107,11 @@ class RangeOwner {
       Real totals[4 * max_summed_row];
       sum_rows(from_ + at.from, summed.extent, row.extent, totals);
       for (int64_t i = 0; i < steps.size(); ++i) sums[i * row.to] += totals[steps.begin + i];
+    } else if (problem_.adds_rows) {
+      accumulate_rows(from, summed, steps.size(), sums);
     } else if (summed.extent > 1) {
       for (int64_t i = 0; i < steps.size(); ++i)
         sums[i * row.to] += sum_of(from + i * row.from, summed.extent, summed.from);
-    } else if (row.from == 1 && row.to == 1) {
-      accumulate(from, steps.size(), sums);
     } else {
       for (int64_t i = 0; i < steps.size(); ++i)
         sums[i * row.to] += load_one<Real>(from + i * row.from);
